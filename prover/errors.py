@@ -1,0 +1,24 @@
+"""What can go wrong, as callers see it. Messages are one line, and never hold a witness value."""
+
+
+class InputError(ValueError):
+    """A file or argument that cannot be used. The command exits with 2."""
+
+
+class ProofError(Exception):
+    """A well-formed proof that does not verify, or a witness that gives one. The command exits with 1."""
+
+
+class UnsatisfiedError(ProofError):
+    """A witness that is seen to break a constraint."""
+
+    def __init__(self, message: str, constraint: int) -> None:
+        super().__init__(message, constraint)
+        self.constraint = constraint
+
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+
+class ForgeableKeyWarning(UserWarning):
+    """The key lets anyone forge proofs."""

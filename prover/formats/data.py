@@ -1,0 +1,83 @@
+"""The plain data that files hold, whichever program wrote them."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from field.parameters import G1Coordinates, G2Coordinates
+
+Limbs = NDArray[np.uint64]
+"""Scalars as an array of shape [count, 4]: plain values, least significant limb first."""
+
+Convention = Literal["snarkjs", "bellman"]
+"""Whose key it is. That fixes the encoding of points, the root of unity and the basis of H."""
+
+
+@dataclass(frozen=True)
+class ProofPoints:
+    a: G1Coordinates
+    b: G2Coordinates
+    c: G1Coordinates
+
+
+@dataclass(frozen=True)
+class VerifyingKey:
+    alpha_g1: G1Coordinates
+    beta_g2: G2Coordinates
+    gamma_g2: G2Coordinates
+    delta_g2: G2Coordinates
+    ic: tuple[G1Coordinates, ...]
+    """One point for the constant wire, then one for each public signal."""
+
+
+@dataclass(frozen=True)
+class KeyHeader:
+    """The few points of a proving key that are not in a query."""
+
+    convention: Convention
+    verifying_key: VerifyingKey
+    beta_g1: G1Coordinates
+    delta_g1: G1Coordinates
+
+
+@dataclass(frozen=True)
+class SparseMatrix:
+    """Compressed rows: row i holds the terms row_starts[i] .. row_starts[i + 1] - 1, in any order, repeats allowed."""
+
+    row_starts: NDArray[np.int64]
+    wires: NDArray[np.uint32]
+    coefficient_ids: NDArray[np.uint32]
+    """Each term's index into `Constraints.coefficients`."""
+
+
+PLUS_ONE_ID, MINUS_ONE_ID = 0, 1
+
+
+@dataclass(frozen=True)
+class Constraints:
+    """A rank-1 constraint system, (A.w) * (B.w) = C.w, without the rows that a prover appends for its inputs."""
+
+    wire_count: int
+    """With the constant wire 0."""
+    public_count: int
+    """Wires 1 .. public_count are public."""
+    coefficients: Limbs
+    """The distinct coefficients, below r. Entry PLUS_ONE_ID is always 1, and entry MINUS_ONE_ID is always r - 1."""
+    a: SparseMatrix
+    b: SparseMatrix
+    c: SparseMatrix | None
+    """None where the source lacks it, as a .zkey does."""
+
+    @property
+    def constraint_count(self) -> int:
+        return len(self.a.row_starts) - 1
+
+
+@dataclass(frozen=True)
+class Densities:
+    """Which wires have a point in a bellman key's A and B queries. Both arrays have one flag for every wire."""
+
+    a: NDArray[np.bool_]
+    b: NDArray[np.bool_]
