@@ -1,0 +1,158 @@
+"""Telling what a file is by its content, and explaining why it is not what was wanted."""
+
+import json
+import shlex
+from enum import Enum
+from typing import Any
+
+from field.parameters import R
+from prover.formats.curves import BN254_R
+from prover.formats.json_values import load_json, require_groth16
+from prover.formats.points import COMPRESSED_FLAG, G1_BYTES, decode_point
+from prover.formats.source import FETCH_AGAIN, AnyPath, Source, printable
+
+
+class Kind(Enum):
+    """Each value completes the sentence "The file is ..."."""
+
+    ZKEY = "a snarkjs proving key (.zkey)"
+    PARAMS = "a bellman proving key (.params)"
+    VERIFYING_KEY = "a bellman verifying key (.vk)"
+    VERIFYING_KEY_JSON = "a verifying key in JSON"
+    R1CS = "a constraint system (.r1cs)"
+    WITNESS = "a witness (.wtns)"
+    ASSIGNMENT = "a zip archive, such as an assignment (.npz)"
+    PROOF = "a proof in bellman's form"
+    PROOF_JSON = "a proof in JSON"
+    PUBLIC_JSON = "a JSON list, such as public signals"
+    INPUT_JSON = "a JSON object, such as a circuit's inputs"
+    WASM = "a witness calculator (.wasm)"
+    CIRCOM = "circom source code"
+    PTAU = "a powers-of-tau file (.ptau)"
+    GNARK = "in one of gnark's own formats"
+    LFS_POINTER = "a Git LFS pointer, not the file itself"
+    WEB_PAGE = "a web page"
+    XZ = "compressed with xz"
+    GZIP = "compressed with gzip"
+    BZIP2 = "compressed with bzip2"
+    ZSTD = "compressed with zstd"
+    EMPTY = "empty"
+    UNKNOWN = "damaged, truncated or of an unknown kind"
+
+
+_SIGNATURES = {
+    b"zkey": Kind.ZKEY,
+    b"r1cs": Kind.R1CS,
+    b"wtns": Kind.WITNESS,
+    b"ptau": Kind.PTAU,
+    b"PK\x03\x04": Kind.ASSIGNMENT,
+    b"\0asm": Kind.WASM,
+    b"version https://git-lfs": Kind.LFS_POINTER,
+    b"\xfd7zXZ\0": Kind.XZ,
+    b"\x1f\x8b\x08": Kind.GZIP,
+    b"BZh": Kind.BZIP2,
+    b"\x28\xb5\x2f\xfd": Kind.ZSTD,
+}
+
+_REMEDIES = {
+    Kind.PTAU: "make a key from it with `snarkjs groth16 setup`",
+    Kind.CIRCOM: "compile it with `circom --prime bls12381 --r1cs --wasm`",
+    Kind.GNARK: "export gnark's proof and verifying key as snarkjs's JSON (its proving keys cannot be used)",
+    Kind.LFS_POINTER: "fetch the file with `git lfs pull`",
+    Kind.WEB_PAGE: "download the file itself, from its raw link",
+    Kind.XZ: "unpack it with `xz -dk`",
+    Kind.GZIP: "unpack it with `gzip -dk`",
+    Kind.BZIP2: "unpack it with `bzip2 -dk`",
+    Kind.ZSTD: "unpack it with `zstd -d`",
+    Kind.EMPTY: FETCH_AGAIN,
+    Kind.UNKNOWN: f"check the path, or {FETCH_AGAIN}",
+}
+
+_HEAD_BYTES = 4096
+
+
+def kind_of(path: AnyPath) -> Kind:
+    """What the file appears to be; its reader judges the rest, such as the curve.
+
+    Raises InputError for a file that cannot be read, for broken JSON, and for JSON of another protocol or curve.
+    """
+    return _kind(Source.at(path))
+
+
+def open_as(path: AnyPath, wanted: str, *kinds: Kind) -> tuple[Source, Kind]:
+    """Open a file that must be of one of these kinds, which `wanted` puts into words."""
+    source = Source.at(path)
+    kind = _kind(source)
+    if kind in kinds:
+        return source, kind
+    remedy = _REMEDIES.get(kind, "check the order of the arguments")
+    if kind in (Kind.WASM, Kind.INPUT_JSON) and {Kind.WITNESS, Kind.ASSIGNMENT} & set(kinds):
+        given = shlex.quote(printable(path))
+        files = f"{given} input.json" if kind is Kind.WASM else f"circuit.wasm {given}"
+        remedy = f"compute the witness with `snarkjs wtns calculate {files} witness.wtns`"
+    raise source.error(f"expected {wanted}, but the file is {kind.value}", remedy)
+
+
+def _kind(source: Source) -> Kind:
+    head = source.read(0, min(source.size, _HEAD_BYTES))
+    if not head:
+        return Kind.EMPTY
+    for signature, kind in _SIGNATURES.items():
+        if head.startswith(signature):
+            return kind
+    if _is_gnark(head, source.size):
+        return Kind.GNARK
+    if _has_bellman_points(head):
+        return Kind.VERIFYING_KEY if source.size == 868 + G1_BYTES * _big_endian(head, 864) else Kind.PARAMS
+    text = head.decode(json.detect_encoding(head), "replace").lstrip()
+    if text.startswith(("{", "[")):
+        return _json_kind(source, load_json(source))
+    if text[:15].lower().startswith(("<!doctype html", "<html")):
+        return Kind.WEB_PAGE
+    if "pragma circom" in text:
+        return Kind.CIRCOM
+    # A proof's three points all carry the flag; one may be damaged, or the file cut short.
+    flagged = [at for at in (0, 48, 144) if at < len(head) and head[at] & 0xC0 == COMPRESSED_FLAG]
+    is_proof = len(flagged) >= 2 or (source.size % 192 == 0 and head[0] & COMPRESSED_FLAG)
+    return Kind.PROOF if is_proof else Kind.UNKNOWN
+
+
+def _big_endian(data: bytes, offset: int, length: int = 4) -> int:
+    return int.from_bytes(data[offset : offset + length], "big")
+
+
+def _has_bellman_points(head: bytes) -> bool:
+    """bellman's keys have no signature, but start with two G1 points. One will do, since the other may be damaged."""
+    for at in (0, G1_BYTES):
+        try:
+            if len(head) >= at + G1_BYTES and decode_point(head[at : at + G1_BYTES], "bellman"):
+                return True
+        except ValueError:
+            continue
+    return False
+
+
+def _is_gnark(head: bytes, size: int) -> bool:
+    # A proving key starts with its domain's size and the inverse of that.
+    if any(_big_endian(head, 0, 8) * _big_endian(head, 8, 32) % modulus == 1 for modulus in (R, BN254_R)):
+        return True
+    if not head[0] & COMPRESSED_FLAG:
+        return False
+    # Compressed points, then a counted list of them: a proof's commitments, or a verifying key's inputs.
+    is_proof = size == 244 + 48 * _big_endian(head, 192)
+    input_count = _big_endian(head, 432)
+    return is_proof or (0 < input_count < 1 << 24 and size >= 436 + 48 * input_count)
+
+
+def _json_kind(source: Source, document: Any) -> Kind:
+    if isinstance(document, list):
+        return Kind.PUBLIC_JSON
+    if {"Ar", "Bs", "Krs"} <= document.keys() or {"G1", "G2"} <= document.keys():
+        return Kind.GNARK
+    if "protocol" in document and "curve" in document:
+        require_groth16(source, document)
+    if document.keys() & {"pi_a", "pi_b", "pi_c"}:
+        return Kind.PROOF_JSON
+    if document.keys() & {"vk_alpha_1", "vk_delta_2", "IC"}:
+        return Kind.VERIFYING_KEY_JSON
+    return Kind.INPUT_JSON

@@ -1,0 +1,111 @@
+"""JSON as snarkjs and its imitators write it: documents, numbers and points."""
+
+import json
+import re
+from typing import Any
+
+from field.parameters import G1Coordinates, G2Coordinates, P
+from prover.formats.curves import is_on_bn254, require_curve_name, wrong_curve
+from prover.formats.points import flatten, unflatten
+from prover.formats.source import Source
+
+MAX_JSON_BYTES = 256 << 20
+EXPORT_AGAIN = "export the file again in snarkjs's form"
+
+_DECIMAL = re.compile(r"[0-9]{1,200}")
+_HEXADECIMAL = re.compile(r"0[xX][0-9a-fA-F]{1,200}")
+_FLOAT = re.compile(r"[-+]?[0-9]{1,200}(\.[0-9]*([eE][-+]?[0-9]+)?|[eE][-+][0-9]+)")
+
+
+def load_json(source: Source) -> Any:
+    """The document in UTF-8, UTF-16 or UTF-32, with or without a byte-order mark."""
+
+    def unambiguous(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        members = dict(pairs)
+        if len(members) < len(pairs) and any(members[key] != value for key, value in pairs):
+            raise KeyError
+        return members
+
+    if source.size > MAX_JSON_BYTES:
+        raise source.error(f"is JSON of more than {MAX_JSON_BYTES >> 20} MiB", "check the path, or split the file")
+    data = source.read(0, source.size)
+    try:
+        return json.loads(data, object_pairs_hook=unambiguous)
+    except json.JSONDecodeError as error:
+        cause = f"is truncated or not valid JSON (line {error.lineno}, column {error.colno}: {error.msg})"
+    except UnicodeDecodeError:
+        cause = "is truncated, or not text in UTF-8 or UTF-16"
+    except KeyError:
+        cause = "gives one JSON key two different values"
+    except (ValueError, RecursionError):
+        cause = "holds a number that is far too long, or lists nested far too deep"
+    raise source.error(cause, EXPORT_AGAIN)
+
+
+def dump_json(document: object) -> str:
+    return json.dumps(document, indent=1)
+
+
+def require_groth16(source: Source, document: dict[str, Any]) -> None:
+    """Check `protocol` and `curve`, where the document has them."""
+    protocol = str(document.get("protocol") or "groth16").lower()
+    if protocol not in ("groth16", "groth"):
+        name = protocol.upper() if protocol in ("plonk", "fflonk") else "another protocol"
+        raise source.error(f"is for {name}, not Groth16", "make a key with `snarkjs groth16 setup`, and prove with it")
+    if document.get("curve"):
+        require_curve_name(source, document["curve"])
+
+
+def parse_number(source: Source, value: object, name: str) -> int:
+    if type(value) is int and value >= 0:
+        return value
+    text = value.strip() if isinstance(value, str) else ""
+    if _DECIMAL.fullmatch(text):
+        return int(text)
+    if _HEXADECIMAL.fullmatch(text):
+        return int(text, 16)
+    if isinstance(value, float) or _FLOAT.fullmatch(text):
+        raise source.error(
+            f"{name} is a floating-point number, which may have lost digits", "write it in full, as a decimal string"
+        )
+    raise source.error(f"{name} is not a whole number of 0 or more", "write it as a decimal or 0x-prefixed string")
+
+
+def parse_g1(source: Source, value: object, name: str) -> G1Coordinates:
+    if not isinstance(value, list) or len(value) not in (2, 3):
+        raise source.error(f"{name} is missing or is not a G1 point [x, y, 1]", EXPORT_AGAIN)
+    return _affine(source, value, name, degree=1)
+
+
+def parse_g2(source: Source, value: object, name: str) -> G2Coordinates:
+    if not (
+        isinstance(value, list)
+        and len(value) in (2, 3)
+        and all(isinstance(pair, list) and len(pair) == 2 for pair in value)
+    ):
+        raise source.error(f"{name} is missing or is not a G2 point [[x0, x1], [y0, y1], [1, 0]]", EXPORT_AGAIN)
+    return _affine(source, [number for pair in value for number in pair], name, degree=2)
+
+
+def _affine(source: Source, numbers: list[object], name: str, degree: int) -> Any:
+    values = [parse_number(source, number, f"a coordinate of {name}") for number in numbers]
+    zero, one = [0] * degree, [1, 0][:degree]
+    if values == zero + one + zero:
+        return None
+    xy, z = values[: 2 * degree], values[2 * degree :]
+    if z not in ([], one):
+        raise source.error(f"{name} is not in affine form: its last coordinate must be 1", EXPORT_AGAIN)
+    if max(xy) >= P:
+        raise source.error(f"{name} has a coordinate that is not below the modulus", EXPORT_AGAIN)
+    if is_on_bn254(xy):
+        raise wrong_curve(source, is_bn254=True)
+    return unflatten(xy)
+
+
+def g1_to_json(point: G1Coordinates) -> list[str]:
+    return [str(value) for value in ((*point, 1) if point else (0, 1, 0))]
+
+
+def g2_to_json(point: G2Coordinates) -> list[list[str]]:
+    values = [str(value) for value in ((*flatten(point), 1, 0) if point else (0, 0, 1, 0, 0, 0))]
+    return [values[0:2], values[2:4], values[4:6]]

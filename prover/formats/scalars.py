@@ -1,0 +1,57 @@
+"""Arrays of scalars: to and from integers, and their range check."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from field.parameters import R
+from prover.formats.data import Limbs
+from prover.formats.source import Source
+
+SCALAR_BYTES = 32
+SCALAR_LIMBS = 4
+_CHECK_CHUNK = 1 << 18
+
+
+def limbs_from_ints(values: Iterable[int]) -> Limbs:
+    """Values must lie in 0 .. 2^256 - 1, and are not reduced."""
+    packed = bytearray().join(value.to_bytes(SCALAR_BYTES, "little") for value in values)
+    return np.frombuffer(packed, np.uint64).reshape(-1, SCALAR_LIMBS)
+
+
+def ints_from_limbs(values: Limbs) -> list[int]:
+    packed = values.tobytes()
+    return [int.from_bytes(packed[at : at + SCALAR_BYTES], "little") for at in range(0, len(packed), SCALAR_BYTES)]
+
+
+_MODULUS = limbs_from_ints([R])[0]
+
+
+def first_unreduced(values: Limbs) -> int | None:
+    """The index of the first value that is r or more."""
+    for first in range(0, len(values), _CHECK_CHUNK):
+        chunk = values[first : first + _CHECK_CHUNK]
+        # The top limb settles all but values next to r, such as -1.
+        suspects = np.flatnonzero(chunk[:, -1] >= _MODULUS[-1])
+        if not len(suspects):
+            continue
+        unreduced = np.ones(len(suspects), np.bool_)
+        for limb, bound in zip(chunk[suspects].T, _MODULUS, strict=True):
+            unreduced = (limb > bound) | ((limb == bound) & unreduced)
+        if unreduced.any():
+            return first + int(suspects[unreduced.argmax()])
+    return None
+
+
+def require_shape(values: Limbs, count: int) -> None:
+    """Guard against a caller's mistake: reading into a wrong buffer would misplace values silently."""
+    if values.shape != (count, SCALAR_LIMBS) or values.dtype != np.uint64:
+        raise ValueError(f"expected uint64 of shape ({count}, {SCALAR_LIMBS}), not {values.dtype} of {values.shape}")
+
+
+def check_witness(source: Source, witness: Limbs) -> None:
+    remedy = "compute the witness again, as plain values (not Montgomery form) for BLS12-381"
+    if (wire := first_unreduced(witness)) is not None:
+        raise source.error(f"the value of wire {wire} is not below the modulus r", remedy)
+    if witness[0].tolist() != [1, 0, 0, 0]:
+        raise source.error("wire 0 is not 1, as the constant wire must be", remedy)

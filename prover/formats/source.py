@@ -1,0 +1,103 @@
+"""Reading ranges of an input file, with every failure turned into an InputError."""
+
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from prover.errors import InputError
+
+AnyPath = str | os.PathLike[str]
+
+FETCH_AGAIN = "copy or generate the file again"
+
+
+def printable(path: AnyPath) -> str:
+    """The path as it can stand in a one-line message."""
+    name = os.fspath(path)
+    return name if name and name.isprintable() else repr(name)
+
+
+def file_error(path: AnyPath, cause: str, remedy: str = FETCH_AGAIN) -> InputError:
+    return InputError(f"{printable(path)}: {cause}; {remedy}")
+
+
+def bytes_of(array: np.ndarray) -> memoryview:
+    """The memory of a contiguous array, whatever its type and shape."""
+    if not array.flags.c_contiguous:
+        raise ValueError("the array must be contiguous")
+    return np.asarray(array).reshape(-1).view(np.uint8).data
+
+
+@dataclass(frozen=True)
+class Source:
+    """A regular file. It holds no descriptor, so it needs no closing and any number of threads can read from it."""
+
+    path: Path
+    size: int
+    modified_ns: int
+
+    @classmethod
+    def at(cls, path: AnyPath) -> "Source":
+        try:
+            status = os.stat(path)
+        except (OSError, ValueError) as error:
+            raise _unreadable(path, error) from None
+        if stat.S_ISDIR(status.st_mode):
+            raise file_error(path, "is a directory", "name a file in it")
+        if not stat.S_ISREG(status.st_mode):
+            raise file_error(path, "is a pipe or a device", "save its content to a file, and name that")
+        return cls(Path(path), status.st_size, status.st_mtime_ns)
+
+    def error(self, cause: str, remedy: str = FETCH_AGAIN) -> InputError:
+        return file_error(self.path, cause, remedy)
+
+    def require(self, end: int, what: str) -> None:
+        """Fail unless the file reaches byte `end`."""
+        if end > self.size:
+            raise self.error(f"is truncated or damaged: {what} would end at byte {end:,} of {self.size:,}")
+
+    def read(self, offset: int, length: int, what: str = "its content") -> bytes:
+        self.require(offset + length, what)
+        out = np.empty(length, np.uint8)
+        self.read_into(offset, out)
+        return out.tobytes()
+
+    def read_into(self, offset: int, out: np.ndarray) -> None:
+        """Fill a contiguous array with no copy in between, and without holding the GIL."""
+        remaining = bytes_of(out)
+        with self.descriptor() as descriptor:
+            while remaining:  # One call moves at most 2 GiB.
+                count = os.preadv(descriptor, [remaining], offset)
+                if count == 0:
+                    raise self._changed()
+                offset += count
+                remaining = remaining[count:]
+
+    @contextmanager
+    def descriptor(self) -> Iterator[int]:
+        try:
+            descriptor = os.open(self.path, os.O_RDONLY)
+            try:
+                status = os.fstat(descriptor)
+                if (status.st_size, status.st_mtime_ns) != (self.size, self.modified_ns):
+                    raise self._changed()
+                yield descriptor
+            finally:
+                os.close(descriptor)
+        except OSError as error:
+            raise _unreadable(self.path, error) from None
+
+    def _changed(self) -> InputError:
+        return self.error("changed while it was being read", "try again once it is completely written")
+
+
+def _unreadable(path: AnyPath, error: Exception) -> InputError:
+    if isinstance(error, FileNotFoundError):
+        return file_error(path, "no such file", "check the path")
+    reason = getattr(error, "strerror", None) or "not a valid path"
+    return file_error(path, f"cannot be read ({reason})", "check the path and its permissions")

@@ -1,0 +1,89 @@
+"""Verifying keys: snarkjs's JSON, bellman's .vk, or the head of either proving key."""
+
+from typing import TypeVar
+
+from field.parameters import G1Coordinates, G2Coordinates
+from prover.formats import params
+from prover.formats.data import KeyHeader, VerifyingKey
+from prover.formats.detect import Kind, open_as
+from prover.formats.json_values import (
+    EXPORT_AGAIN,
+    dump_json,
+    g1_to_json,
+    g2_to_json,
+    load_json,
+    parse_g1,
+    parse_g2,
+    require_groth16,
+)
+from prover.formats.keys import open_key
+from prover.formats.points import flatten, is_on_curve
+from prover.formats.source import AnyPath, Source
+
+_Point = TypeVar("_Point", G1Coordinates, G2Coordinates)
+
+
+def read_verifying_key(path: AnyPath) -> VerifyingKey:
+    """Its points are on their curves. The subgroup is left to the verifier."""
+    source, kind = open_as(
+        path,
+        "a verifying key (verification_key.json, .vk, .zkey or .params)",
+        Kind.VERIFYING_KEY_JSON,
+        Kind.VERIFYING_KEY,
+        Kind.ZKEY,
+        Kind.PARAMS,
+    )
+    if kind is Kind.VERIFYING_KEY_JSON:
+        return _read_json(source)
+    header = params.read_header(source) if kind is Kind.VERIFYING_KEY else open_key(path).header
+    return header.verifying_key
+
+
+def verifying_key_to_json(key: VerifyingKey) -> str:
+    """snarkjs's verification_key.json without `vk_alphabeta_12`, which snarkjs does not read."""
+    return dump_json(
+        {
+            "protocol": "groth16",
+            "curve": "bls12381",
+            "nPublic": len(key.ic) - 1,
+            "vk_alpha_1": g1_to_json(key.alpha_g1),
+            "vk_beta_2": g2_to_json(key.beta_g2),
+            "vk_gamma_2": g2_to_json(key.gamma_g2),
+            "vk_delta_2": g2_to_json(key.delta_g2),
+            "IC": [g1_to_json(point) for point in key.ic],
+        }
+    )
+
+
+def verifying_key_to_bytes(header: KeyHeader) -> bytes:
+    """bellman's .vk, from a key of either convention."""
+    return params.header_to_bytes(header)
+
+
+def _read_json(source: Source) -> VerifyingKey:
+    def on_curve(point: _Point, name: str) -> _Point:
+        if not is_on_curve(flatten(point)):
+            raise source.error(f"{name} is not on the curve", EXPORT_AGAIN)
+        return point
+
+    def g1(value: object, name: str) -> G1Coordinates:
+        return on_curve(parse_g1(source, value, name), name)
+
+    def g2(name: str) -> G2Coordinates:
+        return on_curve(parse_g2(source, document.get(name), name), name)
+
+    document = load_json(source)
+    require_groth16(source, document)
+    ic = document.get("IC")
+    if not isinstance(ic, list) or not ic:
+        raise source.error("IC is missing or is not a list of points", EXPORT_AGAIN)
+    key = VerifyingKey(
+        g1(document.get("vk_alpha_1"), "vk_alpha_1"),
+        g2("vk_beta_2"),
+        g2("vk_gamma_2"),
+        g2("vk_delta_2"),
+        tuple(g1(point, f"point {index} of IC") for index, point in enumerate(ic)),
+    )
+    if key.delta_g2 is None:
+        raise source.error("vk_delta_2 is infinity, which no sound setup gives", "use another key")
+    return key

@@ -1,0 +1,46 @@
+"""snarkjs's proving keys (.zkey)."""
+
+import struct
+
+from field.parameters import P, R
+from prover.formats.container import Container
+from prover.formats.key_file import HEADER_POINT_BYTES, QUERY_POINT_BYTES, KeyFile, PointSection, header_from_points
+from prover.formats.points import G1_BYTES, PointReader
+from prover.formats.source import Source
+
+_PROTOCOL, _HEADER, _IC, _MATRICES, _CEREMONY = 1, 2, 3, 4, 10
+_QUERY_SECTIONS = {"a": 5, "b_g1": 6, "b_g2": 7, "l": 8, "h": 9}
+_GROTH16 = 1
+_OTHER_PROTOCOLS = {2: "PLONK", 10: "FFLONK"}
+_COUNTS = struct.Struct("<III")
+_HEADER_POINTS_OFFSET = 100
+_HEADER_BYTES = _HEADER_POINTS_OFFSET + sum(HEADER_POINT_BYTES.values())
+
+
+def open_zkey(source: Source) -> KeyFile:
+    container = Container(source, versions=(1,))
+    protocol = int.from_bytes(source.read(container.section(_PROTOCOL, "protocol", 4).offset, 4), "little")
+    if protocol != _GROTH16:
+        name = _OTHER_PROTOCOLS.get(protocol, "an unknown protocol")
+        raise source.error(f"is a key for {name}, not Groth16", "make a key with `snarkjs groth16 setup`")
+    wire_count, public_count, domain_size = _COUNTS.unpack_from(container.header(_HEADER, _HEADER_BYTES, (P, R)))
+    if domain_size.bit_count() != 1 or public_count >= min(wire_count, domain_size):
+        raise source.error(
+            f"is damaged: {wire_count:,} wires, {public_count:,} public signals and a domain of {domain_size:,} "
+            "do not fit together"
+        )
+    sections = {}
+    for name, count in _query_lengths(wire_count, public_count, domain_size).items():
+        point_bytes = QUERY_POINT_BYTES[name]
+        offset = container.section(_QUERY_SECTIONS[name], name, count * point_bytes).offset
+        sections[name] = PointSection(name, count, point_bytes, offset, source)
+    reader = PointReader(source, "snarkjs")
+    points = reader.named(container.section(_HEADER, "header").offset + _HEADER_POINTS_OFFSET, HEADER_POINT_BYTES)
+    ic = reader.ic(container.section(_IC, "IC", (public_count + 1) * G1_BYTES).offset, public_count + 1)
+    header = header_from_points("snarkjs", points, ic)
+    return KeyFile(source.path, header, domain_size, wire_count, public_count, sections)
+
+
+def _query_lengths(wire_count: int, public_count: int, domain_size: int) -> dict[str, int]:
+    private_count = wire_count - public_count - 1
+    return {"h": domain_size, "l": private_count, "a": wire_count, "b_g1": wire_count, "b_g2": wire_count}
