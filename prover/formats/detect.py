@@ -8,7 +8,7 @@ from typing import Any
 from field.parameters import R
 from prover.formats.curves import BN254_R
 from prover.formats.json_values import load_json, require_groth16
-from prover.formats.points import COMPRESSED_FLAG, G1_BYTES, decode_point
+from prover.formats.points import COMPRESSED_FLAG, G1_BYTES, INFINITY_FLAG, decode_point
 from prover.formats.source import FETCH_AGAIN, AnyPath, Source, printable
 
 
@@ -26,6 +26,7 @@ class Kind(Enum):
     PROOF_JSON = "a proof in JSON"
     PUBLIC_JSON = "a JSON list, such as public signals"
     INPUT_JSON = "a JSON object, such as a circuit's inputs"
+    WRAPPED_JSON = "JSON behind a comment or a Markdown fence"
     WASM = "a witness calculator (.wasm)"
     CIRCOM = "circom source code"
     PTAU = "a powers-of-tau file (.ptau)"
@@ -55,6 +56,7 @@ _SIGNATURES = {
 }
 
 _REMEDIES = {
+    Kind.WRAPPED_JSON: "remove everything but the JSON",
     Kind.PTAU: "make a key from it with `snarkjs groth16 setup`",
     Kind.CIRCOM: "compile it with `circom --prime bls12381 --r1cs --wasm`",
     Kind.GNARK: "export gnark's proof and verifying key as snarkjs's JSON (its proving keys cannot be used)",
@@ -111,14 +113,20 @@ def _kind(source: Source) -> Kind:
         return Kind.WEB_PAGE
     if "pragma circom" in text:
         return Kind.CIRCOM
+    if text.startswith(("```", "//", "/*", "#")) and ("{" in text or "[" in text):
+        return Kind.WRAPPED_JSON
     # A proof's three points all carry the flag; one may be damaged, or the file cut short.
-    flagged = [at for at in (0, 48, 144) if at < len(head) and head[at] & 0xC0 == COMPRESSED_FLAG]
+    flagged = [at for at in (0, 48, 144) if at < len(head) and _starts_compressed_point(head[at])]
     is_proof = len(flagged) >= 2 or (source.size % 192 == 0 and head[0] & COMPRESSED_FLAG)
     return Kind.PROOF if is_proof else Kind.UNKNOWN
 
 
 def _big_endian(data: bytes, offset: int, length: int = 4) -> int:
     return int.from_bytes(data[offset : offset + length], "big")
+
+
+def _starts_compressed_point(byte: int) -> bool:
+    return byte & (COMPRESSED_FLAG | INFINITY_FLAG) == COMPRESSED_FLAG
 
 
 def _has_bellman_points(head: bytes) -> bool:
@@ -136,7 +144,7 @@ def _is_gnark(head: bytes, size: int) -> bool:
     # A proving key starts with its domain's size and the inverse of that.
     if any(_big_endian(head, 0, 8) * _big_endian(head, 8, 32) % modulus == 1 for modulus in (R, BN254_R)):
         return True
-    if not head[0] & COMPRESSED_FLAG:
+    if not _starts_compressed_point(head[0]):
         return False
     # Compressed points, then a counted list of them: a proof's commitments, or a verifying key's inputs.
     is_proof = size == 244 + 48 * _big_endian(head, 192)

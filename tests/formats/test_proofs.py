@@ -1,0 +1,165 @@
+import json
+
+import pytest
+from py_arkworks_bls12381 import G1Point, G2Point, Scalar
+
+from field.parameters import P, R
+from prover.errors import InputError
+from prover.formats.data import ProofPoints
+from prover.formats.proofs import (
+    proof_from_bytes,
+    proof_to_bytes,
+    proof_to_json,
+    public_to_json,
+    read_proofs,
+    read_publics,
+)
+from prover.formats.verifying_keys import read_verifying_key, verifying_key_to_json
+from tests.cases import BELLMAN_CASES, CASE, SNARKJS_CASES, run_snarkjs
+from tests.formats.support import patched, refused, saved
+from tests.reference.groth16 import g1, g2
+
+JSON_READERS = {"proof_fixed": read_proofs, "public": read_publics, "vk": read_verifying_key}
+
+
+def with_numbers(document, spell):
+    if isinstance(document, dict):
+        return {key: with_numbers(value, spell) for key, value in document.items()}
+    if isinstance(document, list):
+        return [with_numbers(value, spell) for value in document]
+    return spell(int(document)) if isinstance(document, str) and document.isdigit() else document
+
+
+def edited(role, path, **changes):
+    """A copy of one of the mixed case's JSON objects. A change to None removes the key."""
+    document = json.loads(getattr(CASE["mixed"], role).read_text()) | changes
+    return saved(path, json.dumps({key: value for key, value in document.items() if value is not None}).encode())
+
+
+@pytest.mark.parametrize("case", SNARKJS_CASES, ids=str)
+def test_json_is_written_as_snarkjs_writes_it(case):
+    assert proof_to_json(*read_proofs(case.proof_fixed)) == case.proof_fixed.read_text()
+    assert public_to_json(*read_publics(case.public)) == case.public.read_text()
+    expected = json.loads(case.vk.read_text())
+    del expected["vk_alphabeta_12"]
+    assert verifying_key_to_json(read_verifying_key(case.key)) == json.dumps(expected, indent=1)
+
+
+@pytest.mark.parametrize("case", BELLMAN_CASES, ids=str)
+def test_bytes_are_written_as_bellman_writes_them(case):
+    assert proof_to_bytes(*read_proofs(case.proof_fixed)) == case.proof_fixed.read_bytes()
+
+
+def test_snarkjs_accepts_a_bellman_proof_and_key_as_json(tmp_path):
+    case = CASE["mimc"]
+    key = saved(tmp_path / "key.json", verifying_key_to_json(read_verifying_key(case.vk)).encode())
+    proof = saved(tmp_path / "proof.json", proof_to_json(*read_proofs(case.proof_fixed)).encode())
+    assert "OK!" in run_snarkjs("groth16", "verify", key, case.public, proof).stdout
+
+
+@pytest.mark.parametrize("logarithm", [0, 1, 2, 3, R - 1, R - 2, R - 3])
+def test_either_sign_and_infinity_survive_both_encodings(logarithm, tmp_path):
+    proof = ProofPoints(g1(logarithm), g2(logarithm), g1(logarithm))
+    a, b = ((group() * Scalar(logarithm)).to_compressed_bytes() for group in (G1Point, G2Point))
+    assert proof_to_bytes(proof) == a + b + a
+    assert proof_from_bytes(a + b + a) == proof
+    assert read_proofs(saved(tmp_path / "bytes", a + b + a)) == [proof]
+    assert read_proofs(saved(tmp_path / "json", proof_to_json(proof).encode())) == [proof]
+
+
+def test_several_proofs_and_lists_of_signals(tmp_path):
+    proofs = [ProofPoints(g1(k), g2(k + 1), g1(k + 2)) for k in range(1, 11)]
+    assert read_proofs(saved(tmp_path / "proofs", b"".join(map(proof_to_bytes, proofs)))) == proofs
+    assert read_publics(saved(tmp_path / "publics", b'[["1", "2"], [3, "0x4"], []]')) == [[1, 2], [3, 4], []]
+    assert read_publics(saved(tmp_path / "publics", b"[]")) == [[]]
+
+
+@pytest.mark.parametrize(
+    "point",
+    [
+        g1(2)[0].to_bytes(48, "big"),
+        (g1(2)[0] + P | 0x80 << 376).to_bytes(48, "big"),
+        (1 | 0x80 << 376).to_bytes(48, "big"),
+        (1 | 0xC0 << 376).to_bytes(48, "big"),
+        (0xE0 << 376).to_bytes(48, "big"),
+    ],
+    ids=["no flag", "unreduced", "no such point", "infinity with x", "infinity with sign"],
+)
+def test_only_canonical_points_are_decoded(point, tmp_path):
+    data = CASE["mimc"].proof_fixed.read_bytes()
+    with pytest.raises(InputError, match="its C is not the canonical"):
+        proof_from_bytes(patched(data, 144, point))
+    with refused(tmp_path / "proofs", "proof 1", "its A"):
+        read_proofs(saved(tmp_path / "proofs", data + patched(data, 0, point)))
+
+
+@pytest.mark.parametrize("role", JSON_READERS)
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
+@pytest.mark.parametrize("spell", [str, int, hex, "0X{:096X}".format], ids=["decimal", "integer", "hex", "padded"])
+def test_json_as_people_save_it(role, encoding, spell, tmp_path):
+    original, read = getattr(CASE["mixed"], role), JSON_READERS[role]
+    text = "\n " + json.dumps(with_numbers(json.loads(original.read_text()), spell), indent="\t") + "\n\n"
+    assert read(saved(tmp_path / "file", text.replace("\n", "\r\n").encode(encoding))) == read(original)
+
+
+@pytest.mark.parametrize("role", ["proof_fixed", "vk"])
+@pytest.mark.parametrize(
+    "changes", [{"curve": None}, {"curve": "BLS12-381"}, {"protocol": None}, {"note": [1.5]}, {"nPublic": 0}], ids=str
+)
+def test_optional_and_extra_keys(role, changes, tmp_path):
+    read = JSON_READERS[role]
+    assert read(edited(role, tmp_path / "file", **changes)) == read(getattr(CASE["mixed"], role))
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("1.3720205842708598e+76", "floating-point"),
+        ("33.0", "floating-point"),
+        ('"1.37E+76"', "floating-point"),
+        ("NaN", "floating-point"),
+        ("-1", "whole number"),
+        ("true", "whole number"),
+        ("null", "whole number"),
+        ('""', "whole number"),
+        ('"1_000"', "whole number"),
+        ('"ff"', "whole number"),
+        ('["1"]', "whole number"),
+        (f'"{R}"', "modulus"),
+    ],
+)
+def test_wrong_public_signals(text, words, tmp_path):
+    with refused(tmp_path / "public", "public signal 1", words):
+        read_publics(saved(tmp_path / "public", f'["7", {text}]'.encode()))
+
+
+@pytest.mark.parametrize(
+    ("role", "changes", "words"),
+    [
+        ("proof_fixed", {"curve": "bn128"}, "BN254"),
+        ("proof_fixed", {"curve": None, "pi_a": ["1", "2", "1"]}, "BN254"),
+        ("proof_fixed", {"protocol": "plonk", "pi_a": None, "pi_b": None, "pi_c": None}, "PLONK"),
+        ("proof_fixed", {"pi_b": None}, "pi_b is missing"),
+        ("proof_fixed", {"pi_c": [g1(1)[0] + P, g1(1)[1], 1]}, "pi_c has a coordinate that is not below"),
+        ("proof_fixed", {"pi_c": [*g1(1), 2]}, "affine"),
+        ("vk", {"curve": "bls12377"}, "another curve"),
+        ("vk", {"IC": []}, "IC is missing"),
+        ("vk", {"IC": [g1(1), [1, 1, 1]]}, "point 1 of IC is not on the curve"),
+        ("vk", {"vk_beta_2": [pair[::-1] for pair in g2(1)]}, "vk_beta_2 is not on the curve"),
+        ("vk", {"vk_delta_2": [[0, 0], [1, 0], [0, 0]]}, "infinity"),
+    ],
+)
+def test_wrong_json_objects(role, changes, words, tmp_path):
+    with refused(tmp_path / "file", words):
+        JSON_READERS[role](edited(role, tmp_path / "file", **changes))
+
+
+def test_a_key_with_two_values_is_refused(tmp_path):
+    text = CASE["mixed"].proof_fixed.read_bytes().replace(b"{", b'{"pi_a": ["0", "1", "0"],')
+    with refused(tmp_path / "proof", "two different values"):
+        read_proofs(saved(tmp_path / "proof", text))
+
+
+@pytest.mark.parametrize("key", ["publicSignals", "public_signals"])
+def test_a_proof_may_carry_its_signals(key, tmp_path):
+    assert read_publics(edited("proof_fixed", tmp_path / "proof", **{key: ["35"]})) == [[35]]
