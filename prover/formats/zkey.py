@@ -1,12 +1,25 @@
 """snarkjs's proving keys (.zkey)."""
 
 import struct
+from typing import BinaryIO
 
 from field.parameters import P, R
-from prover.formats.container import Container
-from prover.formats.key_file import HEADER_POINT_BYTES, QUERY_POINT_BYTES, KeyFile, PointSection, header_from_points
+from prover.formats.container import Container, file_header, prime_field, section_header, whole_section
+from prover.formats.data import Constraints, KeyHeader
+from prover.formats.key_file import (
+    HEADER_POINT_BYTES,
+    QUERY_POINT_BYTES,
+    KeyFile,
+    PointSection,
+    QueryChunks,
+    encode_header_points,
+    encode_ic,
+    header_from_points,
+    write_query,
+)
 from prover.formats.points import G1_BYTES, PointReader
 from prover.formats.source import Source
+from prover.formats.zkey_matrices import matrices_size, read_matrices, write_matrices
 
 _PROTOCOL, _HEADER, _IC, _MATRICES, _CEREMONY = 1, 2, 3, 4, 10
 _QUERY_SECTIONS = {"a": 5, "b_g1": 6, "b_g2": 7, "l": 8, "h": 9}
@@ -15,6 +28,8 @@ _OTHER_PROTOCOLS = {2: "PLONK", 10: "FFLONK"}
 _COUNTS = struct.Struct("<III")
 _HEADER_POINTS_OFFSET = 100
 _HEADER_BYTES = _HEADER_POINTS_OFFSET + sum(HEADER_POINT_BYTES.values())
+_BLANK_CEREMONY = bytes(64 + 4)
+"""The circuit's hash, and the number of contributions."""
 
 
 def open_zkey(source: Source) -> KeyFile:
@@ -39,6 +54,38 @@ def open_zkey(source: Source) -> KeyFile:
     ic = reader.ic(container.section(_IC, "IC", (public_count + 1) * G1_BYTES).offset, public_count + 1)
     header = header_from_points("snarkjs", points, ic)
     return KeyFile(source.path, header, domain_size, wire_count, public_count, sections)
+
+
+def read_constraints(key: KeyFile) -> Constraints:
+    """Matrices A and B of an opened .zkey, without the rows appended for the inputs."""
+    if key.header.convention != "snarkjs":
+        raise ValueError("only a .zkey holds constraints")
+    source = key.sections["h"].source
+    return read_matrices(source, Container(source, versions=(1,)).section(_MATRICES, "matrices"), key)
+
+
+def write_zkey(
+    file: BinaryIO, header: KeyHeader, constraints: Constraints, domain_size: int, sections: QueryChunks
+) -> None:
+    """The queries are consumed in the order a, b_g1, b_g2, l, h. The ceremony's record is left blank."""
+    counts = constraints.wire_count, constraints.public_count, domain_size
+    lengths = _query_lengths(*counts)
+    input_count = len(header.verifying_key.ic)
+    if input_count != constraints.public_count + 1 or constraints.constraint_count + input_count > domain_size:
+        raise ValueError("the verifying key or the domain does not fit the constraints")
+    if any(sections[name][0] != length for name, length in lengths.items()):
+        raise ValueError(f"the queries must have the lengths {lengths}")
+    sizes = prime_field(P) + prime_field(R) + _COUNTS.pack(*counts)
+    file.write(file_header(b"zkey", version=1, section_count=10))
+    file.write(whole_section(_PROTOCOL, _GROTH16.to_bytes(4, "little")))
+    file.write(whole_section(_HEADER, sizes + encode_header_points(header, "snarkjs")))
+    file.write(whole_section(_IC, encode_ic(header, "snarkjs")))
+    file.write(section_header(_MATRICES, matrices_size(constraints)))
+    write_matrices(file, constraints)
+    for name, number in _QUERY_SECTIONS.items():
+        file.write(section_header(number, lengths[name] * QUERY_POINT_BYTES[name]))
+        write_query(file, name, sections)
+    file.write(whole_section(_CEREMONY, _BLANK_CEREMONY))
 
 
 def _query_lengths(wire_count: int, public_count: int, domain_size: int) -> dict[str, int]:

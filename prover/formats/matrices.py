@@ -1,0 +1,37 @@
+"""Building sparse matrices from a stream of terms, and streaming their terms out again."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+from prover.formats.data import SparseMatrix
+
+CHUNK_TERMS = 1 << 18
+"""Terms are read and written this many at a time, which bounds the scratch memory."""
+
+
+class Column:
+    """An array of uint32 that grows in chunks."""
+
+    def __init__(self) -> None:
+        self._bytes = bytearray()
+
+    def extend(self, values: NDArray[np.uint32]) -> None:
+        self._bytes += np.ascontiguousarray(values, np.uint32).data
+
+    def array(self) -> NDArray[np.uint32]:
+        return np.frombuffer(self._bytes, np.uint32)
+
+
+def row_starts_from(lengths: NDArray[np.integer]) -> NDArray[np.int64]:
+    starts = np.zeros(len(lengths) + 1, np.int64)
+    starts[1:] = lengths
+    return np.cumsum(starts, out=starts)
+
+
+def term_chunks(matrix: SparseMatrix) -> Iterator[tuple[NDArray[np.intp], slice]]:
+    """The row of each term in a chunk, and the chunk's place among the terms."""
+    for first in range(0, len(matrix.wires), CHUNK_TERMS):
+        terms = np.arange(first, min(first + CHUNK_TERMS, len(matrix.wires)))
+        yield np.searchsorted(matrix.row_starts, terms, side="right") - 1, slice(first, first + len(terms))
