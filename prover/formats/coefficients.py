@@ -5,14 +5,19 @@ import secrets
 import numpy as np
 from numpy.typing import NDArray
 
+from field.device import run_on_host
+from field.device.kernel import kernel
+from field.device.kinds import I64Array, U32Array
+from field.device.language import device_function
+from field.element import radix_like
+from field.fields import FrArray
 from field.parameters import R
-from prover.formats.compiled import kernel, run_on_host
 from prover.formats.data import Limbs
 from prover.formats.scalars import SCALAR_LIMBS, first_unreduced, limbs_from_ints
 from prover.formats.source import Source
 
 _MAX_COEFFICIENTS = 1 << 31
-_WORDS, _WORD_BITS = 8, 32
+_PRODUCTS_PER_BLOCK = 1 << 14
 
 
 class CoefficientTable:
@@ -22,7 +27,7 @@ class CoefficientTable:
         """`one` is how the file stores 1."""
         self._source = source
         # A secret seed keeps a file from aiming all its values at one slot.
-        self._seed = np.array([secrets.randbits(64)], np.uint64)
+        self._seed = secrets.randbits(63)
         self._count = np.zeros(1, np.int64)
         self._values = np.empty((0, SCALAR_LIMBS), np.uint64)
         self._slots = np.zeros(0, np.uint32)
@@ -52,40 +57,48 @@ class CoefficientTable:
 
     def _insert(self, values: Limbs) -> NDArray[np.uint32]:
         ids = np.empty(len(values), np.uint32)
-        run_on_host(_find_or_add, 1, values, ids, self._values, self._count, self._slots, self._seed)
+        limbs, table, slots = values.view(np.int64), self._values.view(np.int64), self._slots
+        run_on_host(_find_or_add, 1, ids, limbs, len(values), table, self._count, slots, len(slots), self._seed)
         return ids
 
 
-@kernel
+@device_function
+def _digest(values: I64Array, index: int, seed: int) -> int:
+    digest = np.uint64(seed)
+    for limb in range(SCALAR_LIMBS):
+        digest ^= np.uint64(values[index * SCALAR_LIMBS + limb])
+        for _ in range(2):
+            digest *= np.uint64(0x9E3779B97F4A7C15)
+            digest ^= digest >> np.uint64(32)
+    return int(np.int64(digest))
+
+
+@kernel(threads=1)
 def _find_or_add(
     block: int,
-    values: Limbs,
-    ids: NDArray[np.uint32],
-    table: Limbs,
-    count: NDArray[np.int64],
-    slots: NDArray[np.uint32],
-    seed: NDArray[np.uint64],
+    ids: U32Array,
+    values: I64Array,
+    value_count: int,
+    table: I64Array,
+    table_count: I64Array,
+    slots: U32Array,
+    slot_count: int,
+    seed: int,
 ) -> None:
     """Open addressing; a slot holds an id plus one. The table has room for every value, and slots for twice that."""
-    mask = len(slots) - 1
-    for index in range(len(values)):
-        digest = seed[0]
-        for limb in range(SCALAR_LIMBS):
-            digest ^= values[index, limb]
-            for _ in range(2):
-                digest *= np.uint64(0x9E3779B97F4A7C15)
-                digest ^= digest >> np.uint64(32)
-        slot = np.int64(digest) & mask
+    mask = slot_count - 1
+    for index in range(value_count):
+        slot = _digest(values, index, seed) & mask
         while True:
             if slots[slot] == 0:
                 for limb in range(SCALAR_LIMBS):
-                    table[count[0], limb] = values[index, limb]
-                count[0] += 1
-                slots[slot] = count[0]
-            candidate = np.int64(slots[slot]) - 1
+                    table[table_count[0] * SCALAR_LIMBS + limb] = values[index * SCALAR_LIMBS + limb]
+                table_count[0] += 1
+                slots[slot] = table_count[0]
+            candidate = slots[slot] - 1
             is_equal = True
             for limb in range(SCALAR_LIMBS):
-                is_equal &= table[candidate, limb] == values[index, limb]
+                is_equal &= table[candidate * SCALAR_LIMBS + limb] == values[index * SCALAR_LIMBS + limb]
             if is_equal:
                 break
             slot = (slot + 1) & mask
@@ -94,37 +107,14 @@ def _find_or_add(
 
 def scaled(values: Limbs, factor: int) -> Limbs:
     """Each value times the factor, modulo r."""
-    constants = limbs_from_ints([(factor << _WORDS * _WORD_BITS) % R, R, -pow(R, -1, 1 << _WORD_BITS) % 2**_WORD_BITS])
-    words = np.array(values, order="C").view(np.uint32)
-    run_on_host(_multiply, 1, words, constants.view(np.uint32).astype(np.uint64), np.empty(_WORDS, np.uint64))
-    return words.view(np.uint64)
+    products = np.array(values, order="C")
+    blocks = -(-len(products) // _PRODUCTS_PER_BLOCK)
+    run_on_host(_scale_coefficients, blocks, products, len(products), limbs_from_ints([factor % R]))
+    return products
 
 
-@kernel
-def _multiply(block: int, words: NDArray[np.uint32], constants: NDArray[np.uint64], total: NDArray[np.uint64]) -> None:
-    """Montgomery products in place, on 32-bit words so that a product and two carries fit in 64 bits.
-
-    The rows of `constants` are the factor, r, and -1/r modulo 2^32. The total stays below 2r, which is below 2^256.
-    """
-    mask, shift = np.uint64(2**_WORD_BITS - 1), np.uint64(_WORD_BITS)
-    for index in range(len(words)):
-        for word in range(_WORDS):
-            total[word] = 0
-        for step in range(_WORDS):
-            digit = np.uint64(words[index, step])
-            multiple = (total[0] + digit * constants[0, 0]) * constants[2, 0] & mask
-            product = reduced = np.uint64(0)
-            for word in range(_WORDS):
-                product = total[word] + digit * constants[0, word] + (product >> shift)
-                reduced = (product & mask) + multiple * constants[1, word] + (reduced >> shift)
-                if word > 0:
-                    total[word - 1] = reduced & mask
-            total[_WORDS - 1] = (product >> shift) + (reduced >> shift)
-        borrow = np.uint64(0)
-        for word in range(_WORDS):
-            difference = total[word] - constants[1, word] - borrow
-            words[index, word] = difference & mask
-            borrow = difference >> np.uint64(63)
-        if borrow:
-            for word in range(_WORDS):
-                words[index, word] = total[word]
+@kernel(threads=1)
+def _scale_coefficients(block: int, values: FrArray, count: int, plain_factor: FrArray) -> None:
+    factor = plain_factor[0] * radix_like(plain_factor[0])  # Its Montgomery form leaves the products plain.
+    for index in range(block * _PRODUCTS_PER_BLOCK, min(count, (block + 1) * _PRODUCTS_PER_BLOCK)):
+        values[index] *= factor

@@ -6,9 +6,11 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from field.device import run_on_host
+from field.device.kernel import kernel
+from field.device.kinds import I64Array, U32Array
 from field.parameters import R
 from prover.formats.coefficients import CoefficientTable
-from prover.formats.compiled import kernel, run_on_host
 from prover.formats.container import Container, Section, file_header, prime_field, section_header, whole_section
 from prover.formats.data import Constraints, Limbs, SparseMatrix
 from prover.formats.detect import Kind, open_as
@@ -75,7 +77,7 @@ def _read_terms(source: Source, section: Section, lengths: Words) -> Iterator[tu
     while position < word_count:
         words = buffer[: word_count - position]
         source.read_into(section.offset + position * _WORD_BYTES, words)
-        run_on_host(_scan, 1, words, progress, lengths, sums, wires, coefficients)
+        run_on_host(_scan_terms, 1, words, len(words), progress, lengths, len(lengths), sums, wires, coefficients)
         begun, pending, used, found = progress.tolist()
         if used == 0:
             break
@@ -85,29 +87,34 @@ def _read_terms(source: Source, section: Section, lengths: Words) -> Iterator[tu
         raise source.error("is damaged: the constraints' numbers of terms do not add up to the size of their section")
 
 
-@kernel
-def _scan(
+@kernel(threads=1)
+def _scan_terms(
     block: int,
-    words: Words,
-    progress: NDArray[np.int64],
-    lengths: Words,
-    sums: NDArray[np.int64],
-    wires: Words,
-    coefficients: Words,
+    words: U32Array,
+    word_count: int,
+    progress: I64Array,
+    lengths: U32Array,
+    sum_count: int,
+    sums: I64Array,
+    wires: U32Array,
+    coefficients: U32Array,
 ) -> None:
-    """Take whole lengths and terms from `words`, going on from the sums begun and the terms pending in `progress`."""
+    """Take whole lengths and terms from `words`, going on from the sums begun and the terms pending in `progress`.
+
+    `sums`, `wires` and `coefficients` have room for as many terms as the words can hold.
+    """
     begun, pending, used, found = progress[0], progress[1], 0, 0
     while True:
-        if pending == 0 and begun < len(lengths) and used < len(words):
+        if pending == 0 and begun < sum_count and used < word_count:
             lengths[begun] = words[used]
-            pending = np.int64(words[used])
+            pending = words[used]
             begun += 1
             used += 1
-        elif pending > 0 and used + _TERM_WORDS <= len(words) and found < len(wires):
+        elif pending > 0 and used + _TERM_WORDS <= word_count:
             sums[found] = begun - 1
             wires[found] = words[used]
             for word in range(_COEFFICIENT_WORDS):
-                coefficients[found, word] = words[used + 1 + word]
+                coefficients[found * _COEFFICIENT_WORDS + word] = words[used + 1 + word]
             pending -= 1
             used += _TERM_WORDS
             found += 1
