@@ -1,0 +1,63 @@
+"""What a timeline is made of."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+SpanKind = Literal["read", "stage", "upload", "kernel", "download", "wait", "host", "synthesis"]
+Interval = tuple[float, float]
+
+_STEPS = "synthesis", "read", "stage", "upload", "kernel", "download", "host", "wait"
+
+
+@dataclass(frozen=True)
+class Span:
+    """One step of work, in seconds on the clock that all spans of a timeline share."""
+
+    lane: str
+    name: str
+    """For a wait, what was waited for."""
+    kind: SpanKind
+    start: float
+    end: float
+    nbytes: int = 0
+    proof: int | None = None
+    """None for loading a key."""
+
+    @property
+    def seconds(self) -> float:
+        return self.end - self.start
+
+
+def lanes_of(spans: Iterable[Span]) -> list[str]:
+    """The lanes in the order in which a proof passes through them."""
+    steps: dict[str, int] = {}
+    for span in spans:
+        steps[span.lane] = min(_STEPS.index(span.kind), steps.get(span.lane, len(_STEPS)))
+
+    def place(lane: str) -> tuple[int, str, int]:
+        family = lane.rstrip("0123456789")
+        return steps[lane], family, len(lane)
+
+    return sorted(sorted(steps), key=place)
+
+
+def merged(intervals: Iterable[Interval]) -> list[Interval]:
+    """The union, as intervals that are in order and do not touch."""
+    union: list[Interval] = []
+    for start, end in sorted(intervals):
+        if union and start <= union[-1][1]:
+            union[-1] = union[-1][0], max(end, union[-1][1])
+        elif start < end:
+            union.append((start, end))
+    return union
+
+
+def busy_intervals(spans: Iterable[Span]) -> list[Interval]:
+    """When a kernel runs, in any lane."""
+    return merged((span.start, span.end) for span in spans if span.kind == "kernel")
+
+
+def gaps_between(union: list[Interval], bounds: Interval) -> list[Interval]:
+    edges = [bounds[0], *(edge for interval in union for edge in interval), bounds[1]]
+    return [(start, end) for start, end in zip(edges[::2], edges[1::2], strict=True) if start < end]
