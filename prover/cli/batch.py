@@ -1,0 +1,108 @@
+"""`groth16 batch`."""
+
+import time
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Exit, Option
+
+from prover.cli import options
+from prover.cli.console import compile_progress, complain, exit_code_of, on_terminal, say
+
+if TYPE_CHECKING:
+    from prover import Proof
+    from prover.cli.outputs import Files
+
+
+def batch(
+    key: options.Key,
+    witnesses: Annotated[list[str], Argument(metavar="WITNESS...", help="Witnesses (.wtns) or assignments (.npz).")],
+    out: Annotated[str, Option("--out", metavar="DIR", help="Where each witness's proof and public signals go.")],
+    concat: Annotated[
+        str | None,
+        Option(metavar="FILE", help="Also write the 192-byte proofs end to end, and their public signals into DIR."),
+    ] = None,
+    r1cs: options.R1cs = None,
+    device: options.Device = "auto",
+    host_memory: options.HostMemory = None,
+    gpu_memory: options.GpuMemory = None,
+    timeline: options.TimelineFile = None,
+    transfer: options.Transfer = "pinned",
+    no_overlap: options.NoOverlap = False,
+    insecure_blinding: options.InsecureBlinding = None,
+) -> None:
+    """Prove many witnesses with one key. A bad one fails alone."""
+    from prover import Prover
+    from prover.cli.outputs import check_outputs, output_directory, timeline_file, write_together
+    from prover.formats.detect import Kind, kind_of
+
+    blinding = options.parse_blinding(insecure_blinding)
+    suffix = "bin" if kind_of(key) is Kind.PARAMS else "json"  # the form that the key's own verifier reads
+    with output_directory(out) as folder, compile_progress():
+        targets = [(folder / f"{name}.proof.{suffix}", folder / f"{name}.public.json") for name in _names(witnesses)]
+        concatenated = [] if concat is None else [concat, str(folder / f"{Path(concat).stem}.publics.json")]
+        paths = [*(str(path) for pair in targets for path in pair), *concatenated]
+        check_outputs(paths, timeline, options.given(key, r1cs, *witnesses))
+        with Prover(
+            key,
+            r1cs=r1cs,
+            device=device,
+            host_memory=host_memory,
+            gpu_memory=gpu_memory,
+            transfer=transfer,
+            overlap=not no_overlap,
+            progress=on_terminal(),
+        ) as prover:
+            started = time.perf_counter()
+            proofs, code = _write_each(prover.prove_each(witnesses, insecure_blinding=blinding), witnesses, targets)
+            seconds = time.perf_counter() - started
+            files = _concatenated_files(proofs, *concatenated) if concatenated and not code else []
+            if timeline is not None and proofs:
+                files += timeline_file(prover.timeline, timeline)
+            write_together(files)
+            report = (
+                f"proved and verified {len(proofs):,} of {len(witnesses):,} on {prover.device!r} in {seconds:.2f} s"
+            )
+    if concatenated:
+        report += f"; {'did not write' if code else 'wrote'} {' and '.join(concatenated)}"
+    say(report)
+    raise Exit(code)
+
+
+def _names(witnesses: Sequence[str]) -> list[str]:
+    """The witnesses' own names or, if two are alike on any file system, each behind its index."""
+    stems = [Path(witness).stem for witness in witnesses]
+    if len({stem.casefold() for stem in stems}) == len(stems):
+        return stems
+    digits = len(str(len(stems) - 1))
+    return [f"{index:0{digits}}-{stem}" for index, stem in enumerate(stems)]
+
+
+def _write_each(
+    results: Iterable["Proof | Exception"], witnesses: Sequence[str], targets: Sequence[tuple[Path, Path]]
+) -> tuple[list["Proof"], int]:
+    """Writes each proof as it comes and reports each failure. Returns the proofs and the gravest exit code."""
+    from tqdm import tqdm
+
+    from prover.cli.outputs import proof_files, write_together
+    from prover.formats.source import printable
+
+    proofs, code = [], 0
+    with tqdm(desc="proving", total=len(witnesses), unit="proof", leave=False, disable=not on_terminal()) as bar:
+        for result, witness, paths in zip(results, witnesses, targets, strict=True):
+            if isinstance(result, Exception):
+                code, name = max(code, exit_code_of(result)), printable(Path(witness))
+                complain(str(result) if name in str(result) else f"{name}: {result}")
+            else:
+                write_together(proof_files(result, *paths))
+                proofs.append(result)
+            bar.update()
+    return proofs, code
+
+
+def _concatenated_files(proofs: Sequence["Proof"], proofs_path: str, publics_path: str) -> "Files":
+    from prover.formats.json_values import dump_json
+
+    publics = dump_json([[str(value) for value in proof.public] for proof in proofs])
+    return [(proofs_path, b"".join(proof.to_bytes() for proof in proofs)), (publics_path, publics.encode())]

@@ -1,0 +1,112 @@
+"""`groth16 bench`."""
+
+import json
+import warnings
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, BadParameter, Option
+
+from prover.cli import options
+from prover.cli.console import compile_progress, on_terminal
+
+Name = Literal["msm-g1", "msm-g2", "ntt", "ntt-coset", "partition", "pipeline", "files"]
+
+_LARGEST_LOG_SIZE = 32
+"""Fr has no larger domain."""
+
+
+def bench(
+    name: Annotated[
+        Name,
+        Argument(
+            metavar="NAME",
+            help="An MSM, a transform, one proof (partition), ten (pipeline), or a proof from your own files.",
+        ),
+    ],
+    key: Annotated[str | None, Argument(metavar="KEY", help="For files: a proving key.")] = None,
+    witness: Annotated[str | None, Argument(metavar="WITNESS", help="For files: a witness or assignment.")] = None,
+    log_sizes: Annotated[
+        list[int] | None,
+        Option("--log-size", metavar="N", min=0, max=_LARGEST_LOG_SIZE, help="Measure at size 2^N. May be repeated."),
+    ] = None,
+    json_file: Annotated[
+        str | None, Option("--json", metavar="FILE", help="Append a line of JSON for each measurement.")
+    ] = None,
+    repeats: Annotated[int | None, Option(metavar="N", min=1, help="Take the median of this many runs.")] = None,
+    scalars: Annotated[
+        Literal["uniform", "equal", "minus-one", "bits", "small"], Option(help="The scalars of an MSM.")
+    ] = "uniform",
+    shape: Annotated[
+        Literal["porep", "dense"], Option(help="The circuit: mostly bits, as Filecoin's is, or all full-width values.")
+    ] = "porep",
+    start: Annotated[
+        Literal["assignment", "witness"], Option("--from", help="What a proof starts from, in host memory.")
+    ] = "assignment",
+    producers: Annotated[
+        int, Option(metavar="N", min=0, help="Threads that fill the next assignments while earlier ones prove.")
+    ] = 0,
+    save: Annotated[str | None, Option(metavar="DIR", help="Write the workload as a .params and assignments.")] = None,
+    r1cs: options.R1cs = None,
+    device: options.Device = "auto",
+    host_memory: options.HostMemory = None,
+    gpu_memory: options.GpuMemory = None,
+    timeline: options.TimelineFile = None,
+    transfer: options.Transfer = "pinned",
+    no_overlap: options.NoOverlap = False,
+) -> None:
+    """Time a workload, and check its result."""
+    inputs = options.given(key, witness, r1cs)
+    sizes = _sizes(name, log_sizes or [], has_inputs=bool(inputs), has_witness=witness is not None)
+
+    from prover.bench import BenchOptions, run_benchmark
+    from prover.cli.outputs import check_outputs
+    from prover.errors import ProofError
+
+    check_outputs(options.given(json_file), timeline, inputs)
+    chosen = BenchOptions(
+        device=device,
+        host_memory=host_memory,
+        gpu_memory=gpu_memory,
+        transfer=transfer,
+        overlap=not no_overlap,
+        producers=producers,
+        start=start,
+        shape=shape,
+        scalars=scalars,
+        repeats=repeats,
+        save=_path(save),
+        key=_path(key),
+        witness=_path(witness),
+        r1cs=_path(r1cs),
+        progress=on_terminal(),
+    )
+    wrong, last_timeline = 0, None
+    with compile_progress():
+        for measurement in (measurement for size in sizes for measurement in run_benchmark(name, size, chosen)):
+            print(measurement, flush=True)
+            if json_file is not None:
+                with open(json_file, "a", encoding="utf-8") as file:
+                    file.write(json.dumps(measurement.record()) + "\n")
+            wrong += not measurement.verified
+            last_timeline = measurement.timeline or last_timeline
+    if wrong:
+        raise ProofError(f"{name} gave a wrong result in {wrong} of its measurements; compare with another --device")
+    if timeline is not None and last_timeline is not None:
+        last_timeline.save(timeline)
+    elif timeline is not None:
+        warnings.warn(f"{name} records no timeline, so {timeline} was not written", stacklevel=1)
+
+
+def _sizes(name: Name, log_sizes: list[int], has_inputs: bool, has_witness: bool) -> list[int | None]:
+    if name == "files":
+        if not has_witness or log_sizes:
+            raise BadParameter("files takes a KEY and a WITNESS, and no --log-size", param_hint="'NAME'")
+        return [None]
+    if has_inputs or not log_sizes:
+        raise BadParameter(f"{name} takes at least one --log-size, and no KEY, WITNESS or --r1cs", param_hint="'NAME'")
+    return [*log_sizes]
+
+
+def _path(text: str | None) -> Path | None:
+    return None if text is None else Path(text)

@@ -1,0 +1,52 @@
+"""The arguments that several commands take. Paths stay strings, since the readers and writers judge them."""
+
+import warnings
+from typing import Annotated, Literal
+
+from typer import Argument, BadParameter, Option
+
+Key = Annotated[str, Argument(metavar="KEY", help="The proving key: snarkjs's .zkey or bellman's .params.")]
+R1cs = Annotated[
+    str | None, Option("--r1cs", metavar="FILE", help="The circuit's constraints. A .params needs them for a .wtns.")
+]
+Device = Annotated[
+    str, Option("--device", metavar="auto|cpu|cuda|cuda:N", help="Where to compute. auto is the GPU if there is one.")
+]
+HostMemory = Annotated[
+    str | None, Option(metavar="SIZE", help="The most host memory to use, such as 64GiB. By default, what is free.")
+]
+GpuMemory = Annotated[
+    str | None, Option(metavar="SIZE", help="The most GPU memory to use, such as 16GiB. By default, what is free.")
+]
+Transfer = Annotated[
+    Literal["pageable", "register", "staged", "pinned"],
+    Option(help="How data reaches the GPU. The default is the fastest; the others are there to be measured."),
+]
+NoOverlap = Annotated[bool, Option("--no-overlap", help="Upload and compute in turns, to measure what that costs.")]
+TimelineFile = Annotated[
+    str | None,
+    Option("--timeline", metavar="FILE", help="Save what ran when: a chart (.png, .svg) or a Chrome trace (.json)."),
+]
+InsecureBlinding = Annotated[
+    str | None, Option(metavar="R,S", help="Fixed blinding values, for tests. The proof will not hide the witness.")
+]
+
+
+def parse_blinding(text: str | None) -> tuple[int, int] | None:
+    from field.parameters import R
+
+    if text is None:
+        return None
+    try:
+        r, s = (int(part, 16 if part.strip().lower().startswith("0x") else 10) for part in text.split(","))
+    except ValueError:
+        r = s = -1
+    if not (0 <= r < R and 0 <= s < R):
+        expected = "expected two whole numbers below the modulus r, with a comma between them"
+        raise BadParameter(expected, param_hint="'--insecure-blinding'")
+    warnings.warn("with --insecure-blinding a proof does not hide the witness; use it for tests only", stacklevel=1)
+    return r, s
+
+
+def given(*paths: str | None) -> list[str]:
+    return [path for path in paths if path is not None]

@@ -1,0 +1,65 @@
+"""Output files for the commands: their content, and the checks that come before any proving."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from io import BytesIO
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from prover.formats.output import open_outputs
+from prover.formats.source import AnyPath, file_error
+from prover.pipeline.timeline import Timeline, timeline_suffix
+
+if TYPE_CHECKING:
+    from prover import Proof
+
+Files = list[tuple[AnyPath, bytes]]
+
+
+class _Unwritten(Exception):
+    """Leaves `open_outputs` before anything is published."""
+
+
+def check_outputs(paths: Sequence[AnyPath], timeline: str | None, inputs: Iterable[AnyPath]) -> None:
+    """Fails unless all the paths can be written, differ from each other and spare the inputs."""
+    if timeline is not None:
+        timeline_suffix(timeline)
+        paths = [*paths, timeline]
+    with suppress(_Unwritten), open_outputs(paths, inputs):
+        raise _Unwritten
+
+
+def write_together(files: Files) -> None:
+    with open_outputs([path for path, _ in files]) as outputs:
+        for output, (_, content) in zip(outputs, files, strict=True):
+            output.write(content)
+
+
+def proof_files(proof: "Proof", proof_path: AnyPath, public_path: AnyPath) -> Files:
+    is_json = os.fspath(proof_path).lower().endswith(".json")
+    content = proof.to_json().encode() if is_json else proof.to_bytes()
+    return [(proof_path, content), (public_path, proof.public_json().encode())]
+
+
+def timeline_file(timeline: Timeline, path: str) -> Files:
+    content = BytesIO()
+    timeline.write(content, timeline_suffix(path))
+    return [(path, content.getvalue())]
+
+
+@contextmanager
+def output_directory(path: str) -> Iterator[Path]:
+    """Creates the directory if need be, and removes it again if nothing was put into it."""
+    folder = Path(path)
+    created = [ancestor for ancestor in (folder, *folder.parents) if not os.path.lexists(ancestor)]
+    try:
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise file_error(path, f"cannot be a directory ({error.strerror})", "choose another output path") from None
+        yield folder
+    finally:
+        for ancestor in created:
+            with suppress(OSError):
+                ancestor.rmdir()

@@ -1,0 +1,48 @@
+"""`groth16 verify`."""
+
+import warnings
+from typing import Annotated
+
+from typer import Argument
+
+_LISTED_FAILURES = 10
+
+
+def verify(
+    vkey: Annotated[str, Argument(metavar="VKEY", help="A verification_key.json, a .vk, a .zkey or a .params.")],
+    public: Annotated[str, Argument(metavar="PUBLIC", help="The public signals: a JSON list, or one for each proof.")],
+    proof: Annotated[str, Argument(metavar="PROOF", help="snarkjs's JSON, or 192-byte proofs end to end.")],
+) -> None:
+    """Check a proof, or several end to end."""
+    from prover.errors import ForgeableKeyWarning, ProofError
+    from prover.formats.proofs import read_proofs, read_publics
+    from prover.formats.source import file_error, printable
+    from prover.formats.verifying_keys import read_verifying_key
+    from prover.protocol.verify import Verifier, forgery_risk
+
+    key, publics, proofs = read_verifying_key(vkey), read_publics(public), read_proofs(proof)
+    if len(publics) != len(proofs):
+        cause = f"has the public signals of {_proofs(len(publics))}, but {printable(proof)} has {_proofs(len(proofs))}"
+        raise file_error(public, cause, "give a JSON list with one list for each proof")
+    verifier = Verifier(key, printable(vkey))
+    if risk := forgery_risk(key):
+        warnings.warn(f"{printable(vkey)}: {risk}", ForgeableKeyWarning, stacklevel=1)
+
+    failures = [index for index, valid in enumerate(verifier.verify_all(proofs, publics)) if not valid]
+    if failures:
+        raise ProofError(
+            f"{printable(proof)}: {_subject(failures, len(proofs))} not verify; "
+            f"check that {printable(vkey)} and {printable(public)} belong to it"
+        )
+    print("the proof is valid" if len(proofs) == 1 else f"all {_proofs(len(proofs))} are valid")
+
+
+def _proofs(count: int) -> str:
+    return f"{count:,} proof{'s' * (count != 1)}"
+
+
+def _subject(failures: list[int], total: int) -> str:
+    if total == 1:
+        return "the proof does"
+    listed = ", ".join(map(str, failures[:_LISTED_FAILURES])) + ", ..." * (len(failures) > _LISTED_FAILURES)
+    return f"{len(failures):,} of {_proofs(total)} (at index {listed}) {'does' if len(failures) == 1 else 'do'}"
