@@ -1,4 +1,4 @@
-"""Files that snarkjs, bellman and other projects wrote: small ones in tests/data, the rest in ../shared."""
+"""Files that snarkjs, bellman and other projects wrote: small ones in examples and tests/data, the rest in ../shared."""
 
 import hashlib
 import lzma
@@ -13,6 +13,7 @@ import pytest
 
 ROOT = Path(__file__).resolve().parent.parent
 DATA = ROOT / "tests" / "data"
+EXAMPLES = ROOT / "examples"
 SHARED = ROOT.parent / "shared"
 
 FIXED_R, FIXED_S = 12345678901234567890, 98765432109876543210
@@ -20,7 +21,9 @@ FIXED_R, FIXED_S = 12345678901234567890, 98765432109876543210
 
 
 def data_file(name: str) -> Path:
-    """A file of tests/data or ../shared, unpacked if it is kept as .xz. Skips the test where it is absent."""
+    """A file of examples, tests/data or ../shared, unpacked if it is kept as .xz. Skips the test where it is absent."""
+    if (example := EXAMPLES / name.removeprefix("snarkjs/")).is_file():
+        return example
     for root in (DATA, SHARED):
         if (root / name).exists():
             return root / name

@@ -1,0 +1,46 @@
+PYTHON ?= python3
+PYTEST_FLAGS ?=
+DEVICE ?= cuda
+# Each test process holds its own CUDA context and memory.
+GPU_TEST_PROCESSES ?= 4
+
+# NVIDIA's drivers run CUDA 13 from version 580, and CUDA 12 from 525. With no GPU this is empty.
+CUDA_EXTRA ?= $(shell nvidia-smi --query-gpu=driver_version --format=csv,noheader 2>/dev/null \
+	| awk -F. 'NR == 1 && $$1 + 0 >= 525 { print ($$1 + 0 >= 580 ? "cuda13" : "cuda12") }')
+
+BIN := .venv/bin
+EXAMPLE := examples/mixed
+RUNTIME := .venv/installed-$(or $(CUDA_EXTRA),cpu)
+TOOLS := .venv/installed-dev
+
+.PHONY: demo test test-gpu lint
+
+demo: $(RUNTIME)
+	mkdir -p demo-output
+	$(BIN)/groth16 prove $(EXAMPLE)/circuit.zkey $(EXAMPLE)/witness.wtns \
+		demo-output/proof.json demo-output/public.json --timeline demo-output/timeline.png
+	$(BIN)/groth16 verify $(EXAMPLE)/verification_key.json demo-output/public.json demo-output/proof.json
+	@echo "The proof, its public signals and a chart of what ran when are in demo-output/."
+
+test: $(TOOLS)
+	$(BIN)/pytest -n auto $(PYTEST_FLAGS)
+
+test-gpu: $(TOOLS)
+	$(BIN)/pytest -n auto --maxprocesses $(GPU_TEST_PROCESSES) --device $(DEVICE) $(PYTEST_FLAGS)
+
+lint: $(TOOLS)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed: name one with make PYTHON=...")'
+	$(PYTHON) -m venv .venv
+
+$(RUNTIME): setup.cfg | $(BIN)/pip
+	$(BIN)/pip install --disable-pip-version-check --quiet --editable '.$(CUDA_EXTRA:%=[%])'
+	@touch $@
+
+$(TOOLS): setup.cfg | $(RUNTIME)
+	$(BIN)/pip install --disable-pip-version-check --quiet --editable '.[dev$(CUDA_EXTRA:%=,%)]'
+	@touch $@
