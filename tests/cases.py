@@ -1,4 +1,4 @@
-"""Files that snarkjs, bellman and other projects wrote: small ones in examples and tests/data, the rest in ../shared."""
+"""Files that snarkjs, bellman and other projects wrote: small ones in this repository, the rest in ../shared."""
 
 import hashlib
 import lzma

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sequence
+from typing import Any
 
 import typer
 
@@ -42,7 +43,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return int(code)
 
 
-def _usage_message(error: typer.BadParameter) -> str:
+def _usage_message(error: Any) -> str:
     message = " ".join(error.format_message().split()).replace("Value error, ", "").rstrip(".")
     command = error.ctx.command_path if error.ctx else "groth16"
     return f"{message[:1].lower()}{message[1:]}; see `{command} --help`"

@@ -176,6 +176,7 @@ class _Labels(Artist):
         left, right = sorted(self._ax.get_xlim())
         start, end = self._extents.clip(left, right).T
         pixels = (end - start) / (right - left) * self._ax.bbox.width
-        for index in np.flatnonzero(pixels >= self._letters * renderer.points_to_pixels(_LABEL_POINTS * _LETTER_WIDTH)):
+        fits = pixels >= self._letters * renderer.points_to_pixels(_LABEL_POINTS * _LETTER_WIDTH)
+        for index in np.flatnonzero(fits).tolist():
             self._text.set(x=(start[index] + end[index]) / 2, y=self._bars[index].row, text=self._bars[index].label)
             self._text.draw(renderer)
