@@ -1,6 +1,7 @@
 """What the command tells its user on stderr, and the exit code that goes with a failure."""
 
 import itertools
+import logging
 import sys
 import warnings
 from collections.abc import Iterator
@@ -48,6 +49,7 @@ def plain_warnings() -> Iterator[None]:
             shown.add(str(message))
             say(f"warning: {message}")
 
+    logging.getLogger("matplotlib").setLevel(logging.ERROR)  # It advises at length where home is read-only.
     with warnings.catch_warnings():
         warnings.simplefilter("always", UserWarning)
         warnings.showwarning = show
