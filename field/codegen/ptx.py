@@ -1,0 +1,178 @@
+"""Long-integer arithmetic as straight-line PTX over 32-bit words, generated from the modulus.
+
+The assembler fuses each mad.lo/madc.hi pair of a carry chain into one wide multiply-add. Those set the pace: a
+multiprocessor does 32 a cycle, and additions run beside them on other units, so the code trades products for sums.
+"""
+
+import functools
+import itertools
+import os
+from collections.abc import Sequence
+
+from field.codegen.formulas import Formula, component_count
+
+MASK = 0xFFFFFFFF
+_KARATSUBA_WORDS = int(os.environ.get("G16_KARATSUBA", 12))
+
+Word = str | int
+"""A register's name, or a constant."""
+Words = list[Word]
+
+
+class PtxProgram:
+    """Collects instructions, each into a new register. Implements `formulas.Arithmetic` on lists of words."""
+
+    def __init__(self, modulus: int, size: int) -> None:
+        self.size = size
+        self.modulus: Words = [modulus >> 32 * i & MASK for i in range(size)]
+        self.negated_inverse = -pow(modulus, -1, 2**32) & MASK
+        self.lines: list[str] = []
+        self.registers = 0
+
+    def register(self) -> str:
+        self.registers += 1
+        return f"w{self.registers - 1}"
+
+    def emit(self, opcode: str, *sources: Word) -> Word:
+        result = self.register()
+        self.lines.append(f"{opcode} {', '.join(map(str, (result, *sources)))};")
+        return result
+
+    def _chain(self, opcode: str, a: Sequence[Word], b: Sequence[Word], carry_in: bool = False) -> Words:
+        """Adds or subtracts word by word, leaving the carry or borrow in the flag."""
+        pairs = enumerate(itertools.zip_longest(a, b, fillvalue=0))
+        return [self.emit(f"{opcode}{'c' if i or carry_in else ''}.cc.u32", x, y) for i, (x, y) in pairs]
+
+    def plus(self, a: Words, b: Words) -> Words:
+        return self._chain("add", a, b)
+
+    def minus(self, a: Words, b: Words) -> Words:
+        return self._chain("sub", a, b)
+
+    def _borrow_mask(self) -> Word:
+        return self.emit("subc.u32", 0, 0)
+
+    def _reduce_once(self, value: Words) -> Words:
+        lowered = self.minus(value, self.modulus)
+        self.lines.append(f"setp.ne.u32 below, {self._borrow_mask()}, 0;")
+        return [self.emit("selp.u32", kept, low, "below") for kept, low in zip(value, lowered, strict=True)]
+
+    def add(self, a: Words, b: Words) -> Words:
+        return self._reduce_once(self.plus(a, b))
+
+    def subtract(self, a: Words, b: Words) -> Words:
+        difference, negative = self.minus(a, b), self._borrow_mask()
+        correction = [self.emit("and.b32", negative, word) for word in self.modulus]
+        return difference[: -self.size] + self.plus(difference[-self.size :], correction)
+
+    def _row(self, factors: Words, word: Word, addend: Words, carry_in: bool = False) -> Words:
+        """addend + factors * word, each factor filling two words. The carry is left in the flag."""
+        row: Words = []
+        for factor, low, high in zip(factors, addend[::2], addend[1::2], strict=True):
+            carry = "c" if row or carry_in else ""
+            if factor in (1, MASK):  # the low words of r: their products need no multiplier
+                row += self._chain("add", [low, high], self._cheap_product(factor, word), carry_in=bool(carry))
+            else:
+                row.append(self.emit(f"mad{carry}.lo.cc.u32", factor, word, low))
+                row.append(self.emit("madc.hi.cc.u32", factor, word, high))
+        return row
+
+    def _negate(self, word: Word) -> Word:
+        # The assembler rewrites a literal subtraction or a product by -1, and then stops fusing the row.
+        return self.emit("add.u32", self.emit("xor.b32", word, MASK), 1)
+
+    def _cheap_product(self, factor: Word, word: Word) -> Words:
+        if factor == 1:
+            return [word, 0]
+        return [self._negate(word), self.emit("sub.u32", word, self.emit("min.u32", word, 1))]
+
+    def _sum_rows(self, rows: list[tuple[int, Words, Word]], size: int) -> Words:
+        """Sums rows given as (position, factors, word). Even and odd positions have an accumulator each."""
+        sums: list[Words] = [[0] * (size + 1), [0] * (size + 1)]
+        bounds = [0, 0]
+        for position, factors, word in rows:
+            total, end = sums[position % 2], position + 2 * len(factors)
+            total[position:end] = self._row(factors, word, total[position:end])
+            bounds[position % 2] += sum(MASK * MASK << 32 * at for at in range(position, end, 2))
+            while bounds[position % 2] >> 32 * end:
+                total[end] = self.emit("addc.cc.u32", total[end], 0)
+                end += 1
+        return sums[0][:1] + self.plus(sums[0][1:size], sums[1][1:size])
+
+    def _distance(self, a: Words, b: Words) -> tuple[Words, Word]:
+        """|a - b|, and a mask of ones if a < b."""
+        difference, negative = self.minus(a, b), self._borrow_mask()
+        return self.minus([self.emit("xor.b32", word, negative) for word in difference], [negative] * len(a)), negative
+
+    def product(self, a: Words, b: Words) -> Words:
+        size, half = len(a), len(a) // 2
+        if size < _KARATSUBA_WORDS:
+            return self._sum_rows([(i + j, a[j::2], b[i]) for i in range(size) for j in (0, 1)], 2 * size)
+        # Karatsuba: a0 b1 + a1 b0 = a0 b0 + a1 b1 + (a0 - a1)(b1 - b0).
+        low, high = self.product(a[:half], b[:half]), self.product(a[half:], b[half:])
+        (left, left_sign), (right, right_sign) = self._distance(a[:half], a[half:]), self._distance(b[half:], b[:half])
+        sign = self.emit("xor.b32", left_sign, right_sign)
+        flipped = [self.emit("xor.b32", word, sign) for word in self.product(left, right)]
+        outer = self.plus([*low, 0], high)
+        self.emit("add.cc.u32", sign, sign)  # the carry completes the two's complement
+        middle = self._chain("add", outer, [*flipped, sign], carry_in=True)
+        return low[:half] + self.plus(low[half:] + high, middle)
+
+    def square(self, a: Words) -> Words:
+        """Each product of two different words is formed once, and doubled."""
+        size = len(a)
+        rows = [(i + j, a[j::2], a[i]) for i in range(size) for j in (i + 1, i + 2) if j < size]
+        mixed = self._sum_rows(rows, 2 * size)
+        doubled = self.plus(mixed, mixed)
+        result: Words = []
+        for i, word in enumerate(a):
+            result += self._row([word], word, doubled[2 * i : 2 * i + 2], carry_in=i > 0)
+        return result
+
+    def _montgomery(self, start: Words, a: Words | None = None, b: Words | None = None) -> Words:
+        """(start + a * b + m * p) / 2^bits for the m that makes it exact, one word at a time.
+
+        Products of even and of odd words go to two accumulators, one word apart, so that each row is a single carry
+        chain. Dividing by 2^32 swaps their roles.
+        """
+        low, high = start, [0] * self.size
+        for i in range(self.size):
+            if i:
+                low, high = [self.emit("add.cc.u32", high[0], low[1]), *high[1:]], [*low[2:], 0, 0]
+            carry_waits = i > 0
+            if a and b:
+                high, carry_waits = self._row(a[1::2], b[i], high, carry_waits), False
+                low = self._row(a[::2], b[i], low)
+                high[-1] = self.emit("addc.u32", high[-1], 0)
+            if self.negated_inverse == MASK:
+                m = self._negate(low[0])
+            else:
+                m = self.emit("mul.lo.u32", low[0], self.negated_inverse)
+            high = self._row(self.modulus[1::2], m, high, carry_waits)
+            low = self._row(self.modulus[::2], m, low)
+            high[-1] = self.emit("addc.u32", high[-1], 0)
+        return self.plus(high, low[1:])
+
+    def reduce(self, wide: Words) -> Words:
+        return self.add(self._montgomery(wide[: self.size]), wide[self.size :])
+
+    def multiply(self, a: Words, b: Words) -> Words:
+        if self.size >= _KARATSUBA_WORDS:
+            return self.reduce(self.product(a, b))
+        return self._reduce_once(self._montgomery([0] * self.size, a, b))
+
+
+@functools.cache
+def inline_assembly(formula: Formula, modulus: int, limbs: int) -> str:
+    """One block of PTX. Its operands $0, $1, ... are uint64 limbs: the result's first, then the arguments'."""
+    program = PtxProgram(modulus, 2 * limbs)
+    arguments: list[Words] = [[program.register() for _ in range(2 * limbs)] for _ in range(component_count(formula))]
+    results = formula(program, *arguments)
+
+    def pairs(numbers: list[Words]) -> list[str]:
+        return [f"{{{number[i]}, {number[i + 1]}}}" for number in numbers for i in range(0, 2 * limbs, 2)]
+
+    unpack = [f"mov.b64 {pair}, ${i};" for i, pair in enumerate(pairs(arguments), start=limbs * len(results))]
+    pack = [f"mov.b64 ${i}, {pair};" for i, pair in enumerate(pairs(results))]
+    declarations = [".reg .pred below;", f".reg .u32 w<{program.registers}>;"]
+    return "\n".join(["{", *declarations, *unpack, *program.lines, *pack, "}"])

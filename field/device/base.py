@@ -1,0 +1,169 @@
+"""What both devices offer: arrays, streams and events."""
+
+import abc
+from collections.abc import Iterable
+from contextlib import AbstractContextManager
+from typing import Any
+
+import numpy as np
+from numba import types
+from numpy.typing import NDArray
+
+from field.device.kernel import Kernel
+from field.device.kinds import Kind, size_of
+
+HostArray = NDArray[Any]
+
+
+class DeviceError(RuntimeError):
+    """A device cannot be used, or a call to it failed."""
+
+
+class OutOfMemoryError(DeviceError):
+    """The device, or pinned host memory, has no room for an allocation."""
+
+
+class DeviceArray:
+    """A contiguous run of elements in a device's memory. Slices and views share that memory, and keep it alive."""
+
+    __slots__ = ("address", "device", "kind", "length", "owner")
+
+    def __init__(self, device: "Device", kind: Kind, length: int, address: int, owner: object) -> None:
+        self.device, self.kind, self.length, self.address, self.owner = device, kind, length, address, owner
+
+    def __len__(self) -> int:
+        return self.length
+
+    def __repr__(self) -> str:
+        return f"<{self.length} of {self.kind} on {self.device.name}>"
+
+    @property
+    def nbytes(self) -> int:
+        return self.length * size_of(self.kind)
+
+    def __getitem__(self, part: slice) -> "DeviceArray":
+        start, stop = part.start or 0, self.length if part.stop is None else part.stop
+        # Unlike Python's slices this never clips: a short buffer would let a kernel run past its end.
+        if part.step is not None or not 0 <= start <= stop <= self.length:
+            raise IndexError(f"{start}:{stop} is not a contiguous part of {self!r}")
+        return DeviceArray(self.device, self.kind, stop - start, self.address + start * size_of(self.kind), self.owner)
+
+    def view(self, kind: Kind) -> "DeviceArray":
+        """The same bytes as another kind, as many whole elements as fit."""
+        return DeviceArray(self.device, kind, self.nbytes // size_of(kind), self.address, self.owner)
+
+
+def host_layout(kind: Kind, length: int) -> tuple[tuple[int, ...], np.dtype[Any]]:
+    """The shape and dtype of a NumPy array of this kind. Anything but an integer is a row of uint64 limbs."""
+    if isinstance(kind, types.Integer):
+        return (length,), np.dtype(kind.name)
+    return (length, size_of(kind) // 8), np.dtype(np.uint64)
+
+
+def check_transfer(array: DeviceArray, host: HostArray) -> None:
+    # CUDA would send a strided array through a pageable copy, silently.
+    if not host.flags.c_contiguous or host.nbytes != array.nbytes:
+        raise ValueError(f"a transfer with {array!r} needs a contiguous host array of {array.nbytes} bytes")
+
+
+class Event(abc.ABC):
+    """A point in a stream's work."""
+
+    @abc.abstractmethod
+    def synchronize(self) -> None: ...
+
+    @abc.abstractmethod
+    def seconds_since(self, earlier: "Event") -> float:
+        """The time between two events that have both happened."""
+
+
+class Stream(abc.ABC):
+    """A queue of device work, run in order. Calls return at once; the caller keeps host arrays alive meanwhile."""
+
+    def __init__(self, device: "Device", name: str) -> None:
+        self.device, self.name = device, name
+
+    @abc.abstractmethod
+    def launch(self, kernel: Kernel, blocks: int, *arguments: DeviceArray | int) -> None: ...
+
+    @abc.abstractmethod
+    def upload(self, destination: DeviceArray, source: HostArray, pinned: bool = False) -> None:
+        """Unless the source is `pinned`, this may block until it has been read."""
+
+    @abc.abstractmethod
+    def download(self, destination: HostArray, source: DeviceArray, pinned: bool = False) -> None: ...
+
+    @abc.abstractmethod
+    def copy(self, destination: DeviceArray, source: DeviceArray) -> None: ...
+
+    @abc.abstractmethod
+    def fill(self, array: DeviceArray, byte: int = 0) -> None: ...
+
+    @abc.abstractmethod
+    def record(self) -> Event: ...
+
+    @abc.abstractmethod
+    def wait(self, event: Event) -> None:
+        """Holds back this stream's later work, not the caller, until the event."""
+
+    def synchronize(self) -> None:
+        self.record().synchronize()
+
+    def launch_over(self, kernel: Kernel, count: int, *arguments: DeviceArray | int) -> None:
+        """Launches enough blocks to give a thread to each of `count` items."""
+        self.launch(kernel, -(-count // kernel.threads), *arguments)
+
+    def to_device(self, kind: Kind, source: HostArray) -> DeviceArray:
+        """A new array with the bytes of `source`. Waits for the copy."""
+        source = np.ascontiguousarray(source)
+        array = self.device.empty(kind, source.nbytes // size_of(kind))
+        self.upload(array, source)
+        self.synchronize()
+        return array
+
+    def to_host(self, array: DeviceArray) -> HostArray:
+        """A NumPy copy of the array, once this stream's earlier work is done."""
+        host = np.empty(*host_layout(array.kind, len(array)))
+        self.download(host, array)
+        self.synchronize()
+        return host
+
+
+class Device(abc.ABC):
+    name: str
+    """As a user would choose it: "cpu" or "cuda:0"."""
+    description: str
+    is_gpu: bool
+    processors: int
+    """Cores, or multiprocessors: how many blocks run side by side, at the least."""
+
+    def __repr__(self) -> str:
+        return f"{self.name} ({self.description})"
+
+    @abc.abstractmethod
+    def empty(self, kind: Kind, length: int) -> DeviceArray:
+        """Uninitialised memory, freed when its last view is dropped."""
+
+    @abc.abstractmethod
+    def pinned(self, kind: Kind, length: int) -> HostArray:
+        """Uninitialised host memory that the device can read and write while it computes."""
+
+    @abc.abstractmethod
+    def registered(self, array: HostArray) -> AbstractContextManager[None]:
+        """Pins an ordinary array for a while."""
+
+    @abc.abstractmethod
+    def stream(self, name: str = "main", urgent: bool = False) -> Stream:
+        """A new stream. The blocks of an urgent one go first."""
+
+    @abc.abstractmethod
+    def memory(self) -> tuple[int, int]:
+        """Free and total bytes."""
+
+    @abc.abstractmethod
+    def prepare(self, kernels: Iterable[Kernel]) -> None:
+        """Compiles or loads kernels now, rather than at their first launch."""
+
+    @abc.abstractmethod
+    def release_dropped(self) -> None:
+        """Returns the memory of dropped pinned arrays to the system, which is otherwise done in batches."""

@@ -1,0 +1,109 @@
+"""Compiled kernels on disk.
+
+Numba's own cache misses a change in a callee from another file, so an entry is named here by a hash of every source
+that its kernel can reach, the target and the compilers' versions. A cache that is missing, read-only or damaged only
+costs time.
+"""
+
+import contextlib
+import functools
+import hashlib
+import os
+import re
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+from pathlib import Path
+
+_DIGEST_BYTES = 32
+_IMPORT = re.compile(rb"^\s*from ((?:field|ntt|msm|prover)\b[\w.]*) import (\w+)?", re.MULTILINE)
+_ROOT = Path(__file__).parents[2]
+
+Observer = Callable[[str], AbstractContextManager[object]]
+_observers: list[Observer] = []
+
+
+@contextlib.contextmanager
+def observe_compiles(observer: Observer) -> Iterator[None]:
+    """Wraps every compilation in `observer(name)`, for a progress display. Loads from the cache are not reported."""
+    _observers.append(observer)
+    try:
+        yield
+    finally:
+        _observers.remove(observer)
+
+
+def cache_folders() -> list[Path]:
+    """Where entries are looked for, in the order in which writing is tried."""
+    if chosen := os.environ.get("GROTH16_CACHE_DIR"):
+        return [Path(chosen)]
+    folders = []
+    with contextlib.suppress(RuntimeError):  # there may be no home
+        folders.append(Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "numba-groth16")
+    if hasattr(os, "getuid"):
+        # Entries are machine code, so a shared place is used only if this user alone can write to it.
+        fallback = Path(tempfile.gettempdir()) / f"numba-groth16-{os.getuid()}"
+        with contextlib.suppress(OSError):
+            fallback.mkdir(mode=0o700, exist_ok=True)
+            status = fallback.lstat()
+            if status.st_uid == os.getuid() and not status.st_mode & 0o022:
+                folders.append(fallback)
+    return folders
+
+
+@functools.cache
+def _read_source(path: Path) -> tuple[bytes, list[Path]]:
+    """A file's digest, and the files of this project that it imports."""
+    text = path.read_bytes()
+    imported = []
+    for module, name in _IMPORT.findall(text):
+        stem = _ROOT.joinpath(*module.decode().split("."))
+        candidates = stem.with_suffix(".py"), stem / f"{name.decode()}.py", stem / "__init__.py"
+        imported.append(next(candidate for candidate in candidates if candidate.is_file()))
+    return hashlib.sha256(text).digest(), imported
+
+
+@functools.cache
+def source_digest(*modules: str) -> str:
+    """A hash of these modules and of all that they import from this project."""
+    pending, digests = [Path(str(sys.modules[module].__file__)) for module in modules], {}
+    while pending:
+        if (path := pending.pop()) not in digests:
+            digests[path], imported = _read_source(path)
+            pending += imported
+    return hashlib.sha256(b"".join(sorted(digests.values()))).hexdigest()
+
+
+def cached(name: str, identity: str, compile_entry: Callable[[], bytes]) -> bytes:
+    """The entry for `identity`, compiled and stored if there is no whole one."""
+    file_name = f"{name}-{hashlib.sha256(identity.encode()).hexdigest()[:32]}.bin"
+    folders = cache_folders()
+    for folder in folders:
+        with contextlib.suppress(OSError):
+            stored = (folder / file_name).read_bytes()
+            if hashlib.sha256(file_name.encode() + stored[_DIGEST_BYTES:]).digest() == stored[:_DIGEST_BYTES]:
+                return stored[_DIGEST_BYTES:]
+    with contextlib.ExitStack() as stack:
+        for observer in list(_observers):
+            stack.enter_context(observer(name))
+        entry = compile_entry()
+    for folder in folders:
+        with contextlib.suppress(OSError):
+            _write_whole(folder / file_name, hashlib.sha256(file_name.encode() + entry).digest() + entry)
+            break
+    return entry
+
+
+def _write_whole(path: Path, content: bytes) -> None:
+    """Two processes may write one entry at once: each renames a complete file into place."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    descriptor, temporary = tempfile.mkstemp(dir=path.parent, suffix=".part")
+    try:
+        with open(descriptor, "wb") as file:
+            file.write(content)
+        os.chmod(temporary, 0o644)
+        os.replace(temporary, path)
+    except BaseException:
+        os.unlink(temporary)
+        raise

@@ -1,0 +1,213 @@
+"""The CPU as a device. Its streams are real threads, so a missing wait fails here as it would on a GPU."""
+
+import contextlib
+import ctypes
+import functools
+import os
+import platform
+import queue
+import random
+import threading
+import time
+import weakref
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
+
+import numpy as np
+
+from field.device.base import (
+    Device,
+    DeviceArray,
+    DeviceError,
+    Event,
+    HostArray,
+    OutOfMemoryError,
+    Stream,
+    check_transfer,
+    host_layout,
+)
+from field.device.cpu_compiler import load_kernel
+from field.device.host import core_count, host_memory
+from field.device.kernel import Kernel
+from field.device.kinds import Kind, size_of
+
+Task = Callable[[], object]
+
+_POISON = 0xA5
+
+
+class _Workers:
+    """Threads that run tasks until this object is dropped. They are daemons, so they never keep Python from exiting."""
+
+    def __init__(self, name: str, count: int) -> None:
+        tasks: queue.SimpleQueue[Task | None] = queue.SimpleQueue()
+        self.submit = tasks.put
+        for _ in range(count):
+            threading.Thread(target=self._serve, args=(tasks,), name=name, daemon=True).start()
+        weakref.finalize(self, tasks.put, None)
+
+    @staticmethod
+    def _serve(tasks: "queue.SimpleQueue[Task | None]") -> None:
+        while (task := tasks.get()) is not None:
+            task()
+            del task  # or its arrays would live until the next one comes
+        tasks.put(None)
+
+
+@functools.cache
+def _helpers() -> tuple[_Workers, int]:
+    count = core_count() - 1
+    return _Workers("groth16 kernel", count), count
+
+
+os.register_at_fork(after_in_child=_helpers.cache_clear)
+
+
+def _run(kernel: Kernel, blocks: int, words: list[int]) -> None:
+    """Runs a kernel on this thread and on any helpers that are free before it ends."""
+    function, launch = load_kernel(kernel), (ctypes.c_int64 * (2 + len(words)))(0, blocks, *words)
+    workers, count = _helpers()
+    statuses = []
+
+    def take_blocks(turn: threading.Lock) -> None:
+        with turn:
+            statuses.append(function((ctypes.c_int64 * 2)(), (ctypes.c_int64 * 2)(), launch))
+
+    turns = [threading.Lock() for _ in range(min(blocks, count + 1))]
+    for turn in turns[1:]:
+        workers.submit(functools.partial(take_blocks, turn))
+    try:
+        for turn in turns[:1]:
+            take_blocks(turn)
+    finally:
+        launch[1] = 0  # a helper that starts late finds no block, and touches no array
+        for turn in turns[1:]:
+            with turn:
+                pass
+    if any(status > 0 for status in statuses):
+        raise DeviceError(f"kernel {kernel.name} raised an exception")
+
+
+def run_on_host(kernel: Kernel, blocks: int, *arguments: HostArray | int) -> None:
+    """Runs a kernel over NumPy arrays, in place, and waits for it. An array of limbs stands for any wider kind."""
+    words = []
+    for kind, argument in zip(kernel.parameters, arguments, strict=True):
+        if not isinstance(argument, np.ndarray):
+            if kind is not None:
+                raise TypeError(f"{kernel.name} takes an array as argument {len(words)}")
+            words.append(int(argument))
+        elif kind is not None and argument.flags.c_contiguous and argument.dtype == host_layout(kind, 0)[1]:
+            words.append(argument.ctypes.data)
+        else:
+            raise TypeError(f"{kernel.name} takes {kind or 'an integer'}, contiguous, as argument {len(words)}")
+    _run(kernel, blocks, words)
+
+
+class CpuEvent(Event):
+    def __init__(self) -> None:
+        self.happened = threading.Event()
+        self.time = 0.0
+        self.failure: BaseException | None = None
+
+    def synchronize(self) -> None:
+        self.happened.wait()
+        if self.failure:
+            raise DeviceError(f"work on the CPU device failed: {self.failure}") from self.failure
+
+    def seconds_since(self, earlier: Event) -> float:
+        assert isinstance(earlier, CpuEvent)
+        return self.time - earlier.time
+
+
+class CpuStream(Stream):
+    def __init__(self, device: "CpuDevice", name: str) -> None:
+        super().__init__(device, name)
+        self._worker = _Workers(f"groth16 stream {name}", 1)
+        self._failure: BaseException | None = None
+        self._delays = None if device.chaos_seed is None else random.Random(f"{device.chaos_seed} {name}")
+
+    def _enqueue(self, task: Task) -> None:
+        def run() -> None:
+            if self._delays and self._delays.random() < 0.1:
+                time.sleep(self._delays.random() * 0.004)
+            try:
+                if not self._failure:
+                    task()
+            except BaseException as failure:  # sticky, as on CUDA: every later event reports it
+                self._failure = failure
+
+        self._worker.submit(run)
+
+    def launch(self, kernel: Kernel, blocks: int, *arguments: DeviceArray | int) -> None:
+        if blocks:
+            load_kernel(kernel)
+            words = kernel.pack(arguments)
+            self._enqueue(lambda: (_run(kernel, blocks, words), arguments))
+
+    def upload(self, destination: DeviceArray, source: HostArray, pinned: bool = False) -> None:
+        check_transfer(destination, source)
+        self._enqueue(lambda: ctypes.memmove(destination.address, source.ctypes.data, source.nbytes))
+
+    def download(self, destination: HostArray, source: DeviceArray, pinned: bool = False) -> None:
+        check_transfer(source, destination)
+        self._enqueue(lambda: ctypes.memmove(destination.ctypes.data, source.address, source.nbytes))
+
+    def copy(self, destination: DeviceArray, source: DeviceArray) -> None:
+        target = destination[: len(source)]
+        self._enqueue(lambda: ctypes.memmove(target.address, source.address, source.nbytes))
+
+    def fill(self, array: DeviceArray, byte: int = 0) -> None:
+        self._enqueue(lambda: ctypes.memset(array.address, byte, array.nbytes))
+
+    def record(self) -> Event:
+        event = CpuEvent()
+
+        def happen() -> None:
+            event.time, event.failure = time.perf_counter(), self._failure
+            event.happened.set()
+
+        self._worker.submit(happen)
+        return event
+
+    def wait(self, event: Event) -> None:
+        self._enqueue(event.synchronize)
+
+
+class CpuDevice(Device):
+    """With a `chaos_seed`, for tests, streams pause at random and new memory is poisoned."""
+
+    name, is_gpu = "cpu", False
+
+    def __init__(self, chaos_seed: int | None = None) -> None:
+        self.chaos_seed = chaos_seed
+        self.processors = core_count()
+        self.description = f"{platform.machine()}, {self.processors} core{'s' * (self.processors > 1)}"
+
+    def empty(self, kind: Kind, length: int) -> DeviceArray:
+        memory = self.pinned(kind, length)
+        return DeviceArray(self, kind, length, memory.ctypes.data, memory)
+
+    def pinned(self, kind: Kind, length: int) -> HostArray:
+        try:
+            memory = np.empty(*host_layout(kind, length))
+        except MemoryError as error:
+            raise OutOfMemoryError(f"no room for {length * size_of(kind)} bytes of host memory") from error
+        if self.chaos_seed is not None:
+            memory.view(np.uint8).fill(_POISON)
+        return memory
+
+    def registered(self, array: HostArray) -> AbstractContextManager[None]:
+        return contextlib.nullcontext()
+
+    def stream(self, name: str = "main", urgent: bool = False) -> Stream:
+        return CpuStream(self, name)
+
+    def memory(self) -> tuple[int, int]:
+        return host_memory()
+
+    def prepare(self, kernels: Iterable[Kernel]) -> None:
+        for kernel in kernels:
+            load_kernel(kernel)
+
+    def release_dropped(self) -> None:
+        """NumPy frees at once."""

@@ -1,0 +1,225 @@
+"""An NVIDIA GPU as a device. It works in the primary context, which Numba and CuPy share."""
+
+import collections
+import contextlib
+import ctypes
+import threading
+import weakref
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+
+from field.device.base import (
+    Device,
+    DeviceArray,
+    DeviceError,
+    Event,
+    HostArray,
+    OutOfMemoryError,
+    Stream,
+    check_transfer,
+    host_layout,
+)
+from field.device.cuda_compiler import cubin_of, numba_cuda
+from field.device.driver import driver, output_of
+from field.device.host import core_count
+from field.device.kernel import Kernel
+from field.device.kinds import Kind, size_of
+
+# Values from cuda.h.
+_MULTIPROCESSOR_COUNT, _CAPABILITY_MAJOR, _CAPABILITY_MINOR = 16, 75, 76
+_NON_BLOCKING_STREAM = 1
+_PARAMETER_BUFFER, _PARAMETER_BUFFER_SIZE = 1, 2
+
+_MOST_ARGUMENTS = 32
+_LAUNCHES_PER_MARK, _MARKS_AHEAD = 128, 4
+"""A launch blocks once about a thousand are queued, and would hold the GIL meanwhile. We wait sooner, without it."""
+
+
+class CudaEvent(Event):
+    def __init__(self, device: "CudaDevice") -> None:
+        self._device = device
+        try:
+            self.handle = device.spare_events.pop()
+        except IndexError:
+            self.handle = output_of(device.quick.cuEventCreate, 0)
+
+    def __del__(self) -> None:
+        if hasattr(self, "handle"):
+            self._device.spare_events.append(self.handle)
+
+    def synchronize(self) -> None:
+        if not self._device.quick.cuEventQuery(self.handle):
+            self._device.blocking.cuEventSynchronize(self.handle)
+
+    def seconds_since(self, earlier: Event) -> float:
+        assert isinstance(earlier, CudaEvent)
+        call = self._device.quick.cuEventElapsedTime
+        return float(output_of(call, earlier.handle, self.handle, kind=ctypes.c_float)) / 1000
+
+
+class CudaStream(Stream):
+    """One thread at a time may launch on a stream."""
+
+    device: "CudaDevice"
+
+    def __init__(self, device: "CudaDevice", name: str, urgent: bool) -> None:
+        super().__init__(device, name)
+        least, greatest = ctypes.c_int(), ctypes.c_int()
+        device.quick.cuCtxGetStreamPriorityRange(ctypes.byref(least), ctypes.byref(greatest))
+        priority = (greatest if urgent else least).value
+        self._handle = output_of(device.blocking.cuStreamCreateWithPriority, _NON_BLOCKING_STREAM, priority)
+        weakref.finalize(self, device.discard, "cuStreamDestroy_v2", self._handle).atexit = False
+        self._words, self._size = (ctypes.c_int64 * _MOST_ARGUMENTS)(), ctypes.c_size_t()
+        self._parameters = (ctypes.c_void_p * 5)(
+            _PARAMETER_BUFFER, ctypes.addressof(self._words), _PARAMETER_BUFFER_SIZE, ctypes.addressof(self._size), 0
+        )
+        self._launches = 0
+        self._marks: collections.deque[Event] = collections.deque()
+
+    def launch(self, kernel: Kernel, blocks: int, *arguments: DeviceArray | int) -> None:
+        if not blocks:
+            return
+        function = self.device.function_of(kernel)
+        self._words[: len(arguments)], self._size.value = kernel.pack(arguments), 8 * len(arguments)
+        self.device.quick.cuLaunchKernel(
+            function, blocks, 1, 1, kernel.threads, 1, 1, 0, self._handle, None, self._parameters
+        )
+        self._launches += 1
+        if self._launches % _LAUNCHES_PER_MARK == 0:
+            self._marks.append(self.record())
+            if len(self._marks) > _MARKS_AHEAD:
+                self._marks.popleft().synchronize()
+
+    def upload(self, destination: DeviceArray, source: HostArray, pinned: bool = False) -> None:
+        check_transfer(destination, source)
+        if source.nbytes:
+            calls = self.device.quick if pinned else self.device.blocking
+            calls.cuMemcpyHtoDAsync_v2(destination.address, source.ctypes.data, source.nbytes, self._handle)
+
+    def download(self, destination: HostArray, source: DeviceArray, pinned: bool = False) -> None:
+        check_transfer(source, destination)
+        if source.nbytes:
+            calls = self.device.quick if pinned else self.device.blocking
+            calls.cuMemcpyDtoHAsync_v2(destination.ctypes.data, source.address, source.nbytes, self._handle)
+
+    def copy(self, destination: DeviceArray, source: DeviceArray) -> None:
+        if source.nbytes:
+            target = destination[: len(source)]
+            self.device.quick.cuMemcpyDtoDAsync_v2(target.address, source.address, source.nbytes, self._handle)
+
+    def fill(self, array: DeviceArray, byte: int = 0) -> None:
+        if array.nbytes:
+            self.device.quick.cuMemsetD8Async(array.address, byte, array.nbytes, self._handle)
+
+    def record(self) -> Event:
+        event = CudaEvent(self.device)
+        self.device.quick.cuEventRecord(event.handle, self._handle)
+        return event
+
+    def wait(self, event: Event) -> None:
+        assert isinstance(event, CudaEvent)
+        self.device.quick.cuStreamWaitEvent(self._handle, event.handle, 0)
+
+
+class _Allocation:
+    def __init__(self, device: "CudaDevice", size: int) -> None:
+        self.address = output_of(device.blocking.cuMemAlloc_v2, size)
+        weakref.finalize(self, device.discard, "cuMemFree_v2", self.address).atexit = False
+
+
+class CudaDevice(Device):
+    is_gpu = True
+
+    def __init__(self, index: int) -> None:
+        self.index, self.name, self._driver = index, f"cuda:{index}", driver()
+        calls = self._driver.blocking
+        handle = output_of(calls.cuDeviceGet, index, kind=ctypes.c_int)
+        model = ctypes.create_string_buffer(256)
+        calls.cuDeviceGetName(model, len(model), handle)
+        self.description = model.value.decode()
+        self.processors, major, minor = (
+            output_of(calls.cuDeviceGetAttribute, attribute, handle, kind=ctypes.c_int)
+            for attribute in (_MULTIPROCESSOR_COUNT, _CAPABILITY_MAJOR, _CAPABILITY_MINOR)
+        )
+        self.capability = major, minor
+        self._context = output_of(calls.cuDevicePrimaryCtxRetain, handle)
+        self._functions: dict[Kernel, int] = {}
+        self._loading = threading.Lock()
+        self.spare_events: list[int] = []
+
+    # Each call names its context, since a new thread has none and a caller may have chosen another GPU.
+    @property
+    def quick(self) -> Any:
+        self._driver.quick.cuCtxSetCurrent(self._context)
+        return self._driver.quick
+
+    @property
+    def blocking(self) -> Any:
+        self._driver.quick.cuCtxSetCurrent(self._context)
+        return self._driver.blocking
+
+    def discard(self, call: str, handle: int) -> None:
+        with contextlib.suppress(DeviceError):  # a poisoned context has nothing left to free
+            getattr(self.blocking, call)(handle)
+
+    def function_of(self, kernel: Kernel) -> int:
+        if kernel not in self._functions:
+            cubin = cubin_of(kernel, self.capability)
+            with self._loading:
+                if kernel not in self._functions:
+                    module = output_of(self.blocking.cuModuleLoadData, cubin)
+                    self._functions[kernel] = output_of(self.blocking.cuModuleGetFunction, module, kernel.name.encode())
+        return self._functions[kernel]
+
+    def prepare(self, kernels: Iterable[Kernel]) -> None:
+        with ThreadPoolExecutor(core_count()) as pool:  # the assembler runs without the GIL
+            list(pool.map(self.function_of, [kernel for kernel in kernels if kernel not in self._functions]))
+
+    def empty(self, kind: Kind, length: int) -> DeviceArray:
+        try:
+            allocation = _Allocation(self, max(1, length * size_of(kind)))
+        except OutOfMemoryError:
+            raise OutOfMemoryError(
+                f"{self.name} has no room for {length * size_of(kind)} bytes: {self.memory()[0]} are free"
+            ) from None
+        return DeviceArray(self, kind, length, allocation.address, allocation)
+
+    def _numba(self) -> Any:
+        """`numba.cuda`, with this GPU as its current one."""
+        cuda = numba_cuda()
+        self._driver.quick.cuCtxSetCurrent(self._context)
+        return cuda
+
+    def pinned(self, kind: Kind, length: int) -> HostArray:
+        if not length:
+            return np.empty(*host_layout(kind, 0))
+        cuda = self._numba()
+        try:
+            array: HostArray = cuda.pinned_array(*host_layout(kind, length))
+        except Exception as error:
+            if "OUT_OF_MEMORY" not in str(error):
+                raise
+            raise OutOfMemoryError(f"no room for {length * size_of(kind)} bytes of pinned host memory") from error
+        return array
+
+    def release_dropped(self) -> None:
+        self._numba().current_context().memory_manager.deallocations.clear()
+
+    @contextlib.contextmanager
+    def registered(self, array: HostArray) -> Iterator[None]:
+        self.blocking.cuMemHostRegister_v2(array.ctypes.data, array.nbytes, 0)
+        try:
+            yield
+        finally:
+            self.discard("cuMemHostUnregister", array.ctypes.data)
+
+    def stream(self, name: str = "main", urgent: bool = False) -> Stream:
+        return CudaStream(self, name, urgent)
+
+    def memory(self) -> tuple[int, int]:
+        free, total = ctypes.c_size_t(), ctypes.c_size_t()
+        self.blocking.cuMemGetInfo_v2(ctypes.byref(free), ctypes.byref(total))
+        return free.value, total.value

@@ -1,0 +1,79 @@
+"""Turns kernels into cubins, with or without a GPU. The only module that imports numba-cuda."""
+
+import functools
+import importlib.metadata
+import re
+from types import SimpleNamespace
+from typing import Any
+from unittest import mock
+
+import numpy as np
+from numba import types
+from numba.core.compiler_lock import global_compiler_lock
+
+from field.device.cache import cached, source_digest
+from field.device.kernel import Kernel
+from field.device.kinds import LAYOUTS, register_layout
+from field.device.language import cuda_block_index
+
+Capability = tuple[int, int]
+
+_registered: set[type] = set()
+
+
+def numba_cuda() -> Any:
+    """Imports `numba.cuda`, which takes most of a second, and teaches it this project's types."""
+    if not hasattr(np, "row_stack"):  # numba-cuda 0.30 imports a name that NumPy 2.5 removed
+        np.__dict__["row_stack"] = np.vstack
+    from numba import cuda
+    from numba.cuda import extending, models
+
+    for numba_type in LAYOUTS.keys() - _registered:
+        register_layout(extending.register_model, models, numba_type)
+        _registered.add(numba_type)
+    return cuda
+
+
+def compile_ptx(kernel: Kernel, capability: Capability) -> str:
+    """The kernel's PTX, with the kernel's name as its entry."""
+    body = kernel.body
+
+    def entry(arguments: Any) -> None:
+        body(cuda_block_index(), *arguments)
+
+    with global_compiler_lock:
+        cuda = numba_cuda()
+        # numba-cuda asks for the current device whenever a kernel calls a device function.
+        pretended = SimpleNamespace(compute_capability=capability)
+        with mock.patch("numba.cuda.dispatcher.get_current_device", lambda: pretended):
+            bounds = kernel.threads, kernel.resident_blocks
+            text, _ = cuda.compile_ptx(entry, types.void(kernel.argument_types), cc=capability, launch_bounds=bounds)
+    (mangled,) = re.findall(r"\.entry (\w+)\(", text)
+    return str(text.replace(mangled, kernel.name))
+
+
+def assemble(ptx: str, capability: Capability) -> tuple[bytes, str]:
+    """A cubin, and the assembler's report of its registers and spills."""
+    numba_cuda()
+    from cuda.core import Linker, LinkerOptions, ObjectCode
+
+    options = LinkerOptions(arch="sm_{}{}".format(*capability), ptxas_options=["-v"], verbose=True)
+    linker = Linker(ObjectCode.from_ptx(ptx.encode()), options=options)
+    return bytes(linker.link("cubin").code), linker.get_info_log()
+
+
+@functools.cache
+def _compiler_versions() -> list[str]:
+    versions = []
+    for name in ("numba", "numba-cuda", "nvidia-nvvm", "nvidia-nvjitlink", "nvidia-cuda-nvcc-cu12"):
+        try:
+            versions.append(f"{name} {importlib.metadata.version(name)}")
+        except importlib.metadata.PackageNotFoundError:
+            continue
+    return versions
+
+
+def cubin_of(kernel: Kernel, capability: Capability) -> bytes:
+    identity = f"{source_digest(kernel.function.__module__, __name__)} {_compiler_versions()}"
+    name = "{}-sm_{}{}".format(kernel.name, *capability)
+    return cached(name, identity, lambda: assemble(compile_ptx(kernel, capability), capability)[0])

@@ -1,0 +1,72 @@
+"""The `@kernel` decorator. A kernel is a function of a block's index, then arrays and integers."""
+
+import functools
+import inspect
+import typing
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from numba import types
+
+from field.device.kinds import I64, ArrayType, Kind
+from field.device.language import device_function
+
+KERNELS: list["Kernel"] = []
+"""Every kernel of the modules imported so far."""
+
+
+@dataclass(frozen=True, eq=False)
+class Kernel:
+    name: str
+    function: Callable[..., None]
+    parameters: tuple[Kind | None, ...]
+    """The kind of each array after the block index, or None for an integer."""
+    threads: int
+    """Threads of a CUDA block, a power of two."""
+    resident_blocks: int
+    """How many blocks a multiprocessor should hold at once, which caps the registers."""
+
+    @functools.cached_property
+    def body(self) -> Callable[..., None]:
+        return device_function(self.function)
+
+    @property
+    def argument_types(self) -> Any:
+        return types.Tuple([I64 if kind is None else ArrayType(kind) for kind in self.parameters])
+
+    def pack(self, arguments: Sequence[Any]) -> list[int]:
+        """The arguments as 64-bit words, each array having been checked against the kind that the kernel declares."""
+        words = []
+        for kind, argument in zip(self.parameters, arguments, strict=True):
+            if kind is None:
+                words.append(argument)
+            elif argument.kind is kind:
+                words.append(argument.address)
+            else:
+                raise TypeError(f"{self.name} takes an array of {kind} as argument {len(words)}, not {argument.kind}")
+        return words
+
+
+def _declare(function: Callable[..., None], field: Kind | None, threads: int, resident_blocks: int) -> Kernel:
+    parameters = []
+    for parameter in list(inspect.signature(function).parameters.values())[1:]:
+        kind = None if parameter.annotation is int else typing.get_args(parameter.annotation)[1]
+        parameters.append(kind(field) if kind is not None and not isinstance(kind, types.Type) else kind)
+    name = function.__name__ if field is None else f"{function.__name__}_{field}"
+    KERNELS.append(Kernel(name, function, tuple(parameters), threads, resident_blocks))
+    return KERNELS[-1]
+
+
+def kernel(threads: int = 256, resident_blocks: int = 1) -> Callable[[Callable[..., None]], Kernel]:
+    """Declares a kernel. Its annotations are its signature: `int`, or `Annotated[Array[...], kind]`."""
+    return lambda function: _declare(function, None, threads, resident_blocks)
+
+
+def kernel_over(
+    resident_blocks: dict[Kind, int], threads: int = 128
+) -> Callable[[Callable[..., None]], dict[Kind, Kernel]]:
+    """Declares a kernel for each field that `resident_blocks` names. An array's kind may be a function of the field."""
+    return lambda function: {
+        field: _declare(function, field, threads, blocks) for field, blocks in resident_blocks.items()
+    }

@@ -1,0 +1,141 @@
+"""The few words that let one kernel run on both devices.
+
+A block's work is a series of phases, `for lane in lanes(n): ...` and then `barrier()`. On CUDA the block's threads
+share each loop; on the CPU one thread runs all of it. Only a tile, or global memory, may carry data across a barrier.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+from llvmlite import ir
+from numba import extending, njit, types
+from numba.core import cgutils
+
+from field.device.kinds import (
+    BYTE,
+    I64,
+    LIMB,
+    WORD,
+    ArrayType,
+    Kind,
+    LimbsType,
+    element_address,
+    on_gpu,
+    padded_size,
+    size_of,
+)
+
+REVERSE_LANES_SYMBOL = "groth16_reverse_lanes"
+"""An int32 of the process. While it is set, the CPU runs lanes last to first, which exposes order dependence."""
+
+_SHARED_SPACE = 3
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def device_function(function: Function) -> Function:
+    """Makes a function callable from kernels, on either device. CUDA inlines it."""
+    return cast(Function, njit(forceinline=True, **COMPILE_OPTIONS)(function))
+
+
+COMPILE_OPTIONS = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+
+
+def _special_register(builder: ir.IRBuilder, name: str) -> ir.Value:
+    read = cgutils.get_or_insert_function(builder.module, ir.FunctionType(WORD, []), f"llvm.nvvm.read.ptx.sreg.{name}")
+    return builder.call(read, [])
+
+
+@extending.intrinsic
+def cuda_block_index(typer: Any) -> Any:
+    return I64(), lambda context, builder, signature, args: builder.zext(_special_register(builder, "ctaid.x"), LIMB)
+
+
+@extending.intrinsic
+def lanes(typer: Any, count: Any) -> Any:
+    """Each of 0 .. count - 1 once, in no promised order. The count is below 2^31."""
+
+    def codegen(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
+        if on_gpu(builder):
+            thread, threads = _special_register(builder, "tid.x"), _special_register(builder, "ntid.x")
+            # A block's size is a power of two, so the number of turns needs no division.
+            popcount = cgutils.get_or_insert_function(builder.module, ir.FunctionType(WORD, [WORD]), "llvm.ctpop.i32")
+            last_thread = builder.sub(threads, WORD(1))
+            reach = builder.add(builder.trunc(args[0], WORD), builder.sub(last_thread, thread))
+            turns = builder.sext(builder.ashr(reach, builder.call(popcount, [last_thread])), LIMB)
+            first, step = builder.zext(thread, LIMB), builder.zext(threads, LIMB)
+        else:
+            flag = builder.module.globals.get(REVERSE_LANES_SYMBOL)
+            flag = flag or ir.GlobalVariable(builder.module, WORD, REVERSE_LANES_SYMBOL)
+            reverse = builder.icmp_signed("!=", builder.load(flag), WORD(0))
+            first = builder.select(reverse, builder.sub(args[0], LIMB(1)), LIMB(0))
+            step, turns = builder.select(reverse, LIMB(-1), LIMB(1)), args[0]
+        iterator = context.make_helper(builder, signature.return_type)
+        iterator.iter = cgutils.alloca_once_value(builder, first)
+        iterator.count = cgutils.alloca_once_value(builder, turns)
+        iterator.stop, iterator.step = args[0], step
+        return iterator._getvalue()
+
+    return types.range_iter64_type(I64), codegen
+
+
+@extending.intrinsic
+def barrier(typer: Any) -> Any:
+    """Waits for every lane of the block. All of them must reach it."""
+
+    def codegen(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
+        if on_gpu(builder):
+            no_result = ir.FunctionType(ir.VoidType(), [])
+            builder.call(cgutils.get_or_insert_function(builder.module, no_result, "llvm.nvvm.barrier0"), [])
+        return context.get_dummy_value()
+
+    return types.void(), codegen
+
+
+@extending.intrinsic
+def atomic_add(typer: Any, array: ArrayType, index: Any, value: Any) -> Any:
+    """Adds to an element of an integer array or tile, and returns what it held before."""
+
+    def codegen(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
+        address = element_address(builder, array, args[0], args[1])
+        if array.padded and not on_gpu(builder):  # a tile has one thread on the CPU
+            before = builder.load(address)
+            builder.store(builder.add(before, args[2]), address)
+        else:
+            before = builder.atomic_rmw("add", address, args[2], "monotonic")
+        return context.cast(builder, before, array.kind, I64)
+
+    return I64(array, I64, array.kind), codegen
+
+
+def shared_tile(kind: Kind, length: int) -> Any:
+    """Returns a function that, called in a kernel's body, gives an uninitialised array that the block shares."""
+    size = length * size_of(kind)
+    storage = ir.ArrayType(BYTE, padded_size(size) if isinstance(kind, LimbsType) else size)
+
+    @extending.intrinsic
+    def allocate(typer: Any) -> Any:
+        def codegen(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
+            if not on_gpu(builder):
+                tile = cgutils.alloca_once(builder, storage)
+                tile.align = 16
+                return builder.bitcast(tile, BYTE.as_pointer())
+            tile = ir.GlobalVariable(builder.module, storage, builder.module.get_unique_name("tile"), _SHARED_SPACE)
+            tile.linkage, tile.align, tile.initializer = "internal", 16, ir.Constant(storage, ir.Undefined)
+            return builder.addrspacecast(builder.bitcast(tile, BYTE.as_pointer(_SHARED_SPACE)), BYTE.as_pointer())
+
+        return ArrayType(kind, padded=True)(), codegen
+
+    return allocate
+
+
+@extending.intrinsic
+def reverse_bits(typer: Any, value: Any, bits: Any) -> Any:
+    """The low `bits` bits of a value in reverse order, for 0 <= bits <= 32."""
+
+    def codegen(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
+        reverse = cgutils.get_or_insert_function(builder.module, ir.FunctionType(WORD, [WORD]), "llvm.bitreverse.i32")
+        reversed_word = builder.zext(builder.call(reverse, [builder.trunc(args[0], WORD)]), LIMB)
+        return builder.lshr(reversed_word, builder.sub(LIMB(32), args[1]))
+
+    return I64(I64, I64), codegen

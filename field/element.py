@@ -1,0 +1,226 @@
+"""Operators and functions on field elements, for kernels on both devices.
+
+Numba keeps values in registers. On CUDA a primitive is inline PTX; on the CPU a product is a call into a library that
+is compiled once, since inlining it everywhere would take minutes.
+"""
+
+import operator
+import os
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import extending, types
+from numba.core import cgutils
+
+from field.codegen import native, ptx
+from field.codegen.formulas import FORMULAS, component_count
+from field.device.cpu_compiler import native_library
+from field.device.kinds import I64, LIMB, WORD, from_limbs, limbs_of, on_gpu, overload
+from field.fields import FIELDS, Element, FieldType, Fr, layout_of
+
+Limbs = list[ir.Value]
+Lowering = Callable[..., Any]
+
+
+def _library_function(module: ir.Module, field: FieldType, name: str) -> ir.Function:
+    """void f(result *, argument *, ...)"""
+    pointers = [layout_of(field).as_pointer()] * (1 + component_count(FORMULAS[field.degree][name]) // field.degree)
+    function = cgutils.get_or_insert_function(module, ir.FunctionType(ir.VoidType(), pointers), f"groth16_{field}_{name}")
+    function.attributes.add("nounwind")
+    return function
+
+
+_CALLED_ON_CPU = [
+    (field, name) for field in FIELDS for name in FORMULAS[field.degree] if field != Fr or name not in ("add", "sub")
+]
+
+
+def _build_library() -> ir.Module:
+    module = ir.Module()
+    for field, name in _CALLED_ON_CPU:
+        function = _library_function(module, field, name)
+        builder = ir.IRBuilder(function.append_basic_block())
+        limbs = [limb for pointer in function.args[1:] for limb in limbs_of(builder, builder.load(pointer))]
+        result = native.lower(builder, FORMULAS[field.degree][name], field.modulus, field.component_limbs, limbs)
+        builder.store(from_limbs(builder, layout_of(field), result), function.args[0])
+        builder.ret_void()
+    return module
+
+
+_load_library = native_library("field", [f"groth16_{field}_{name}" for field, name in _CALLED_ON_CPU], _build_library)
+
+
+def _inline_ptx(builder: ir.IRBuilder, field: FieldType, name: str, limbs: Limbs) -> ir.Value:
+    text = ptx.inline_assembly(FORMULAS[field.degree][name], field.modulus, field.component_limbs)
+    constraints = ",".join(["=l"] * field.limbs + ["l"] * len(limbs))
+    return builder.call(ir.InlineAsm(ir.FunctionType(layout_of(field), [LIMB] * len(limbs)), text, constraints), limbs)
+
+
+def _called_ptx(builder: ir.IRBuilder, field: FieldType, name: str, limbs: Limbs) -> ir.Value:
+    signature = ir.FunctionType(layout_of(field), [LIMB] * len(limbs))
+    function = cgutils.get_or_insert_function(builder.module, signature, f"groth16_{field}_{name}")
+    if function.is_declaration:
+        function.linkage = "linkonce_odr"
+        function.attributes.add("noinline")
+        body = ir.IRBuilder(function.append_basic_block())
+        body.ret(_inline_ptx(body, field, name, list(function.args)))
+    return builder.call(function, limbs)
+
+
+def _lower(builder: ir.IRBuilder, field: FieldType, name: str, values: list[ir.Value]) -> ir.Value:
+    limbs = [limb for value in values for limb in limbs_of(builder, value)]
+    if on_gpu(builder):
+        # A G2 formula with its products inlined outgrows the instruction cache, and takes a minute to assemble.
+        called = field.degree == 2 and name in ("mul", "square") and os.environ.get("G16_CALL2")
+        return (_called_ptx if called else _inline_ptx)(builder, field, name, limbs)
+    if (field, name) not in _CALLED_ON_CPU:
+        result = native.lower(builder, FORMULAS[field.degree][name], field.modulus, field.component_limbs, limbs)
+        return from_limbs(builder, layout_of(field), result)
+    _load_library()
+    slots = [cgutils.alloca_once(builder, layout_of(field))]
+    slots += [cgutils.alloca_once_value(builder, value) for value in values]
+    builder.call(_library_function(builder.module, field, name), slots)
+    # Limb by limb: LLVM would merge plain loads into vector ones, which stall on the narrower stores just made.
+    pointers = [builder.gep(slots[0], [WORD(0), WORD(i)]) for i in range(field.limbs)]
+    return from_limbs(builder, layout_of(field), [builder.load_atomic(limb, "unordered", 8) for limb in pointers])
+
+
+def _primitive(name: str, *operands: Any) -> Any:
+    field = operands[0]
+    if isinstance(field, FieldType) and all(operand == field for operand in operands):
+        return field(*operands), lambda context, builder, signature, args: _lower(builder, field, name, list(args))
+
+
+_add = extending.intrinsic(lambda typer, a, b: _primitive("add", a, b))
+_sub = extending.intrinsic(lambda typer, a, b: _primitive("sub", a, b))
+_mul = extending.intrinsic(lambda typer, a, b: _primitive("mul", a, b))
+_cross = extending.intrinsic(lambda typer, a, b, c, d: _primitive("cross", a, b, c, d))
+
+
+@extending.intrinsic
+def square(typer: Any, a: Any) -> Any:
+    return _primitive("square", a)
+
+
+def constant(components: Callable[[FieldType], tuple[int, ...]]) -> Any:
+    """Returns a function from an element to a constant of its field, whose raw limbs hold `components(field)`."""
+
+    @extending.intrinsic
+    def like(typer: Any, field: Any) -> Any:
+        raw = [*components(field), 0][: field.degree]
+        limbs = [LIMB(value >> 64 * i & 2**64 - 1) for value in raw for i in range(field.component_limbs)]
+        return field(field), lambda context, builder, signature, args: ir.Constant(layout_of(field), limbs)
+
+    return like
+
+
+zero_like = constant(lambda field: (0,))
+one_like = constant(lambda field: (field.radix % field.modulus,))
+plain_one_like = constant(lambda field: (1,))
+"""A product by it leaves Montgomery form."""
+radix_like = constant(lambda field: (field.radix**2 % field.modulus,))
+"""A product by it enters Montgomery form."""
+
+
+def _all_zero(builder: ir.IRBuilder, limbs: Limbs) -> ir.Value:
+    merged = limbs[0]
+    for limb in limbs[1:]:
+        merged = builder.or_(merged, limb)
+    return builder.icmp_unsigned("==", merged, LIMB(0))
+
+
+@extending.intrinsic
+def is_zero(typer: Any, a: Any) -> Any:
+    return types.boolean(a), lambda context, builder, signature, args: _all_zero(builder, limbs_of(builder, args[0]))
+
+
+@extending.intrinsic
+def _equal(typer: Any, a: Any, b: Any) -> Any:
+    def codegen(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
+        pairs = zip(limbs_of(builder, args[0]), limbs_of(builder, args[1]), strict=True)
+        return _all_zero(builder, [builder.xor(x, y) for x, y in pairs])
+
+    return types.boolean(a, b), codegen
+
+
+@extending.intrinsic
+def raw_below(typer: Any, a: Any, b: Any) -> Any:
+    """Whether the limbs of a, read as an integer, are less than those of b. In Fp2, for both components."""
+
+    def codegen(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
+        pairs = list(zip(limbs_of(builder, args[0]), limbs_of(builder, args[1]), strict=True))
+        every = cgutils.true_bit
+        for start in range(0, a.limbs, a.component_limbs):
+            below = cgutils.false_bit
+            for x, y in pairs[start : start + a.component_limbs]:
+                below = builder.select(builder.icmp_unsigned("==", x, y), below, builder.icmp_unsigned("<", x, y))
+            every = builder.and_(every, below)
+        return every
+
+    return types.boolean(a, a), codegen
+
+
+@extending.intrinsic
+def raw_bits(typer: Any, a: Any, start: Any, count: Any) -> Any:
+    """Bits start .. start + count - 1 of the limbs, for count < 64. Bits past the end are zero."""
+
+    def codegen(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
+        index, shift = builder.lshr(args[1], LIMB(6)), builder.and_(args[1], LIMB(63))
+        limbs, low, high = limbs_of(builder, args[0]), LIMB(0), LIMB(0)
+        for i, (limb, following) in enumerate(zip(limbs, [*limbs[1:], LIMB(0)], strict=True)):
+            here = builder.icmp_unsigned("==", index, LIMB(i))  # selects, since registers cannot be indexed
+            low, high = builder.select(here, limb, low), builder.select(here, following, high)
+        high = builder.shl(builder.shl(high, LIMB(1)), builder.sub(LIMB(63), shift))
+        mask = builder.sub(builder.shl(LIMB(1), args[2]), LIMB(1))
+        return builder.and_(builder.or_(builder.lshr(low, shift), high), mask)
+
+    return I64(a, I64, I64), codegen
+
+
+@extending.intrinsic
+def components(typer: Any, a: Any) -> Any:
+    """An element of Fp2 as (c0, c1)."""
+    pair = types.UniTuple(a.base, 2)
+
+    def codegen(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
+        return from_limbs(builder, context.get_value_type(pair), limbs_of(builder, args[0]))
+
+    return pair(a), codegen
+
+
+@extending.intrinsic
+def from_components(typer: Any, c0: Any, c1: Any) -> Any:
+    (extension,) = (field for field in FIELDS if field.degree == 2 and field.base == c0)
+
+    def codegen(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
+        return from_limbs(builder, layout_of(extension), limbs_of(builder, args[0]) + limbs_of(builder, args[1]))
+
+    return extension(c0, c0), codegen
+
+
+def _overload_operator(function: Callable[..., Any], implementation: Callable[[Any, Any], Any]) -> None:
+    overload(function)(lambda a, b: implementation if isinstance(a, FieldType) and a == b else None)
+
+
+for _functions, _implementation in (
+    ((operator.add, operator.iadd), lambda a, b: _add(a, b)),
+    ((operator.sub, operator.isub), lambda a, b: _sub(a, b)),
+    ((operator.mul, operator.imul), lambda a, b: _mul(a, b)),
+    ((operator.eq,), lambda a, b: _equal(a, b)),
+    ((operator.ne,), lambda a, b: not _equal(a, b)),
+):
+    for _function in _functions:
+        _overload_operator(_function, _implementation)
+
+overload(operator.neg)(lambda a: (lambda a: _sub(zero_like(a), a)) if isinstance(a, FieldType) else None)
+
+
+def cross(a: Element, b: Element, c: Element, d: Element) -> Element:
+    """a * b - c * d. In a prime field the two products share a reduction."""
+    return a * b - c * d
+
+
+@overload(cross)
+def _choose_cross(a: Any, b: Any, c: Any, d: Any) -> Any:
+    return (lambda a, b, c, d: _cross(a, b, c, d)) if a.degree == 1 else (lambda a, b, c, d: a * b - c * d)

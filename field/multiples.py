@@ -1,0 +1,85 @@
+"""Scalar multiples of points: many of one base on the device, or a short sum on the host. Scalars are plain."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from field.curve import SCALAR_BITS, AffineArray, add_affine, double, from_affine, infinity_like, to_affine
+from field.device.base import DeviceArray, Stream
+from field.device.cpu import run_on_host
+from field.device.kernel import kernel_over
+from field.device.language import lanes
+from field.element import is_zero, raw_bits
+from field.fields import Fp, Fp2, Fr, FrArray
+from field.groups import Coordinates, Group
+
+_THREADS = 128
+_MOST_TABLE_BITS = 16
+
+
+@kernel_over({Fp: 1, Fp2: 1}, threads=1)
+def _sum_multiples(block: int, result: AffineArray, points: AffineArray, scalars: FrArray, count: int) -> None:
+    """Double and add, with the doublings shared (Straus)."""
+    total = infinity_like(points[0].x)
+    for bit in range(SCALAR_BITS - 1, -1, -1):
+        if not is_zero(total.zz):
+            total = double(total)
+        for i in range(count):
+            if raw_bits(scalars[i], bit, 1):
+                total = add_affine(total, points[i])
+    result[0] = to_affine(total)
+
+
+def sum_multiples(group: Group, terms: Sequence[tuple[int, NDArray[np.uint64]]]) -> NDArray[np.uint64]:
+    """The sum of a few (scalar, point) terms, with points as rows of limbs."""
+    points = np.vstack([point for _, point in terms])
+    scalars = Fr.pack([scalar for scalar, _ in terms], montgomery=False)
+    result = np.empty_like(points[0])
+    run_on_host(_sum_multiples[group.field], 1, result, points, scalars, len(terms))
+    return result
+
+
+@kernel_over({Fp: 1, Fp2: 1}, threads=1)
+def _double_repeatedly(block: int, points: AffineArray, count: int) -> None:
+    for i in range(1, count):
+        points[i] = to_affine(double(from_affine(points[i - 1])))
+
+
+@kernel_over({Fp: 3, Fp2: 2}, _THREADS)
+def multiply_by_table(
+    block: int, multiples: AffineArray, scalars: FrArray, count: int, table: AffineArray, bits: int
+) -> None:
+    """The table has 2^bits - 1 points for each window of the scalars: one for each nonzero digit."""
+    for lane in lanes(min(_THREADS, count - block * _THREADS)):
+        scalar, total = scalars[block * _THREADS + lane], infinity_like(table[0].x)
+        for window in range(-(-SCALAR_BITS // bits)):
+            digit = raw_bits(scalar, window * bits, min(bits, SCALAR_BITS - window * bits))
+            if digit:
+                total = add_affine(total, table[(window << bits) - window + digit - 1])
+        multiples[block * _THREADS + lane] = to_affine(total)
+
+
+class FixedBase:
+    """Multiples of one point, from a table sized for `count` of them."""
+
+    def __init__(self, stream: Stream, group: Group, base: Coordinates, count: int) -> None:
+        self._kernel = multiply_by_table[group.field]
+        doublings = np.repeat(group.pack([base]), SCALAR_BITS, axis=0)
+        run_on_host(_double_repeatedly[group.field], 1, doublings, SCALAR_BITS)
+        self._table, self._bits = stream.to_device(group.affine, doublings), 1
+        bits = max(1, min(_MOST_TABLE_BITS, count.bit_length() - 4))
+        digits = np.arange(1, 2**bits, dtype=np.uint64)
+        scalars = np.zeros((-(-SCALAR_BITS // bits), len(digits), Fr.limbs + 1), np.uint64)
+        for window, row in enumerate(scalars):
+            limb, shift = divmod(window * bits, 64)
+            row[:, limb], row[:, limb + 1] = digits << shift, digits >> 1 >> 63 - shift
+        on_device = stream.to_device(Fr, scalars[:, :, : Fr.limbs])
+        table = stream.device.empty(group.affine, len(on_device))
+        self.multiply(stream, table, on_device)
+        stream.synchronize()
+        self._table, self._bits = table, bits
+
+    def multiply(self, stream: Stream, multiples: DeviceArray, scalars: DeviceArray) -> None:
+        count = len(scalars)
+        stream.launch_over(self._kernel, count, multiples[:count], scalars, count, self._table, self._bits)

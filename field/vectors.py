@@ -1,0 +1,45 @@
+"""Element-by-element arithmetic on device arrays of Fr, Fp or Fp2. The result may be one of the operands."""
+
+from field.device.base import DeviceArray, Stream
+from field.device.kernel import kernel_over
+from field.device.language import lanes
+from field.fields import FIELDS, ElementArray
+from field.inversion import INVERSION_BATCH, invert_batch
+
+_THREADS = 256
+_ADD, _SUBTRACT, _MULTIPLY = range(3)
+
+
+@kernel_over(dict.fromkeys(FIELDS, 1), _THREADS)
+def combine(block: int, out: ElementArray, a: ElementArray, b: ElementArray, b_step: int, count: int, how: int) -> None:
+    for lane in lanes(min(_THREADS, count - block * _THREADS)):
+        i = block * _THREADS + lane
+        x, y = a[i], b[i * b_step]
+        out[i] = x + y if how == _ADD else x - y if how == _SUBTRACT else x * y
+
+
+def _apply(how: int, stream: Stream, out: DeviceArray, a: DeviceArray, b: DeviceArray) -> None:
+    if len(out) != len(a) or len(b) not in (1, len(a)):
+        raise ValueError(f"lengths differ: {out!r} from {a!r} and {b!r}")
+    stream.launch_over(combine[a.kind], len(a), out, a, b, len(b) != 1, len(a), how)
+
+
+def add(stream: Stream, out: DeviceArray, a: DeviceArray, b: DeviceArray) -> None:
+    """Here and below, a `b` of one element stands for all."""
+    _apply(_ADD, stream, out, a, b)
+
+
+def subtract(stream: Stream, out: DeviceArray, a: DeviceArray, b: DeviceArray) -> None:
+    _apply(_SUBTRACT, stream, out, a, b)
+
+
+def multiply(stream: Stream, out: DeviceArray, a: DeviceArray, b: DeviceArray) -> None:
+    """a * b / radix: the product is plain if one operand is plain and the other in Montgomery form."""
+    _apply(_MULTIPLY, stream, out, a, b)
+
+
+def invert(stream: Stream, out: DeviceArray, a: DeviceArray) -> None:
+    """In Montgomery form, with zeros left as they are. This one cannot work in place."""
+    if len(out) != len(a) or (len(a) and out.address == a.address):
+        raise ValueError(f"the inverses of {a!r} need another array of that length, not {out!r}")
+    stream.launch_over(invert_batch[a.kind], -(-len(a) // INVERSION_BATCH), out, a, len(a))

@@ -1,0 +1,122 @@
+"""From plain scalars to entries.
+
+A scalar above r / 2 is replaced by its negative, with its point negated. That leaves 254 bits, so that 255 hold the
+signed digits, and it makes -1 as cheap as 1. It needs points of order r.
+"""
+
+from field.curve import SCALAR_BITS
+from field.device.kernel import kernel
+from field.device.kinds import I64, U32, I64Array, U32Array
+from field.device.language import atomic_add, barrier, device_function, lanes, shared_tile
+from field.element import constant, is_zero, plain_one_like, raw_below, raw_bits
+from field.fields import Element, FrArray
+from msm.entries import INDEX_MASK, NEGATIVE, NO_ENTRY
+
+_half_like = constant(lambda field: (field.modulus // 2,))
+
+ONES, OTHERS = 0, 1
+"""The two classes of nonzero scalars, as indices into their counts."""
+
+CLASSIFY_TILE = 2048
+_new_members = shared_tile(U32, CLASSIFY_TILE)
+_new_counts = shared_tile(U32, 2)
+_new_starts = shared_tile(I64, 2)
+
+
+def window_count(bits: int) -> int:
+    return -(-SCALAR_BITS // bits)
+
+
+@device_function
+def window_start(window: int, bits: int) -> int:
+    """Where a window begins. The last ones are a bit narrower, so that the top one is not nearly empty and crowded."""
+    windows = -(-SCALAR_BITS // bits)
+    wide_windows = max(0, windows - (windows * bits - SCALAR_BITS))
+    return window * bits - max(0, window - wide_windows)
+
+
+@device_function
+def _magnitude(scalar: Element) -> tuple[Element, bool]:
+    negative = raw_below(_half_like(scalar), scalar)
+    return -scalar if negative else scalar, negative
+
+
+@device_function
+def _signed_digit(magnitude: Element, start: int, width: int) -> int:
+    """Booth's recoding, in [-2^(width - 1), 2^(width - 1)]. The bit below a window is its carry, so windows are
+    independent of each other."""
+    bits = raw_bits(magnitude, start - 1, width + 1) if start else raw_bits(magnitude, 0, width) << 1
+    return (bits + 1 >> 1) - (bits >> width << width)
+
+
+@kernel()
+def classify(
+    block: int, members: U32Array, counts: U32Array, scalars: FrArray, wires: U32Array, mapped: int, length: int
+) -> None:
+    """Lists the points whose scalar is 1 or -1 from the front of `members`, with their signs, and those with any other
+    nonzero scalar from the back. Point i's scalar is scalars[wires[i]] if `mapped`, else scalars[i]."""
+    found, found_counts, starts = _new_members(), _new_counts(), _new_starts()
+    for lane in lanes(2):
+        found_counts[lane] = 0
+    barrier()
+    for lane in lanes(min(CLASSIFY_TILE, length - block * CLASSIFY_TILE)):
+        i = block * CLASSIFY_TILE + lane
+        magnitude, negative = _magnitude(scalars[wires[i] if mapped else i])
+        if magnitude == plain_one_like(magnitude):
+            found[atomic_add(found_counts, ONES, 1)] = i | (NEGATIVE if negative else 0)
+        elif not is_zero(magnitude):
+            found[CLASSIFY_TILE - 1 - atomic_add(found_counts, OTHERS, 1)] = i
+    barrier()
+    for lane in lanes(2):
+        starts[lane] = atomic_add(counts, lane, found_counts[lane])
+    barrier()
+    for lane in lanes(found_counts[ONES]):
+        members[starts[ONES] + lane] = found[lane]
+    for lane in lanes(found_counts[OTHERS]):
+        members[length - 1 - starts[OTHERS] - lane] = found[CLASSIFY_TILE - 1 - lane]
+
+
+@kernel()
+def list_ones(block: int, entries: I64Array, total: U32Array, members: U32Array, count: int, padded: int) -> None:
+    """Entries that put `count` members into bucket 0, padded to the length `padded`, which becomes the total."""
+    for lane in lanes(256):
+        i = 256 * block + lane
+        if i < padded:
+            entries[i] = members[i] if i < count else INDEX_MASK
+        if i == 0:
+            total[0] = padded
+
+
+@kernel()
+def list_digits(
+    block: int,
+    entries: I64Array,
+    scalars: FrArray,
+    vector_stride: int,
+    wires: U32Array,
+    mapped: int,
+    members: U32Array,
+    selected: int,
+    count: int,
+    bits: int,
+    first_row: int,
+    rows: int,
+) -> None:
+    """Writes `count` entries for each of `rows` rows. A row is one window of one vector of scalars, and has buckets of
+    its own: digit d goes to its bucket |d| - 1. The points are `members` if `selected`, else 0 .. count - 1."""
+    windows = -(-SCALAR_BITS // bits)
+    for lane in lanes(min(256, count - 256 * block)):
+        i = 256 * block + lane
+        point = members[i] if selected else i
+        wire = wires[point] if mapped else point
+        vector, window = first_row // windows, first_row % windows
+        magnitude, negative = _magnitude(scalars[vector * vector_stride + wire])
+        for row in range(rows):
+            if window == windows:
+                vector, window = vector + 1, 0
+                magnitude, negative = _magnitude(scalars[vector * vector_stride + wire])
+            start = window_start(window, bits)
+            digit = _signed_digit(magnitude, start, window_start(window + 1, bits) - start)
+            entry = (row << bits - 1) + abs(digit) - 1 << 32 | (NEGATIVE if (digit < 0) != negative else 0) | point
+            entries[row * count + i] = entry if digit else NO_ENTRY
+            window += 1

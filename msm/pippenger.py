@@ -1,0 +1,145 @@
+"""Pippenger's method, from scalars on the device to a point on the host."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from field.curve import SCALAR_BITS
+from field.device.base import DeviceArray, HostArray, Stream
+from field.device.cpu import run_on_host
+from field.device.kernel import Kernel
+from field.groups import Group, group_of
+from msm import accumulate, digits, pairs, reduce, sort
+from msm.buckets import Buckets
+from msm.digits import OTHERS, window_count
+from msm.entries import NO_POINT
+from msm.plan import MAX_WINDOW_BITS, Plan, choose_plan
+
+SUMS_PER_VECTOR = SCALAR_BITS + MAX_WINDOW_BITS
+"""The most points that the device hands to the host for one result."""
+
+
+def kernels_of(group: Group) -> list[Kernel]:
+    over_field = (
+        *(pairs.add_gathered_pairs, pairs.add_summed_pairs, accumulate.accumulate, accumulate.accumulate_spills),
+        *(reduce.merge_runs, reduce.collect_sums),
+    )
+    return [
+        *(kernel[group.field] for kernel in over_field),
+        *(digits.classify, digits.list_ones, digits.list_digits),
+        *(sort.count_keys, sort.sum_counts, sort.scan_tile_sums, sort.place_keys, sort.scatter_keys),
+    ]
+
+
+@dataclass(frozen=True)
+class Bases:
+    """Affine points that reach the device a chunk at a time."""
+
+    group: Group
+    lengths: Sequence[int]
+    visit: Callable[[], Iterable[DeviceArray]]
+    """Yields the chunks in order. One is in use only until the next is asked for."""
+    streamed: bool = False
+    """Whether a visit is so dear that there may only be one."""
+
+    @classmethod
+    def of(cls, points: DeviceArray, chunk_length: int | None = None) -> "Bases":
+        step = chunk_length or NO_POINT - 1
+        chunks = [points[first : min(len(points), first + step)] for first in range(0, len(points), step)]
+        return cls(group_of(points.kind), [len(chunk) for chunk in chunks], lambda: chunks)
+
+
+@dataclass(frozen=True)
+class Scalars:
+    """Plain scalars below r. Point i's is values[wires[i]], or values[i] without `wires`."""
+
+    values: DeviceArray
+    wires: DeviceArray | None = None
+    vectors: int = 1
+    """How many MSMs over the same points to do at once. Each one's values start `stride` after the last one's."""
+    stride: int = 0
+
+    def part(self, first: int, count: int) -> tuple[DeviceArray, DeviceArray | None]:
+        if self.wires is None:
+            return self.values[first : first + count + (self.vectors - 1) * self.stride], None
+        return self.values, self.wires[first : first + count]
+
+
+@dataclass(frozen=True)
+class Classes:
+    """What `classify` found: its `members`, and on the host its counts of (ones, others) for each chunk."""
+
+    members: DeviceArray
+    counts: Sequence[Sequence[int]]
+
+
+def classify(stream: Stream, members: DeviceArray, counts: DeviceArray, lengths: Sequence[int], scalars: Scalars) -> None:
+    """Sorts one vector of scalars into zeros, ones and others, chunk by chunk. `counts` takes two for each chunk."""
+    stream.fill(counts)
+    first = 0
+    for chunk, length in enumerate(lengths):
+        values, wires = scalars.part(first, length)
+        stream.launch(
+            digits.classify,
+            -(-length // digits.CLASSIFY_TILE),
+            *(members[first : first + length], counts[2 * chunk : 2 * chunk + 2]),
+            *(values, wires or counts, wires is not None, length),
+        )
+        first += length
+
+
+def enqueue_msm(
+    stream: Stream,
+    sums: DeviceArray,
+    scratch: DeviceArray,
+    bases: Bases,
+    scalars: Scalars,
+    classes: Classes | None = None,
+    window_bits: int | None = None,
+    pair_rounds: int | None = None,
+) -> Plan:
+    """Enqueues all of the device's work, allocating nothing. `finish_msm` turns a copy of `sums` into the results."""
+    group, vectors = bases.group, scalars.vectors
+    counts = [(0, length) for length in bases.lengths] if classes is None else classes.counts
+    others = [each[OTHERS] for each in counts]
+    plan = choose_plan(
+        *(group, stream.device, sum(others)),
+        longest=max(others, default=0),
+        vectors=vectors,
+        scratch_bytes=len(scratch),
+        one_sweep=bases.streamed,
+        window_bits=window_bits,
+        pair_rounds=pair_rounds,
+    )
+    bits, rows = plan.window_bits, vectors * window_count(plan.window_bits) if any(others) else 0
+    buckets = Buckets(stream, plan, scratch)
+    stream.fill(sums[: vectors * SUMS_PER_VECTOR])
+    for first_row in range(0, max(1, rows), plan.swept_rows):
+        swept, first = range(first_row, min(rows, first_row + plan.swept_rows)), 0
+        buckets.clear(len(swept))
+        for chunk, points in enumerate(bases.visit()):
+            ones, count = counts[chunk]
+            if classes and ones and first_row == 0:
+                buckets.add_ones(sums, points, classes.members[first : first + ones])
+            for start in range(0, count, plan.piece):
+                stop = min(count, start + plan.piece)
+                if classes:
+                    values, wires = scalars.part(first, len(points))
+                    members = classes.members[first + len(points) - count :][start:stop]
+                    buckets.add_digits(points, values, scalars.stride, wires, members, swept)
+                else:
+                    values, wires = scalars.part(first + start, stop - start)
+                    buckets.add_digits(points[start:stop], values, scalars.stride, wires, None, swept)
+            first += len(points)
+        buckets.reduce(sums[vectors + first_row * bits :], len(swept))
+    return plan
+
+
+def finish_msm(plan: Plan, sums: HostArray, vectors: int = 1) -> NDArray[np.uint64]:
+    """The affine result for each vector, as limbs."""
+    field, bits = plan.group.field, plan.window_bits
+    results = np.empty((vectors, 2 * field.limbs), np.uint64)
+    run_on_host(reduce.combine_sums[field], vectors, results, sums, sums[vectors:], window_count(bits), bits)
+    return results

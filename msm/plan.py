@@ -1,0 +1,205 @@
+"""Chooses an MSM's window and the shape of its scratch memory, by a cost model.
+
+Costs are in products of the base field, over the whole device. With W windows of c bits, n scalars cost
+
+    W * (n * sort + pair rounds + n / 2^rounds * mixed + 2^(c - 1) * 2 * full) + c * latency of one addition
+
+where a round of pairing halves the list for `pair` a sum and one inversion a thread, and makes every bucket round its
+length up. Wider windows mean fewer additions of points and more of buckets.
+"""
+
+import functools
+import math
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from field.curve import SCALAR_BITS
+from field.device.base import Device
+from field.device.kinds import I64, U32, Kind, size_of
+from field.groups import G1, G2, Group
+from msm import accumulate, pairs, sort
+from msm.digits import window_count
+
+MAX_WINDOW_BITS = 24
+MAX_PAIR_ROUNDS = 5
+ALIGNMENT = 256
+
+_MOST_SORTED, _MOST_PAIRED = 2**27, 2**26
+"""Entries in one sort and in one slice. Beyond these, more scratch memory gains under 1%."""
+_LEAST_SLICE = 2**10
+_INVERSION = 45
+_CPU_PAIR_BATCH = 512
+
+
+@dataclass(frozen=True)
+class _Costs:
+    pair: float
+    mixed: float
+    full: float
+    sort: float = 0.9
+
+
+# A squaring counts 0.85 and a shared reduction saves 0.6; in Fp2 a product counts 2.4 and a squaring 2. A pair also
+# pays for its trips to memory.
+_COSTS = {G1: _Costs(pair=7.0, mixed=9.1, full=13.1), G2: _Costs(pair=15.5, mixed=25.0, full=35.0)}
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A *row* is one window of one vector of scalars. Rows are swept a few at a time, and sorted fewer at a time."""
+
+    group: Group
+    device: Device
+    window_bits: int
+    pair_rounds: int
+    piece: int
+    """The most points whose entries are sorted together."""
+    sorted_rows: int
+    swept_rows: int
+    """How many rows have buckets at once."""
+    slice: int
+    """The most entries that are added in one go, a multiple of 2^pair_rounds."""
+
+    @property
+    def row_buckets(self) -> int:
+        return 1 << self.window_bits - 1
+
+    def padded(self, count: int, rows: int) -> int:
+        """The most entries that `count` points give once every bucket is padded."""
+        multiple = 1 << self.pair_rounds
+        return -(-rows * (count + min(count, self.row_buckets) * (multiple - 1)) // multiple) * multiple
+
+    def pair_launch(self, count: int) -> tuple[int, int]:
+        """Blocks, and lanes of each, for `count` pairs."""
+        if not self.device.is_gpu:
+            return -(-count // _CPU_PAIR_BATCH), 1
+        wave = self.device.processors * pairs.RESIDENT_BLOCKS[self.group.field]
+        waves = max(1, count // (wave * pairs.THREADS * int(os.environ.get("G16_K", 200))))
+        return min(waves * wave, -(-count // pairs.THREADS)), pairs.THREADS
+
+    def segments(self, count: int) -> int:
+        """Whole waves of threads, with enough points each that their spills cost little."""
+        wave = self.device.processors * accumulate.THREADS
+        if not self.device.is_gpu:
+            return max(1, min(4 * wave, count // 64))
+        wave *= accumulate.RESIDENT_BLOCKS[self.group.field]
+        return max(1, min(count // 8, wave * max(1, count // (wave * int(os.environ.get("G16_L", 100))))))
+
+    @functools.cached_property
+    def arrays(self) -> dict[str, tuple[Kind, int]]:
+        """The kind and length of each scratch array."""
+        entries, keys = self.padded(self.piece, self.sorted_rows), self.sorted_rows * self.row_buckets
+        segments = self.segments(self.slice >> self.pair_rounds)
+        later_segments = -(-segments // accumulate.SPILL_SEGMENT)
+        return {
+            "buckets": (self.group.point, self.swept_rows * self.row_buckets),
+            "entries": (I64, entries),
+            "unsorted": (I64, self.piece * self.sorted_rows),
+            "counts": (U32, keys),
+            "tile_sums": (U32, -(-keys // sort.SCAN_TILE)),
+            "totals": (U32, 2),  # entries before and after padding
+            "odd_sums": (self.group.field, self.slice if self.pair_rounds > 0 else 0),
+            "even_sums": (self.group.field, self.slice // 2 if self.pair_rounds > 1 else 0),
+            "spills": (self.group.point, segments + later_segments),
+            "spill_buckets": (I64, segments + later_segments),
+        }
+
+    @property
+    def scratch_bytes(self) -> int:
+        return sum(-(-size_of(kind) * length // ALIGNMENT) * ALIGNMENT for kind, length in self.arrays.values())
+
+    def cost(self, count: int, vectors: int = 1) -> float:
+        """The model's estimate for `count` full-width scalars in each vector."""
+        costs, windows = _COSTS[self.group], window_count(self.window_bits)
+        rows, pieces = windows * vectors, -(-count // self.piece)
+        narrow = min(windows, windows * self.window_bits - SCALAR_BITS)
+        buckets = self.row_buckets * (1 - narrow / windows / 2)
+        used, touched = (-buckets * math.expm1(-each / buckets) for each in (count, count / max(1, pieces)))
+        entries = rows * (count + pieces * touched * (2**self.pair_rounds - 1) / 2)
+        slices = pieces * -(-rows // self.sorted_rows) * -(-self.padded(self.piece, self.sorted_rows) // self.slice)
+        remaining = entries / 2**self.pair_rounds
+        cost = rows * count * costs.sort + (entries - remaining) * costs.pair
+        cost += max(remaining - rows * used, remaining / 2) * costs.mixed + rows * (used + buckets) * costs.full
+        if not self.device.is_gpu:
+            return cost + (entries - remaining) / _CPU_PAIR_BATCH * _INVERSION
+        # A step with few threads takes as long as one that has a warp for each scheduler.
+        threads = self.device.processors * 128
+        steps = -(-rows // self.swept_rows) * self.window_bits + 6 * slices
+        return cost + threads * (steps * costs.full + slices * self.pair_rounds * 4 * _INVERSION)
+
+
+def _shapes(
+    group: Group, device: Device, longest: int, rows: int, bits: int, rounds: int, one_sweep: bool
+) -> Iterator[Plan]:
+    """Plans for one window, from the roomiest down."""
+    capacity, most_paired = min(rows * longest, _MOST_SORTED), _MOST_PAIRED
+    while True:
+        piece = -(-longest // -(-longest // capacity))
+        sorted_rows = -(-rows // -(-rows // max(1, min(capacity // piece, 2**30 >> bits))))
+        plan = Plan(group, device, bits, rounds, piece, sorted_rows, rows if one_sweep else sorted_rows, 0)
+        entries = plan.padded(piece, sorted_rows)
+        slices = -(-entries // most_paired) if rounds else 1
+        yield Plan(**vars(plan) | {"slice": -(-entries // (slices << rounds)) << rounds})
+        # Entries take 16 bytes to sort and about 72 to pair, so slices shrink first.
+        if rounds and most_paired > max(_LEAST_SLICE, capacity // 4):
+            most_paired = min(most_paired, entries) // 2
+        elif capacity > _LEAST_SLICE:
+            capacity //= 2
+        else:
+            return
+
+
+def _round_up(count: int) -> int:
+    """To five significant bits, so that similar witnesses share a plan."""
+    spare = max(0, count.bit_length() - 5)
+    return max(1, -(-count >> spare) << spare)
+
+
+def choose_plan(
+    group: Group,
+    device: Device,
+    count: int,
+    *,
+    longest: int | None = None,
+    vectors: int = 1,
+    scratch_bytes: float = math.inf,
+    one_sweep: bool = False,
+    window_bits: int | None = None,
+    pair_rounds: int | None = None,
+) -> Plan:
+    """The cheapest plan that fits, for `count` scalars in chunks of at most `longest`.
+
+    With `one_sweep` every chunk is visited once, as points that stream from the host need.
+    """
+    if window_bits is not None and not 1 <= window_bits <= MAX_WINDOW_BITS:
+        raise ValueError(f"a window has 1 to {MAX_WINDOW_BITS} bits, not {window_bits}")
+    sizes = _round_up(count), _round_up(count if longest is None else longest)
+    return _cheapest(group, device, *sizes, vectors, scratch_bytes, one_sweep, window_bits, pair_rounds)
+
+
+@functools.lru_cache(maxsize=1024)
+def _cheapest(
+    group: Group,
+    device: Device,
+    count: int,
+    longest: int,
+    vectors: int,
+    scratch_bytes: float,
+    one_sweep: bool,
+    window_bits: int | None,
+    pair_rounds: int | None,
+) -> Plan:
+    fitting, smallest = [], math.inf
+    for bits in [window_bits] if window_bits else range(min(MAX_WINDOW_BITS, count.bit_length() + 1), 0, -1):
+        if len(fitting) > 8 * MAX_PAIR_ROUNDS:  # far below the best window
+            break
+        for rounds in range(MAX_PAIR_ROUNDS + 1) if pair_rounds is None else [pair_rounds]:
+            for plan in _shapes(group, device, longest, vectors * window_count(bits), bits, rounds, one_sweep):
+                smallest = min(smallest, plan.scratch_bytes)
+                if plan.scratch_bytes <= scratch_bytes:
+                    fitting.append(plan)
+                    break
+    if not fitting:
+        raise ValueError(f"this MSM needs at least {smallest} bytes of scratch memory, not {scratch_bytes}")
+    return min(fitting, key=lambda plan: plan.cost(count, vectors))

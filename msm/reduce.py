@@ -1,0 +1,49 @@
+"""From buckets to the result, with 2 additions a bucket and every step parallel.
+
+A row's value is the sum of (j + 1) * bucket[j]: its total, plus 2^k * S[k] for each bit k, where S[k] sums the buckets
+whose index has that bit. A run of 2^level buckets keeps its total in slot 0 and each S[k] in slot 2^k. Two runs merge
+by adding those slots, and the right one's total is already in place as the new S[level].
+"""
+
+from field.curve import AffineArray, PointArray, add, double, infinity_like, to_affine
+from field.device.kernel import kernel_over
+from field.device.language import lanes
+from field.element import is_zero
+from field.fields import Fp, Fp2
+from msm.digits import window_start
+import os
+
+THREADS = 128
+
+
+@kernel_over({Fp: int(os.environ.get("G16_M1", 3)), Fp2: 2}, THREADS)
+def merge_runs(block: int, buckets: PointArray, merges: int, level: int) -> None:
+    for lane in lanes(min(THREADS, merges * (level + 1) - block * THREADS)):
+        slot, merge = divmod(block * THREADS + lane, merges)
+        left = (merge << level + 1) + (1 << slot >> 1)
+        right = buckets[left + (1 << level)]
+        if not is_zero(right.zz):
+            buckets[left] = add(buckets[left], right)
+
+
+@kernel_over({Fp: 1, Fp2: 1}, THREADS)
+def collect_sums(block: int, sums: PointArray, buckets: PointArray, rows: int, bits: int) -> None:
+    """sums[row] = (total, S[0], ..., S[bits - 2])."""
+    for lane in lanes(min(THREADS, rows * bits - block * THREADS)):
+        row, slot = divmod(block * THREADS + lane, bits)
+        sums[row * bits + slot] = buckets[(row << bits - 1) + (1 << slot >> 1)]
+
+
+@kernel_over({Fp: 1, Fp2: 1}, threads=1)
+def combine_sums(block: int, results: AffineArray, ones: PointArray, sums: PointArray, windows: int, bits: int) -> None:
+    """Horner's rule over one vector's sums. It is a chain of 255 doublings, which a CPU does ten times as fast."""
+    result = infinity_like(ones[block].x)
+    for window in range(windows - 1, -1, -1):
+        row = (block * windows + window) * bits
+        for k in range(window_start(window + 1, bits) - window_start(window, bits) - 1, -1, -1):
+            if not is_zero(result.zz):
+                result = double(result)
+            if k < bits - 1:
+                result = add(result, sums[row + 1 + k])
+        result = add(result, sums[row])
+    results[block] = to_affine(add(result, ones[block]))

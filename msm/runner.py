@@ -1,0 +1,56 @@
+"""MSMs one at a time, with the memory that they need kept between them."""
+
+from field.device.base import DeviceArray, Stream
+from field.device.kinds import U8, U32
+from field.fields import Fr
+from field.groups import Coordinates, Group
+from msm.pippenger import SUMS_PER_VECTOR, Bases, Classes, Scalars, classify, enqueue_msm, finish_msm
+from msm.plan import Plan, choose_plan
+
+
+class Msm:
+    """Sums `length` points of order r, each times a plain scalar below r.
+
+    The cost model chooses the window, unless `window_bits` does. Scratch memory is what that plan would like, at most
+    half of what is free, or `scratch_bytes`. With `chunk_length`, points are taken that many at a time.
+    """
+
+    def __init__(
+        self,
+        stream: Stream,
+        group: Group,
+        length: int,
+        *,
+        scratch_bytes: int | None = None,
+        chunk_length: int | None = None,
+        window_bits: int | None = None,
+        pair_rounds: int | None = None,
+    ) -> None:
+        device = stream.device
+        self.plan: Plan = choose_plan(
+            *(group, device, length),
+            longest=min(length, chunk_length or length),
+            scratch_bytes=scratch_bytes or device.memory()[0] // 2,
+            window_bits=window_bits,
+            pair_rounds=pair_rounds,
+        )
+        """The plan for dense scalars at first, and then that of the last run."""
+        self._stream, self._chunk_length, self._forced = stream, chunk_length, (window_bits, pair_rounds)
+        self._scratch = device.empty(U8, scratch_bytes or self.plan.scratch_bytes)
+        self._members = device.empty(U32, length)
+        self._counts = device.empty(U32, 2 * -(-length // (chunk_length or length or 1)))
+        self._sums = device.empty(group.point, SUMS_PER_VECTOR)
+
+    def __call__(self, points: DeviceArray, scalars: DeviceArray) -> Coordinates:
+        stream, group = self._stream, self.plan.group
+        if points.kind is not group.affine or scalars.kind is not Fr:
+            raise TypeError(f"expected affine points of {group} and scalars of Fr, not {points!r} and {scalars!r}")
+        if not len(points) == len(scalars) == len(self._members):
+            raise ValueError(f"expected {len(self._members)} points and scalars, not {len(points)} and {len(scalars)}")
+        if not points.device.name == scalars.device.name == stream.device.name:
+            raise ValueError(f"expected points and scalars on {stream.device.name}, not {points!r} and {scalars!r}")
+        bases = Bases.of(points, self._chunk_length)
+        classify(stream, self._members, self._counts, bases.lengths, Scalars(scalars))
+        classes = Classes(self._members, stream.to_host(self._counts).reshape(-1, 2).tolist())
+        self.plan = enqueue_msm(stream, self._sums, self._scratch, bases, Scalars(scalars), classes, *self._forced)
+        return group.unpack(finish_msm(self.plan, stream.to_host(self._sums)))[0]

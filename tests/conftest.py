@@ -1,0 +1,33 @@
+import pytest
+
+from field.device import cpu_compiler, get_device
+
+
+def pytest_addoption(parser):
+    parser.addoption("--device", default="cpu", help="where kernels run: cpu, cuda or cuda:N")
+    parser.addoption("--no-skips", action="store_true", help="fail a test that would skip, unless it needs a GPU")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.skipped and item.config.getoption("--no-skips") and "needs a GPU" not in str(report.longrepr):
+        report.outcome, report.longrepr = "failed", f"skipped under --no-skips: {report.longrepr[-1]}"
+    return report
+
+
+@pytest.fixture(scope="session")
+def device(request):
+    return get_device(request.config.getoption("--device"))
+
+
+@pytest.fixture
+def stream(device):
+    return device.stream()
+
+
+@pytest.fixture(params=["lanes in order", "lanes reversed"])
+def either_lane_order(request):
+    cpu_compiler.reverse_lanes.value = request.param == "lanes reversed"
+    yield
+    cpu_compiler.reverse_lanes.value = 0

@@ -1,0 +1,38 @@
+"""Points with known logarithms, from py_arkworks."""
+
+import functools
+import random
+
+from py_arkworks_bls12381 import G1Point, G2Point, Scalar
+
+from field import G1, Fr
+from field.parameters import R
+
+
+def coordinates(point):
+    if point == type(point).identity():
+        return None
+    raw = bytes(point.to_xy_bytes_le())
+    values = [int.from_bytes(raw[i : i + 48], "little") for i in range(0, len(raw), 48)]
+    return tuple(values) if len(values) == 2 else (tuple(values[:2]), tuple(values[2:]))
+
+
+@functools.cache
+def generator_times(group, logarithm):
+    return coordinates((G1Point() if group is G1 else G2Point()) * Scalar(logarithm % R))
+
+
+LOGARITHMS = [random.Random(i).randrange(R) for i in range(64)]
+"""Few enough to be cached, so that equal points meet in buckets too."""
+
+
+def upload_points(stream, group, logarithms):
+    return stream.to_device(group.affine, group.pack([generator_times(group, each) for each in logarithms]))
+
+
+def upload_plain(stream, values):
+    return stream.to_device(Fr, Fr.pack(values, montgomery=False))
+
+
+def download_plain(stream, array):
+    return Fr.unpack(stream.to_host(array), montgomery=False)
