@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 from typer import Argument, BadParameter, Option
 
 from prover.cli import options
-from prover.cli.console import compile_progress, on_terminal
+from prover.cli.console import compile_progress, on_terminal, say
 
 Name = Literal["msm-g1", "msm-g2", "ntt", "ntt-coset", "partition", "pipeline", "files"]
 
@@ -81,7 +81,7 @@ def bench(
         r1cs=_path(r1cs),
         progress=on_terminal(),
     )
-    wrong, last_timeline = 0, None
+    wrong, last_timeline, used = 0, None, device
     with compile_progress():
         for measurement in (measurement for size in sizes for measurement in run_benchmark(name, size, chosen)):
             print(measurement, flush=True)
@@ -89,13 +89,14 @@ def bench(
                 with open(json_file, "a", encoding="utf-8") as file:
                     file.write(json.dumps(measurement.record()) + "\n")
             wrong += not measurement.verified
-            last_timeline = measurement.timeline or last_timeline
+            last_timeline, used = measurement.timeline or last_timeline, repr(measurement.device)
     if wrong:
-        raise ProofError(f"{name} gave a wrong result in {wrong} of its measurements; compare with another --device")
+        raise ProofError(f"{name} gave a wrong result on {used}, in {wrong} of its measurements; try another --device")
     if timeline is not None and last_timeline is not None:
         last_timeline.save(timeline)
     elif timeline is not None:
         warnings.warn(f"{name} records no timeline, so {timeline} was not written", stacklevel=1)
+    say(f"measured on {used}")
 
 
 def _sizes(name: Name, log_sizes: list[int], has_inputs: bool, has_witness: bool) -> list[int | None]:
