@@ -61,11 +61,13 @@ def test_idle_gaps_say_what_they_waited_for():
     assert all(part in str(summary) for part in ("45.0% of 10.00 s", "4.00 GB/s", "waiting for read witness"))
 
 
-def test_a_brief_wait_does_not_take_the_blame_for_a_long_gap():
+def test_a_gap_is_not_blamed_on_a_brief_wait_or_on_a_waiting_reader():
     spans = [
         Span("stage", "b", "stage", 5, 9),
         Span("stage", "a", "stage", 0, 5),
         Span("quotient", "upload b", "wait", 9, 10),
+        Span("quotient", "NTTs", "kernel", 10, 11),
+        Span("read 0", "host buffers", "wait", 0, 11),
     ]
     assert Timeline(spans).summary().idle_gaps[0].waited_for == "stage a, stage b"
 

@@ -37,7 +37,8 @@ def lanes_of(spans: Iterable[Span]) -> list[str]:
 
     def place(lane: str) -> tuple[int, str, int]:
         family = lane.rstrip("0123456789")
-        return steps[lane], family, len(lane)
+        only_waits = _STEPS[steps[lane]] == "wait"  # Such a lane admits work, so it comes first.
+        return -1 if only_waits else steps[lane], family, len(lane)
 
     return sorted(sorted(steps), key=place)
 

@@ -110,7 +110,10 @@ def _transfers(spans: Sequence[Span]) -> tuple[Transfer, ...]:
 def _cause(spans: Sequence[Span], start: float, end: float) -> str:
     """The main spans of the most direct kind that fills half of the gap, or else of the kind that fills most."""
     parts: dict[str, dict[str, list[Interval]]] = {kind: defaultdict(list) for kind in _CAUSE_KINDS}
+    kernel_lanes = {span.lane for span in spans if span.kind == "kernel"}
     for span in spans:
+        if span.kind == "wait" and span.lane not in kernel_lanes:
+            continue  # A reader that is ahead waits because the GPU is behind, not the other way round.
         if span.kind in parts and span.start < end and start < span.end:
             parts[span.kind][span.name].append((max(start, span.start), min(end, span.end)))
 
