@@ -17,6 +17,7 @@ from field.codegen import native, ptx
 from field.codegen.formulas import FORMULAS, component_count
 from field.device.cpu_compiler import native_library
 from field.device.kinds import I64, LIMB, WORD, from_limbs, limbs_of, on_gpu, overload
+from field.device.language import device_function
 from field.fields import FIELDS, Element, FieldType, Fr, layout_of
 
 Limbs = list[ir.Value]
@@ -179,6 +180,16 @@ def raw_bits(typer: Any, a: Any, start: Any, count: Any) -> Any:
 
 
 @extending.intrinsic
+def raw_element(typer: Any, field: Any, limbs: Any) -> Any:
+    """An element of the first argument's field, whose low limbs are a tuple of integers. The caller keeps it reduced."""
+
+    def codegen(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
+        return from_limbs(builder, layout_of(field), limbs_of(builder, args[1]) + [LIMB(0)] * field.limbs)
+
+    return field(field, types.UniTuple(I64, len(limbs))), codegen
+
+
+@extending.intrinsic
 def components(typer: Any, a: Any) -> Any:
     """An element of Fp2 as (c0, c1)."""
     pair = types.UniTuple(a.base, 2)
@@ -224,3 +235,14 @@ def cross(a: Element, b: Element, c: Element, d: Element) -> Element:
 @overload(cross)
 def _choose_cross(a: Any, b: Any, c: Any, d: Any) -> Any:
     return (lambda a, b, c, d: _cross(a, b, c, d)) if a.degree == 1 else (lambda a, b, c, d: a * b - c * d)
+
+
+@device_function
+def power(base: Element, exponent: int) -> Element:
+    """Square and multiply, for an exponent of 0 or more."""
+    result = one_like(base)
+    while exponent:
+        if exponent & 1:
+            result *= base
+        base, exponent = square(base), exponent >> 1
+    return result

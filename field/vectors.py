@@ -1,9 +1,10 @@
 """Element-by-element arithmetic on device arrays of Fr, Fp or Fp2. The result may be one of the operands."""
 
 from field.device.base import DeviceArray, Stream
-from field.device.kernel import kernel_over
+from field.device.kernel import kernel, kernel_over
 from field.device.language import lanes
-from field.fields import FIELDS, ElementArray
+from field.element import power
+from field.fields import FIELDS, ElementArray, Fr, FrArray
 from field.inversion import INVERSION_BATCH, invert_batch
 
 _THREADS = 256
@@ -43,3 +44,16 @@ def invert(stream: Stream, out: DeviceArray, a: DeviceArray) -> None:
     if len(out) != len(a) or (len(a) and out.address == a.address):
         raise ValueError(f"the inverses of {a!r} need another array of that length, not {out!r}")
     stream.launch_over(invert_batch[a.kind], -(-len(a) // INVERSION_BATCH), out, a, len(a))
+
+
+@kernel(_THREADS)
+def tabulate_powers(block: int, out: FrArray, count: int, constants: FrArray) -> None:
+    for lane in lanes(min(_THREADS, count - block * _THREADS)):
+        out[block * _THREADS + lane] = constants[1] * power(constants[0], block * _THREADS + lane)
+
+
+def fill_powers(stream: Stream, out: DeviceArray, base: int, scale: int = 1) -> None:
+    """out[i] = scale * base^i in Fr, in Montgomery form. Waits for the result."""
+    constants = stream.to_device(Fr, Fr.pack([base, scale]))
+    stream.launch_over(tabulate_powers, len(out), out, len(out), constants)
+    stream.synchronize()

@@ -8,11 +8,14 @@ from field.curve import SCALAR_BITS
 from field.device.kernel import kernel
 from field.device.kinds import I64, U32, I64Array, U32Array
 from field.device.language import atomic_add, barrier, device_function, lanes, shared_tile
-from field.element import constant, is_zero, plain_one_like, raw_below, raw_bits
+from field.element import constant, is_zero, plain_one_like, raw_below, raw_bits, zero_like
 from field.fields import Element, FrArray
 from msm.entries import INDEX_MASK, NEGATIVE, NO_ENTRY
 
 _half_like = constant(lambda field: (field.modulus // 2,))
+
+NO_WIRE = 2**32 - 1
+"""In a map from points to scalars, marks a point to leave out."""
 
 ONES, OTHERS = 0, 1
 """The two classes of nonzero scalars, as indices into their counts."""
@@ -42,6 +45,11 @@ def _magnitude(scalar: Element) -> tuple[Element, bool]:
 
 
 @device_function
+def _scalar_at(scalars: FrArray, offset: int, wire: int) -> Element:
+    return zero_like(scalars[0]) if wire == NO_WIRE else scalars[offset + wire]
+
+
+@device_function
 def _signed_digit(magnitude: Element, start: int, width: int) -> int:
     """Booth's recoding, in [-2^(width - 1), 2^(width - 1)]. The bit below a window is its carry, so windows are
     independent of each other."""
@@ -61,7 +69,7 @@ def classify(
     barrier()
     for lane in lanes(min(CLASSIFY_TILE, length - block * CLASSIFY_TILE)):
         i = block * CLASSIFY_TILE + lane
-        magnitude, negative = _magnitude(scalars[wires[i] if mapped else i])
+        magnitude, negative = _magnitude(_scalar_at(scalars, 0, wires[i] if mapped else i))
         if magnitude == plain_one_like(magnitude):
             found[atomic_add(found_counts, ONES, 1)] = i | (NEGATIVE if negative else 0)
         elif not is_zero(magnitude):
@@ -110,11 +118,11 @@ def list_digits(
         point = members[i] if selected else i
         wire = wires[point] if mapped else point
         vector, window = first_row // windows, first_row % windows
-        magnitude, negative = _magnitude(scalars[vector * vector_stride + wire])
+        magnitude, negative = _magnitude(_scalar_at(scalars, vector * vector_stride, wire))
         for row in range(rows):
             if window == windows:
                 vector, window = vector + 1, 0
-                magnitude, negative = _magnitude(scalars[vector * vector_stride + wire])
+                magnitude, negative = _magnitude(_scalar_at(scalars, vector * vector_stride, wire))
             start = window_start(window, bits)
             digit = _signed_digit(magnitude, start, window_start(window + 1, bits) - start)
             entry = (row << bits - 1) + abs(digit) - 1 << 32 | (NEGATIVE if (digit < 0) != negative else 0) | point

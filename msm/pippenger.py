@@ -1,6 +1,6 @@
 """Pippenger's method, from scalars on the device to a point on the host."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -39,16 +39,16 @@ class Bases:
 
     group: Group
     lengths: Sequence[int]
-    visit: Callable[[], Iterable[DeviceArray]]
-    """Yields the chunks in order. One is in use only until the next is asked for."""
+    chunks: Iterable[DeviceArray]
+    """One is in use only until the next is asked for."""
     streamed: bool = False
-    """Whether a visit is so dear that there may only be one."""
+    """Whether the chunks can be gone through only once."""
 
     @classmethod
     def of(cls, points: DeviceArray, chunk_length: int | None = None) -> "Bases":
         step = chunk_length or NO_POINT - 1
         chunks = [points[first : min(len(points), first + step)] for first in range(0, len(points), step)]
-        return cls(group_of(points.kind), [len(chunk) for chunk in chunks], lambda: chunks)
+        return cls(group_of(points.kind), [len(chunk) for chunk in chunks], chunks)
 
 
 @dataclass(frozen=True)
@@ -119,7 +119,7 @@ def enqueue_msm(
     for first_row in range(0, max(1, rows), plan.swept_rows):
         swept, first = range(first_row, min(rows, first_row + plan.swept_rows)), 0
         buckets.clear(len(swept))
-        for chunk, points in enumerate(bases.visit()):
+        for chunk, points in enumerate(bases.chunks):
             ones, count = counts[chunk]
             if classes and ones and first_row == 0:
                 buckets.add_ones(sums, points, classes.members[first : first + ones])
@@ -137,9 +137,9 @@ def enqueue_msm(
     return plan
 
 
-def finish_msm(plan: Plan, sums: HostArray, vectors: int = 1) -> NDArray[np.uint64]:
-    """The affine result for each vector, as limbs."""
-    field, bits = plan.group.field, plan.window_bits
-    results = np.empty((vectors, 2 * field.limbs), np.uint64)
-    run_on_host(reduce.combine_sums[field], vectors, results, sums, sums[vectors:], window_count(bits), bits)
-    return results
+def finish_msm(plan: Plan, sums: HostArray, vector: int = 0, vectors: int = 1) -> NDArray[np.uint64]:
+    """One vector's result, as the limbs of an affine point."""
+    field, bits, windows = plan.group.field, plan.window_bits, window_count(plan.window_bits)
+    result, rows = np.empty(2 * field.limbs, np.uint64), sums[vectors + vector * windows * bits :]
+    run_on_host(reduce.combine_sums[field], 1, result, sums[vector], rows, windows, bits)
+    return result

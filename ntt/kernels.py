@@ -12,7 +12,7 @@ from collections.abc import Callable
 from field.device.kernel import Kernel, kernel
 from field.device.kinds import Array
 from field.device.language import barrier, device_function, lanes, reverse_bits, shared_tile
-from field.element import one_like, square
+from field.element import power
 from field.fields import Element, Fr, FrArray
 
 TILE_BITS = 10
@@ -113,24 +113,14 @@ pass_to_reversed = _declare_pass("ntt_pass_to_reversed", True, _split_quad)
 pass_to_natural = _declare_pass("ntt_pass_to_natural", False, _merge_quad)
 
 
-@device_function
-def _power(base: Element, exponent: int) -> Element:
-    result = one_like(base)
-    while exponent:
-        if exponent & 1:
-            result *= base
-        base, exponent = square(base), exponent >> 1
-    return result
-
-
 @kernel()
 def tabulate_twist(block: int, table: FrArray, constants: FrArray, column_bits: int, stages: int) -> None:
     """table[row][column] = scale * (shift * root^column)^reverse(row), for constants (root, shift, scale)."""
     for lane in lanes(256):
         i = 256 * block + lane
         if i >> column_bits + stages == 0:
-            base = constants[1] * _power(constants[0], i & (1 << column_bits) - 1)
-            table[i] = constants[2] * _power(base, reverse_bits(i >> column_bits, stages))
+            base = constants[1] * power(constants[0], i & (1 << column_bits) - 1)
+            table[i] = constants[2] * power(base, reverse_bits(i >> column_bits, stages))
 
 
 @kernel()

@@ -1,0 +1,41 @@
+"""Groth16 proofs for BLS12-381, on a GPU or on the CPU."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from prover.errors import BatchError, ForgeableKeyWarning, InputError, ProofError, UnsatisfiedError
+
+if TYPE_CHECKING:
+    from prover.formats.data import Densities
+    from prover.pipeline.pool import Assignment
+    from prover.pipeline.prover import Prover
+    from prover.pipeline.timeline import Timeline
+    from prover.protocol.groth16 import Proof
+
+__all__ = [
+    "Assignment",
+    "BatchError",
+    "Densities",
+    "ForgeableKeyWarning",
+    "InputError",
+    "Proof",
+    "ProofError",
+    "Prover",
+    "Timeline",
+    "UnsatisfiedError",
+]
+
+# Imported on first use, so that `groth16 --help` need not wait for Numba.
+_MODULES = {
+    "Assignment": "pipeline.pool",
+    "Densities": "formats.data",
+    "Proof": "protocol.groth16",
+    "Prover": "pipeline.prover",
+    "Timeline": "pipeline.timeline",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)

@@ -1,5 +1,7 @@
 """What can go wrong, as callers see it. Messages are one line, and never hold a witness value."""
 
+from collections.abc import Sequence
+
 
 class InputError(ValueError):
     """A file or argument that cannot be used. The command exits with 2."""
@@ -22,3 +24,15 @@ class UnsatisfiedError(ProofError):
 
 class ForgeableKeyWarning(UserWarning):
     """The key lets anyone forge proofs."""
+
+
+class BatchError(Exception):
+    """Some witnesses of a batch failed. `results` holds the proof or the error of each one, in order."""
+
+    def __init__(self, results: Sequence[object]) -> None:
+        super().__init__(results)
+        self.results = results
+
+    def __str__(self) -> str:
+        failures = [(i, result) for i, result in enumerate(self.results) if isinstance(result, Exception)]
+        return f"{len(failures)} of {len(self.results)} witnesses failed, first number {failures[0][0]}: {failures[0][1]}"

@@ -116,10 +116,10 @@ def test_several_vectors_through_a_wire_map(stream, group, streamed):
     values = upload_plain(stream, [value for vector in vectors for value in vector])
     scalars = Scalars(values, stream.to_device(U32, np.array(wires, np.uint32)), len(vectors), stride=77)
     chunks = Bases.of(upload_points(stream, group, logarithms), 64)
-    bases = Bases(group, chunks.lengths, iter([chunks.visit()]).__next__, streamed) if streamed else chunks
+    bases = Bases(group, chunks.lengths, iter(chunks.chunks), streamed) if streamed else chunks
     sums, scratch = stream.device.empty(group.point, 5 * SUMS_PER_VECTOR), stream.device.empty(U8, 700_000)
     plan = enqueue_msm(stream, sums, scratch, bases, scalars)
-    results = group.unpack(finish_msm(plan, stream.to_host(sums), len(vectors)))
+    results = [group.unpack(finish_msm(plan, stream.to_host(sums), i, len(vectors)))[0] for i in range(len(vectors))]
     assert results == [expected(group, logarithms, [vector[wire] for wire in wires]) for vector in vectors]
 
 

@@ -14,7 +14,7 @@ from numba.core.compiler_lock import global_compiler_lock
 from field.device.cache import cached, source_digest
 from field.device.kernel import Kernel
 from field.device.kinds import LAYOUTS, register_layout
-from field.device.language import cuda_block_index
+from field.device.language import LanesType, cuda_block_index, next_lane
 
 Capability = tuple[int, int]
 
@@ -28,6 +28,8 @@ def numba_cuda() -> Any:
     from numba import cuda
     from numba.cuda import extending, models
 
+    if not _registered:
+        extending.lower_builtin("iternext", LanesType)(next_lane)
     for numba_type in LAYOUTS.keys() - _registered:
         register_layout(extending.register_model, models, numba_type)
         _registered.add(numba_type)

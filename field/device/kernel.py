@@ -23,7 +23,7 @@ class Kernel:
     parameters: tuple[Kind | None, ...]
     """The kind of each array after the block index, or None for an integer."""
     threads: int
-    """Threads of a CUDA block, a power of two."""
+    """Threads of a CUDA block. A kernel of one thread is meant for the host alone."""
     resident_blocks: int
     """How many blocks a multiprocessor should hold at once, which caps the registers."""
 

@@ -19,6 +19,7 @@ from field.device.kinds import (
     ArrayType,
     Kind,
     LimbsType,
+    declare_layout,
     element_address,
     on_gpu,
     padded_size,
@@ -51,32 +52,47 @@ def cuda_block_index(typer: Any) -> Any:
     return I64(), lambda context, builder, signature, args: builder.zext(_special_register(builder, "ctaid.x"), LIMB)
 
 
+class LanesType(types.SimpleIteratorType):
+    """Laid out as a pointer to the next lane, and the count. A `range` with a variable step would cost a division."""
+
+    def __init__(self) -> None:
+        super().__init__("lanes", I64)
+
+
+_LANES_LAYOUT = ir.LiteralStructType([WORD.as_pointer(), WORD])
+declare_layout(LanesType, lambda _: _LANES_LAYOUT)
+
+
 @extending.intrinsic
 def lanes(typer: Any, count: Any) -> Any:
-    """Each of 0 .. count - 1 once, in no promised order. The count is below 2^31."""
+    """Each of 0 .. count - 1 once, in no promised order. The count is within 2^30 of zero, and may be negative."""
 
     def codegen(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
-        if on_gpu(builder):
-            thread, threads = _special_register(builder, "tid.x"), _special_register(builder, "ntid.x")
-            # A block's size is a power of two, so the number of turns needs no division.
-            popcount = cgutils.get_or_insert_function(builder.module, ir.FunctionType(WORD, [WORD]), "llvm.ctpop.i32")
-            last_thread = builder.sub(threads, WORD(1))
-            reach = builder.add(builder.trunc(args[0], WORD), builder.sub(last_thread, thread))
-            turns = builder.sext(builder.ashr(reach, builder.call(popcount, [last_thread])), LIMB)
-            first, step = builder.zext(thread, LIMB), builder.zext(threads, LIMB)
-        else:
-            flag = builder.module.globals.get(REVERSE_LANES_SYMBOL)
-            flag = flag or ir.GlobalVariable(builder.module, WORD, REVERSE_LANES_SYMBOL)
-            reverse = builder.icmp_signed("!=", builder.load(flag), WORD(0))
-            first = builder.select(reverse, builder.sub(args[0], LIMB(1)), LIMB(0))
-            step, turns = builder.select(reverse, LIMB(-1), LIMB(1)), args[0]
-        iterator = context.make_helper(builder, signature.return_type)
-        iterator.iter = cgutils.alloca_once_value(builder, first)
-        iterator.count = cgutils.alloca_once_value(builder, turns)
-        iterator.stop, iterator.step = args[0], step
-        return iterator._getvalue()
+        cursor = cgutils.alloca_once_value(builder, _special_register(builder, "tid.x") if on_gpu(builder) else WORD(0))
+        iterator = builder.insert_value(ir.Constant(_LANES_LAYOUT, ir.Undefined), cursor, 0)
+        return builder.insert_value(iterator, builder.trunc(args[0], WORD), 1)
 
-    return types.range_iter64_type(I64), codegen
+    return LanesType()(I64), codegen
+
+
+def next_lane(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
+    """Numba's `iternext` for `lanes`: the pair (lane, whether there was one)."""
+    cursor, count = builder.extract_value(args[0], 0), builder.extract_value(args[0], 1)
+    lane = turn = builder.load(cursor)
+    if on_gpu(builder):
+        step = _special_register(builder, "ntid.x")
+    else:
+        flag = builder.module.globals.get(REVERSE_LANES_SYMBOL)
+        flag = flag or ir.GlobalVariable(builder.module, WORD, REVERSE_LANES_SYMBOL)
+        reverse = builder.icmp_signed("!=", builder.load(flag), WORD(0))
+        step, lane = WORD(1), builder.select(reverse, builder.sub(builder.sub(count, WORD(1)), turn), turn)
+    builder.store(builder.add(turn, step), cursor)
+    pair = context.make_helper(builder, signature.return_type)
+    pair.first, pair.second = builder.zext(lane, LIMB), builder.icmp_signed("<", turn, count)
+    return pair._getvalue()
+
+
+extending.lower_builtin("iternext", LanesType)(next_lane)
 
 
 @extending.intrinsic
@@ -117,7 +133,8 @@ def shared_tile(kind: Kind, length: int) -> Any:
     def allocate(typer: Any) -> Any:
         def codegen(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
             if not on_gpu(builder):
-                tile = cgutils.alloca_once(builder, storage)
+                with builder.goto_entry_block():  # Numba's own helper would clear it, which takes LLVM minutes
+                    tile = builder.alloca(storage)
                 tile.align = 16
                 return builder.bitcast(tile, BYTE.as_pointer())
             tile = ir.GlobalVariable(builder.module, storage, builder.module.get_unique_name("tile"), _SHARED_SPACE)

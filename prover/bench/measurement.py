@@ -1,0 +1,70 @@
+"""What a benchmark is given, and what it reports."""
+
+import statistics
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+from field.device import Device
+from prover.pipeline.timeline import Timeline
+
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class BenchOptions:
+    device: str | Device = "auto"
+    host_memory: int | str | None = None
+    gpu_memory: int | str | None = None
+    transfer: Literal["pageable", "register", "staged", "pinned"] = "pinned"
+    overlap: bool = True
+    producers: int = 0
+    start: Literal["assignment", "witness"] = "assignment"
+    shape: Literal["porep", "dense"] = "porep"
+    scalars: Literal["uniform", "equal", "minus-one", "bits", "small"] = "uniform"
+    repeats: int | None = None
+    save: Path | None = None
+    key: Path | None = None
+    witness: Path | None = None
+    r1cs: Path | None = None
+    progress: bool = False
+
+
+@dataclass(frozen=True)
+class Measurement:
+    name: str
+    log_size: int
+    runs: list[float]
+    """The seconds of each timed run."""
+    verified: bool
+    device: Device
+    details: dict[str, Any] = field(default_factory=dict)
+    timeline: Timeline | None = None
+
+    @property
+    def seconds(self) -> float:
+        return statistics.median(self.runs)
+
+    def record(self) -> dict[str, Any]:
+        common = {"name": self.name, "log_size": self.log_size, "seconds": self.seconds, "verified": self.verified}
+        return {**common, "device": repr(self.device), "runs": self.runs, **self.details}
+
+    def __str__(self) -> str:
+        duration = f"{self.seconds:.3f} s" if self.seconds >= 1 else f"{self.seconds * 1000:.4g} ms"
+        details = "".join(f", {name} {_brief(name, value)}" for name, value in self.details.items())
+        verdict = "verified" if self.verified else "WRONG RESULT"
+        return f"{self.name} 2^{self.log_size}: {duration} (median of {len(self.runs)}), {verdict}{details}"
+
+
+def _brief(name: str, value: object) -> str:
+    if isinstance(value, int) and name.endswith("bytes"):
+        return f"{value / 2**30:.2f} GiB"
+    return f"{value:.4g}" if isinstance(value, float) else str(value)
+
+
+def timed(run: Callable[[], Result]) -> tuple[float, Result]:
+    start = time.perf_counter()
+    result = run()
+    return time.perf_counter() - start, result

@@ -1,0 +1,244 @@
+"""Moves jobs through the pipeline, with a thread for each step so that none waits for another's turn:
+
+    open -> read -> upload -> enqueue kernels -> collect -> assemble and verify
+
+Threads only enqueue device work, and events order it. Whatever happens to a job, `_end` runs once for it, and only
+after the device has finished with its buffers.
+"""
+
+import collections
+import contextlib
+import functools
+import itertools
+import os
+import threading
+from collections.abc import Iterator
+from concurrent.futures import CancelledError, Future
+
+import numpy as np
+
+from field import Fr
+from field.device import DeviceError, Event
+from field.device.base import HostArray
+from field.device.host import core_count
+from field.parameters import R
+from msm.pippenger import finish_msm
+from msm.plan import Plan
+from prover.errors import InputError
+from prover.pipeline.batch import Arrival, Batch, Job
+from prover.pipeline.engine import Engine
+from prover.pipeline.intake import Witness
+from prover.pipeline.memory_plan import RESULT_SLOTS
+from prover.pipeline.pool import Assignment, ClosedError
+from prover.pipeline.recorder import Trace
+from prover.pipeline.stages import Results
+from prover.pipeline.workers import Workers, lane
+from prover.protocol.groth16 import Proof, assemble, fresh_blinding
+
+_READERS = 2
+
+
+class Coordinator:
+    def __init__(self, engine: Engine) -> None:
+        self.engine = engine
+        self._opener, self._readers = Workers("open"), Workers("read", _READERS)
+        self._uploader, self._enqueuer, self._collector = Workers("upload"), Workers("enqueue"), Workers("collect")
+        self._hosts = Workers("host", core_count())
+        self._waiting: collections.deque[Job] = collections.deque()
+        self._unfinished: set[Job] = set()
+        self._numbers = itertools.count()
+        self._lock, self._closed = threading.RLock(), False
+        # Forming a batch only when the device can soon take it lets small jobs gather meanwhile.
+        self._batches = threading.Semaphore(RESULT_SLOTS - 1 if engine.overlap else 1)
+        self._on_device = 0
+        self._one_job = None if engine.overlap else threading.Semaphore(1)
+
+    def submit(self, witness: Witness, blinding: tuple[int, int] | None) -> Future[Proof]:
+        """Never blocks. A fault of the witness is the future's, and cancelling the future skips the job if it can."""
+        if blinding is not None and not (len(blinding) == 2 and all(type(v) is int and 0 <= v < R for v in blinding)):
+            raise InputError("fixed blinding is two integers, each at least 0 and below the scalar modulus r")
+        with self._lock:
+            if self._closed:
+                raise ClosedError("the prover is closed")
+            job = Job(next(self._numbers), blinding)
+            if isinstance(witness, Assignment) and witness.loan:
+                witness.loan.hold()
+                job.loan = witness.loan
+            self._unfinished.add(job)
+            self._opener.submit(functools.partial(self._open, job, witness))
+        return job.outcome
+
+    def _open(self, job: Job, witness: Witness) -> None:
+        """Jobs get their buffers in order, so that a later one never holds what an earlier one waits for."""
+        intake, recorder = self.engine.intake, self.engine.recorder
+        if self._one_job:
+            self._one_job.acquire()
+        try:
+            if job.outcome.cancelled():
+                raise CancelledError
+            if isinstance(witness, str | os.PathLike):
+                with recorder.host(lane(), "host buffers", "wait", job.number):
+                    job.loan, size, read = intake.open_file(witness)
+
+                def traced_read() -> Assignment:
+                    with recorder.host(lane(), "witness", "read", job.number, size):
+                        return read()
+
+                job.ready = self._readers.submit(traced_read)
+            else:
+                job.ready.set_result(intake.accept(witness))
+        except BaseException as error:
+            job.ready.set_exception(error)
+        self._waiting.append(job)
+        self._uploader.submit(self._start_batch)
+
+    def _admit(self) -> list[Job]:
+        """The next job, and those behind it that are ready and alike."""
+        jobs: list[Job] = []
+        while self._waiting and len(jobs) < self.engine.plan.batch and (not jobs or self._waiting[0].ready.done()):
+            job = self._waiting[0]
+            error = job.ready.exception()
+            if jobs and not error and not _alike(job.ready.result(), jobs[0].ready.result()):
+                break
+            self._waiting.popleft()
+            if error or job.outcome.cancelled():
+                self._end(job, error or CancelledError())
+            else:
+                jobs.append(job)
+        return jobs
+
+    def _start_batch(self) -> None:
+        if not self._waiting:  # an earlier batch took this call's job along
+            return
+        engine = self.engine
+        self._batches.acquire()
+        if not (jobs := self._admit()):
+            self._batches.release()
+            return
+        if not self._on_device:
+            with contextlib.suppress(DeviceError):  # the batch's first call reports it
+                engine.recorder.set_anchor(engine.uploader.stream)
+        with self._lock:
+            self._on_device += 1
+        batch = Batch(jobs, Trace(engine.recorder, jobs[0].number), engine.stages.vectors)
+        if engine.overlap:
+            batch.expect_delivery()
+            self._enqueuer.submit(functools.partial(self._enqueue, batch))
+            batch.deliver(self._arrivals(batch))
+        else:
+            batch.next_arrival = functools.partial(self._arrive_alone, self._arrivals(batch))
+            self._enqueuer.submit(functools.partial(self._enqueue, batch))
+
+    def _arrivals(self, batch: Batch) -> Iterator[Arrival]:
+        """Takes a vector for each of the witness, a, b and c, and uploads those that the assignments have."""
+        engine, vectors, stream = self.engine, self.engine.stages.vectors, self.engine.uploader.stream
+        for name in ("witness", "a", "b", "c"):
+            length = engine.key.wire_count if name == "witness" else engine.key.domain_size
+            buffer, events = vectors.take()
+            if name != "witness" and not (batch.evaluated and (name != "c" or engine.stages.quotient.reads_c)):
+                yield Arrival(buffer, len(batch.jobs) * length, events, "a free vector")
+                continue
+            try:
+                batch.trace.wait(stream, events, "a free vector")
+                for i, assignment in enumerate(batch.assignments):
+                    source, place = getattr(assignment, name), buffer[i * length : (i + 1) * length]
+                    stream.fill(place[len(source) :])
+                    engine.uploader.upload(batch.trace, name, place[: len(source)], source, _is_pinned(assignment, source))
+                arrival = Arrival(buffer, len(batch.jobs) * length, [stream.record()], f"upload {name}")
+            except BaseException:
+                engine.settle()
+                vectors.give(buffer, [])
+                raise
+            yield arrival
+
+    def _arrive_alone(self, arrivals: Iterator[Arrival]) -> Arrival:
+        """Without overlap, an upload starts when the device is idle, and nothing starts until it has ended."""
+        self.engine.settle()
+        arrival = next(arrivals)
+        self.engine.settle()
+        return arrival
+
+    def _enqueue(self, batch: Batch) -> None:
+        stages = self.engine.stages
+        results = stages.results.get()
+        try:
+            plans, done = stages.enqueue(batch, results)
+        except BaseException as error:
+            batch.abandon(self.engine.settle)
+            self._leave_device(batch, results, error)
+        else:
+            self._collector.submit(functools.partial(self._collect, batch, results, plans, done))
+
+    def _collect(self, batch: Batch, results: Results, plans: dict[str, Plan], done: Event) -> None:
+        try:
+            done.synchronize()
+            sums = results.copy_sums(len(batch.jobs))
+            batch.trace.publish()
+        except BaseException as error:
+            self.engine.settle()
+            self._leave_device(batch, results, error)
+            return
+        self._leave_device(batch, results)
+        for i, job in enumerate(batch.jobs):
+            self._hosts.submit(functools.partial(self._finish, job, plans, sums, i, len(batch.jobs)))
+
+    def _leave_device(self, batch: Batch, results: Results, error: BaseException | None = None) -> None:
+        self.engine.stages.results.put(results)
+        with self._lock:
+            self._on_device -= 1
+        self._batches.release()
+        for job in batch.jobs if error else ():
+            self._end(job, error)
+
+    def _finish(self, job: Job, plans: dict[str, Plan], sums: dict[str, HostArray], index: int, count: int) -> None:
+        engine, assignment = self.engine, job.ready.result()
+        try:
+            with engine.recorder.host(lane(), "assemble", "host", job.number):
+                points = {query: finish_msm(plan, sums[query], index, count) for query, plan in plans.items()}
+                public = Fr.unpack(assignment.witness[1 : engine.key.public_count + 1], montgomery=False)
+                proof = Proof(assemble(engine.key.header, points, *(job.blinding or fresh_blinding())), tuple(public))
+            with engine.recorder.host(lane(), "verify", "host", job.number):
+                if not engine.verifier.verify(proof.points, proof.public):
+                    raise engine.intake.explain_failure(assignment, engine.budget.device.name)
+                if engine.forgeable:  # such a key may accept a false witness too
+                    engine.intake.check_satisfied(assignment)
+        except BaseException as error:
+            self._end(job, error)
+        else:
+            self._end(job, proof)
+
+    def _end(self, job: Job, result: Proof | BaseException | None) -> None:
+        if job.loan:
+            job.loan.release()
+        job.loan, job.ready = None, Future()
+        with self._lock:
+            self._unfinished.remove(job)
+        if self._one_job:
+            self._one_job.release()
+        if job.outcome.set_running_or_notify_cancel():
+            if isinstance(result, Proof):
+                job.outcome.set_result(result)
+            else:
+                job.outcome.set_exception(result)
+
+    def close(self) -> None:
+        """Cancels the jobs that are left, waits for those already on the device, and frees all memory."""
+        with self._lock:
+            self._closed = True
+            unfinished = list(self._unfinished)
+        for job in unfinished:
+            job.outcome.cancel()
+        self.engine.intake.pool.close()
+        for workers in (self._opener, self._readers, self._uploader, self._enqueuer, self._collector, self._hosts):
+            workers.close()
+        self.engine.close()
+
+
+def _alike(one: Assignment, other: Assignment) -> bool:
+    return one.densities is other.densities and bool(one.sides) == bool(other.sides)
+
+
+def _is_pinned(assignment: Assignment, values: HostArray) -> bool:
+    """A caller may have replaced a lent array by one of their own."""
+    loan = assignment.loan
+    return bool(loan and loan.pool.pinned and any(np.may_share_memory(values, buffer) for buffer in loan.buffers))

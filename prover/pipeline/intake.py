@@ -1,0 +1,146 @@
+"""Turns what a caller gives as a witness into a checked assignment, and explains a proof that fails."""
+
+import dataclasses
+import os
+from collections.abc import Callable
+
+import numpy as np
+
+from field import Fr
+from prover.circuit.analysis import first_failing_constraint, first_failing_row
+from prover.errors import InputError, ProofError, UnsatisfiedError
+from prover.formats.assignment import open_assignment
+from prover.formats.data import Constraints, Densities, Limbs
+from prover.formats.detect import Kind, kind_of
+from prover.formats.scalars import first_unreduced
+from prover.formats.source import file_error
+from prover.formats.wtns import open_witness
+from prover.pipeline.pool import Assignment, Loan, Pool
+from prover.protocol.key import KeyShape
+
+Witness = str | os.PathLike[str] | Assignment | Limbs
+
+
+@dataclasses.dataclass
+class Intake:
+    key: KeyShape
+    pool: Pool
+    row_count: int | None
+    """With the appended rows. Known only with the matrices."""
+    fixed_densities: Densities | None
+    read_circuit: Callable[[], Constraints] | None
+    """Gives all three matrices, which are needed on the host only to explain a failure."""
+    _last_densities: Densities | None = None
+
+    def lend(self, row_count: int | None, timeout: float | None = None) -> Assignment:
+        """With a `row_count`, it has a, b and c."""
+        loan = self.pool.lend(1 if row_count is None else 4, timeout)
+        witness, *sides = loan.buffers
+        a, b, c = [side[:row_count] for side in sides] or [None] * 3
+        return Assignment(witness[: self.key.wire_count], a, b, c, loan=loan)
+
+    def open_file(self, path: str | os.PathLike[str]) -> tuple[Loan, int, Callable[[], Assignment]]:
+        """Checks a file's header and waits for buffers. Returns them, their bytes, and what reads the file into them."""
+        key, name = self.key, os.fspath(path)
+        if kind_of(path) == Kind.ASSIGNMENT:
+            archive = open_assignment(path)
+            key.check_circuit(name, archive.wire_count, archive.input_count - 1, archive.row_count)
+            assignment = self.lend(archive.row_count)
+
+            def read() -> Assignment:
+                archive.read_into(assignment.witness, *assignment.sides.values())
+                assignment.densities = self._densities(name, None if self.fixed_densities else archive.read_densities())
+                return assignment
+        else:
+            file = open_witness(path)
+            self._check_wire_count(name, file.wire_count)
+            self._check_has_matrices(name)
+            assignment = self.lend(None)
+
+            def read() -> Assignment:
+                file.read_into(assignment.witness)
+                assignment.densities = self._densities(name, None)
+                return assignment
+
+        assignment.name = name
+        assert assignment.loan
+        return assignment.loan, assignment.witness.nbytes + sum(rows.nbytes for rows in assignment.sides.values()), read
+
+    def accept(self, given: object) -> Assignment:
+        """Checks an assignment in memory, without a pass over all its values. Returns a copy that shares the arrays."""
+        assignment = Assignment(given) if isinstance(given, np.ndarray) else given
+        if not isinstance(assignment, Assignment):
+            raise InputError(f"a witness is a path, an Assignment or an array of limbs, not {type(given).__name__}")
+        name, sides = assignment.name, assignment.sides
+        for part, values in {"witness": assignment.witness, **sides}.items():
+            if not (isinstance(values, np.ndarray) and values.dtype == np.uint64 and values.shape[1:] == (Fr.limbs,)):
+                raise file_error(name, f"its {part} is not an array of limbs", "give uint64 of shape [count, 4]")
+        self._check_wire_count(name, len(assignment.witness))
+        if not sides:
+            self._check_has_matrices(name)
+        elif len(sides) < 3 or len({len(rows) for rows in sides.values()}) > 1:
+            raise file_error(name, "its a, b and c differ in length", "give all three, with one scalar for each row")
+        else:
+            self.key.check_circuit(name, self.key.wire_count, self.key.public_count, len(sides["a"]))
+        if assignment.witness[0].tolist() != [1, 0, 0, 0]:
+            raise file_error(name, "wire 0 is not 1", "give plain values, not Montgomery form, with the constant first")
+        _check_reduced(name, "witness", assignment.witness[: self.key.public_count + 1])
+        arrays = [np.ascontiguousarray(values) for values in (assignment.witness, *sides.values())]
+        a, b, c = arrays[1:] or [None] * 3
+        return Assignment(arrays[0], a, b, c, self._densities(name, assignment.densities), name, loan=assignment.loan)
+
+    def _check_wire_count(self, name: str, wire_count: int) -> None:
+        if wire_count != self.key.wire_count:
+            raise file_error(
+                name,
+                f"it has {wire_count} wires, but {self.key.name} has {self.key.wire_count}",
+                "use a witness of the key's circuit, compiled with the same circom --O1 or --O2",
+            )
+
+    def _check_has_matrices(self, name: str) -> None:
+        if self.row_count is None:
+            raise file_error(
+                name,
+                f"a witness alone is not enough, since {self.key.name} does not hold the circuit",
+                "add --r1cs FILE, or give an assignment .npz",
+            )
+
+    def _densities(self, name: str, given: Densities | None) -> Densities:
+        """The same object as last time if they are equal, so that the device keeps its maps and jobs can be batched."""
+        if self.fixed_densities:
+            return self.fixed_densities
+        if given is None:
+            raise file_error(name, "it has no densities", "set them, or give the prover the circuit as r1cs")
+        last = self._last_densities
+        if last and np.array_equal(given.a, last.a) and np.array_equal(given.b, last.b):
+            return last
+        own = Densities(np.array(given.a, np.bool_), np.array(given.b, np.bool_))
+        self.key.check_densities(name, own)
+        self._last_densities = own
+        return own
+
+    def check_satisfied(self, assignment: Assignment) -> bool:
+        """Raises if a value is out of range or a constraint fails. Returns whether the constraints could be tested."""
+        for part, values in {"witness": assignment.witness, **assignment.sides}.items():
+            _check_reduced(assignment.name, part, values)
+        failing = first_failing_row(*assignment.sides.values()) if assignment.sides else None
+        if failing is None and self.read_circuit:
+            failing = first_failing_constraint(self.read_circuit(), assignment.witness)
+        if failing is not None:
+            raise UnsatisfiedError(f"{assignment.name} does not satisfy constraint {failing} (counting from 0)", failing)
+        return self.read_circuit is not None
+
+    def explain_failure(self, assignment: Assignment, device: str) -> ProofError:
+        elsewhere = "" if device == "cpu" else f"; if it proves with --device cpu, {device} is at fault"
+        if self.check_satisfied(assignment):
+            suspects = f"although {assignment.name} satisfies the circuit: {self.key.name} is damaged or is the key of"
+            return ProofError(f"the proof does not verify, {suspects} another circuit, or the device errs{elsewhere}")
+        return ProofError(
+            f"the proof does not verify: {assignment.name} may not satisfy the circuit (--r1cs FILE tests that), "
+            f"{self.key.name} may be damaged or of another circuit, or the device may err{elsewhere}"
+        )
+
+
+def _check_reduced(name: str, part: str, values: Limbs) -> None:
+    if (index := first_unreduced(np.ascontiguousarray(values))) is not None:
+        raise file_error(name, f"value {index} of its {part} is not below the modulus r", "reduce it")

@@ -1,0 +1,148 @@
+"""The `Prover`: a key that stays loaded."""
+
+import collections
+import contextlib
+import os
+import threading
+import weakref
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future
+from contextlib import AbstractContextManager
+from types import TracebackType
+from typing import Self
+
+from field.device import Device, get_device
+from prover.errors import BatchError, InputError
+from prover.pipeline.budget import Budget
+from prover.pipeline.coordinator import Coordinator
+from prover.pipeline.engine import Circuit, Engine
+from prover.pipeline.intake import Witness
+from prover.pipeline.memory_plan import RESULT_SLOTS, MemoryPlan
+from prover.pipeline.pool import Assignment, ClosedError
+from prover.pipeline.timeline import Timeline
+from prover.pipeline.transfer import Transfer
+from prover.protocol.groth16 import Proof
+from prover.protocol.key import KeyFileSource, KeySource
+
+Blinding = tuple[int, int] | None
+
+
+class Prover:
+    """Loads a .zkey or a .params onto a device, and proves witnesses against it. Threads may share one.
+
+    `r1cs` is the circuit, which a .params needs for a witness alone, and which lets a failure name its constraint.
+    `host_memory` and `gpu_memory` are bytes or sizes such as "16GiB", and follow what is free by default. `transfer`
+    and `overlap` choose slower designs, for comparison.
+    """
+
+    def __init__(
+        self,
+        key: str | os.PathLike[str] | KeySource,
+        *,
+        r1cs: Circuit | None = None,
+        device: str | Device = "auto",
+        host_memory: int | str | None = None,
+        gpu_memory: int | str | None = None,
+        transfer: Transfer = "pinned",
+        overlap: bool = True,
+        progress: bool = False,
+    ) -> None:
+        source = key if isinstance(key, KeySource) else KeyFileSource(key)
+        self.device = get_device(device)
+        self._engine = Engine(source, r1cs, Budget(self.device, host_memory, gpu_memory), transfer, overlap, progress)
+        self._coordinator = Coordinator(self._engine)
+        # The coordinator's threads do not refer to this object, so a prover that is dropped closes too.
+        self._close = weakref.finalize(self, _close_from_any_thread, self._coordinator)
+
+    def prove(self, witness: Witness, *, insecure_blinding: Blinding = None) -> Proof:
+        """The verified proof of a .wtns, an assignment .npz, an `Assignment`, or a witness as an array of limbs.
+
+        `insecure_blinding` fixes (r, s), for tests: such a proof does not hide the witness.
+        """
+        future = self._coordinator.submit(witness, insecure_blinding)
+        try:
+            return future.result()
+        finally:
+            future.cancel()
+
+    def prove_each(self, witnesses: Iterable[Witness], *, insecure_blinding: Blinding = None) -> Iterator[Proof | Exception]:
+        """Yields each witness's proof, or its error, in order. Witnesses are drawn only a few ahead."""
+        if isinstance(witnesses, str | os.PathLike):
+            raise InputError("expected several witnesses, not one path: use prove, or put it in a list")
+        ahead = (RESULT_SLOTS + 1) * self.memory_plan.batch if self._engine.overlap else 1
+        pending: collections.deque[Future[Proof]] = collections.deque()
+
+        def next_result() -> Proof | Exception:
+            try:
+                return pending[0].result()
+            except Exception as error:
+                return error
+            finally:
+                pending.popleft().cancel()
+
+        try:
+            for witness in witnesses:
+                pending.append(self._coordinator.submit(witness, insecure_blinding))
+                del witness
+                while pending and (len(pending) >= ahead or pending[0].done()):
+                    yield next_result()
+            while pending:
+                yield next_result()
+        finally:
+            for future in pending:
+                future.cancel()
+
+    def prove_many(self, witnesses: Iterable[Witness], *, insecure_blinding: Blinding = None) -> list[Proof]:
+        """All the proofs, in order. If some witnesses fail, the others are still proved, and `BatchError` has both."""
+        results = list(self.prove_each(witnesses, insecure_blinding=insecure_blinding))
+        proofs = [result for result in results if isinstance(result, Proof)]
+        if len(proofs) < len(results):
+            raise BatchError(results)
+        return proofs
+
+    def lend(self, *, evaluated: bool = False, timeout: float | None = None) -> Assignment:
+        """Pinned buffers to write a witness into, and if `evaluated` also a, b and c. Waits for room in the budget.
+
+        Without the circuit, a, b and c have the domain's length: zero the rows past the last, or slice them off.
+        """
+        if not self._close.alive:
+            raise ClosedError("the prover is closed")
+        intake = self._engine.intake
+        return intake.lend((intake.row_count or intake.key.domain_size) if evaluated else None, timeout)
+
+    def synthesis(self, proof: int | None = None) -> AbstractContextManager[None]:
+        """Shows the caller's own work on the timeline, in a lane named after the thread."""
+        return self._engine.recorder.host(threading.current_thread().name, "synthesis", "synthesis", proof)
+
+    @property
+    def timeline(self) -> Timeline:
+        """The latest work, as of now. It can still be read after `close`."""
+        return self._engine.recorder.timeline()
+
+    @property
+    def memory_plan(self) -> MemoryPlan:
+        return self._engine.plan
+
+    def close(self) -> None:
+        """Cancels the proofs that are left, and frees all memory. Lent buffers are freed when they are dropped."""
+        if self._close.detach():
+            self._coordinator.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type | None, error: BaseException | None, traceback: TracebackType | None) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        key = self._engine.key
+        return f"<prover for {key.name}: {key.wire_count} wires, domain 2^{key.log_size}, on {self.device!r}>"
+
+
+def _close_from_any_thread(coordinator: Coordinator) -> None:
+    """The garbage collector may run on a thread that closing would wait for, or on one that holds a lock of ours."""
+    if not threading.main_thread().is_alive():  # Python is exiting
+        coordinator.close()
+        return
+    with contextlib.suppress(RuntimeError):
+        threading.Thread(target=coordinator.close, name="close").start()

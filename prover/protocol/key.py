@@ -1,0 +1,124 @@
+"""A proving key as the prover needs it, wherever its points come from."""
+
+import abc
+import os
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from field import encoding
+from field.device import DeviceArray, Stream
+from field.device.kinds import I64, size_of
+from msm.digits import NO_WIRE
+from prover.formats import zkey
+from prover.formats.data import Constraints, Densities, KeyHeader
+from prover.formats.keys import open_key
+from prover.formats.source import file_error
+from prover.protocol.groth16 import QUERY_GROUPS
+
+
+@dataclass(frozen=True)
+class KeyShape:
+    name: str
+    """What errors call the key."""
+    header: KeyHeader
+    domain_size: int
+    wire_count: int
+    public_count: int
+    lengths: dict[str, int]
+    """The number of points in each query."""
+
+    @property
+    def log_size(self) -> int:
+        return self.domain_size.bit_length() - 1
+
+    def query_bytes(self, query: str) -> int:
+        return self.lengths[query] * size_of(QUERY_GROUPS[query].affine)
+
+    def check_circuit(self, name: str, wire_count: int, public_count: int, row_count: int | None) -> None:
+        """`row_count` includes the rows appended for the inputs."""
+        if (wire_count, public_count) != (self.wire_count, self.public_count):
+            cause = f"it has {wire_count} wires, {public_count} of them public,"
+            cause += f" but {self.name} has {self.wire_count}, {self.public_count} of them public"
+        elif row_count is not None and not self.domain_size // 2 < row_count <= self.domain_size:
+            cause = f"its {row_count} rows do not match the domain of {self.name}, which has {self.domain_size}"
+        else:
+            return
+        raise file_error(name, cause, "use files of one circuit, compiled with the same circom --O1 or --O2 as the key")
+
+    def check_densities(self, name: str, densities: Densities) -> None:
+        if self.header.convention == "bellman":
+            for query, flags in (("a", densities.a), ("b_g1", densities.b)):
+                if len(flags) != self.wire_count or np.count_nonzero(flags) != self.lengths[query]:
+                    cause = f"it uses {np.count_nonzero(flags)} of {len(flags)} wires in {query[0].upper()},"
+                    cause += f" but {self.name} has points for {self.lengths[query]} of {self.wire_count}"
+                    raise file_error(name, cause, "use the circuit that the key was made for")
+
+    def wire_map(self, flags: NDArray[np.bool_]) -> NDArray[np.uint32]:
+        """The wire of each point of the A or B query. bellman drops the points of absent wires; snarkjs keeps them."""
+        wires = np.arange(self.wire_count, dtype=np.uint32)
+        return wires[flags] if self.header.convention == "bellman" else np.where(flags, wires, np.uint32(NO_WIRE))
+
+
+class KeySource(abc.ABC):
+    """Makes a query's points a piece at a time: the host gives raw bytes, and the device turns them into points."""
+
+    shape: KeyShape
+    densities: Densities | None = None
+    """Set where the source knows them without the circuit."""
+
+    @abc.abstractmethod
+    def raw_size(self, query: str) -> int:
+        """Raw bytes for one point, at most those of the point itself."""
+
+    @abc.abstractmethod
+    def read(self, query: str, first: int, raw: NDArray[np.uint8]) -> None:
+        """Fills `raw`, from point `first` on. Several threads may call it at once."""
+
+    @abc.abstractmethod
+    def decode(self, stream: Stream, query: str, first: int, points: DeviceArray, raw: DeviceArray) -> None: ...
+
+    def conclude(self, stream: Stream, query: str) -> int:
+        """Called after a query's last piece. Raises if a point was faulty, and returns how many were infinity."""
+        return 0
+
+    def constraints(self) -> Constraints | None:
+        """The matrices, if the key holds them."""
+        return None
+
+
+class KeyFileSource(KeySource):
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self._file = file = open_key(path)
+        lengths = {query: section.count for query, section in file.sections.items()}
+        self.shape = KeyShape(str(path), file.header, file.domain_size, file.wire_count, file.public_count, lengths)
+        self._report: DeviceArray | None = None
+
+    def raw_size(self, query: str) -> int:
+        return self._file.sections[query].point_bytes
+
+    def read(self, query: str, first: int, raw: NDArray[np.uint8]) -> None:
+        self._file.sections[query].read_into(first, raw)
+
+    def decode(self, stream: Stream, query: str, first: int, points: DeviceArray, raw: DeviceArray) -> None:
+        if self._report is None:
+            self._report = stream.to_device(I64, np.zeros(4, np.int64))
+        stream.copy(points, raw.view(points.kind))
+        arguments = points, len(points), self.shape.header.convention == "bellman", self._report, first
+        stream.launch_over(encoding.decode_points[QUERY_GROUPS[query].field], len(points), *arguments)
+
+    def conclude(self, stream: Stream, query: str) -> int:
+        if self._report is None:
+            return 0
+        report, self._report = stream.to_host(self._report), None
+        if faults := report[encoding.FAULT_COUNT]:
+            off_curve = report[encoding.FAULT_CAUSE] == encoding.OFF_CURVE
+            cause = f"point {report[encoding.FAULT_INDEX]} of section {query}"
+            cause += " is not on the curve" if off_curve else " has a coordinate not below the modulus, or a wrong flag"
+            cause += f" ({faults} points there are faulty)" if faults > 1 else ""
+            raise file_error(self.shape.name, cause, "the key is damaged, so get it again")
+        return int(report[encoding.INFINITY_COUNT])
+
+    def constraints(self) -> Constraints | None:
+        return zkey.read_constraints(self._file) if self.shape.header.convention == "snarkjs" else None
