@@ -50,6 +50,8 @@ class Prover:
         source = key if isinstance(key, KeySource) else KeyFileSource(key)
         self.device = get_device(device)
         self._engine = Engine(source, r1cs, Budget(self.device, host_memory, gpu_memory), transfer, overlap, progress)
+        self.wire_count, self.public_count = source.shape.wire_count, source.shape.public_count
+        self.domain_size = source.shape.domain_size
         self._coordinator = Coordinator(self._engine)
         # The coordinator's threads do not refer to this object, so a prover that is dropped closes too.
         self._close = weakref.finalize(self, _close_from_any_thread, self._coordinator)
@@ -113,6 +115,10 @@ class Prover:
     def synthesis(self, proof: int | None = None) -> AbstractContextManager[None]:
         """Shows the caller's own work on the timeline, in a lane named after the thread."""
         return self._engine.recorder.host(threading.current_thread().name, "synthesis", "synthesis", proof)
+
+    def clock(self) -> float:
+        """The time now, in the timeline's seconds."""
+        return self._engine.recorder.now()
 
     @property
     def timeline(self) -> Timeline:

@@ -1,0 +1,167 @@
+"""Benchmarks of whole proofs. The clock runs from assignments in host memory to verified proofs, with the key loaded."""
+
+import collections
+import dataclasses
+import functools
+import itertools
+import statistics
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
+
+from field.device import Device
+from prover.bench.measurement import BenchOptions, Measurement, timed
+from prover.bench.saving import save_assignment, save_key
+from prover.bench.usage import MemoryWatch
+from prover.bench.workload import Workload
+from prover.errors import InputError
+from prover.formats.data import Densities
+from prover.pipeline.pool import Assignment
+from prover.pipeline.prover import Prover
+from prover.pipeline.timeline import Timeline
+from prover.protocol.setup import SeededSetup
+
+PARTITIONS = 10
+_WITNESSES = 2
+_REPEATS = 3
+_SINGLE_PROOFS, _THROUGHPUT_SECONDS = 15, 2.0
+
+
+def _prover(key: Any, circuit: Any, device: Device, options: BenchOptions) -> Prover:
+    return Prover(
+        key,
+        r1cs=circuit,
+        device=device,
+        host_memory=options.host_memory,
+        gpu_memory=options.gpu_memory,
+        transfer=options.transfer,
+        overlap=options.overlap,
+        progress=options.progress,
+    )
+
+
+def _traced(prover: Prover, run: Callable[[], object]) -> tuple[float, Timeline]:
+    """The run's seconds, and its part of the timeline."""
+    start = prover.clock()
+    run()
+    end = prover.clock()
+    return end - start, prover.timeline.between(start, end)
+
+
+def _median_run(runs: list[tuple[float, Timeline]]) -> Timeline:
+    return sorted(runs, key=lambda run: run[0])[len(runs) // 2][1]
+
+
+def _details(timeline: Timeline, watch: MemoryWatch) -> dict[str, Any]:
+    uploads = [span for span in timeline.spans if span.kind == "upload"]
+    seconds = sum(span.seconds for span in uploads)
+    return {
+        "gpu_busy": timeline.summary().gpu_busy,
+        "upload_gb_per_second": sum(span.nbytes for span in uploads) / seconds / 1e9 if seconds else 0.0,
+        "peak_host_bytes": watch.peak_host,
+        "peak_device_bytes": watch.peak_device,
+    }
+
+
+@dataclasses.dataclass(frozen=True)
+class Producer:
+    """Writes a workload's witnesses into a prover's buffers."""
+
+    prover: Prover
+    workload: Workload
+    densities: Densities
+    evaluated: bool
+
+    def fill(self, assignment: Assignment, seed: int) -> Assignment:
+        with self.prover.synthesis():
+            self.workload.synthesize(assignment, seed)
+        assignment.densities = self.densities
+        return assignment
+
+    def make(self, seed: int) -> Assignment:
+        return self.fill(self.prover.lend(evaluated=self.evaluated), seed)
+
+    def ahead(self, count: int, threads: int) -> Iterator[Assignment]:
+        """Fresh assignments, filled by several threads while earlier ones prove, as far as the budget allows."""
+        numbers, turn = itertools.count(1), threading.Semaphore()
+
+        def name_thread() -> None:
+            threading.current_thread().name = f"synthesis {next(numbers)}"
+
+        def produce(seed: int) -> Assignment:
+            try:
+                assignment = self.prover.lend(evaluated=self.evaluated)
+            finally:
+                turn.release()
+            return self.fill(assignment, seed)
+
+        filling: collections.deque[Future[Assignment]] = collections.deque()
+        seeds = collections.deque(range(count))
+        with ThreadPoolExecutor(threads, initializer=name_thread) as pool:
+            while seeds or filling:
+                # Buffers are lent in order, and a wait for them never holds back an assignment that is ready.
+                while seeds and len(filling) < threads and turn.acquire(timeout=0.01 if filling else None):
+                    filling.append(pool.submit(produce, seeds.popleft()))
+                with filling.popleft().result() as assignment:
+                    yield assignment
+
+
+def prepare(workload: Workload, device: Device, options: BenchOptions) -> Producer:
+    """Generates the circuit, runs its setup, and loads the key."""
+    constraints, densities, evaluated = workload.constraints(), workload.densities(), options.start == "assignment"
+    setup = SeededSetup(device.stream(), constraints, densities)
+    circuit = None if evaluated else constraints
+    del constraints
+    if options.save:
+        save_key(options.save, device.stream(), setup, circuit)
+    return Producer(_prover(setup, circuit, device, options), workload, densities, evaluated)
+
+
+def bench_workload(name: str, log_size: int, device: Device, options: BenchOptions) -> Measurement:
+    """One proof, or ten. Two witnesses take turns, and each is uploaded afresh."""
+    if options.producers < 0 or (options.producers and name != "pipeline"):
+        raise InputError("--producers is a number of threads, and is for the pipeline benchmark")
+    workload, count = Workload(log_size, dense=options.shape == "dense"), PARTITIONS if name == "pipeline" else 1
+    with MemoryWatch(device) as watch:
+        preparing, producer = timed(lambda: prepare(workload, device, options))
+        with producer.prover as prover:
+            pinning, assignments = timed(lambda: [producer.make(seed) for seed in range(_WITNESSES)])
+            for seed, assignment in enumerate(assignments if options.save else ()):
+                assert options.save
+                save_assignment(options.save, seed, assignment, prover.public_count + 1)
+            prover.prove_many(assignments)
+            turns = itertools.cycle(assignments)
+            witnesses: Callable[[], Iterable[Assignment]] = functools.partial(itertools.islice, turns, count)
+            if options.producers:
+                for assignment in assignments:
+                    assignment.release()
+                witnesses = functools.partial(producer.ahead, count, options.producers)
+                prover.prove_many(witnesses())  # grows the pool to what the producers use
+            runs = [_traced(prover, lambda: prover.prove_many(witnesses())) for _ in range(options.repeats or _REPEATS)]
+            streamed = prover.memory_plan.streamed_bytes
+    timeline = _median_run(runs)
+    details = {"proofs": count, "shape": options.shape, "from": options.start, "transfer": options.transfer}
+    details |= {"overlap": options.overlap, "producers": options.producers, **_details(timeline, watch)}
+    details |= {"streamed_bytes": streamed, "prepare_seconds": preparing + pinning}
+    # `prove_many` raises unless every proof has verified.
+    return Measurement(name, log_size, [seconds for seconds, _ in runs], True, device, details, timeline)
+
+
+def bench_files(device: Device, options: BenchOptions) -> Measurement:
+    """One warm proof of the user's own circuit, and the rate of many. Each reads the witness from its file."""
+    if not options.key or not options.witness:
+        raise InputError("the files benchmark needs a key and a witness")
+    witness = options.witness
+    with MemoryWatch(device) as watch:
+        loading, prover = timed(lambda: _prover(options.key, options.r1cs, device, options))
+        with prover:
+            prover.prove(witness)
+            singles = [timed(lambda: prover.prove(witness))[0] for _ in range(options.repeats or _SINGLE_PROOFS)]
+            count = max(4, 4 * prover.memory_plan.batch)
+            trial = timed(lambda: prover.prove_many([witness] * count))[0]
+            count = max(count, int(count * _THROUGHPUT_SECONDS / trial))
+            runs = [_traced(prover, lambda: prover.prove_many([witness] * count)) for _ in range(_REPEATS)]
+    timeline, rate = _median_run(runs), count / statistics.median(seconds for seconds, _ in runs)
+    details = {"proofs_per_second": rate, "load_seconds": loading, **_details(timeline, watch)}
+    return Measurement("files", prover.domain_size.bit_length() - 1, singles, True, device, details, timeline)

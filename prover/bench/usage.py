@@ -1,0 +1,36 @@
+"""Peak memory by the system's own counts, not by the budget's."""
+
+import resource
+import sys
+import threading
+from types import TracebackType
+from typing import Self
+
+from field.device import Device
+
+_INTERVAL = 0.05
+
+
+class MemoryWatch:
+    """The driver's count is of the whole GPU, sampled; the host's is this process's largest resident size so far."""
+
+    def __init__(self, device: Device) -> None:
+        self.peak_host = self.peak_device = 0
+        self._device, self._stop = device, threading.Event()
+        self._thread = threading.Thread(target=self._sample, name="memory watch", daemon=True)
+
+    def _sample(self) -> None:
+        while self._device.is_gpu:
+            free, total = self._device.memory()
+            self.peak_device = max(self.peak_device, total - free)
+            if self._stop.wait(_INTERVAL):
+                return
+
+    def __enter__(self) -> Self:
+        self._thread.start()
+        return self
+
+    def __exit__(self, kind: type | None, error: BaseException | None, traceback: TracebackType | None) -> None:
+        self._stop.set()
+        self._thread.join()
+        self.peak_host = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)

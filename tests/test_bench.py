@@ -1,0 +1,83 @@
+import numpy as np
+import pytest
+
+from prover import Assignment, InputError, Prover
+from prover.bench import BenchOptions, kernels, run_benchmark
+from prover.bench.workload import Workload
+from prover.circuit.analysis import densities_of, first_failing_constraint, first_failing_row
+
+
+def measure(device, name, log_size, **options):
+    (measurement,) = run_benchmark(name, log_size, BenchOptions(device=device, repeats=1, **options))
+    return measurement
+
+
+@pytest.mark.parametrize("name", ["msm-g1", "msm-g2", "ntt", "ntt-coset"])
+@pytest.mark.parametrize("log_size", [0, 11])
+def test_kernel_benchmarks_verify(device, name, log_size):
+    record = measure(device, name, log_size).record()
+    assert (record["name"], record["log_size"], record["verified"]) == (name, log_size, True)
+
+
+@pytest.mark.parametrize("scalars", ["equal", "minus-one", "bits", "small"])
+def test_every_distribution_verifies(device, scalars):
+    assert measure(device, "msm-g1", 12, scalars=scalars).verified
+
+
+def test_a_wrong_result_is_noticed(device, monkeypatch):
+    monkeypatch.setattr(kernels.Msm, "__call__", lambda self, points, scalars: kernels.G1.generator)
+    monkeypatch.setattr(kernels.Transform, "to_reversed", lambda self, stream, values: None)
+    assert not measure(device, "msm-g1", 5).verified and not measure(device, "ntt", 5).verified
+
+
+@pytest.mark.parametrize("dense", [False, True])
+@pytest.mark.parametrize("log_size", [6, 7, 17])
+def test_workloads_are_satisfied_by_each_witness(log_size, dense):
+    workload = Workload(log_size, dense)
+    circuit, densities = workload.constraints(), workload.densities()
+    assert np.array_equal(densities_of(circuit).a, densities.a) and np.array_equal(densities_of(circuit).b, densities.b)
+    witnesses = []
+    for seed in range(2):
+        lengths = circuit.wire_count, *[workload.row_count] * 3
+        workload.synthesize(assignment := Assignment(*(np.empty((n, 4), np.uint64) for n in lengths)), seed)
+        assert first_failing_constraint(circuit, assignment.witness) is None
+        assert first_failing_row(*assignment.sides.values()) is None
+        witnesses.append(assignment.witness)
+    assert not np.array_equal(*witnesses)
+
+
+def test_the_porep_shape_has_filecoins_proportions():
+    workload, domain = Workload(20), 2**20
+    circuit, densities = workload.constraints(), workload.densities()
+    workload.synthesize(assignment := Assignment(np.empty((circuit.wire_count, 4), np.uint64)), 0)
+    matrices, wide = (circuit.a, circuit.b, circuit.c), assignment.witness[:, 1:].any(axis=1)
+    assert circuit.public_count == 327 and np.flatnonzero(densities.b[:328]).tolist() == [0]
+    assert [(circuit.wire_count - 328) / domain, workload.row_count / domain] == pytest.approx([0.96984, 0.97065], abs=1e-4)
+    assert [densities.a.mean(), densities.b.mean()] == pytest.approx([0.997, 0.254], abs=1e-3)
+    assert [len(matrix.wires) / circuit.constraint_count for matrix in matrices] == pytest.approx([2.4, 1, 2.2], abs=1e-3)
+    ids = np.concatenate([matrix.coefficient_ids for matrix in matrices])
+    assert len(np.unique(ids)) == 1024 and (ids < 2).mean() == pytest.approx(0.9, abs=5e-3)
+    shares = [(~wide & (assignment.witness[:, 0] == bit)).mean() for bit in (0, 1)]
+    assert [*shares, wide.mean()] == pytest.approx([0.49, 0.49, 0.02], abs=3e-3)
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"start": "witness", "shape": "dense"}, {"producers": 2, "transfer": "staged"}], ids=str
+)
+def test_the_pipeline_proves_ten(device, options):
+    measurement = measure(device, "pipeline", 8, **options)
+    spans = measurement.timeline.spans
+    assert sum(span.name == "verify" for span in spans) == 10 and 0 < measurement.record()["gpu_busy"] <= 1
+    assert sum(span.kind == "synthesis" for span in spans) == (10 if "producers" in options else 0)
+
+
+@pytest.mark.parametrize(("start", "name"), [("assignment", "assignment1.npz"), ("witness", "witness1.wtns")])
+def test_a_saved_workload_proves(device, tmp_path, start, name):
+    measure(device, "partition", 9, start=start, save=tmp_path)
+    with Prover(tmp_path / "circuit.params", r1cs=next(tmp_path.glob("*.r1cs"), None), device=device) as prover:
+        assert len(prover.prove(tmp_path / name).public) == 15
+
+
+def test_sizes_out_of_range_are_refused(device):
+    with pytest.raises(InputError, match="6 to 30"):
+        measure(device, "partition", 3)
