@@ -27,7 +27,9 @@ Lowering = Callable[..., Any]
 def _library_function(module: ir.Module, field: FieldType, name: str) -> ir.Function:
     """void f(result *, argument *, ...)"""
     pointers = [layout_of(field).as_pointer()] * (1 + component_count(FORMULAS[field.degree][name]) // field.degree)
-    function = cgutils.get_or_insert_function(module, ir.FunctionType(ir.VoidType(), pointers), f"groth16_{field}_{name}")
+    function = cgutils.get_or_insert_function(
+        module, ir.FunctionType(ir.VoidType(), pointers), f"groth16_{field}_{name}"
+    )
     function.attributes.add("nounwind")
     return function
 
@@ -181,7 +183,7 @@ def raw_bits(typer: Any, a: Any, start: Any, count: Any) -> Any:
 
 @extending.intrinsic
 def raw_element(typer: Any, field: Any, limbs: Any) -> Any:
-    """An element of the first argument's field, whose low limbs are a tuple of integers. The caller keeps it reduced."""
+    """An element of the first argument's field whose low limbs are a tuple of integers, below the modulus."""
 
     def codegen(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
         return from_limbs(builder, layout_of(field), limbs_of(builder, args[1]) + [LIMB(0)] * field.limbs)

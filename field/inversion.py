@@ -87,7 +87,11 @@ def _division_steps(zeta: int, f: int, g: int) -> tuple[int, int, int, int, int]
     for _ in range(_STEPS):
         odd = -(g & 1)
         swap = (zeta >> 31) & odd
-        g, q, r = int32(g + ((f ^ swap) - swap & odd)), int32(q + ((u ^ swap) - swap & odd)), int32(r + ((v ^ swap) - swap & odd))
+        g, q, r = (
+            int32(g + ((f ^ swap) - swap & odd)),
+            int32(q + ((u ^ swap) - swap & odd)),
+            int32(r + ((v ^ swap) - swap & odd)),
+        )
         f, u, v = int32(f + (g & swap)), int32(u + (q & swap) << 1), int32(v + (r & swap) << 1)
         zeta, g = int32((zeta ^ swap) - 1), int32(g >> 1)
     return zeta, u, v, q, r

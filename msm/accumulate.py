@@ -7,7 +7,7 @@ A bucket belongs to the segment in which it begins. What a segment holds of an e
 
 import os
 
-from field.curve import AffineArray, PointArray, add, add_affine, from_affine, infinity_like
+from field.curve import Affine, AffineArray, Point, PointArray, add, add_affine, from_affine, infinity_like
 from field.device.kernel import kernel_over
 from field.device.kinds import I64Array, U32Array
 from field.device.language import device_function, lanes
@@ -15,7 +15,6 @@ from field.element import is_zero
 from field.fields import ElementArray, Fp, Fp2
 from msm.entries import NO_ENTRY, slice_length
 from msm.pairs import gathered_point, summed_point
-from field.curve import Affine, Point
 
 THREADS = 128
 RESIDENT_BLOCKS = {Fp: int(os.environ.get("G16_A1", 3)), Fp2: 2}
@@ -24,7 +23,9 @@ SPILL_SEGMENT = 4
 
 
 @device_function
-def _point_at(points: AffineArray, entries: I64Array, sums: ElementArray, y_offset: int, halvings: int, i: int) -> Affine:
+def _point_at(
+    points: AffineArray, entries: I64Array, sums: ElementArray, y_offset: int, halvings: int, i: int
+) -> Affine:
     if halvings:
         return summed_point(points, entries, sums, y_offset, i)
     return gathered_point(points, entries, sums, y_offset, i)

@@ -64,7 +64,14 @@ class Buckets:
             self._add_sorted(buckets, points, plan.padded(count, rows))
 
     def _sort_level(
-        self, target: DeviceArray, source: DeviceArray, count: int, rows: int, shift: int, sorted_shift: int, is_first: bool
+        self,
+        target: DeviceArray,
+        source: DeviceArray,
+        count: int,
+        rows: int,
+        shift: int,
+        sorted_shift: int,
+        is_first: bool,
     ) -> None:
         stream, tile_sums = self._stream, self._arrays["tile_sums"]
         counts = self._arrays["counts"][: rows * self._plan.row_buckets >> shift]

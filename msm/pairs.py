@@ -7,6 +7,7 @@ will go. Sums are stored as all x, then all y, since the first sweep reads only 
 
 import os
 from collections.abc import Callable
+from typing import Annotated
 
 from field.curve import Affine, AffineArray, is_affine_infinity
 from field.device.kernel import Kernel, kernel_over
@@ -16,7 +17,6 @@ from field.element import is_zero, one_like, square, zero_like
 from field.fields import Element, ElementArray, FieldType, Fp, Fp2
 from field.inversion import invert, invert_by_norm, norm
 from msm.entries import INDEX_MASK, NO_POINT, point_of, slice_length
-from typing import Annotated
 
 THREADS = 128
 RESIDENT_BLOCKS = {Fp: int(os.environ.get("G16_P1", 4)), Fp2: int(os.environ.get("G16_P2", 2))}

@@ -75,7 +75,9 @@ class Classes:
     counts: Sequence[Sequence[int]]
 
 
-def classify(stream: Stream, members: DeviceArray, counts: DeviceArray, lengths: Sequence[int], scalars: Scalars) -> None:
+def classify(
+    stream: Stream, members: DeviceArray, counts: DeviceArray, lengths: Sequence[int], scalars: Scalars
+) -> None:
     """Sorts one vector of scalars into zeros, ones and others, chunk by chunk. `counts` takes two for each chunk."""
     stream.fill(counts)
     first = 0

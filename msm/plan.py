@@ -12,7 +12,7 @@ import functools
 import math
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from field.curve import SCALAR_BITS
 from field.device.base import Device
@@ -140,7 +140,7 @@ def _shapes(
         plan = Plan(group, device, bits, rounds, piece, sorted_rows, rows if one_sweep else sorted_rows, 0)
         entries = plan.padded(piece, sorted_rows)
         slices = -(-entries // most_paired) if rounds else 1
-        yield Plan(**vars(plan) | {"slice": -(-entries // (slices << rounds)) << rounds})
+        yield replace(plan, slice=-(-entries // (slices << rounds)) << rounds)
         # Entries take 16 bytes to sort and about 72 to pair, so slices shrink first.
         if rounds and most_paired > max(_LEAST_SLICE, capacity // 4):
             most_paired = min(most_paired, entries) // 2
@@ -190,7 +190,8 @@ def _cheapest(
     window_bits: int | None,
     pair_rounds: int | None,
 ) -> Plan:
-    fitting, smallest = [], math.inf
+    fitting: list[Plan] = []
+    smallest = math.inf
     for bits in [window_bits] if window_bits else range(min(MAX_WINDOW_BITS, count.bit_length() + 1), 0, -1):
         if len(fitting) > 8 * MAX_PAIR_ROUNDS:  # far below the best window
             break

@@ -5,13 +5,14 @@ whose index has that bit. A run of 2^level buckets keeps its total in slot 0 and
 by adding those slots, and the right one's total is already in place as the new S[level].
 """
 
+import os
+
 from field.curve import AffineArray, PointArray, add, double, infinity_like, to_affine
 from field.device.kernel import kernel_over
 from field.device.language import lanes
 from field.element import is_zero
 from field.fields import Fp, Fp2
 from msm.digits import window_start
-import os
 
 THREADS = 128
 

@@ -5,8 +5,6 @@ counts them in shared memory, reserves room with one global atomic a key, and wr
 the tile's reach uses the global counters directly: slower, but right for any input.
 """
 
-import os
-
 from field.device.kernel import kernel
 from field.device.kinds import I64, U32, Array, I64Array, U32Array
 from field.device.language import atomic_add, barrier, device_function, lanes, shared_tile
@@ -57,7 +55,14 @@ def _first_key(entries: I64Array, first: int, row_length: int, shift: int, sorte
 
 @kernel(_THREADS, resident_blocks=4)
 def count_keys(
-    block: int, counts: U32Array, entries: I64Array, total: U32Array, row_length: int, rows: int, shift: int, sorted_shift: int
+    block: int,
+    counts: U32Array,
+    entries: I64Array,
+    total: U32Array,
+    row_length: int,
+    rows: int,
+    shift: int,
+    sorted_shift: int,
 ) -> None:
     """Adds to counts[key]. There are rows * row_length entries before the first level, and total[0] after it."""
     first, local = block * TILE, _new_counters()
@@ -111,7 +116,9 @@ def scan_tile_sums(block: int, tile_sums: U32Array, length: int, total: U32Array
 
 
 @kernel()
-def place_keys(block: int, counts: U32Array, tile_starts: U32Array, length: int, multiple: int, output: I64Array) -> None:
+def place_keys(
+    block: int, counts: U32Array, tile_starts: U32Array, length: int, multiple: int, output: I64Array
+) -> None:
     """Turns each count into the place where its key starts, and writes the padding after that key's entries."""
     values, sums = _new_scan_tile(), _new_lane_sums()
     for lane in lanes(SCAN_TILE):
@@ -140,7 +147,13 @@ def scatter_keys(
     sorted_shift: int,
 ) -> None:
     """Moves each entry to the next place of its key."""
-    first, staged, local, offsets, sums = block * TILE, _new_staged(), _new_counters(), _new_counters(), _new_lane_sums()
+    first, staged, local, offsets, sums = (
+        block * TILE,
+        _new_staged(),
+        _new_counters(),
+        _new_counters(),
+        _new_lane_sums(),
+    )
     length = min(TILE, (rows * row_length if row_length else total[0]) - first)
     if length <= 0:
         return

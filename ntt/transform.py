@@ -50,7 +50,9 @@ def _stage_counts(log_size: int) -> list[int]:
     stages = [log_size // count & ~1] * count
     for step in (2, 1):
         for i in reversed(range(count)):
-            if sum(stages) + step <= log_size and stages[i] + step <= (TILE_BITS if i == count - 1 else _STRIDED_STAGES):
+            if sum(stages) + step <= log_size and stages[i] + step <= (
+                TILE_BITS if i == count - 1 else _STRIDED_STAGES
+            ):
                 stages[i] += step
     return stages
 
@@ -115,7 +117,7 @@ class Transform:
 
     @classmethod
     def inverse(cls, stream: Stream, log_size: int, root: int, shift: int = 1) -> "Transform":
-        """The transform whose two methods undo, each, the other method of `Transform(stream, log_size, root, shift)`."""
+        """Each of its two methods undoes the other method of `Transform(stream, log_size, root, shift)`."""
         return cls(stream, log_size, pow(root, -1, R), pow(shift, -1, R), pow(2, -log_size, R))
 
     def to_reversed(self, stream: Stream, values: DeviceArray) -> None:

@@ -35,4 +35,6 @@ class BatchError(Exception):
 
     def __str__(self) -> str:
         failures = [(i, result) for i, result in enumerate(self.results) if isinstance(result, Exception)]
-        return f"{len(failures)} of {len(self.results)} witnesses failed, first number {failures[0][0]}: {failures[0][1]}"
+        return (
+            f"{len(failures)} of {len(self.results)} witnesses failed, first number {failures[0][0]}: {failures[0][1]}"
+        )

@@ -52,9 +52,13 @@ def test_the_porep_shape_has_filecoins_proportions():
     workload.synthesize(assignment := Assignment(np.empty((circuit.wire_count, 4), np.uint64)), 0)
     matrices, wide = (circuit.a, circuit.b, circuit.c), assignment.witness[:, 1:].any(axis=1)
     assert circuit.public_count == 327 and np.flatnonzero(densities.b[:328]).tolist() == [0]
-    assert [(circuit.wire_count - 328) / domain, workload.row_count / domain] == pytest.approx([0.96984, 0.97065], abs=1e-4)
+    assert [(circuit.wire_count - 328) / domain, workload.row_count / domain] == pytest.approx(
+        [0.96984, 0.97065], abs=1e-4
+    )
     assert [densities.a.mean(), densities.b.mean()] == pytest.approx([0.997, 0.254], abs=1e-3)
-    assert [len(matrix.wires) / circuit.constraint_count for matrix in matrices] == pytest.approx([2.4, 1, 2.2], abs=1e-3)
+    assert [len(matrix.wires) / circuit.constraint_count for matrix in matrices] == pytest.approx(
+        [2.4, 1, 2.2], abs=1e-3
+    )
     ids = np.concatenate([matrix.coefficient_ids for matrix in matrices])
     assert len(np.unique(ids)) == 1024 and (ids < 2).mean() == pytest.approx(0.9, abs=5e-3)
     shares = [(~wide & (assignment.witness[:, 0] == bit)).mean() for bit in (0, 1)]

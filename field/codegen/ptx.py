@@ -135,7 +135,8 @@ class PtxProgram:
         Products of even and of odd words go to two accumulators, one word apart, so that each row is a single carry
         chain. Dividing by 2^32 swaps their roles.
         """
-        low, high = start, [0] * self.size
+        low = start
+        high: Words = [0] * self.size
         for i in range(self.size):
             if i:
                 low, high = [self.emit("add.cc.u32", high[0], low[1]), *high[1:]], [*low[2:], 0, 0]

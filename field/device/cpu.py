@@ -63,7 +63,7 @@ def _helpers() -> tuple[_Workers, int]:
 os.register_at_fork(after_in_child=_helpers.cache_clear)
 
 
-def _run(kernel: Kernel, blocks: int, words: list[int]) -> None:
+def _run(kernel: Kernel, blocks: int, words: list[int], kept_alive: object = None) -> None:
     """Runs a kernel on this thread and on any helpers that are free before it ends."""
     function, launch = load_kernel(kernel), (ctypes.c_int64 * (2 + len(words)))(0, blocks, *words)
     workers, count = _helpers()
@@ -90,7 +90,7 @@ def _run(kernel: Kernel, blocks: int, words: list[int]) -> None:
 
 def run_on_host(kernel: Kernel, blocks: int, *arguments: HostArray | int) -> None:
     """Runs a kernel over NumPy arrays, in place, and waits for it. An array of limbs stands for any wider kind."""
-    words = []
+    words: list[int] = []
     for kind, argument in zip(kernel.parameters, arguments, strict=True):
         if not isinstance(argument, np.ndarray):
             if kind is not None:
@@ -141,8 +141,7 @@ class CpuStream(Stream):
     def launch(self, kernel: Kernel, blocks: int, *arguments: DeviceArray | int) -> None:
         if blocks:
             load_kernel(kernel)
-            words = kernel.pack(arguments)
-            self._enqueue(lambda: (_run(kernel, blocks, words), arguments))
+            self._enqueue(functools.partial(_run, kernel, blocks, kernel.pack(arguments), kept_alive=arguments))
 
     def upload(self, destination: DeviceArray, source: HostArray, pinned: bool = False) -> None:
         check_transfer(destination, source)

@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import ctypes
+import struct
 import threading
 import weakref
 from collections.abc import Iterable, Iterator
@@ -83,7 +84,8 @@ class CudaStream(Stream):
         if not blocks:
             return
         function = self.device.function_of(kernel)
-        self._words[: len(arguments)], self._size.value = kernel.pack(arguments), 8 * len(arguments)
+        struct.pack_into(f"{len(arguments)}q", self._words, 0, *kernel.pack(arguments))
+        self._size.value = 8 * len(arguments)
         self.device.quick.cuLaunchKernel(
             function, blocks, 1, 1, kernel.threads, 1, 1, 0, self._handle, None, self._parameters
         )

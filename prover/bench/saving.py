@@ -49,6 +49,8 @@ def save_key(folder: Path, stream: Stream, source: KeySource, circuit: Constrain
 def save_assignment(folder: Path, number: int, assignment: Assignment, input_count: int) -> None:
     if assignment.sides and assignment.densities:
         a, b, c = assignment.sides.values()
-        write_assignment(folder / f"assignment{number}.npz", assignment.witness, a, b, c, input_count, assignment.densities)
+        write_assignment(
+            folder / f"assignment{number}.npz", assignment.witness, a, b, c, input_count, assignment.densities
+        )
     else:
         write_witness(folder / f"witness{number}.wtns", assignment.witness)

@@ -72,7 +72,7 @@ def _value(sizes: _Sizes, like: Element, seed: int, logical: int) -> Element:
 
 @device_function
 def _put_twins(wires: U32Array, ids: U32Array, term: int, sizes: _Sizes, logical: int, salt: int) -> None:
-    """k u - k u'. Coefficients come in opposite pairs, and a seventh of these are not 1 and -1: a tenth of all terms."""
+    """k u - k u'. Coefficients come in opposite pairs. A seventh are not 1 and -1: a tenth of all terms."""
     pair = 0 if below(1000, salt, term) >= 147 else 1 + below(_COEFFICIENTS // 2 - 1, salt + 1, term)
     wires[term], wires[term + 1] = _wire(sizes, logical), _wire(sizes, logical ^ 1)
     ids[term], ids[term + 1] = 2 * pair, 2 * pair + 1
@@ -180,10 +180,14 @@ class Workload:
     def synthesize(self, assignment: Assignment, seed: int) -> None:
         """Writes one witness into the assignment's arrays, with a, b and c if it has them."""
         sizes, witness = self._sizes, assignment.witness
-        if len(witness) != sizes.inputs + sizes.private or any(len(s) < self.row_count for s in assignment.sides.values()):
+        if len(witness) != sizes.inputs + sizes.private or any(
+            len(s) < self.row_count for s in assignment.sides.values()
+        ):
             raise ValueError(f"{assignment!r} is not of this workload's size")
         packed, seed = np.array(sizes), 16 * seed + 16
-        run_on_host(_write_witness, len(witness) // _BLOCK + 1, packed, witness, seed, pow(sizes.step, -1, sizes.private))
+        run_on_host(
+            _write_witness, len(witness) // _BLOCK + 1, packed, witness, seed, pow(sizes.step, -1, sizes.private)
+        )
         if assignment.sides:
             a, b, c = (side[: self.row_count] for side in assignment.sides.values())
             run_on_host(_write_sides, len(a) // _BLOCK + 1, packed, a, b, c, seed)

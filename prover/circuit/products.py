@@ -122,7 +122,9 @@ def _starts(lengths: NDArray[np.int64]) -> NDArray[np.int64]:
     return np.concatenate([[0], np.cumsum(lengths)])
 
 
-def _cut_long_rows(matrix: SparseMatrix, lengths: NDArray[np.int64], first_wire: int) -> tuple[SparseMatrix, SparseMatrix]:
+def _cut_long_rows(
+    matrix: SparseMatrix, lengths: NDArray[np.int64], first_wire: int
+) -> tuple[SparseMatrix, SparseMatrix]:
     """The pieces of the long rows, and the matrix in which each such row is the sum of its pieces."""
     is_long = lengths > LONGEST_ROW
     counts = -(-lengths[is_long] // LONGEST_ROW)

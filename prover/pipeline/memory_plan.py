@@ -141,4 +141,6 @@ def _plan_batch(
     if key.domain_size <= _SMALL_DOMAIN and room >= scratch + 2 * vector:
         scratch_count, vectors, room = 2, vectors + 2, room - scratch - 2 * vector
     used = budget.gpu.limit - room
-    return MemoryPlan(batch, vector_length, vectors, scratch, scratch_count, chunk, staging, sizes, resident, used), least
+    return MemoryPlan(
+        batch, vector_length, vectors, scratch, scratch_count, chunk, staging, sizes, resident, used
+    ), least

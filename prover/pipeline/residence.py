@@ -69,7 +69,12 @@ class Residence:
                 yield arrived
 
     def load_query(
-        self, source: KeySource, query: str, staging: StagingRing, scratch: DeviceArray, advance: Callable[[int], object]
+        self,
+        source: KeySource,
+        query: str,
+        staging: StagingRing,
+        scratch: DeviceArray,
+        advance: Callable[[int], object],
     ) -> int:
         """Reads, decodes and checks a query a piece at a time. Returns how many of its points are infinity."""
         kind, length, stream = QUERY_GROUPS[query].affine, source.shape.lengths[query], self.stream
@@ -98,7 +103,9 @@ class Residence:
             advance(part.nbytes)
         return source.conclude(stream, query)
 
-    def load_matrices(self, matrices: dict[str, BalancedMatrix], coefficients: Limbs, advance: Callable[[int], object]) -> None:
+    def load_matrices(
+        self, matrices: dict[str, BalancedMatrix], coefficients: Limbs, advance: Callable[[int], object]
+    ) -> None:
         budget, stream = self._budget, self.stream
         self.coefficients = budget.on_device(Fr, len(coefficients))
         stream.upload(self.coefficients, coefficients)

@@ -39,7 +39,10 @@ class Results:
 
     def copy_sums(self, vectors: int) -> dict[str, HostArray]:
         return {
-            query: self.on_host[self.span_of(query, vectors)].view(np.uint64).reshape(vectors * SUMS_PER_VECTOR, -1).copy()
+            query: self.on_host[self.span_of(query, vectors)]
+            .view(np.uint64)
+            .reshape(vectors * SUMS_PER_VECTOR, -1)
+            .copy()
             for query in QUERY_GROUPS
         }
 
@@ -55,8 +58,12 @@ class Stages:
         self._charged = budget.reserve + QUOTIENTS[key.header.convention].TRANSFORMS * table_bytes(key.log_size)
         budget.gpu.charge(self._charged)
         self.quotient = QUOTIENTS[key.header.convention](self.quotient_stream, key.log_size)
-        self.vectors = Ring("a free vector", (budget.on_device(Fr, plan.batch * plan.vector_length) for _ in range(plan.vectors)))
-        self.scratch = Ring("scratch memory", (budget.on_device(U8, plan.scratch_bytes) for _ in range(plan.scratch_count)))
+        self.vectors = Ring(
+            "a free vector", (budget.on_device(Fr, plan.batch * plan.vector_length) for _ in range(plan.vectors))
+        )
+        self.scratch = Ring(
+            "scratch memory", (budget.on_device(U8, plan.scratch_bytes) for _ in range(plan.scratch_count))
+        )
         self.results: queue.SimpleQueue[Results] = queue.SimpleQueue()
         for _ in range(RESULT_SLOTS):
             size = result_bytes(plan.batch)
@@ -102,7 +109,9 @@ class Stages:
         plans = self._enqueue_msms(batch, self.witness_stream, results, scalars, classes)
         sides = _Sides(self, batch, witness)
         h = self.quotient.compute(self.quotient_stream, sides)
-        plans |= self._enqueue_msms(batch, self.quotient_stream, results, {"h": Scalars(h, None, count, self.key.domain_size)}, {})
+        plans |= self._enqueue_msms(
+            batch, self.quotient_stream, results, {"h": Scalars(h, None, count, self.key.domain_size)}, {}
+        )
         sides.release(h)
 
         download, size = self.download_stream, result_bytes(count)
@@ -136,7 +145,10 @@ class Stages:
             for query in scalars:
                 stored, group = self.residence.queries[query], QUERY_GROUPS[query]
                 sums = results.on_device[Results.span_of(query, len(batch.jobs))].view(group.point)
-                with batch.trace.span(stream, f"MSM {query}"), self.residence.open(stored, stream, batch.trace) as chunks:
+                with (
+                    batch.trace.span(stream, f"MSM {query}"),
+                    self.residence.open(stored, stream, batch.trace) as chunks,
+                ):
                     bases = Bases(group, stored.lengths, chunks, stored.streams)
                     plans[query] = enqueue_msm(stream, sums, scratch, bases, scalars[query], classes.get(query))
         return plans
@@ -145,7 +157,10 @@ class Stages:
         """The sparse product, then the appended rows: A has each input in one, and B and C are empty there."""
         stream, count, key = self.quotient_stream, len(batch.jobs), self.key
         blocks, stored = self.residence.matrices[side]
-        rows, pieces = sum(block.rows for block in blocks if not block.is_pieces), self._pieces[: count * self._piece_count]
+        rows, pieces = (
+            sum(block.rows for block in blocks if not block.is_pieces),
+            self._pieces[: count * self._piece_count],
+        )
         with batch.trace.span(stream, f"{side.upper()}.w"):
             with self.residence.open(stored, stream, batch.trace) as chunks:
                 for block, packed in zip(blocks, chunks, strict=True):

@@ -62,8 +62,13 @@ class BellmanQuotient(Quotient):
 
     def __init__(self, stream: Stream, log_size: int) -> None:
         super().__init__(stream, log_size, shift=self.generator)
-        inverse_root, scale = pow(self._root, -1, R), pow(2**log_size * (pow(self.generator, 2**log_size, R) - 1), -1, R)
-        self._interpolate_product = Transform(stream, log_size, inverse_root, pow(self.generator, -1, R), scale * Fr.radix)
+        inverse_root, scale = (
+            pow(self._root, -1, R),
+            pow(2**log_size * (pow(self.generator, 2**log_size, R) - 1), -1, R),
+        )
+        self._interpolate_product = Transform(
+            stream, log_size, inverse_root, pow(self.generator, -1, R), scale * Fr.radix
+        )
         self._interpolate_c = Transform(stream, log_size, inverse_root, scale=scale)
 
     def compute(self, stream: Stream, sides: Evaluations) -> DeviceArray:

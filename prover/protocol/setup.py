@@ -112,7 +112,7 @@ class _Columns:
         staging = stream.device.pinned(Fr, len(self._piece))
         for first in range(0, system.wire_count, _STEP):
             kept = flags[first : first + _STEP]
-            values, count = self._piece[: len(kept)], np.count_nonzero(kept)
+            values, count = self._piece[: len(kept)], int(np.count_nonzero(kept))
             stream.launch_over(carry_columns, len(kept), values, self._columns[_WORDS * first :], len(kept))
             stream.download(staging[: len(kept)], values, pinned=True)
             stream.synchronize()
@@ -163,5 +163,7 @@ class SeededSetup(KeySource):
 
     def decode(self, stream: Stream, query: str, first: int, points: DeviceArray, raw: DeviceArray) -> None:
         if query == "h":
-            vectors.fill_powers(stream, raw.view(Fr), self._secrets.tau, self._h_scale * pow(self._secrets.tau, first, R))
+            vectors.fill_powers(
+                stream, raw.view(Fr), self._secrets.tau, self._h_scale * pow(self._secrets.tau, first, R)
+            )
         self._bases[QUERY_GROUPS[query]].multiply(stream, points, raw.view(Fr))
