@@ -1,0 +1,60 @@
+"""The compile cache costs only time when it is damaged or cannot be written, and never serves stale code."""
+
+import sys
+from types import SimpleNamespace
+
+import pytest
+
+from field.device import cache
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("GROTH16_CACHE_DIR", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+def fetch(if_compiled, identity="source"):
+    return cache.cached("kernel", identity, lambda: if_compiled)
+
+
+def test_an_entry_is_compiled_once_for_each_identity(folder):
+    assert [fetch(b"first"), fetch(b"second"), fetch(b"third", "edited")] == [b"first", b"first", b"third"]
+    assert len(list(folder.iterdir())) == 2
+
+
+@pytest.mark.parametrize("damage", [lambda _: b"", lambda data: data[:-1], lambda data: data[:-1] + b"?"])
+def test_a_damaged_entry_is_replaced(folder, damage):
+    fetch(b"first")
+    (entry,) = folder.iterdir()
+    entry.write_bytes(damage(entry.read_bytes()))
+    assert [fetch(b"second"), fetch(b"third")] == [b"second", b"second"]
+
+
+def test_an_unwritable_folder_only_costs_time(folder):
+    folder.write_text("a file in the way stops even root")
+    assert [fetch(b"first"), fetch(b"second")] == [b"first", b"second"]
+
+
+def test_an_unwritable_home_falls_back_to_a_private_folder(tmp_path, monkeypatch):
+    monkeypatch.delenv("GROTH16_CACHE_DIR", raising=False)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "home"))
+    monkeypatch.setattr(cache.tempfile, "gettempdir", lambda: str(tmp_path))
+    (tmp_path / "home").touch()
+    assert [fetch(b"first"), fetch(b"second")] == [b"first", b"first"]
+    cache.cache_folders()[-1].chmod(0o777)
+    assert fetch(b"third") == b"third"
+
+
+def test_an_edit_to_a_callee_changes_the_identity(tmp_path, monkeypatch):
+    def digest(version):
+        root = tmp_path / version
+        (root / "field").mkdir(parents=True)
+        (root / "field/top.py").write_text("from field.middle import f\n")
+        (root / "field/middle.py").write_text("from field import bottom\n")
+        (root / "field/bottom.py").write_text(f"LIMIT = {version[0]}\n")
+        monkeypatch.setattr(cache, "_ROOT", root)
+        monkeypatch.setitem(sys.modules, str(root), SimpleNamespace(__file__=root / "field/top.py"))
+        return cache.source_digest(str(root))
+
+    assert digest("1") == digest("1 elsewhere") != digest("2")

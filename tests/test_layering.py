@@ -1,0 +1,44 @@
+"""Imports point only down: prover, then msm and ntt side by side, then field."""
+
+import ast
+
+import pytest
+
+import prover
+from tests.cases import ROOT
+
+PACKAGES_BELOW = {"field": set(), "ntt": {"field"}, "msm": {"field"}, "prover": {"field", "ntt", "msm"}}
+PROVER_LAYERS = ["errors", "formats", "circuit", "protocol", "pipeline", "service", "bench", "cli"]
+"""Each builds on those before it."""
+
+
+def imports_under(folder):
+    """(file, dotted name in parts) for every import, those inside functions included."""
+    for path in sorted((ROOT / folder).rglob("*.py")):
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                assert not getattr(node, "level", 0), f"{path} has a relative import"
+                prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+                yield from ((path, (prefix + alias.name).split(".")) for alias in node.names)
+
+
+@pytest.mark.parametrize("package", PACKAGES_BELOW)
+def test_packages_import_only_those_below(package):
+    forbidden = {*PACKAGES_BELOW, "tests"} - PACKAGES_BELOW[package] - {package}
+    imports = list(imports_under(package))
+    assert imports
+    assert [(path, name) for path, name in imports if name[0] in forbidden] == []
+
+
+@pytest.mark.parametrize("layer", sorted(path.parent.name for path in ROOT.glob("prover/*/__init__.py")))
+def test_the_provers_layers_import_only_those_below(layer):
+    allowed = PROVER_LAYERS[: PROVER_LAYERS.index(layer) + 1]
+    if "pipeline" in allowed[:-1]:  # these may use the public names, which come from the pipeline
+        allowed += prover.__all__
+    own = [(path, name) for path, name in imports_under(f"prover/{layer}") if name[0] == "prover"]
+    assert [(path, name) for path, name in own if name[1:] and name[1] not in allowed] == []
+
+
+def test_devices_know_no_arithmetic():
+    own = [(path, name) for path, name in imports_under("field/device") if name[0] == "field"]
+    assert [(path, name) for path, name in own if name[1] != "device"] == []
