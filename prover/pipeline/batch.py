@@ -92,3 +92,8 @@ class Batch:
                 self._vectors.give(arrival.buffer, arrival.events)
         self._delivering = False
         settle()
+
+    def close(self) -> None:
+        """`next_arrival` refers back to the batch, which would keep its buffers until the collector next ran."""
+        del self.next_arrival
+        self.assignments.clear()

@@ -12,8 +12,9 @@ import functools
 import itertools
 import os
 import threading
-from collections.abc import Iterator
-from concurrent.futures import CancelledError, Future
+import traceback
+from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError, Future, wait
 
 import numpy as np
 
@@ -24,7 +25,7 @@ from field.device.host import core_count
 from field.parameters import R
 from msm.pippenger import finish_msm
 from msm.plan import Plan
-from prover.errors import InputError
+from prover.errors import InputError, ProofError
 from prover.pipeline.batch import Arrival, Batch, Job
 from prover.pipeline.engine import Engine
 from prover.pipeline.intake import Witness
@@ -42,6 +43,9 @@ class Coordinator:
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
         self._opener, self._readers = Workers("open"), Workers("read", _READERS)
+        # An assignment in memory must not queue behind a file, which may be waiting for that assignment's buffers.
+        self._acceptor = Workers("accept")
+        self._last_file: list[Future[None]] = []
         self._uploader, self._enqueuer, self._collector = Workers("upload"), Workers("enqueue"), Workers("collect")
         self._hosts = Workers("host", core_count())
         self._waiting: collections.deque[Job] = collections.deque()
@@ -65,32 +69,48 @@ class Coordinator:
                 witness.loan.hold()
                 job.loan = witness.loan
             self._unfinished.add(job)
-            self._opener.submit(functools.partial(self._open, job, witness))
+            if isinstance(witness, str | os.PathLike):
+                self._last_file = [self._opener.submit(functools.partial(self._open, job, witness))]
+            else:
+                self._acceptor.submit(functools.partial(self._open, job, witness))
         return job.outcome
 
+    def lend(self, evaluated: bool, timeout: float | None) -> Assignment:
+        """Files already submitted get their buffers first: the borrower may wait for their proofs before releasing."""
+        intake = self.engine.intake
+        if wait(self._last_file, timeout).not_done:
+            raise TimeoutError("earlier witnesses still wait for room in the host memory budget")
+        return intake.lend((intake.row_count or intake.key.domain_size) if evaluated else None, timeout)
+
     def _open(self, job: Job, witness: Witness) -> None:
-        """Jobs get their buffers in order, so that a later one never holds what an earlier one waits for."""
-        intake, recorder = self.engine.intake, self.engine.recorder
-        if self._one_job:
-            self._one_job.acquire()
         try:
-            if job.outcome.cancelled():
-                raise CancelledError
-            if isinstance(witness, str | os.PathLike):
-                with recorder.host(lane(), "host buffers", "wait", job.number):
-                    job.loan, size, read = intake.open_file(witness)
-
-                def traced_read() -> Assignment:
-                    with recorder.host(lane(), "witness", "read", job.number, size):
-                        return read()
-
-                job.ready = self._readers.submit(traced_read)
+            try:
+                if job.outcome.cancelled():
+                    raise CancelledError
+                read = self._open_file(job, witness) if isinstance(witness, str | os.PathLike) else None
+            finally:
+                if self._one_job:  # after the buffers, since their holder may need its turn to give them back
+                    self._one_job.acquire()
+            if read:
+                job.ready = self._readers.submit(read)
             else:
-                job.ready.set_result(intake.accept(witness))
+                job.ready.set_result(self.engine.intake.accept(witness))
         except BaseException as error:
             job.ready.set_exception(error)
         self._waiting.append(job)
         self._uploader.submit(self._start_batch)
+
+    def _open_file(self, job: Job, path: str | os.PathLike[str]) -> Callable[[], Assignment]:
+        """Files get their buffers in order, so that a later one never holds what an earlier one waits for."""
+        recorder = self.engine.recorder
+        with recorder.host(lane(), "host buffers", "wait", job.number):
+            job.loan, size, read = self.engine.intake.open_file(path)
+
+        def traced_read() -> Assignment:
+            with recorder.host(lane(), "witness", "read", job.number, size):
+                return read()
+
+        return traced_read
 
     def _admit(self) -> list[Job]:
         """The next job, and those behind it that are ready and alike."""
@@ -143,7 +163,9 @@ class Coordinator:
                 for i, assignment in enumerate(batch.assignments):
                     source, place = getattr(assignment, name), buffer[i * length : (i + 1) * length]
                     stream.fill(place[len(source) :])
-                    engine.uploader.upload(batch.trace, name, place[: len(source)], source, _is_pinned(assignment, source))
+                    engine.uploader.upload(
+                        batch.trace, name, place[: len(source)], source, _is_pinned(assignment, source)
+                    )
                 arrival = Arrival(buffer, len(batch.jobs) * length, [stream.record()], f"upload {name}")
             except BaseException:
                 engine.settle()
@@ -183,6 +205,7 @@ class Coordinator:
             self._hosts.submit(functools.partial(self._finish, job, plans, sums, i, len(batch.jobs)))
 
     def _leave_device(self, batch: Batch, results: Results, error: BaseException | None = None) -> None:
+        batch.close()
         self.engine.stages.results.put(results)
         with self._lock:
             self._on_device -= 1
@@ -208,6 +231,8 @@ class Coordinator:
             self._end(job, proof)
 
     def _end(self, job: Job, result: Proof | BaseException | None) -> None:
+        if isinstance(result, BaseException):
+            _drop_frames(result)
         if job.loan:
             job.loan.release()
         job.loan, job.ready = None, Future()
@@ -229,9 +254,20 @@ class Coordinator:
         for job in unfinished:
             job.outcome.cancel()
         self.engine.intake.pool.close()
-        for workers in (self._opener, self._readers, self._uploader, self._enqueuer, self._collector, self._hosts):
+        intake = self._opener, self._acceptor, self._readers
+        for workers in (*intake, self._uploader, self._enqueuer, self._collector, self._hosts):
             workers.close()
         self.engine.close()
+
+
+def _drop_frames(error: BaseException) -> None:
+    """A traceback's frames keep buffers from the pool for as long as the caller keeps the error. Its text stays."""
+    if error.__traceback__ and not isinstance(error, InputError | ProofError | CancelledError):
+        error.add_note("In the pipeline:\n" + "".join(traceback.format_tb(error.__traceback__)).rstrip())
+    error.__traceback__ = None
+    for earlier in (error.__cause__, error.__context__):
+        if earlier and earlier.__traceback__:
+            _drop_frames(earlier)
 
 
 def _alike(one: Assignment, other: Assignment) -> bool:

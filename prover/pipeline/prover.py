@@ -67,7 +67,9 @@ class Prover:
         finally:
             future.cancel()
 
-    def prove_each(self, witnesses: Iterable[Witness], *, insecure_blinding: Blinding = None) -> Iterator[Proof | Exception]:
+    def prove_each(
+        self, witnesses: Iterable[Witness], *, insecure_blinding: Blinding = None
+    ) -> Iterator[Proof | Exception]:
         """Yields each witness's proof, or its error, in order. Witnesses are drawn only a few ahead."""
         if isinstance(witnesses, str | os.PathLike):
             raise InputError("expected several witnesses, not one path: use prove, or put it in a list")
@@ -109,8 +111,7 @@ class Prover:
         """
         if not self._close.alive:
             raise ClosedError("the prover is closed")
-        intake = self._engine.intake
-        return intake.lend((intake.row_count or intake.key.domain_size) if evaluated else None, timeout)
+        return self._coordinator.lend(evaluated, timeout)
 
     def synthesis(self, proof: int | None = None) -> AbstractContextManager[None]:
         """Shows the caller's own work on the timeline, in a lane named after the thread."""
