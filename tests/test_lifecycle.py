@@ -9,8 +9,8 @@ from concurrent.futures import CancelledError
 
 import pytest
 
-from prover import InputError, UnsatisfiedError
-from prover.pipeline import recorder
+from prover import ForgeableKeyWarning, InputError, UnsatisfiedError
+from prover.pipeline import engine, recorder
 from prover.pipeline.intake import Intake
 from prover.pipeline.pool import ClosedError
 from tests.cases import CASE, ROOT
@@ -104,6 +104,15 @@ def test_a_dropped_prover_closes(device, workload):
     del prover, proofs
     assert eventually(lambda: budget.host.used == budget.gpu.used == 0)
     assert eventually(lambda: set(threading.enumerate()) <= threads)
+
+
+@pytest.mark.filterwarnings("error::prover.errors.ForgeableKeyWarning")
+def test_a_key_refused_by_a_warning_filter_leaves_no_thread(device, workload, monkeypatch):
+    threads = set(threading.enumerate())
+    monkeypatch.setattr(engine, "forgery_risk", lambda key: "anyone can forge proofs")
+    with pytest.raises(ForgeableKeyWarning):
+        workload.prover(device)
+    assert not [thread for thread in set(threading.enumerate()) - threads if thread.name.startswith("stage")]
 
 
 def test_an_abandoned_batch_leaves_the_prover_usable(device, workload):

@@ -47,7 +47,13 @@ class Engine:
     """A loaded key with all that proving needs, except for the threads that drive it."""
 
     def __init__(
-        self, source: KeySource, circuit: Circuit | None, budget: Budget, transfer: Transfer, overlap: bool, progress: bool
+        self,
+        source: KeySource,
+        circuit: Circuit | None,
+        budget: Budget,
+        transfer: Transfer,
+        overlap: bool,
+        progress: bool,
     ) -> None:
         if transfer not in typing.get_args(Transfer):
             raise InputError(f"unknown transfer {transfer!r}: choose {', '.join(typing.get_args(Transfer))}")
@@ -55,7 +61,7 @@ class Engine:
         self.verifier = Verifier(self.key.header.verifying_key, self.key.name)
         self.recorder = Recorder(budget.device)
         constraints, read_circuit = self._read_constraints(source, circuit)
-        densities = source.densities or (constraints and densities_of(constraints))
+        densities = source.densities or (densities_of(constraints) if constraints else None)
         if densities:
             self.key.check_densities(_name_of(circuit), densities)
         matrices = {
@@ -72,11 +78,13 @@ class Engine:
         self._staging = StagingRing(budget, self.plan.staging_bytes)
         self.uploader = Uploader(budget.device.stream("upload"), transfer, self._staging)
         self.stages = Stages(budget, self.plan, self.key, Residence(budget, self.plan, overlap), piece_count)
-        row_count = constraints and constraints.constraint_count + self.key.public_count + 1
+        row_count = constraints.constraint_count + self.key.public_count + 1 if constraints else None
         pool = Pool(budget, self.plan.vector_length, pinned=transfer == "pinned")
         self.intake = Intake(self.key, pool, row_count, densities, read_circuit)
         total = sum(self.plan.sizes.values())
-        bar = tqdm(total=total, desc="loading the key", unit="B", unit_scale=True, delay=0.5, leave=False, disable=not progress)
+        bar = tqdm(
+            total=total, desc="loading the key", unit="B", unit_scale=True, delay=0.5, leave=False, disable=not progress
+        )
         try:
             with bar:
                 h_is_empty = self._load_queries(source, bar.update)
@@ -85,14 +93,14 @@ class Engine:
             self.stages.finish_loading()
             if densities:
                 self.stages.use_densities(densities)
+            risk = forgery_risk(self.key.header.verifying_key)
+            risk = risk or ("its H points are all infinity, so anyone can forge proofs" if h_is_empty else None)
+            self.forgeable = risk is not None
+            if risk:  # a caller's filter may turn this into an error
+                warnings.warn(f"{self.key.name}: {risk}", ForgeableKeyWarning, stacklevel=3)
         except BaseException:
             self.close()
             raise
-        risk = forgery_risk(self.key.header.verifying_key)
-        risk = risk or ("its H points are all infinity, so anyone can forge proofs" if h_is_empty else None)
-        self.forgeable = risk is not None
-        if risk:
-            warnings.warn(f"{self.key.name}: {risk}", ForgeableKeyWarning, stacklevel=3)
 
     def _read_constraints(
         self, source: KeySource, circuit: Circuit | None

@@ -36,11 +36,11 @@ class Intake:
         """With a `row_count`, it has a, b and c."""
         loan = self.pool.lend(1 if row_count is None else 4, timeout)
         witness, *sides = loan.buffers
-        a, b, c = [side[:row_count] for side in sides] or [None] * 3
+        a, b, c = [side[:row_count] for side in sides] or (None, None, None)
         return Assignment(witness[: self.key.wire_count], a, b, c, loan=loan)
 
     def open_file(self, path: str | os.PathLike[str]) -> tuple[Loan, int, Callable[[], Assignment]]:
-        """Checks a file's header and waits for buffers. Returns them, their bytes, and what reads the file into them."""
+        """Checks a file's header and waits for buffers. Returns them, their bytes, and what fills them."""
         key, name = self.key, os.fspath(path)
         if kind_of(path) == Kind.ASSIGNMENT:
             archive = open_assignment(path)
@@ -86,7 +86,7 @@ class Intake:
             raise file_error(name, "wire 0 is not 1", "give plain values, not Montgomery form, with the constant first")
         _check_reduced(name, "witness", assignment.witness[: self.key.public_count + 1])
         arrays = [np.ascontiguousarray(values) for values in (assignment.witness, *sides.values())]
-        a, b, c = arrays[1:] or [None] * 3
+        a, b, c = arrays[1:] or (None, None, None)
         return Assignment(arrays[0], a, b, c, self._densities(name, assignment.densities), name, loan=assignment.loan)
 
     def _check_wire_count(self, name: str, wire_count: int) -> None:
@@ -127,7 +127,9 @@ class Intake:
         if failing is None and self.read_circuit:
             failing = first_failing_constraint(self.read_circuit(), assignment.witness)
         if failing is not None:
-            raise UnsatisfiedError(f"{assignment.name} does not satisfy constraint {failing} (counting from 0)", failing)
+            raise UnsatisfiedError(
+                f"{assignment.name} does not satisfy constraint {failing} (counting from 0)", failing
+            )
         return self.read_circuit is not None
 
     def explain_failure(self, assignment: Assignment, device: str) -> ProofError:
