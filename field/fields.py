@@ -1,7 +1,7 @@
 """Fp, Fr and Fp2 as Numba value types: uint64 limbs in Montgomery form, always below the modulus."""
 
-from collections.abc import Callable, Iterable
-from typing import Annotated, Any, Protocol, Self
+from collections.abc import Iterable
+from typing import Annotated, Protocol, Self
 
 import numpy as np
 from llvmlite import ir
@@ -62,5 +62,3 @@ def _same_field(field: FieldType) -> FieldType:
 FrArray = Annotated[Array[Element], Fr]
 ElementArray = Annotated[Array[Element], _same_field]
 """An array over whichever field the kernel is declared for."""
-
-KindOfField = Callable[[FieldType], Any]

@@ -5,8 +5,6 @@ A bucket belongs to the segment in which it begins. What a segment holds of an e
 *spill*. The spills are again a sorted list, several times shorter, and are added in the same way until none is left.
 """
 
-import os
-
 from field.curve import Affine, AffineArray, Point, PointArray, add, add_affine, from_affine, infinity_like
 from field.device.kernel import kernel_over
 from field.device.kinds import I64Array, U32Array
@@ -17,7 +15,7 @@ from msm.entries import NO_ENTRY, slice_length
 from msm.pairs import gathered_point, summed_point
 
 THREADS = 128
-RESIDENT_BLOCKS = {Fp: int(os.environ.get("G16_A1", 3)), Fp2: 2}
+RESIDENT_BLOCKS = {Fp: 3, Fp2: 2}
 SPILL_SEGMENT = 4
 """Short, since the later levels have too few threads to hide an addition's latency."""
 

@@ -1,11 +1,12 @@
 """One plan's scratch memory, and the launches that fill and reduce its buckets."""
 
-import os
-
 from field.device.base import DeviceArray, Stream
 from field.device.kinds import size_of
 from msm import accumulate, digits, pairs, reduce, sort
 from msm.plan import ALIGNMENT, Plan
+
+_LEVEL_BITS = sort.REACH_BITS - 1
+"""One bit less than a tile can count, so that a tile which straddles two groups still reaches both."""
 
 
 class Buckets:
@@ -137,5 +138,5 @@ class Buckets:
 
 def _sort_shifts(key_bits: int) -> list[int]:
     """The fewest levels, of equal width. The last shift is 0."""
-    levels = max(1, -(-key_bits // int(os.environ.get("G16_RADIX", sort.REACH_BITS - 1))))
+    levels = max(1, -(-key_bits // _LEVEL_BITS))
     return [key_bits * level // levels for level in reversed(range(levels))]

@@ -5,7 +5,6 @@ pairs and inverts all their denominators at once (Montgomery's trick), keeping t
 will go. Sums are stored as all x, then all y, since the first sweep reads only x.
 """
 
-import os
 from collections.abc import Callable
 from typing import Annotated
 
@@ -19,7 +18,7 @@ from field.inversion import invert, invert_by_norm, norm
 from msm.entries import INDEX_MASK, NO_POINT, point_of, slice_length
 
 THREADS = 128
-RESIDENT_BLOCKS = {Fp: int(os.environ.get("G16_P1", 4)), Fp2: int(os.environ.get("G16_P2", 2))}
+RESIDENT_BLOCKS = {Fp: 4, Fp2: 2}
 
 NormArray = Annotated[Array[Element], lambda field: field.base]
 

@@ -10,7 +10,6 @@ length up. Wider windows mean fewer additions of points and more of buckets.
 
 import functools
 import math
-import os
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -30,6 +29,8 @@ _MOST_SORTED, _MOST_PAIRED = 2**27, 2**26
 _LEAST_SLICE = 2**10
 _INVERSION = 45
 _CPU_PAIR_BATCH = 512
+_PAIRS_PER_THREAD, _SEGMENT_LENGTH = 200, 100
+"""On a GPU, one wave of threads takes all the work until each has twice this much."""
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,7 @@ class Plan:
         if not self.device.is_gpu:
             return -(-count // _CPU_PAIR_BATCH), 1
         wave = self.device.processors * pairs.RESIDENT_BLOCKS[self.group.field]
-        waves = max(1, count // (wave * pairs.THREADS * int(os.environ.get("G16_K", 200))))
+        waves = max(1, count // (wave * pairs.THREADS * _PAIRS_PER_THREAD))
         return min(waves * wave, -(-count // pairs.THREADS)), pairs.THREADS
 
     def segments(self, count: int) -> int:
@@ -84,7 +85,7 @@ class Plan:
         if not self.device.is_gpu:
             return max(1, min(4 * wave, count // 64))
         wave *= accumulate.RESIDENT_BLOCKS[self.group.field]
-        return max(1, min(count // 8, wave * max(1, count // (wave * int(os.environ.get("G16_L", 100))))))
+        return max(1, min(count // 8, wave * max(1, count // (wave * _SEGMENT_LENGTH))))
 
     @functools.cached_property
     def arrays(self) -> dict[str, tuple[Kind, int]]:

@@ -5,8 +5,6 @@ whose index has that bit. A run of 2^level buckets keeps its total in slot 0 and
 by adding those slots, and the right one's total is already in place as the new S[level].
 """
 
-import os
-
 from field.curve import AffineArray, PointArray, add, double, infinity_like, to_affine
 from field.device.kernel import kernel_over
 from field.device.language import lanes
@@ -17,7 +15,7 @@ from msm.digits import window_start
 THREADS = 128
 
 
-@kernel_over({Fp: int(os.environ.get("G16_M1", 3)), Fp2: 2}, THREADS)
+@kernel_over({Fp: 3, Fp2: 2}, THREADS)
 def merge_runs(block: int, buckets: PointArray, merges: int, level: int) -> None:
     for lane in lanes(min(THREADS, merges * (level + 1) - block * THREADS)):
         slot, merge = divmod(block * THREADS + lane, merges)

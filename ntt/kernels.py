@@ -6,7 +6,6 @@ in a shared-memory tile, and multiplies by a *twist*: the factors that couple it
 scaling are part of the twist, so they cost no pass of their own.
 """
 
-import os
 from collections.abc import Callable
 
 from field.device.kernel import Kernel, kernel
@@ -106,7 +105,7 @@ def _declare_pass(name: str, to_reversed: bool, quad: Callable[..., None]) -> Ke
                 values[i] = value
 
     run.__name__ = name
-    return kernel(threads=int(os.environ.get("G16_NT", 128)), resident_blocks=int(os.environ.get("G16_NB", 6)))(run)
+    return kernel(threads=128, resident_blocks=6)(run)
 
 
 pass_to_reversed = _declare_pass("ntt_pass_to_reversed", True, _split_quad)

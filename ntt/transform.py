@@ -1,6 +1,5 @@
 """A transform of one size, with its tables on the device."""
 
-import os
 from dataclasses import dataclass
 
 from field.device.base import DeviceArray, Stream
@@ -44,8 +43,6 @@ class _Pass:
 
 def _stage_counts(log_size: int) -> list[int]:
     """The fewest passes, from the top bits down. They are even where they can be, since stages go two at a time."""
-    if os.environ.get("G16_STAGES"):
-        return list(map(int, os.environ["G16_STAGES"].split(",")))
     count = 1 + -(-max(0, log_size - TILE_BITS) // _STRIDED_STAGES)
     stages = [log_size // count & ~1] * count
     for step in (2, 1):

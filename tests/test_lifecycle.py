@@ -204,11 +204,8 @@ def test_a_lent_assignment_overtakes_a_file_that_waits_for_its_buffer(device, wo
         assert from_file.result(PATIENCE) == first.expected
 
 
-HOST_SIZE_IS_SHORT = pytest.mark.xfail(raises=InputError, reason="plan_memory leaves out the classes' counts")
-
-
 @pytest.mark.parametrize("form", ["witness", "assignment"])
-@pytest.mark.parametrize("account", ["gpu_memory", pytest.param("host_memory", marks=HOST_SIZE_IS_SHORT)])
+@pytest.mark.parametrize("account", ["gpu_memory", "host_memory"])
 def test_the_size_that_a_refusal_names_suffices(device, workload, account, form):
     sample, options = workload.samples[0], {} if form == "witness" else {"r1cs": None}
     with pytest.raises(InputError, match=f"raise --{account.replace('_', '-')}") as refusal:

@@ -6,13 +6,13 @@ multiprocessor does 32 a cycle, and additions run beside them on other units, so
 
 import functools
 import itertools
-import os
 from collections.abc import Sequence
 
 from field.codegen.formulas import Formula, component_count
 
 MASK = 0xFFFFFFFF
-_KARATSUBA_WORDS = int(os.environ.get("G16_KARATSUBA", 12))
+_KARATSUBA_WORDS = 12
+"""From here on a product is split in halves, which saves a quarter of its multiplications."""
 
 Word = str | int
 """A register's name, or a constant."""

@@ -141,7 +141,12 @@ def bench_workload(name: str, log_size: int, device: Device, options: BenchOptio
             runs = [_traced(prover, lambda: prover.prove_many(witnesses())) for _ in range(options.repeats or _REPEATS)]
             streamed = prover.memory_plan.streamed_bytes
     timeline = _median_run(runs)
-    details: dict[str, Any] = {"proofs": count, "shape": options.shape, "from": options.start, "transfer": options.transfer}
+    details: dict[str, Any] = {
+        "proofs": count,
+        "shape": options.shape,
+        "from": options.start,
+        "transfer": options.transfer,
+    }
     details |= {"overlap": options.overlap, "producers": options.producers, **_details(timeline, watch)}
     details |= {"streamed_bytes": streamed, "prepare_seconds": preparing + pinning}
     # `prove_many` raises unless every proof has verified.

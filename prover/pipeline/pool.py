@@ -55,7 +55,9 @@ class Pool:
         with self._changed:
             if len(self._free) + self._lent + host.room // size < count:
                 raise host.refusal(host.used + (count - len(self._free) - self._lent) * size)
-            if not self._changed.wait_for(lambda: self._closed or len(self._free) + host.room // size >= count, timeout):
+            if not self._changed.wait_for(
+                lambda: self._closed or len(self._free) + host.room // size >= count, timeout
+            ):
                 raise TimeoutError("the host memory budget has no room for another assignment until one is released")
             if self._closed:
                 raise ClosedError("the prover is closed")
