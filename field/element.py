@@ -167,6 +167,19 @@ def raw_bits(typer: Any, a: Any, start: Any, count: Any) -> Any:
 
 
 @extending.intrinsic
+def raw_shift(typer: Any, a: Any, count: Any) -> Any:
+    """The limbs shifted right by 1 to 63 bits."""
+
+    def codegen(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
+        limbs, rest = limbs_of(builder, args[0]), builder.sub(LIMB(64), args[1])
+        pairs = zip(limbs, [*limbs[1:], LIMB(0)], strict=True)
+        shifted = [builder.or_(builder.lshr(limb, args[1]), builder.shl(following, rest)) for limb, following in pairs]
+        return from_limbs(builder, layout_of(a), shifted)
+
+    return a(a, I64), codegen
+
+
+@extending.intrinsic
 def raw_element(typer: Any, field: Any, limbs: Any) -> Any:
     """An element of the first argument's field whose low limbs are a tuple of integers, below the modulus."""
 

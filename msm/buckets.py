@@ -3,7 +3,7 @@
 from field.device.base import DeviceArray, Stream
 from field.device.kinds import size_of
 from msm import accumulate, digits, pairs, reduce, sort
-from msm.plan import ALIGNMENT, Plan
+from msm.plan import Plan, aligned_size
 
 _LEVEL_BITS = sort.REACH_BITS - 1
 """One bit less than a tile can count, so that a tile which straddles two groups still reaches both."""
@@ -15,7 +15,7 @@ class Buckets:
         self._arrays, offset = {}, 0
         for name, (kind, length) in plan.arrays.items():
             self._arrays[name] = scratch[offset : offset + length * size_of(kind)].view(kind)
-            offset += -(-length * size_of(kind) // ALIGNMENT) * ALIGNMENT
+            offset += aligned_size(kind, length)
         self._buckets, self._entries = self._arrays["buckets"], self._arrays["entries"]
         self._total, self._padded_total = self._arrays["totals"][:1], self._arrays["totals"][1:]
 
@@ -43,7 +43,7 @@ class Buckets:
     ) -> None:
         """Adds at most one piece of points, all or only `members`, into the buckets of the rows being swept."""
         plan, count = self._plan, len(points if members is None else members)
-        unused = self._total
+        unused, windows = self._total, digits.window_count(plan.window_bits)
         for first_row in range(swept.start, swept.stop, plan.sorted_rows):
             rows = min(plan.sorted_rows, swept.stop - first_row)
             shifts = _sort_shifts(plan.window_bits - 1)
@@ -55,7 +55,8 @@ class Buckets:
                 digits.list_digits,
                 count,
                 *(source[: rows * count], scalars, vector_stride, wires or unused, wires is not None),
-                *(members or unused, members is not None, count, plan.window_bits, first_row, rows),
+                *(members or unused, members is not None, count, plan.window_bits),
+                *(*divmod(first_row, windows), rows, windows),
             )
             for level, shift in enumerate(shifts):
                 sorted_shift = shifts[level - 1] if level else plan.window_bits - 1

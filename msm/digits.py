@@ -8,7 +8,7 @@ from field.curve import SCALAR_BITS
 from field.device.kernel import kernel
 from field.device.kinds import I64, U32, I64Array, U32Array
 from field.device.language import atomic_add, barrier, device_function, lanes, shared_tile
-from field.element import constant, is_zero, plain_one_like, raw_below, raw_bits, zero_like
+from field.element import constant, is_zero, plain_one_like, raw_below, raw_bits, raw_shift, zero_like
 from field.fields import Element, FrArray
 from msm.entries import INDEX_MASK, NEGATIVE, NO_ENTRY
 
@@ -31,9 +31,8 @@ def window_count(bits: int) -> int:
 
 
 @device_function
-def window_start(window: int, bits: int) -> int:
+def window_start(window: int, windows: int, bits: int) -> int:
     """Where a window begins. The last ones are a bit narrower, so that the top one is not nearly empty and crowded."""
-    windows = -(-SCALAR_BITS // bits)
     wide_windows = max(0, windows - (windows * bits - SCALAR_BITS))
     return window * bits - max(0, window - wide_windows)
 
@@ -47,14 +46,6 @@ def _magnitude(scalar: Element) -> tuple[Element, bool]:
 @device_function
 def _scalar_at(scalars: FrArray, offset: int, wire: int) -> Element:
     return zero_like(scalars[0]) if wire == NO_WIRE else scalars[offset + wire]
-
-
-@device_function
-def _signed_digit(magnitude: Element, start: int, width: int) -> int:
-    """Booth's recoding, in [-2^(width - 1), 2^(width - 1)]. The bit below a window is its carry, so windows are
-    independent of each other."""
-    bits = raw_bits(magnitude, start - 1, width + 1) if start else raw_bits(magnitude, 0, width) << 1
-    return (bits + 1 >> 1) - (bits >> width << width)
 
 
 @kernel()
@@ -107,24 +98,29 @@ def list_digits(
     selected: int,
     count: int,
     bits: int,
-    first_row: int,
+    first_vector: int,
+    first_window: int,
     rows: int,
+    windows: int,
 ) -> None:
     """Writes `count` entries for each of `rows` rows. A row is one window of one vector of scalars, and has buckets of
     its own: digit d goes to its bucket |d| - 1. The points are `members` if `selected`, else 0 .. count - 1."""
-    windows = -(-SCALAR_BITS // bits)
     for lane in lanes(min(256, count - 256 * block)):
         i = 256 * block + lane
         point = members[i] if selected else i
         wire = wires[point] if mapped else point
-        vector, window = first_row // windows, first_row % windows
-        magnitude, negative = _magnitude(_scalar_at(scalars, vector * vector_stride, wire))
-        for row in range(rows):
-            if window == windows:
-                vector, window = vector + 1, 0
-                magnitude, negative = _magnitude(_scalar_at(scalars, vector * vector_stride, wire))
-            start = window_start(window, bits)
-            digit = _signed_digit(magnitude, start, window_start(window + 1, bits) - start)
-            entry = (row << bits - 1) + abs(digit) - 1 << 32 | (NEGATIVE if (digit < 0) != negative else 0) | point
-            entries[row * count + i] = entry if digit else NO_ENTRY
-            window += 1
+        row, vector, window = 0, first_vector, first_window
+        while row < rows:
+            magnitude, negative = _magnitude(_scalar_at(scalars, vector * vector_stride, wire))
+            # Booth's recoding: the bit below a window is its carry, so a window needs nothing of the earlier ones.
+            rest, start = magnitude + magnitude, window_start(window, windows, bits)
+            for skipped in range(0, start, 63):
+                rest = raw_shift(rest, min(63, start - skipped))
+            while row < rows and window < windows:
+                width = window_start(window + 1, windows, bits) - window_start(window, windows, bits)
+                field = raw_bits(rest, 0, width + 1)
+                digit = (field + 1 >> 1) - (field >> width << width)
+                entry = (row << bits - 1) + abs(digit) - 1 << 32 | (NEGATIVE if (digit < 0) != negative else 0) | point
+                entries[row * count + i] = entry if digit else NO_ENTRY
+                rest, row, window = raw_shift(rest, width), row + 1, window + 1
+            vector, window = vector + 1, 0

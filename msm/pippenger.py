@@ -13,9 +13,9 @@ from field.device.kernel import Kernel
 from field.groups import Group, group_of
 from msm import accumulate, digits, pairs, reduce, sort
 from msm.buckets import Buckets
-from msm.digits import OTHERS, window_count
+from msm.digits import ONES, OTHERS, window_count
 from msm.entries import NO_POINT
-from msm.plan import MAX_WINDOW_BITS, Plan, choose_plan
+from msm.plan import MAX_WINDOW_BITS, Plan, choose_plan, plan_ones
 
 SUMS_PER_VECTOR = SCALAR_BITS + MAX_WINDOW_BITS
 """The most points that the device hands to the host for one result."""
@@ -117,14 +117,17 @@ def enqueue_msm(
     )
     bits, rows = plan.window_bits, vectors * window_count(plan.window_bits) if any(others) else 0
     buckets = Buckets(stream, plan, scratch)
+    # The ones get a plan of their own, in the scratch memory that the buckets leave.
+    spare, most_ones = scratch[plan.bucket_bytes :], max((each[ONES] for each in counts), default=0)
+    ones_plan = plan_ones(group, stream.device, most_ones, len(spare), pair_rounds) if most_ones else None
     stream.fill(sums[: vectors * SUMS_PER_VECTOR])
     for first_row in range(0, max(1, rows), plan.swept_rows):
         swept, first = range(first_row, min(rows, first_row + plan.swept_rows)), 0
         buckets.clear(len(swept))
         for chunk, points in enumerate(bases.chunks):
             ones, count = counts[chunk]
-            if classes and ones and first_row == 0:
-                buckets.add_ones(sums, points, classes.members[first : first + ones])
+            if classes and ones_plan and first_row == 0:
+                Buckets(stream, ones_plan, spare).add_ones(sums, points, classes.members[first : first + ones])
             for start in range(0, count, plan.piece):
                 stop = min(count, start + plan.piece)
                 if classes:

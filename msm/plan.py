@@ -22,15 +22,21 @@ from msm.digits import window_count
 
 MAX_WINDOW_BITS = 24
 MAX_PAIR_ROUNDS = 5
-ALIGNMENT = 256
+_ALIGNMENT = 256
 
 _MOST_SORTED, _MOST_PAIRED = 2**27, 2**26
 """Entries in one sort and in one slice. Beyond these, more scratch memory gains under 1%."""
 _LEAST_SLICE = 2**10
-_INVERSION = 45
+_INVERSION = 65
+_LEAST_PAIRS = 24
+"""With fewer for each inversion, XYZZ is faster."""
 _CPU_PAIR_BATCH = 512
 _PAIRS_PER_THREAD, _SEGMENT_LENGTH = 200, 100
 """On a GPU, one wave of threads takes all the work until each has twice this much."""
+
+
+def aligned_size(kind: Kind, length: int) -> int:
+    return -(-size_of(kind) * length // _ALIGNMENT) * _ALIGNMENT
 
 
 @dataclass(frozen=True)
@@ -38,12 +44,13 @@ class _Costs:
     pair: float
     mixed: float
     full: float
-    sort: float = 0.9
+    sort: float = 1.0
 
 
-# A squaring counts 0.85 and a shared reduction saves 0.6; in Fp2 a product counts 2.4 and a squaring 2. A pair also
-# pays for its trips to memory.
-_COSTS = {G1: _Costs(pair=7.0, mixed=9.1, full=13.1), G2: _Costs(pair=15.5, mixed=25.0, full=35.0)}
+# On the CPU, the formulas' products. On a GPU, kernel times on an H100 over that of a product, which include the trips
+# to memory, and for G2 the misses of the instruction cache.
+_CPU_COSTS = {G1: _Costs(pair=7.0, mixed=10.0, full=14.0), G2: _Costs(pair=15.5, mixed=25.0, full=35.0)}
+_GPU_COSTS = {G1: _Costs(pair=7.5, mixed=11.5, full=16.0), G2: _Costs(pair=23.0, mixed=42.0, full=110.0)}
 
 
 @dataclass(frozen=True)
@@ -95,7 +102,7 @@ class Plan:
         later_segments = -(-segments // accumulate.SPILL_SEGMENT)
         return {
             "buckets": (self.group.point, self.swept_rows * self.row_buckets),
-            "entries": (I64, entries),
+            "entries": (I64, max(entries, self.slice)),
             "unsorted": (I64, self.piece * self.sorted_rows),
             "counts": (U32, keys),
             "tile_sums": (U32, -(-keys // sort.SCAN_TILE)),
@@ -108,11 +115,20 @@ class Plan:
 
     @property
     def scratch_bytes(self) -> int:
-        return sum(-(-size_of(kind) * length // ALIGNMENT) * ALIGNMENT for kind, length in self.arrays.values())
+        return sum(aligned_size(*array) for array in self.arrays.values())
+
+    @property
+    def bucket_bytes(self) -> int:
+        """The buckets come first. All that follows them is free between two chunks."""
+        return aligned_size(*self.arrays["buckets"])
+
+    @property
+    def _costs(self) -> _Costs:
+        return (_GPU_COSTS if self.device.is_gpu else _CPU_COSTS)[self.group]
 
     def cost(self, count: int, vectors: int = 1) -> float:
         """The model's estimate for `count` full-width scalars in each vector."""
-        costs, windows = _COSTS[self.group], window_count(self.window_bits)
+        costs, windows = self._costs, window_count(self.window_bits)
         rows, pieces = windows * vectors, -(-count // self.piece)
         narrow = min(windows, windows * self.window_bits - SCALAR_BITS)
         buckets = self.row_buckets * (1 - narrow / windows / 2)
@@ -121,13 +137,13 @@ class Plan:
         slices = pieces * -(-rows // self.sorted_rows) * -(-self.padded(self.piece, self.sorted_rows) // self.slice)
         remaining = entries / 2**self.pair_rounds
         cost = rows * count * costs.sort + (entries - remaining) * costs.pair
-        cost += max(remaining - rows * used, remaining / 2) * costs.mixed + rows * (used + buckets) * costs.full
+        cost += max(remaining - rows * used / 2, remaining / 2) * costs.mixed + rows * (used + buckets) * costs.full
         if not self.device.is_gpu:
             return cost + (entries - remaining) / _CPU_PAIR_BATCH * _INVERSION
         # A step with few threads takes as long as one that has a warp for each scheduler.
         threads = self.device.processors * 128
         steps = -(-rows // self.swept_rows) * self.window_bits + 6 * slices
-        return cost + threads * (steps * costs.full + slices * self.pair_rounds * 4 * _INVERSION)
+        return cost + threads * (steps * 1.4 * costs.mixed + slices * self.pair_rounds * 4 * _INVERSION)
 
 
 def _shapes(
@@ -205,3 +221,16 @@ def _cheapest(
     if not fitting:
         raise ValueError(f"this MSM needs at least {smallest} bytes of scratch memory, not {scratch_bytes}")
     return min(fitting, key=lambda plan: plan.cost(count, vectors))
+
+
+def plan_ones(group: Group, device: Device, count: int, scratch_bytes: int, pair_rounds: int | None = None) -> Plan:
+    """For points that all go into one bucket: the longest slice that fits, paired while that pays."""
+    threads = device.processors * pairs.RESIDENT_BLOCKS[group.field] * pairs.THREADS if device.is_gpu else 1
+    length = min(count, _MOST_PAIRED)
+    while True:
+        worthwhile = min(MAX_PAIR_ROUNDS, max(0, (length // (threads * _LEAST_PAIRS)).bit_length() - 1))
+        rounds = worthwhile if pair_rounds is None else min(pair_rounds, length.bit_length() - 1)
+        plan = Plan(group, device, 1, rounds, 0, 0, 0, -(-length >> rounds) << rounds)
+        if plan.scratch_bytes <= scratch_bytes or length == 1:
+            return plan
+        length = -(-length // 2)

@@ -6,23 +6,30 @@ by adding those slots, and the right one's total is already in place as the new 
 """
 
 from field.curve import AffineArray, PointArray, add, double, infinity_like, to_affine
-from field.device.kernel import kernel_over
+from field.device.kernel import Kernel, kernel_over
 from field.device.language import lanes
 from field.element import is_zero
-from field.fields import Fp, Fp2
+from field.fields import FieldType, Fp, Fp2
 from msm.digits import window_start
 
 THREADS = 128
 
 
-@kernel_over({Fp: 3, Fp2: 2}, THREADS)
-def merge_runs(block: int, buckets: PointArray, merges: int, level: int) -> None:
-    for lane in lanes(min(THREADS, merges * (level + 1) - block * THREADS)):
-        slot, merge = divmod(block * THREADS + lane, merges)
-        left = (merge << level + 1) + (1 << slot >> 1)
-        right = buckets[left + (1 << level)]
-        if not is_zero(right.zz):
-            buckets[left] = add(buckets[left], right)
+def _declare_merge(field: FieldType, threads: int, resident_blocks: int) -> dict[FieldType, Kernel]:
+    @kernel_over({field: resident_blocks}, threads)
+    def merge_runs(block: int, buckets: PointArray, merges: int, level: int) -> None:
+        for lane in lanes(min(threads, merges * (level + 1) - block * threads)):
+            slot, merge = divmod(block * threads + lane, merges)
+            left = (merge << level + 1) + (1 << slot >> 1)
+            right = buckets[left + (1 << level)]
+            if not is_zero(right.zz):
+                buckets[left] = add(buckets[left], right)
+
+    return merge_runs
+
+
+# A G2 addition is longer than the instruction cache, so a multiprocessor's warps should start it together.
+merge_runs = _declare_merge(Fp, 128, 3) | _declare_merge(Fp2, 256, 1)
 
 
 @kernel_over({Fp: 1, Fp2: 1}, THREADS)
@@ -39,7 +46,7 @@ def combine_sums(block: int, results: AffineArray, ones: PointArray, sums: Point
     result = infinity_like(ones[0].x)
     for window in range(windows - 1, -1, -1):
         row = window * bits
-        for k in range(window_start(window + 1, bits) - window_start(window, bits) - 1, -1, -1):
+        for k in range(window_start(window + 1, windows, bits) - window_start(window, windows, bits) - 1, -1, -1):
             if not is_zero(result.zz):
                 result = double(result)
             if k < bits - 1:

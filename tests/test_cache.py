@@ -58,3 +58,10 @@ def test_an_edit_to_a_callee_changes_the_identity(tmp_path, monkeypatch):
         return cache.source_digest(str(root))
 
     assert digest("1") == digest("1 elsewhere") != digest("2")
+
+
+def test_every_module_of_an_import_line_is_followed():
+    from field.device import cache
+
+    imported = {path.name for path in cache._read_source(cache._ROOT / "field/element.py")[1]}
+    assert {"native.py", "ptx.py", "formulas.py"} <= imported

@@ -1,6 +1,7 @@
 """Budgets hold, memory stays flat, and a prover lets go of everything however it ends."""
 
 import gc
+import os
 import subprocess
 import sys
 import threading
@@ -86,7 +87,8 @@ def test_memory_is_flat_and_threads_end_over_50_keys(device, workload, traced_by
         load_prove_and_close()
     assert eventually(lambda: set(threading.enumerate()) <= threads)
     assert traced_bytes() - traced < 10 * key_bytes
-    assert not device.is_gpu or device.memory()[0] >= free - 2**23  # the driver keeps a few blocks
+    if device.is_gpu and "PYTEST_XDIST_WORKER" not in os.environ:  # the driver counts other test processes too
+        assert device.memory()[0] >= free - 2**23  # it keeps a few blocks
 
 
 @pytest.mark.parametrize("overlap", [True, False])

@@ -38,7 +38,10 @@ def mixed_terms(seed, length):
 
 
 def carry_boundaries(bits):
-    starts = [digits.window_start.py_func(window, bits) for window in range(1, digits.window_count(bits))]
+    starts = [
+        digits.window_start.py_func(window, digits.window_count(bits), bits)
+        for window in range(1, digits.window_count(bits))
+    ]
     halves = sum(1 << start - 1 for start in starts)
     values = [R - 1, R // 2, R // 2 + 1, 2**254 - 1, 2**253 - 1, halves, halves - 1, halves + 1]
     values += [(1 << start - 1) + step for start in starts[:2] + starts[-2:] for step in (-1, 0, 1)]
@@ -67,14 +70,14 @@ def test_lengths_around_a_tile(stream, length, either_lane_order):
 def test_digits_add_up_to_the_scalar(stream, bits):
     scalars, windows = carry_boundaries(bits) + mixed_terms(bits, 40)[1], digits.window_count(bits)
     entries, unused = stream.device.empty(I64, windows * len(scalars)), stream.device.empty(U32, 1)
-    arguments = upload_plain(stream, scalars), 0, unused, 0, unused, 0, len(scalars), bits, 0, windows
+    arguments = upload_plain(stream, scalars), 0, unused, 0, unused, 0, len(scalars), bits, 0, 0, windows, windows
     stream.launch_over(digits.list_digits, len(scalars), entries, *arguments)
     totals = [0] * len(scalars)
     for window, row in enumerate(stream.to_host(entries).reshape(windows, -1).tolist()):
         for entry in filter(NO_ENTRY.__ne__, row):
             assert entry >> 32 + bits - 1 == window
             digit = ((entry >> 32) % 2 ** (bits - 1) + 1) * (-1 if entry & NEGATIVE else 1)
-            totals[entry % NEGATIVE] += digit << digits.window_start.py_func(window, bits)
+            totals[entry % NEGATIVE] += digit << digits.window_start.py_func(window, windows, bits)
     assert [total % R for total in totals] == scalars
 
 
@@ -172,3 +175,11 @@ def test_eip_2537_vectors(stream, name, group):
         points = stream.to_device(group.affine, group.pack(map(point, terms)))
         scalars = upload_plain(stream, [int.from_bytes(term[size:]) % R for term in terms])
         assert Msm(stream, group, len(terms))(points, scalars) == point(bytes.fromhex(vector["Expected"]))
+
+
+@pytest.mark.parametrize("scalar", [1, R - 1], ids=["one", "minus one"])
+def test_ones_alone_take_few_launches(stream, scalar, monkeypatch):
+    launch, launched = stream.launch, []
+    monkeypatch.setattr(stream, "launch", lambda *arguments: (launched.append(arguments[0]), launch(*arguments)))
+    check(stream, G1, mixed_terms(1, 5000)[0], [scalar] * 5000)
+    assert launched.count(digits.list_ones) == 1

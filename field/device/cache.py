@@ -17,7 +17,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 
 _DIGEST_BYTES = 32
-_IMPORT = re.compile(rb"^\s*from ((?:field|ntt|msm|prover)\b[\w.]*) import (\w+)?", re.MULTILINE)
+_IMPORT = re.compile(rb"^\s*from ((?:field|ntt|msm|prover)\b[\w.]*) import (\([^)]*|.*)", re.MULTILINE)
 _ROOT = Path(__file__).parents[2]
 
 Observer = Callable[[str], AbstractContextManager[object]]
@@ -57,10 +57,11 @@ def _read_source(path: Path) -> tuple[bytes, list[Path]]:
     """A file's digest, and the files of this project that it imports."""
     text = path.read_bytes()
     imported = []
-    for module, name in _IMPORT.findall(text):
+    for module, names in _IMPORT.findall(text):
         stem = _ROOT.joinpath(*module.decode().split("."))
-        candidates = stem.with_suffix(".py"), stem / f"{name.decode()}.py", stem / "__init__.py"
-        imported.append(next(candidate for candidate in candidates if candidate.is_file()))
+        for name in re.findall(r"\w+", names.decode()):
+            candidates = stem.with_suffix(".py"), stem / f"{name}.py", stem / "__init__.py"
+            imported += [candidate for candidate in candidates if candidate.is_file()][:1]
     return hashlib.sha256(text).digest(), imported
 
 

@@ -12,6 +12,7 @@ import functools
 import itertools
 import os
 import threading
+import time
 import traceback
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, Future, wait
@@ -37,6 +38,7 @@ from prover.pipeline.workers import Workers, lane
 from prover.protocol.groth16 import Proof, assemble, fresh_blinding
 
 _READERS = 2
+_LINGER_SECONDS = 0.02
 
 
 class Coordinator:
@@ -54,7 +56,7 @@ class Coordinator:
         self._lock, self._closed = threading.RLock(), False
         # Forming a batch only when the device can soon take it lets small jobs gather meanwhile.
         self._batches = threading.Semaphore(RESULT_SLOTS - 1 if engine.overlap else 1)
-        self._on_device = 0
+        self._on_device = self._unadmitted = 0
         self._one_job = None if engine.overlap else threading.Semaphore(1)
 
     def submit(self, witness: Witness, blinding: tuple[int, int] | None) -> Future[Proof]:
@@ -69,6 +71,7 @@ class Coordinator:
                 witness.loan.hold()
                 job.loan = witness.loan
             self._unfinished.add(job)
+            self._unadmitted += 1
             if isinstance(witness, str | os.PathLike):
                 self._last_file = [self._opener.submit(functools.partial(self._open, job, witness))]
             else:
@@ -115,17 +118,28 @@ class Coordinator:
     def _admit(self) -> list[Job]:
         """The next job, and those behind it that are ready and alike."""
         jobs: list[Job] = []
-        while self._waiting and len(jobs) < self.engine.plan.batch and (not jobs or self._waiting[0].ready.done()):
+        while len(jobs) < self.engine.plan.batch and (self._next_is_ready_soon() if jobs else self._waiting):
             job = self._waiting[0]
             error = job.ready.exception()
             if jobs and not error and not _alike(job.ready.result(), jobs[0].ready.result()):
                 break
             self._waiting.popleft()
+            with self._lock:
+                self._unadmitted -= 1
             if error or job.outcome.cancelled():
                 self._end(job, error or CancelledError())
             else:
                 jobs.append(job)
         return jobs
+
+    def _next_is_ready_soon(self) -> bool:
+        """A launch costs more than a small witness takes to read, so a batch lingers for jobs already submitted."""
+        deadline = time.monotonic() + _LINGER_SECONDS
+        while not (ready := bool(self._waiting) and self._waiting[0].ready.done()):
+            if not self._unadmitted or not self.engine.overlap or time.monotonic() > deadline:
+                break
+            time.sleep(_LINGER_SECONDS / 10)
+        return ready
 
     def _start_batch(self) -> None:
         if not self._waiting:  # an earlier batch took this call's job along

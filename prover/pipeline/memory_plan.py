@@ -139,8 +139,10 @@ def _plan_batch(
         room -= resident[name]
     extra = min(room, liked - scratch)
     scratch, room, scratch_count = scratch + extra, room - extra, 1
-    if key.domain_size <= _SMALL_DOMAIN and room >= scratch + 2 * vector:
-        scratch_count, vectors, room = 2, vectors + 2, room - scratch - 2 * vector
+    if room >= vector:  # so that c need not wait for the witness's MSMs to end
+        vectors, room = vectors + 1, room - vector
+    if key.domain_size <= _SMALL_DOMAIN and room >= scratch + vector:
+        scratch_count, vectors, room = 2, vectors + 1, room - scratch - vector
     used = budget.gpu.limit - room
     return MemoryPlan(
         batch, vector_length, vectors, scratch, scratch_count, chunk, staging, sizes, resident, used
