@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from prover.pipeline.prover import Prover
     from prover.pipeline.timeline import Timeline
     from prover.protocol.groth16 import Proof
+    from prover.protocol.setup import setup
 
 __all__ = [
     "Assignment",
@@ -23,6 +24,7 @@ __all__ = [
     "Prover",
     "Timeline",
     "UnsatisfiedError",
+    "setup",
 ]
 
 # Imported on first use, so that `groth16 --help` need not wait for Numba.
@@ -32,6 +34,7 @@ _MODULES = {
     "Proof": "protocol.groth16",
     "Prover": "pipeline.prover",
     "Timeline": "pipeline.timeline",
+    "setup": "protocol.setup",
 }
 
 

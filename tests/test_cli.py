@@ -8,47 +8,22 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
-from typing import NamedTuple, get_args
+from typing import get_args
 
 import pytest
 
 import prover
 import prover.bench
 from field.parameters import R
-from prover.cli import main
 from prover.cli.bench import Name
 from prover.pipeline.timeline import Timeline
+from tests import command
 from tests.cases import CASE, EXAMPLES, FIXED_R, FIXED_S, ROOT, data_file, find_snarkjs, run_snarkjs
 
 MIXED, MIMC, SMALL = CASE["mixed"], CASE["mimc"], CASE["multiplier"]
 FIXED = "--insecure-blinding", f"{FIXED_R},{FIXED_S}"
 
-
-class Outcome(NamedTuple):
-    code: int
-    stdout: str
-    stderr: str
-
-    def error(self, code):
-        """The line that says why the command failed with this code. Only warnings may stand beside it."""
-        lines = [line for line in self.stderr.splitlines() if not line.startswith("warning: ")]
-        assert (self.code, len(lines)) == (code, 1), self.stderr
-        assert lines[0].startswith("error: ")
-        return lines[0]
-
-
-@pytest.fixture
-def groth16(capfd, device, tmp_path, monkeypatch):
-    """Runs the command in this process, in an empty directory, on the device under test."""
-    monkeypatch.chdir(tmp_path)
-
-    def run(*arguments):
-        words = [str(argument) for argument in arguments]
-        if words[:1] in (["prove"], ["batch"], ["bench"]):
-            words[1:1] = "--device", device.name
-        return Outcome(main(words), *capfd.readouterr())
-
-    return run
+groth16 = command.groth16
 
 
 @pytest.fixture

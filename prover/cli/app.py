@@ -9,7 +9,9 @@ import typer
 from prover.cli.batch import batch
 from prover.cli.bench import bench
 from prover.cli.console import INTERRUPTED, UNUSABLE, complain, exit_code_of, plain_warnings
+from prover.cli.export_vk import export_vk
 from prover.cli.prove import prove
+from prover.cli.setup import setup
 from prover.cli.verify import verify
 
 (_UsageError,) = typer.BadParameter.__bases__  # typer does not export it
@@ -21,7 +23,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
-for _command in (prove, verify, batch, bench):
+for _command in (prove, verify, batch, setup, export_vk, bench):
     app.command()(_command)
 
 

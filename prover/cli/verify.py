@@ -1,6 +1,5 @@
 """`groth16 verify`."""
 
-import warnings
 from typing import Annotated
 
 from typer import Argument
@@ -14,19 +13,17 @@ def verify(
     proof: Annotated[str, Argument(metavar="PROOF", help="snarkjs's JSON, or 192-byte proofs end to end.")],
 ) -> None:
     """Check a proof, or several end to end."""
-    from prover.errors import ForgeableKeyWarning, ProofError
+    from prover.errors import ProofError
     from prover.formats.proofs import read_proofs, read_publics
     from prover.formats.source import file_error, printable
-    from prover.formats.verifying_keys import read_verifying_key
-    from prover.protocol.verify import Verifier, forgery_risk
+    from prover.protocol.forgery import load_verifying_key
+    from prover.protocol.verify import Verifier
 
-    key, publics, proofs = read_verifying_key(vkey), read_publics(public), read_proofs(proof)
+    key, publics, proofs = load_verifying_key(vkey), read_publics(public), read_proofs(proof)
     if len(publics) != len(proofs):
         cause = f"has the public signals of {_proofs(len(publics))}, but {printable(proof)} has {_proofs(len(proofs))}"
         raise file_error(public, cause, "give a JSON list with one list for each proof")
     verifier = Verifier(key, printable(vkey))
-    if risk := forgery_risk(key):
-        warnings.warn(f"{printable(vkey)}: {risk}", ForgeableKeyWarning, stacklevel=1)
 
     failures = [index for index, valid in enumerate(verifier.verify_all(proofs, publics)) if not valid]
     if failures:

@@ -81,13 +81,13 @@ def kind_of(path: AnyPath) -> Kind:
     return _kind(Source.at(path))
 
 
-def open_as(path: AnyPath, wanted: str, *kinds: Kind) -> tuple[Source, Kind]:
+def open_as(path: AnyPath, wanted: str, *kinds: Kind, remedies: dict[Kind, str] | None = None) -> tuple[Source, Kind]:
     """Open a file that must be of one of these kinds, which `wanted` puts into words."""
     source = Source.at(path)
     kind = _kind(source)
     if kind in kinds:
         return source, kind
-    remedy = _REMEDIES.get(kind, "check the order of the arguments")
+    remedy = (_REMEDIES | (remedies or {})).get(kind, "check the order of the arguments")
     if kind in (Kind.WASM, Kind.INPUT_JSON) and {Kind.WITNESS, Kind.ASSIGNMENT} & set(kinds):
         given = shlex.quote(printable(path))
         files = f"{given} input.json" if kind is Kind.WASM else f"circuit.wasm {given}"

@@ -27,6 +27,8 @@ HEADER_POINT_BYTES = {
 QueryChunks = Mapping[str, tuple[int, Iterable[np.ndarray]]]
 """For each query, its number of points and their encoded bytes in chunks."""
 
+_SCANNED_POINTS = 4096
+
 
 @dataclass(frozen=True)
 class PointSection:
@@ -42,6 +44,15 @@ class PointSection:
         if excess or not 0 <= first <= self.count - count:
             raise ValueError(f"{out.nbytes} bytes from point {first} are not whole points of section {self.name}")
         self.source.read_into(self.offset + first * self.point_bytes, out)
+
+    def is_all_infinity(self, convention: Convention) -> bool:
+        """Stops at the first chunk with any other point. An empty section does not count."""
+        infinity = encode_point(None, self.point_bytes, convention)
+        for first in range(0, self.count, _SCANNED_POINTS):
+            count = min(_SCANNED_POINTS, self.count - first)
+            if self.source.read(self.offset + first * self.point_bytes, count * self.point_bytes) != infinity * count:
+                return False
+        return self.count > 0
 
 
 @dataclass(frozen=True)

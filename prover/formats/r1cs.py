@@ -21,6 +21,7 @@ from prover.formats.source import AnyPath, Source, bytes_of
 _HEADER, _CONSTRAINTS, _LABELS = 1, 2, 3
 _COUNTS = struct.Struct("<IIIIQI")
 """Wires, public outputs, public inputs, private inputs, labels, constraints."""
+_LABEL_BYTES = 8
 
 # The constraints are a stream of 32-bit words. Each has three sums, and a sum is its length followed by its terms.
 _WORD_BYTES = 4
@@ -39,6 +40,8 @@ def read_r1cs(path: AnyPath) -> Constraints:
     public_count = outputs + public_inputs
     if public_count >= wire_count:
         raise source.error(f"is damaged: it claims {public_count:,} public signals among {wire_count:,} wires")
+    if wire_count * _LABEL_BYTES > source.size:  # A wire has a label, or at least a term, which is longer.
+        raise source.error(f"is damaged: {wire_count:,} wires cannot be described in {source.size:,} bytes")
     section = container.section(_CONSTRAINTS, "constraints")
     term_bytes = section.size - constraint_count * _SIDES * _WORD_BYTES
     if term_bytes < 0 or term_bytes % (_TERM_WORDS * _WORD_BYTES):
@@ -141,7 +144,7 @@ def write_r1cs(path: AnyPath, constraints: Constraints) -> None:
             end = min(end, first + CHUNK_TERMS, row_count)
             file.write(bytes_of(_encode_rows(matrices, constraints.coefficients, first, end)))
             first = end
-        file.write(section_header(_LABELS, 8 * wire_count))
+        file.write(section_header(_LABELS, _LABEL_BYTES * wire_count))
         for first in range(0, wire_count, CHUNK_TERMS):
             file.write(bytes_of(np.arange(first, min(first + CHUNK_TERMS, wire_count), dtype=np.uint64)))
 

@@ -2,6 +2,8 @@
 
 from typing import TypeVar
 
+from py_arkworks_bls12381 import GT, G1Point, G2Point
+
 from field.parameters import G1Coordinates, G2Coordinates
 from prover.formats import params
 from prover.formats.data import KeyHeader, VerifyingKey
@@ -17,7 +19,7 @@ from prover.formats.json_values import (
     require_groth16,
 )
 from prover.formats.keys import open_key
-from prover.formats.points import flatten, is_on_curve
+from prover.formats.points import COORDINATE_BYTES, flatten, is_on_curve, to_arkworks
 from prover.formats.source import AnyPath, Source
 
 _Point = TypeVar("_Point", G1Coordinates, G2Coordinates)
@@ -35,12 +37,23 @@ def read_verifying_key(path: AnyPath) -> VerifyingKey:
     )
     if kind is Kind.VERIFYING_KEY_JSON:
         return _read_json(source)
-    header = params.read_header(source) if kind is Kind.VERIFYING_KEY else open_key(path).header
-    return header.verifying_key
+    return read_key_header(path).verifying_key
+
+
+def read_key_header(path: AnyPath) -> KeyHeader:
+    source, kind = open_as(
+        path,
+        "a key with beta and delta in G1 (.vk, .zkey or .params)",
+        Kind.VERIFYING_KEY,
+        Kind.ZKEY,
+        Kind.PARAMS,
+        remedies={Kind.VERIFYING_KEY_JSON: "give the proving key, since JSON leaves those points out"},
+    )
+    return params.read_header(source) if kind is Kind.VERIFYING_KEY else open_key(path).header
 
 
 def verifying_key_to_json(key: VerifyingKey) -> str:
-    """snarkjs's verification_key.json without `vk_alphabeta_12`, which snarkjs does not read."""
+    """snarkjs's verification_key.json, byte for byte."""
     return dump_json(
         {
             "protocol": "groth16",
@@ -50,9 +63,18 @@ def verifying_key_to_json(key: VerifyingKey) -> str:
             "vk_beta_2": g2_to_json(key.beta_g2),
             "vk_gamma_2": g2_to_json(key.gamma_g2),
             "vk_delta_2": g2_to_json(key.delta_g2),
+            "vk_alphabeta_12": _pairing_to_json(key.alpha_g1, key.beta_g2),
             "IC": [g1_to_json(point) for point in key.ic],
         }
     )
+
+
+def _pairing_to_json(left: G1Coordinates, right: G2Coordinates) -> list[list[list[str]]]:
+    """snarkjs never reads this value back, but other readers of its files insist on it."""
+    data = bytes.fromhex(str(GT.pairing(to_arkworks(G1Point, left), to_arkworks(G2Point, right))))
+    starts = range(0, len(data), COORDINATE_BYTES)
+    values = [str(int.from_bytes(data[at : at + COORDINATE_BYTES], "little")) for at in starts]
+    return [[values[at : at + 2] for at in range(half, half + 6, 2)] for half in (0, 6)]
 
 
 def verifying_key_to_bytes(header: KeyHeader) -> bytes:

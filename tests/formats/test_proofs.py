@@ -41,7 +41,6 @@ def test_json_is_written_as_snarkjs_writes_it(case):
     assert proof_to_json(*read_proofs(case.proof_fixed)) == case.proof_fixed.read_text()
     assert public_to_json(*read_publics(case.public)) == case.public.read_text()
     expected = json.loads(case.vk.read_text())
-    del expected["vk_alphabeta_12"]
     assert verifying_key_to_json(read_verifying_key(case.key)) == json.dumps(expected, indent=1)
 
 

@@ -1,0 +1,65 @@
+"""Passes a key through the device a piece at a time, so that it never has to fit in memory."""
+
+from collections.abc import Callable, Iterator
+from typing import BinaryIO
+
+from tqdm.auto import tqdm
+
+from field import encoding
+from field.device import DeviceArray, Stream
+from field.device.base import HostArray
+from field.device.kinds import U8
+from prover.formats.params import write_params
+from prover.formats.zkey import write_zkey
+from prover.protocol.groth16 import QUERY_GROUPS
+from prover.protocol.key import KeyShape, KeySource
+
+_PIECE_POINTS = {True: 2**19, False: 2**13}
+"""On a GPU and on the CPU: enough to keep it busy, and few enough that Ctrl-C is answered within seconds."""
+
+
+def query_pieces(stream: Stream, source: KeySource, query: str) -> Iterator[tuple[int, DeviceArray]]:
+    """The index of each piece's first point, and its points. Each piece overwrites the one before."""
+    device, length, raw_size = stream.device, source.shape.lengths[query], source.raw_size(query)
+    room = max(1, min(length, _PIECE_POINTS[device.is_gpu]))
+    points, raw = device.empty(QUERY_GROUPS[query].affine, room), device.empty(U8, room * raw_size)
+    staging = device.pinned(U8, room * raw_size)
+    for first in range(0, length, room):
+        count = min(room, length - first)
+        size = count * raw_size
+        source.read(query, first, staging[:size])
+        stream.upload(raw[:size], staging[:size], pinned=True)
+        try:
+            source.decode(stream, query, first, points[:count], raw[:size])
+            yield first, points[:count]
+        finally:
+            stream.synchronize()
+
+
+def progress_bar(shape: KeyShape, title: str, shown: bool) -> tqdm:
+    """Counts the bytes of a key's points."""
+    total = sum(map(shape.query_bytes, shape.lengths))
+    return tqdm(total=total, desc=title, unit="B", unit_scale=True, delay=0.5, leave=False, disable=not shown)
+
+
+def write_key(file: BinaryIO, stream: Stream, source: KeySource, progress: bool = False) -> None:
+    """As a .zkey or a .params, by the source's convention."""
+    shape = source.shape
+    with progress_bar(shape, "writing the key", progress) as bar:
+        sections = {
+            query: (count, _encoded(stream, source, query, bar.update)) for query, count in shape.lengths.items()
+        }
+        if shape.header.convention == "bellman":
+            write_params(file, shape.header, sections)
+        else:
+            constraints = source.constraints()
+            assert constraints is not None
+            write_zkey(file, shape.header, constraints, shape.domain_size, sections)
+
+
+def _encoded(stream: Stream, source: KeySource, query: str, advance: Callable[[int], object]) -> Iterator[HostArray]:
+    for _, points in query_pieces(stream, source, query):
+        if source.shape.header.convention == "bellman":  # snarkjs stores points as the device does
+            stream.launch_over(encoding.encode_big_endian[QUERY_GROUPS[query].field], len(points), points, len(points))
+        yield stream.to_host(points)
+        advance(points.nbytes)

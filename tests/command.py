@@ -1,0 +1,34 @@
+"""Running the `groth16` command in a test."""
+
+from typing import NamedTuple
+
+import pytest
+
+from prover.cli import main
+
+
+class Outcome(NamedTuple):
+    code: int
+    stdout: str
+    stderr: str
+
+    def error(self, code):
+        """The line that says why the command failed with this code. Only warnings may stand beside it."""
+        lines = [line for line in self.stderr.splitlines() if not line.startswith("warning: ")]
+        assert (self.code, len(lines)) == (code, 1), self.stderr
+        assert lines[0].startswith("error: ")
+        return lines[0]
+
+
+@pytest.fixture
+def groth16(capfd, device, tmp_path, monkeypatch):
+    """Runs the command in this process, in an empty directory, on the device under test."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        words = [str(argument) for argument in arguments]
+        if words[:1] in (["prove"], ["batch"], ["bench"], ["setup"], ["check"]):
+            words[1:1] = "--device", device.name
+        return Outcome(main(words), *capfd.readouterr())
+
+    return run
