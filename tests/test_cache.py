@@ -1,11 +1,12 @@
 """The compile cache costs only time when it is damaged or cannot be written, and never serves stale code."""
 
 import sys
-from types import SimpleNamespace
+from types import ModuleType, SimpleNamespace
 
 import pytest
 
 from field.device import cache
+from field.device.kinds import I64
 
 
 @pytest.fixture
@@ -65,3 +66,45 @@ def test_every_module_of_an_import_line_is_followed():
 
     imported = {path.name for path in cache._read_source(cache._ROOT / "field/element.py")[1]}
     assert {"native.py", "ptx.py", "formulas.py"} <= imported
+
+
+CELL = """
+from __future__ import annotations
+
+from field.device.kernel import kernel
+from field.device.kinds import I64Array
+from field.device.language import device_function, lanes
+
+@device_function
+def answer():
+    return {}
+
+@kernel(threads=32)
+def write_answer(block: int, out: I64Array):
+    for lane in lanes(1):
+        out[lane] = answer()
+"""
+
+
+@pytest.mark.parametrize("has_file", [False, True], ids=["a cell", "a script that is run again"])
+def test_a_redefined_kernel_runs_its_new_code(stream, has_file, tmp_path, monkeypatch):
+    module, answers = ModuleType("notebook"), []
+    monkeypatch.setitem(sys.modules, "notebook", module)
+    out = stream.device.empty(I64, 1)
+    for answer in (1, 2):
+        if has_file:
+            module.__file__ = tmp_path / "notebook.py"
+            module.__file__.write_text(CELL.format(answer))
+        exec(CELL.format(answer), vars(module))
+        stream.launch(module.write_answer, 1, out)
+        answers += stream.to_host(out).tolist()
+    assert answers == [1, 2]
+
+
+def test_only_the_projects_code_is_stored(folder):
+    def build(module, code):
+        return cache.compiled("kernel", module, cache.__name__, "settings", lambda: code)
+
+    assert [build("__main__", b"first"), build("__main__", b"second")] == [b"first", b"second"]
+    assert not folder.exists()
+    assert [build("field.fields", b"first"), build("field.fields", b"second")] == [b"first", b"first"]

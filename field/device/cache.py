@@ -3,6 +3,9 @@
 Numba's own cache misses a change in a callee from another file, so an entry is named here by a hash of every source
 that its kernel can reach, the target and the compilers' versions. A cache that is missing, read-only or damaged only
 costs time.
+
+Only this project's kernels are stored. Anyone else's may come from a notebook cell, or call code that no hash of ours
+follows, so they are compiled once in each process.
 """
 
 import contextlib
@@ -17,7 +20,8 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 
 _DIGEST_BYTES = 32
-_IMPORT = re.compile(rb"^\s*from ((?:field|ntt|msm|prover)\b[\w.]*) import (\([^)]*|.*)", re.MULTILINE)
+_PACKAGES = "field", "ntt", "msm", "prover"
+_IMPORT = re.compile(rb"^\s*from ((?:%b)\b[\w.]*) import (\([^)]*|.*)" % "|".join(_PACKAGES).encode(), re.MULTILINE)
 _ROOT = Path(__file__).parents[2]
 
 Observer = Callable[[str], AbstractContextManager[object]]
@@ -76,6 +80,24 @@ def source_digest(*modules: str) -> str:
     return hashlib.sha256(b"".join(sorted(digests.values()))).hexdigest()
 
 
+def is_stored(module: str) -> bool:
+    return module.partition(".")[0] in _PACKAGES
+
+
+def compiled(name: str, module: str, compiler: str, settings: str, compile_entry: Callable[[], bytes]) -> bytes:
+    """Code from `module`, as the module `compiler` builds it. It goes through the cache if it is this project's."""
+    if not is_stored(module):
+        return _observed(name, compile_entry)
+    return cached(name, f"{source_digest(module, compiler)} {settings}", compile_entry)
+
+
+def _observed(name: str, compile_entry: Callable[[], bytes]) -> bytes:
+    with contextlib.ExitStack() as stack:
+        for observer in list(_observers):
+            stack.enter_context(observer(name))
+        return compile_entry()
+
+
 def cached(name: str, identity: str, compile_entry: Callable[[], bytes]) -> bytes:
     """The entry for `identity`, compiled and stored if there is no whole one."""
     file_name = f"{name}-{hashlib.sha256(identity.encode()).hexdigest()[:32]}.bin"
@@ -85,10 +107,7 @@ def cached(name: str, identity: str, compile_entry: Callable[[], bytes]) -> byte
             stored = (folder / file_name).read_bytes()
             if hashlib.sha256(file_name.encode() + stored[_DIGEST_BYTES:]).digest() == stored[:_DIGEST_BYTES]:
                 return stored[_DIGEST_BYTES:]
-    with contextlib.ExitStack() as stack:
-        for observer in list(_observers):
-            stack.enter_context(observer(name))
-        entry = compile_entry()
+    entry = _observed(name, compile_entry)
     for folder in folders:
         with contextlib.suppress(OSError):
             _write_whole(folder / file_name, hashlib.sha256(file_name.encode() + entry).digest() + entry)

@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -12,7 +13,7 @@ from llvmlite import ir
 from numba import extending, njit
 from numba.core.compiler_lock import global_compiler_lock
 
-from field.device.cache import cached, source_digest
+from field.device.cache import compiled, is_stored
 from field.device.kernel import Kernel
 from field.device.kinds import I64, LIMB, ArrayType
 from field.device.language import COMPILE_OPTIONS, REVERSE_LANES_SYMBOL, atomic_add
@@ -28,6 +29,7 @@ llvm.add_symbol(REVERSE_LANES_SYMBOL, ctypes.addressof(reverse_lanes))
 
 _loaded: dict[Kernel, Callable[..., int]] = {}
 _libraries: list[Callable[[], None]] = []
+_serial_numbers = itertools.count()
 
 
 @functools.cache
@@ -58,8 +60,8 @@ def _engine() -> llvm.ExecutionEngine:
 
 
 def _load_object(name: str, module: str, build: Callable[[], llvm.ModuleRef]) -> None:
-    identity = f"{source_digest(module, __name__)} {_processor()} {numba.__version__} {llvmlite.__version__}"
-    code = cached(f"{name}-cpu", identity, lambda: _target_machine().emit_object(build()))
+    settings = f"{_processor()} {numba.__version__} {llvmlite.__version__}"
+    code = compiled(f"{name}-cpu", module, __name__, settings, lambda: _target_machine().emit_object(build()))
     _engine().add_object_file(llvm.ObjectFileRef.from_data(code))
     _engine().finalize_object()
 
@@ -81,6 +83,12 @@ def native_library(name: str, symbols: list[str], build: Callable[[], ir.Module]
 
     _libraries.append(load)
     return load
+
+
+def load_libraries() -> None:
+    with global_compiler_lock:
+        for load in _libraries:
+            load()
 
 
 def _compile(kernel: Kernel, symbol: str) -> llvm.ModuleRef:
@@ -120,10 +128,11 @@ def load_kernel(kernel: Kernel) -> Callable[..., int]:
     if kernel not in _loaded:
         with global_compiler_lock:
             if kernel not in _loaded:
-                for load in _libraries:
-                    load()
-                module = kernel.function.__module__
+                load_libraries()
+                module = str(kernel.function.__module__)
                 symbol = f"{module}.{kernel.name}".replace(".", "_")
+                if not is_stored(module):  # a cell that runs again declares a new kernel under the old name
+                    symbol += f"_{next(_serial_numbers)}"
                 _load_object(kernel.name, module, lambda: _compile(kernel, symbol))
                 _loaded[kernel] = _NativeKernel(_engine().get_function_address(symbol))
     return _loaded[kernel]

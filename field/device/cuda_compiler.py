@@ -3,6 +3,7 @@
 import functools
 import importlib.metadata
 import re
+from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 from unittest import mock
@@ -11,7 +12,7 @@ import numpy as np
 from numba import types
 from numba.core.compiler_lock import global_compiler_lock
 
-from field.device.cache import cached, source_digest
+from field.device.cache import compiled
 from field.device.kernel import Kernel
 from field.device.kinds import LAYOUTS, register_layout
 from field.device.language import LanesType, cuda_block_index, next_lane
@@ -36,6 +37,16 @@ def numba_cuda() -> Any:
     return cuda
 
 
+def function_ptx(function: Callable[..., None], signature: Any, capability: Capability, **options: Any) -> str:
+    """`cuda.compile_ptx`, for a machine that may have no GPU."""
+    with global_compiler_lock:
+        cuda = numba_cuda()
+        # numba-cuda asks for the current device whenever a kernel calls a device function.
+        pretended = SimpleNamespace(compute_capability=capability)
+        with mock.patch("numba.cuda.dispatcher.get_current_device", lambda: pretended):
+            return str(cuda.compile_ptx(function, signature, cc=capability, **options)[0])
+
+
 def compile_ptx(kernel: Kernel, capability: Capability) -> str:
     """The kernel's PTX, with the kernel's name as its entry."""
     body = kernel.body
@@ -43,15 +54,10 @@ def compile_ptx(kernel: Kernel, capability: Capability) -> str:
     def entry(arguments: Any) -> None:
         body(cuda_block_index(), *arguments)
 
-    with global_compiler_lock:
-        cuda = numba_cuda()
-        # numba-cuda asks for the current device whenever a kernel calls a device function.
-        pretended = SimpleNamespace(compute_capability=capability)
-        with mock.patch("numba.cuda.dispatcher.get_current_device", lambda: pretended):
-            bounds = kernel.threads, kernel.resident_blocks
-            text, _ = cuda.compile_ptx(entry, types.void(kernel.argument_types), cc=capability, launch_bounds=bounds)
+    bounds = kernel.threads, kernel.resident_blocks
+    text = function_ptx(entry, types.void(kernel.argument_types), capability, launch_bounds=bounds)
     (mangled,) = re.findall(r"\.entry (\w+)\(", text)
-    return str(text.replace(mangled, kernel.name))
+    return text.replace(mangled, kernel.name)
 
 
 def assemble(ptx: str, capability: Capability) -> tuple[bytes, str]:
@@ -76,6 +82,8 @@ def _compiler_versions() -> list[str]:
 
 
 def cubin_of(kernel: Kernel, capability: Capability) -> bytes:
-    identity = f"{source_digest(kernel.function.__module__, __name__)} {_compiler_versions()}"
+    def build() -> bytes:
+        return assemble(compile_ptx(kernel, capability), capability)[0]
+
     name = "{}-sm_{}{}".format(kernel.name, *capability)
-    return cached(name, identity, lambda: assemble(compile_ptx(kernel, capability), capability)[0])
+    return compiled(name, str(kernel.function.__module__), __name__, str(_compiler_versions()), build)

@@ -50,7 +50,9 @@ class Kernel:
 
 def _declare(function: Callable[..., None], field: Kind | None, threads: int, resident_blocks: int) -> Kernel:
     parameters = []
-    for parameter in list(inspect.signature(function).parameters.values())[1:]:
+    for parameter in list(inspect.signature(function, eval_str=True).parameters.values())[1:]:
+        if parameter.annotation is not int and typing.get_origin(parameter.annotation) is not typing.Annotated:
+            raise TypeError(f"annotate {parameter.name} of {function.__name__} as an int, or as an array of some kind")
         kind = None if parameter.annotation is int else typing.get_args(parameter.annotation)[1]
         parameters.append(kind(field) if kind is not None and not isinstance(kind, types.Type) else kind)
     name = function.__name__ if field is None else f"{function.__name__}_{field}"
