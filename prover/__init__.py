@@ -7,6 +7,7 @@ from prover.errors import BatchError, ForgeableKeyWarning, InputError, ProofErro
 
 if TYPE_CHECKING:
     from prover.formats.data import Densities
+    from prover.pipeline.description import describe
     from prover.pipeline.pool import Assignment
     from prover.pipeline.prover import Prover
     from prover.pipeline.timeline import Timeline
@@ -24,6 +25,7 @@ __all__ = [
     "Prover",
     "Timeline",
     "UnsatisfiedError",
+    "describe",
     "setup",
 ]
 
@@ -34,6 +36,7 @@ _MODULES = {
     "Proof": "protocol.groth16",
     "Prover": "pipeline.prover",
     "Timeline": "pipeline.timeline",
+    "describe": "pipeline.description",
     "setup": "protocol.setup",
 }
 

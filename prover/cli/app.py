@@ -8,8 +8,10 @@ import typer
 
 from prover.cli.batch import batch
 from prover.cli.bench import bench
+from prover.cli.check import check
 from prover.cli.console import INTERRUPTED, UNUSABLE, complain, exit_code_of, plain_warnings
 from prover.cli.export_vk import export_vk
+from prover.cli.info import info
 from prover.cli.prove import prove
 from prover.cli.setup import setup
 from prover.cli.verify import verify
@@ -23,7 +25,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
-for _command in (prove, verify, batch, setup, export_vk, bench):
+for _command in (prove, verify, batch, setup, export_vk, check, info, bench):
     app.command()(_command)
 
 

@@ -14,12 +14,15 @@ FALSE, UNUSABLE, INTERRUPTED = 1, 2, 130
 
 def exit_code_of(error: Exception) -> int:
     """Raises the error again if it is a bug rather than something that a user can mend."""
-    from field.device import DeviceError
     from prover.errors import InputError, ProofError
 
     if isinstance(error, ProofError):
         return FALSE
-    if isinstance(error, InputError | DeviceError | OSError | MemoryError):
+    if isinstance(error, InputError | OSError | MemoryError):
+        return UNUSABLE
+    from field.device import DeviceError  # This needs Numba, which a verifier is spared.
+
+    if isinstance(error, DeviceError):
         return UNUSABLE
     raise error
 

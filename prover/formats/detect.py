@@ -41,6 +41,9 @@ class Kind(Enum):
     UNKNOWN = "damaged, truncated or of an unknown kind"
 
 
+PROVING_KEYS = Kind.ZKEY, Kind.PARAMS
+KEYS = *PROVING_KEYS, Kind.VERIFYING_KEY, Kind.VERIFYING_KEY_JSON
+
 _SIGNATURES = {
     b"zkey": Kind.ZKEY,
     b"r1cs": Kind.R1CS,

@@ -1,6 +1,6 @@
 """Opening a proving key of either convention."""
 
-from prover.formats.detect import Kind, open_as
+from prover.formats.detect import PROVING_KEYS, Kind, open_as
 from prover.formats.key_file import KeyFile, PointSection
 from prover.formats.params import open_params
 from prover.formats.source import AnyPath
@@ -11,5 +11,5 @@ __all__ = ["KeyFile", "PointSection", "open_key"]
 
 def open_key(path: AnyPath) -> KeyFile:
     """Read the headers and the verifying key; the queries stay on disk."""
-    source, kind = open_as(path, "a proving key (.zkey or .params)", Kind.ZKEY, Kind.PARAMS)
+    source, kind = open_as(path, "a proving key (.zkey or .params)", *PROVING_KEYS)
     return open_zkey(source) if kind is Kind.ZKEY else open_params(source)

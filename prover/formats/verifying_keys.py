@@ -7,7 +7,7 @@ from py_arkworks_bls12381 import GT, G1Point, G2Point
 from field.parameters import G1Coordinates, G2Coordinates
 from prover.formats import params
 from prover.formats.data import KeyHeader, VerifyingKey
-from prover.formats.detect import Kind, open_as
+from prover.formats.detect import KEYS, PROVING_KEYS, Kind, open_as
 from prover.formats.json_values import (
     EXPORT_AGAIN,
     dump_json,
@@ -27,14 +27,7 @@ _Point = TypeVar("_Point", G1Coordinates, G2Coordinates)
 
 def read_verifying_key(path: AnyPath) -> VerifyingKey:
     """Its points are on their curves. The subgroup is left to the verifier."""
-    source, kind = open_as(
-        path,
-        "a verifying key (verification_key.json, .vk, .zkey or .params)",
-        Kind.VERIFYING_KEY_JSON,
-        Kind.VERIFYING_KEY,
-        Kind.ZKEY,
-        Kind.PARAMS,
-    )
+    source, kind = open_as(path, "a verifying key (verification_key.json, .vk, .zkey or .params)", *KEYS)
     if kind is Kind.VERIFYING_KEY_JSON:
         return _read_json(source)
     return read_key_header(path).verifying_key
@@ -45,8 +38,7 @@ def read_key_header(path: AnyPath) -> KeyHeader:
         path,
         "a key with beta and delta in G1 (.vk, .zkey or .params)",
         Kind.VERIFYING_KEY,
-        Kind.ZKEY,
-        Kind.PARAMS,
+        *PROVING_KEYS,
         remedies={Kind.VERIFYING_KEY_JSON: "give the proving key, since JSON leaves those points out"},
     )
     return params.read_header(source) if kind is Kind.VERIFYING_KEY else open_key(path).header

@@ -1,4 +1,4 @@
-"""snarkjs's proving keys (.zkey)."""
+"""snarkjs's proving keys (.zkey). The matrices' code is imported on use: it needs Numba, and verifying does not."""
 
 import struct
 from typing import BinaryIO
@@ -19,7 +19,6 @@ from prover.formats.key_file import (
 )
 from prover.formats.points import G1_BYTES, PointReader
 from prover.formats.source import Source
-from prover.formats.zkey_matrices import matrices_size, read_matrices, write_matrices
 
 _PROTOCOL, _HEADER, _IC, _MATRICES, _CEREMONY = 1, 2, 3, 4, 10
 _QUERY_SECTIONS = {"a": 5, "b_g1": 6, "b_g2": 7, "l": 8, "h": 9}
@@ -58,6 +57,8 @@ def open_zkey(source: Source) -> KeyFile:
 
 def read_constraints(key: KeyFile) -> Constraints:
     """Matrices A and B of an opened .zkey, without the rows appended for the inputs."""
+    from prover.formats.zkey_matrices import read_matrices
+
     if key.header.convention != "snarkjs":
         raise ValueError("only a .zkey holds constraints")
     source = key.sections["h"].source
@@ -68,6 +69,8 @@ def write_zkey(
     file: BinaryIO, header: KeyHeader, constraints: Constraints, domain_size: int, sections: QueryChunks
 ) -> None:
     """The queries are consumed in the order a, b_g1, b_g2, l, h. The ceremony's record is left blank."""
+    from prover.formats.zkey_matrices import matrices_size, write_matrices
+
     counts = constraints.wire_count, constraints.public_count, domain_size
     lengths = _query_lengths(*counts)
     input_count = len(header.verifying_key.ic)

@@ -4,7 +4,7 @@ import warnings
 
 from prover.errors import ForgeableKeyWarning
 from prover.formats.data import VerifyingKey
-from prover.formats.detect import Kind, kind_of
+from prover.formats.detect import PROVING_KEYS, kind_of
 from prover.formats.keys import open_key
 from prover.formats.source import AnyPath, printable
 from prover.formats.verifying_keys import read_verifying_key
@@ -14,7 +14,7 @@ from prover.protocol.verify import forgery_risk
 def warn_if_forgeable(path: AnyPath, key: VerifyingKey) -> str | None:
     """`key` is the file's verifying key. Returns the warning's reason, if there is one."""
     risk = forgery_risk(key)
-    if risk is None and kind_of(path) in (Kind.ZKEY, Kind.PARAMS):
+    if risk is None and kind_of(path) in PROVING_KEYS:
         file = open_key(path)
         if file.sections["h"].is_all_infinity(file.header.convention):
             risk = "anyone can forge proofs for this key: its H points are all infinity; use it for tests only"

@@ -1,0 +1,59 @@
+"""This machine as `groth16 info` shows it: its devices, and what is not installed."""
+
+import os
+import platform
+from collections.abc import Iterator
+from contextlib import suppress
+from importlib import metadata
+from importlib.util import find_spec
+
+from field.device import Device, DeviceError, get_device
+from field.device.cache import cache_folders
+from field.device.selection import gpu_count
+from prover.formats.source import printable
+from prover.pipeline.budget import format_size
+from prover.pipeline.description import Description
+
+_EXTRAS = {
+    "notebooks": ("jupyterlab",),
+    "serve": ("fastapi", "httpx", "uvicorn", "prometheus_client"),
+    "cluster": ("distributed",),
+}
+
+
+def describe_machine() -> Description:
+    title = "numba-groth16"
+    with suppress(metadata.PackageNotFoundError):  # A checkout runs without being installed.
+        title += f" {metadata.version(title)}"
+    title += f", with Python {platform.python_version()}, Numba {metadata.version('numba')}"
+    title += f" and NumPy {metadata.version('numpy')}"
+    facts = {"cpu": _device(get_device("cpu")), **dict(_gpus()), "kernel cache": _cache()}
+    for extra, modules in _EXTRAS.items():
+        remedy = f"missing: run pip install '.[{extra}]' in a checkout of numba-groth16"
+        facts[f"extra {extra}"] = "installed" if all(map(find_spec, modules)) else remedy
+    return Description(title, facts)
+
+
+def _device(device: Device) -> str:
+    free, total = device.memory()
+    return f"{device.description}; {format_size(free)} free of {format_size(total)}"
+
+
+def _gpus() -> Iterator[tuple[str, str]]:
+    try:
+        names = [f"cuda:{index}" for index in range(gpu_count())]
+    except DeviceError:
+        names = []
+    for name in names or ["cuda"]:
+        try:
+            yield name, _device(get_device(name))
+        except DeviceError as error:
+            yield name, f"not usable: {error}"
+
+
+def _cache() -> str:
+    for folder in cache_folders():
+        existing = next(path for path in (folder, *folder.absolute().parents) if os.path.exists(path))
+        if os.path.isdir(existing) and os.access(existing, os.W_OK):
+            return printable(folder)
+    return "none can be written, so every run compiles: set GROTH16_CACHE_DIR to a writable folder"

@@ -1,0 +1,120 @@
+"""What a file holds, as a table for a terminal or a notebook. It never shows a witness's values."""
+
+import hashlib
+import html
+from collections.abc import Iterator, Mapping
+
+from tqdm.auto import tqdm
+
+from field.device import Device, get_device
+from prover.formats.assignment import open_assignment
+from prover.formats.data import Constraints
+from prover.formats.detect import KEYS, PROVING_KEYS, Kind, open_as
+from prover.formats.proofs import read_proofs, read_publics
+from prover.formats.r1cs import read_r1cs
+from prover.formats.source import AnyPath, Source, printable
+from prover.formats.verifying_keys import read_verifying_key
+from prover.formats.wtns import open_witness
+from prover.pipeline.budget import format_size
+from prover.pipeline.memory_needs import memory_needs
+from prover.protocol.forgery import warn_if_forgeable
+from prover.protocol.key import KeyFileSource
+
+_Rows = Iterator[tuple[str, str]]
+
+_OTHERS = Kind.R1CS, Kind.WITNESS, Kind.ASSIGNMENT, Kind.PROOF, Kind.PROOF_JSON, Kind.PUBLIC_JSON
+_TITLES = {Kind.ASSIGNMENT: "an assignment (.npz)", Kind.PUBLIC_JSON: "public signals"}
+_HASHED_BYTES = 1 << 24
+
+
+class Description:
+    """A title, and facts by name, in words."""
+
+    def __init__(self, title: str, facts: Mapping[str, str]) -> None:
+        self.title, self.facts = title, facts
+
+    def __repr__(self) -> str:
+        width = max(map(len, self.facts))
+        return "\n".join([self.title, *(f"  {name:{width}}  {text}" for name, text in self.facts.items())])
+
+    def _repr_html_(self) -> str:
+        left = 'style="text-align: left; overflow-wrap: anywhere"'
+        rows = "".join(
+            f'<tr><th style="text-align: left">{html.escape(name)}</th><td {left}>{html.escape(text)}</td></tr>'
+            for name, text in self.facts.items()
+        )
+        return f'<table><thead><tr><th colspan="2" {left}>{html.escape(self.title)}</th></tr></thead>{rows}</table>'
+
+
+def describe(path: AnyPath, *, device: str | Device = "auto", progress: bool = False) -> Description:
+    """Describes a key, a circuit, a witness, proofs or public signals. A key's memory is what it needs on `device`."""
+    source, kind = open_as(path, "a key, a circuit, a witness, a proof or public signals", *KEYS, *_OTHERS)
+    facts = {"size": f"{source.size:,} bytes" + f" ({format_size(source.size)})" * (source.size >= 1024)}
+    facts |= _key_rows(source, kind, device, progress) if kind in KEYS else _other_rows(path, kind)
+    return Description(f"{printable(path)}: {_TITLES.get(kind, kind.value)}", facts)
+
+
+def _key_rows(source: Source, kind: Kind, device: str | Device, progress: bool) -> _Rows:
+    key = read_verifying_key(source.path)
+    yield "protocol", "Groth16 on BLS12-381"
+    yield "public signals", f"{len(key.ic) - 1:,}"
+    if kind in PROVING_KEYS:
+        yield from _proving_rows(KeyFileSource(source.path), get_device(device))
+    yield "BLAKE2b-512", _digest(source, progress)
+    if risk := warn_if_forgeable(source.path, key):
+        yield "warning", risk
+
+
+def _proving_rows(key: KeyFileSource, device: Device) -> _Rows:
+    shape, constraints = key.shape, key.constraints()
+    yield "wires", f"{shape.wire_count:,}"
+    if constraints:
+        yield from _constraint_rows(constraints)
+    else:
+        yield "constraints", "not in the key: prove from an assignment, or add --r1cs (8 bytes more memory a term)"
+    yield "domain", f"2^{shape.log_size}"
+    yield "points", ", ".join(f"{count:,} in {query}" for query, count in shape.lengths.items())
+    best, least = memory_needs(shape, constraints, device)
+    if device.is_gpu:
+        yield f"memory on {device.name}", f"{format_size(best.device)}, and {format_size(best.host)} on the host"
+    else:
+        yield f"memory on {device.name}", format_size(best.device + best.host)
+    yield "least budgets", f"--gpu-memory {format_size(least.device)} with --host-memory {format_size(least.host)}"
+
+
+def _constraint_rows(constraints: Constraints) -> _Rows:
+    matrices = {"A": constraints.a, "B": constraints.b, "C": constraints.c}
+    yield "constraints", f"{constraints.constraint_count:,}"
+    yield "terms", ", ".join(f"{len(matrix.wires):,} in {side}" for side, matrix in matrices.items() if matrix)
+
+
+def _other_rows(path: AnyPath, kind: Kind) -> _Rows:
+    if kind is Kind.R1CS:
+        constraints = read_r1cs(path)
+        yield "public signals", f"{constraints.public_count:,}"
+        yield "wires", f"{constraints.wire_count:,}"
+        yield from _constraint_rows(constraints)
+        yield "domain", f"2^{(constraints.constraint_count + constraints.public_count).bit_length()}"
+    elif kind is Kind.WITNESS:
+        yield "wires", f"{open_witness(path).wire_count:,}"
+    elif kind is Kind.ASSIGNMENT:
+        archive = open_assignment(path)
+        yield "public signals", f"{archive.input_count - 1:,}"
+        yield "wires", f"{archive.wire_count:,}"
+        yield "constraints", f"{archive.row_count - archive.input_count:,}"
+    elif kind is Kind.PUBLIC_JSON:
+        publics = read_publics(path)
+        yield "proofs", f"{len(publics):,}"
+        yield "public signals", " or ".join(f"{count:,}" for count in sorted(set(map(len, publics))))
+    else:
+        yield "proofs", f"{len(read_proofs(path)):,}, not verified"
+
+
+def _digest(source: Source, progress: bool) -> str:
+    digest = hashlib.blake2b()
+    shown = {"delay": 0.5, "leave": False, "disable": not progress}
+    with tqdm(total=source.size, desc="hashing the key", unit="B", unit_scale=True, **shown) as bar:
+        for offset in range(0, source.size, _HASHED_BYTES):
+            digest.update(data := source.read(offset, min(_HASHED_BYTES, source.size - offset)))
+            bar.update(len(data))
+    return digest.hexdigest()

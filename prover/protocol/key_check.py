@@ -1,0 +1,58 @@
+"""Tests every point of a key for its curve and its subgroup. Loading a key to prove with tests only the curve."""
+
+from collections.abc import Callable
+
+from py_arkworks_bls12381 import GT, G1Point, G2Point
+
+from field.device import Device, Stream, get_device
+from field.subgroup import outsiders
+from prover.formats.data import KeyHeader
+from prover.formats.detect import KEYS, PROVING_KEYS, Kind, open_as
+from prover.formats.points import to_arkworks
+from prover.formats.source import AnyPath, file_error, printable
+from prover.formats.verifying_keys import read_key_header
+from prover.protocol.forgery import load_verifying_key
+from prover.protocol.key import KeyFileSource
+from prover.protocol.key_pieces import progress_bar, query_pieces
+from prover.protocol.verify import Verifier
+
+_OUTSIDE = "is outside the prime-order subgroup"
+_DISTRUST = "the key is damaged or dishonest, so get it again from a source that you trust"
+
+
+def check_key(path: AnyPath, device: str | Device = "auto", progress: bool = False) -> int:
+    """Raises InputError at the first fault of a proving or verifying key. Returns how many points it has."""
+    _, kind = open_as(path, "a proving or verifying key", *KEYS)
+    key = load_verifying_key(path)
+    Verifier(key, printable(path))  # It tests alpha, beta, gamma, delta and IC.
+    count = 4 + len(key.ic)
+    if kind is not Kind.VERIFYING_KEY_JSON:
+        _check_twins(path, read_key_header(path))
+        count += 2
+    if kind in PROVING_KEYS:
+        source, stream = KeyFileSource(path), get_device(device).stream()
+        source.constraints()  # Reading them tests every index and coefficient.
+        with progress_bar(source.shape, "checking the key", progress) as bar:
+            for query in source.shape.lengths:
+                _check_query(stream, source, query, bar.update)
+        count += sum(source.shape.lengths.values())
+    return count
+
+
+def _check_twins(path: AnyPath, header: KeyHeader) -> None:
+    """beta and delta are stored in both groups."""
+    beta, delta = (to_arkworks(G1Point, point) for point in (header.beta_g1, header.delta_g1))
+    for name, point in (("beta_g1", beta), ("delta_g1", delta)):
+        if not point.is_in_subgroup():
+            raise file_error(path, f"point {name} {_OUTSIDE}", _DISTRUST)
+    key = header.verifying_key
+    if GT.pairing(beta, to_arkworks(G2Point, key.delta_g2)) != GT.pairing(delta, to_arkworks(G2Point, key.beta_g2)):
+        raise file_error(path, "its beta and delta in G1 do not match those in G2", _DISTRUST)
+
+
+def _check_query(stream: Stream, source: KeyFileSource, query: str, advance: Callable[[int], object]) -> None:
+    for first, points in query_pieces(stream, source, query):
+        source.conclude(stream, query)
+        if len(found := outsiders(stream, points)):
+            raise file_error(source.shape.name, f"point {first + found[0]} of section {query} {_OUTSIDE}", _DISTRUST)
+        advance(points.nbytes)

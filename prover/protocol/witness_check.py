@@ -1,0 +1,60 @@
+"""Tests a witness file against a circuit's constraints, with no key."""
+
+import numpy as np
+
+from prover.circuit.analysis import first_failing_constraint, first_failing_row
+from prover.errors import UnsatisfiedError
+from prover.formats.assignment import open_assignment
+from prover.formats.data import Constraints, Limbs
+from prover.formats.detect import PROVING_KEYS, Kind, open_as
+from prover.formats.r1cs import read_r1cs
+from prover.formats.scalars import SCALAR_LIMBS
+from prover.formats.source import AnyPath, file_error, printable
+from prover.formats.wtns import open_witness
+
+_LISTED_WIRES = 8
+
+
+def check_witness(circuit: AnyPath, witness: AnyPath) -> int:
+    """Raises UnsatisfiedError for the first constraint that fails. Returns how many there are."""
+    lacks_c = dict.fromkeys(PROVING_KEYS, "a key lacks matrix C, so give the circuit's .r1cs")
+    open_as(circuit, Kind.R1CS.value, Kind.R1CS, remedies=lacks_c)
+    _, kind = open_as(witness, "a witness (.wtns) or an assignment (.npz)", Kind.WITNESS, Kind.ASSIGNMENT)
+    constraints = read_r1cs(circuit)
+
+    def allocate(things: str, count: int, expected: int) -> Limbs:
+        if count != expected:
+            cause = f"it has {count} {things}, but {printable(circuit)} has {expected}"
+            raise file_error(witness, cause, "use files of one circuit, compiled with the same circom --O1 or --O2")
+        return np.empty((count, SCALAR_LIMBS), np.uint64)
+
+    sides = []
+    if kind is Kind.WITNESS:
+        file = open_witness(witness)
+        file.read_into(values := allocate("wires", file.wire_count, constraints.wire_count))
+    else:
+        archive, rows = open_assignment(witness), constraints.constraint_count + constraints.public_count + 1
+        values = allocate("wires", archive.wire_count, constraints.wire_count)
+        sides = [allocate("rows", archive.row_count, rows) for _ in "abc"]
+        archive.read_into(values, *sides)
+
+    name = printable(witness)
+    if (row := first_failing_constraint(constraints, values)) is not None:
+        raise UnsatisfiedError(
+            f"{name} does not satisfy constraint {row} (counting from 0) of {printable(circuit)}, "
+            f"on {_wires_of(constraints, row)}; check the circuit's inputs, and compute the witness again",
+            row,
+        )
+    if sides and (row := first_failing_row(*sides)) is not None:
+        cause = f"{name}: its witness satisfies the circuit, but its own a * b is not c in row {row}"
+        raise UnsatisfiedError(f"{cause}; export the assignment again", row)
+    return constraints.constraint_count
+
+
+def _wires_of(constraints: Constraints, row: int) -> str:
+    matrices = filter(None, (constraints.a, constraints.b, constraints.c))
+    wires = np.unique(
+        np.concatenate([each.wires[each.row_starts[row] : each.row_starts[row + 1]] for each in matrices])
+    )
+    more = f" and {len(wires) - _LISTED_WIRES:,} more" * (len(wires) > _LISTED_WIRES)
+    return f"wire{'s' * (len(wires) != 1)} {', '.join(map(str, wires[:_LISTED_WIRES]))}{more}"
