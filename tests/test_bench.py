@@ -1,10 +1,14 @@
+import json
+
 import numpy as np
 import pytest
 
 from prover import Assignment, InputError, Prover
-from prover.bench import BenchOptions, kernels, run_benchmark
+from prover.bench import BenchOptions, kernels, run_benchmark, sha256
 from prover.bench.workload import Workload
 from prover.circuit.analysis import densities_of, first_failing_constraint, first_failing_row
+from prover.circuit.gadgets import Word
+from prover.cli import main
 
 
 def measure(device, name, log_size, **options):
@@ -85,3 +89,39 @@ def test_a_saved_workload_proves(device, tmp_path, start, name):
 def test_sizes_out_of_range_are_refused(device):
     with pytest.raises(InputError, match="6 to 30"):
         measure(device, "partition", 3)
+
+
+def test_sha256_proves_the_digests_of_its_messages(device, tmp_path):
+    options = "--blocks", "1", "--repeats", "1", "--device", device.name, "--json", str(tmp_path / "results")
+    assert main(["bench", "sha256", *options]) == 0
+    record = json.loads((tmp_path / "results").read_text())
+    assert (record["verified"], record["blocks"], record["log_size"]) == (True, 1, 15)
+    assert 500 * record["constraints"] > 12_000_000
+    assert all(record[f"{step}_seconds"] > 0 for step in ("build", "witness", "setup", "proof"))
+
+
+def test_sha256_tiles_the_densities_as_it_does_the_circuit():
+    block = sha256.preimage_circuit()
+    tiled, expected = sha256.repeated_densities(block, 3), densities_of(block.repeat(3).constraints)
+    assert np.array_equal(tiled.a, expected.a) and np.array_equal(tiled.b, expected.b)
+
+
+def test_sha256_notices_a_proof_of_other_digests(device, tmp_path, monkeypatch):
+    """With a cheap hash in the circuit, whose saved files also prove."""
+    monkeypatch.setattr(sha256, "sha256", lambda bits: [Word.from_bits(bits[i : i + 32]) for i in range(8)])
+    assert not measure(device, "sha256", None, blocks=2, save=tmp_path).verified
+    with Prover(tmp_path / "circuit.params", r1cs=tmp_path / "circuit.r1cs", device=device) as prover:
+        assert len(prover.prove(tmp_path / "witness0.wtns").public) == 4
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("sha256 --log-size 4", "no --log-size"),
+        ("sha256 --blocks 0", "--blocks"),
+        ("sha256 --producers 2 --device cpu", "for the pipeline"),
+        ("ntt --log-size 4 --blocks 2", "only for sha256"),
+    ],
+)
+def test_sha256_usage(capfd, line, cause):
+    assert main(["bench", *line.split()]) == 2 and cause in capfd.readouterr().err

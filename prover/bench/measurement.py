@@ -24,6 +24,7 @@ class BenchOptions:
     start: Literal["assignment", "witness"] = "assignment"
     shape: Literal["porep", "dense"] = "porep"
     scalars: Literal["uniform", "equal", "minus-one", "bits", "small"] = "uniform"
+    blocks: int | None = None
     repeats: int | None = None
     save: Path | None = None
     key: Path | None = None

@@ -10,7 +10,7 @@ from typer import Argument, BadParameter, Option
 from prover.cli import options
 from prover.cli.console import compile_progress, on_terminal, say
 
-Name = Literal["msm-g1", "msm-g2", "ntt", "ntt-coset", "partition", "pipeline", "files"]
+Name = Literal["msm-g1", "msm-g2", "ntt", "ntt-coset", "partition", "pipeline", "sha256", "files"]
 
 _LARGEST_LOG_SIZE = 32
 """Fr has no larger domain."""
@@ -21,7 +21,7 @@ def bench(
         Name,
         Argument(
             metavar="NAME",
-            help="An MSM, a transform, one proof (partition), ten (pipeline), or a proof from your own files.",
+            help="An MSM, a transform, one proof (partition), ten (pipeline), SHA-256 blocks, or your own files.",
         ),
     ],
     key: Annotated[str | None, Argument(metavar="KEY", help="For files: a proving key.")] = None,
@@ -29,6 +29,9 @@ def bench(
     log_sizes: Annotated[
         list[int] | None,
         Option("--log-size", metavar="N", min=0, max=_LARGEST_LOG_SIZE, help="Measure at size 2^N. May be repeated."),
+    ] = None,
+    blocks: Annotated[
+        int | None, Option(metavar="N", min=1, show_default="500", help="For sha256: how many blocks are hashed.")
     ] = None,
     json_file: Annotated[
         str | None, Option("--json", metavar="FILE", help="Append a line of JSON for each measurement.")
@@ -58,6 +61,8 @@ def bench(
     """Time a workload, and check its result."""
     inputs = options.given(key, witness, r1cs)
     sizes = _sizes(name, log_sizes or [], has_inputs=bool(inputs), has_witness=witness is not None)
+    if blocks is not None and name != "sha256":
+        raise BadParameter("it is only for sha256", param_hint="'--blocks'")
 
     from prover.bench import BenchOptions, run_benchmark
     from prover.cli.outputs import check_outputs
@@ -74,6 +79,7 @@ def bench(
         start=start,
         shape=shape,
         scalars=scalars,
+        blocks=blocks,
         repeats=repeats,
         save=_path(save),
         key=_path(key),
@@ -103,6 +109,10 @@ def _sizes(name: Name, log_sizes: list[int], has_inputs: bool, has_witness: bool
     if name == "files":
         if not has_witness or log_sizes:
             raise BadParameter("files takes a KEY and a WITNESS, and no --log-size", param_hint="'NAME'")
+        return [None]
+    if name == "sha256":
+        if has_inputs or log_sizes:
+            raise BadParameter("sha256 takes --blocks, and no --log-size, KEY, WITNESS or --r1cs", param_hint="'NAME'")
         return [None]
     if has_inputs or not log_sizes:
         raise BadParameter(f"{name} takes at least one --log-size, and no KEY, WITNESS or --r1cs", param_hint="'NAME'")
