@@ -111,6 +111,7 @@ def test_a_false_witness_spoils_nothing(groth16, false_witness):
     ("key", "witness", "more", "cause"),
     [
         (SMALL.witness, SMALL.key, [], "order of the arguments"),
+        (SMALL.r1cs, SMALL.witness, [], "groth16 setup"),
         (SMALL.key, "absent.wtns", [], "absent.wtns: no such file"),
         (SMALL.key, MIXED.witness, [], "witness.wtns"),
         (MIXED.key, data_file("snarkjs/mixed/input.json"), [], "snarkjs wtns calculate"),
@@ -147,6 +148,19 @@ def test_outputs_are_checked_before_the_key_is_loaded(groth16, monkeypatch, line
     assert files() == ["key", "w"]
 
 
+@pytest.mark.parametrize(
+    "line", ["prove key w w2 public", "export-vk vk key", "prove key w proof public --timeline k.json"]
+)
+def test_no_key_or_witness_is_taken_for_an_output(groth16, line):
+    originals = {"key": SMALL.key, "k.json": MIMC.key, "w": SMALL.witness, "w2": SMALL.witness, "vk": SMALL.vk}
+    for name, path in originals.items():
+        shutil.copy(path, name)
+    assert "is named as an output, but is a" in groth16(*line.split()).error(2)
+    assert {name: Path(name).read_bytes() for name in files()} == {
+        name: p.read_bytes() for name, p in originals.items()
+    }
+
+
 def test_ctrl_c(groth16, monkeypatch):
     def interrupt(*_, **__):
         raise KeyboardInterrupt
@@ -181,7 +195,7 @@ def test_verify(groth16, case, key):
     Path("other.json").write_text(json.dumps(["5", *public[1:]]))
     assert "does not verify" in groth16("verify", getattr(case, key), "other.json", case.proof_fixed).error(1)
     Path("short.json").write_text(json.dumps(public[1:]))
-    assert "public signals" in groth16("verify", getattr(case, key), "short.json", case.proof_fixed).error(2)
+    assert "short.json: has" in groth16("verify", getattr(case, key), "short.json", case.proof_fixed).error(2)
 
 
 def test_verify_names_the_false_proof_among_several(groth16):
@@ -190,6 +204,14 @@ def test_verify_names_the_false_proof_among_several(groth16):
     Path("publics").write_text(json.dumps([public, ["5"], public]))
     assert "1 of 3 proofs (at index 1)" in groth16("verify", MIMC.vk, "publics", "all").error(1)
     assert "one list for each proof" in groth16("verify", MIMC.vk, MIMC.public, "all").error(2)
+
+
+def test_verify_names_a_point_that_no_key_accepts(groth16):
+    proof = json.loads(MIXED.proof_fixed.read_text())
+    swapped = [pair[::-1] for pair in proof["pi_b"][:2]]
+    for change, cause in ({"pi_b": swapped}, "B is not on the curve"), ({"pi_c": ["0", "2", "1"]}, "C is outside"):
+        Path("proof").write_text(json.dumps(proof | change))
+        assert cause in groth16("verify", MIXED.vk, MIXED.public, "proof").error(1)
 
 
 def test_verify_warns_of_a_forgeable_key(groth16):

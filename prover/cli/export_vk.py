@@ -13,18 +13,19 @@ def export_vk(
     ],
 ) -> None:
     """Write a key's verifying key."""
+    from prover.cli.outputs import check_outputs, write_together
     from prover.formats.detect import Kind, kind_of
-    from prover.formats.output import open_outputs
     from prover.formats.source import printable
     from prover.formats.verifying_keys import read_key_header, verifying_key_to_bytes, verifying_key_to_json
     from prover.protocol.forgery import load_verifying_key
     from prover.protocol.verify import Verifier
 
+    check_outputs([file], None, [key])
     verifying_key = load_verifying_key(key)
-    with open_outputs([file], [key]) as (output,):
-        Verifier(verifying_key, printable(key))  # It tests the subgroups.
-        ending = Path(file).suffix.lower()
-        if ending == ".vk" or (ending != ".json" and kind_of(key) in (Kind.PARAMS, Kind.VERIFYING_KEY)):
-            output.write(verifying_key_to_bytes(read_key_header(key)))
-        else:
-            output.write(verifying_key_to_json(verifying_key).encode())
+    Verifier(verifying_key, printable(key))  # It tests the subgroups.
+    ending = Path(file).suffix.lower()
+    if ending == ".vk" or (ending != ".json" and kind_of(key) in (Kind.PARAMS, Kind.VERIFYING_KEY)):
+        content = verifying_key_to_bytes(read_key_header(key))
+    else:
+        content = verifying_key_to_json(verifying_key).encode()
+    write_together([(file, content)])

@@ -7,6 +7,8 @@ from io import BytesIO
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from prover.errors import InputError
+from prover.formats.detect import PROVING_KEYS, Kind, kind_of
 from prover.formats.output import open_outputs
 from prover.formats.source import AnyPath, file_error
 from prover.pipeline.timeline import Timeline, timeline_suffix
@@ -16,18 +18,32 @@ if TYPE_CHECKING:
 
 Files = list[tuple[AnyPath, bytes]]
 
+_NEVER_OVERWRITTEN = *PROVING_KEYS, Kind.R1CS, Kind.WITNESS, Kind.ASSIGNMENT, Kind.WASM, Kind.CIRCOM, Kind.PTAU
+"""Where an output path holds one of these, the arguments are out of order, or a glob has matched too much."""
+
 
 class _Unwritten(Exception):
     """Leaves `open_outputs` before anything is published."""
 
 
 def check_outputs(paths: Sequence[AnyPath], timeline: str | None, inputs: Iterable[AnyPath]) -> None:
-    """Fails unless all the paths can be written, differ from each other and spare the inputs."""
+    """Fails unless the paths can be written, differ from each other, and spare the inputs and any key or witness."""
     if timeline is not None:
         timeline_suffix(timeline)
         paths = [*paths, timeline]
     with suppress(_Unwritten), open_outputs(paths, inputs):
         raise _Unwritten
+    for path in paths:
+        if (kind := _present_kind(path)) in _NEVER_OVERWRITTEN:
+            remedy = "check the order of the arguments, or remove the file first"
+            raise file_error(path, f"is named as an output, but is {kind.value}", remedy)
+
+
+def _present_kind(path: AnyPath) -> Kind:
+    try:
+        return kind_of(path)
+    except InputError:
+        return Kind.UNKNOWN
 
 
 def write_together(files: Files) -> None:

@@ -1,8 +1,11 @@
 """`groth16 verify`."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument
+
+if TYPE_CHECKING:
+    from prover.formats.data import ProofPoints
 
 _LISTED_FAILURES = 10
 
@@ -23,15 +26,33 @@ def verify(
     if len(publics) != len(proofs):
         cause = f"has the public signals of {_proofs(len(publics))}, but {printable(proof)} has {_proofs(len(proofs))}"
         raise file_error(public, cause, "give a JSON list with one list for each proof")
+    for signals in publics:
+        if len(signals) != len(key.ic) - 1:
+            cause = f"has {len(signals):,} public signals for a proof, but {printable(vkey)} takes {len(key.ic) - 1:,}"
+            raise file_error(public, cause, "use those that were written with the proof, and the same circuit's key")
     verifier = Verifier(key, printable(vkey))
 
     failures = [index for index, valid in enumerate(verifier.verify_all(proofs, publics)) if not valid]
     if failures:
-        raise ProofError(
-            f"{printable(proof)}: {_subject(failures, len(proofs))} not verify; "
-            f"check that {printable(vkey)} and {printable(public)} belong to it"
-        )
+        reason = f"; check that {printable(vkey)} and {printable(public)} belong to it"
+        if flaw := _flaw(proofs[failures[0]]):
+            reason = f": {'in the first, ' * (len(failures) > 1)}{flaw}; get the proof again"
+        raise ProofError(f"{printable(proof)}: {_subject(failures, len(proofs))} not verify{reason}")
     print("the proof is valid" if len(proofs) == 1 else f"all {_proofs(len(proofs))} are valid")
+
+
+def _flaw(proof: "ProofPoints") -> str | None:
+    """What makes a proof false under any key."""
+    from py_arkworks_bls12381 import G1Point, G2Point
+
+    from prover.formats.points import flatten, is_on_curve, to_arkworks
+
+    for name, group, point in (("A", G1Point, proof.a), ("B", G2Point, proof.b), ("C", G1Point, proof.c)):
+        if not is_on_curve(flatten(point)):
+            return f"point {name} is not on the curve" + " (JSON has c0 before c1)" * (group is G2Point)
+        if not to_arkworks(group, point).is_in_subgroup():
+            return f"point {name} is outside the prime-order subgroup"
+    return None
 
 
 def _proofs(count: int) -> str:

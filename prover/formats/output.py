@@ -81,9 +81,18 @@ class _FileOutput(_Output):
         self.target = Path(os.path.realpath(path))
         token = secrets.token_hex(8)
         self.new, self.old = (self.target.parent / f".groth16-{token}.{suffix}" for suffix in ("new", "old"))
+        # Where the system allows it, the staged file has no name until it is whole, so a killed run leaves nothing.
+        self.is_nameless = hasattr(os, "O_TMPFILE")
 
     def create_staged(self) -> IO[bytes]:
+        if self.is_nameless:
+            return open(os.open(self.target.parent, os.O_TMPFILE | os.O_WRONLY, 0o666), "wb")
         return self.new.open("xb")
+
+    def _name_and_close(self, staged: IO[bytes]) -> None:
+        with staged:
+            if self.is_nameless:  # Python follows the link only if it is given a descriptor, which is then ignored.
+                os.link(f"/proc/self/fd/{staged.fileno()}", self.new, src_dir_fd=staged.fileno())
 
     def probe(self) -> None:
         if self.target.is_dir() or os.fspath(self.path).endswith(os.sep):
@@ -92,11 +101,15 @@ class _FileOutput(_Output):
             raise file_error(self.path, "cannot be written: its directory does not exist", "create the directory")
         if self.target.exists() and not os.access(self.target, os.W_OK):
             raise file_error(self.path, "cannot be written: it is read-only", _ANOTHER_PATH)
-        self.create_staged().close()
+        try:
+            self._name_and_close(self.create_staged())
+        except OSError:
+            self.is_nameless = False
+            self.create_staged().close()
         self.new.unlink()
 
     def publish(self, undo: ExitStack) -> None:
-        self.staged.close()
+        self._name_and_close(self.staged)
         if self.target.is_file():
             with suppress(OSError):
                 shutil.copymode(self.target, self.new)

@@ -1,5 +1,7 @@
 """Seeded damage to each kind of file. GROTH16_MUTATIONS sets the number of rounds for each reader."""
 
+import collections
+import contextlib
 import os
 import random
 import re
@@ -8,7 +10,7 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from prover.errors import InputError
+from prover import InputError, ProofError, Prover
 from prover.formats.keys import open_key
 from prover.formats.proofs import read_proofs, read_publics
 from prover.formats.r1cs import read_r1cs
@@ -52,6 +54,13 @@ def mutated(data, generator):
             data[: at + length] + data[at:],
         ]
     )
+
+
+def damaged(original, seed):
+    generator, data = random.Random(seed), original.read_bytes()
+    for _ in range(generator.choice([1, 1, 2, 4])):
+        data = mutated(data, generator)
+    return data
 
 
 def assert_safe_for_kernels(constraints):
@@ -123,11 +132,8 @@ def test_damage_gives_one_line_or_sound_data(name, targets, tmp_path):
     tracemalloc.start()
     try:
         for seed in range(ROUNDS):
-            generator, data = random.Random(f"{name} {seed}"), original.read_bytes()
-            for _ in range(generator.choice([1, 1, 2, 4])):
-                data = mutated(data, generator)
             try:
-                check(saved(path, data))
+                check(saved(path, damaged(original, f"{name} {seed}")))
             except InputError as error:
                 assert str(error).startswith(f"{path}: ") and str(error).isprintable(), seed
                 refusals += 1
@@ -135,3 +141,32 @@ def test_damage_gives_one_line_or_sound_data(name, targets, tmp_path):
     finally:
         tracemalloc.stop()
     assert refusals > ROUNDS // 4
+
+
+@pytest.mark.filterwarnings("ignore::prover.ForgeableKeyWarning")
+@pytest.mark.parametrize("name", ["zkey", "params", "r1cs", "wtns", "deflated", "stored"])
+def test_damage_gives_one_line_or_a_proof_that_verifies(name, targets, device, tmp_path, record_property):
+    """A witness goes to a prover that must stay usable. A key or a circuit needs a new one each time."""
+    role = {"zkey": "key", "params": "key", "r1cs": "r1cs"}.get(name, "witness")
+    sound = {"key": targets["zkey" if name in ("zkey", "wtns") else "params"][0], "r1cs": targets["r1cs"][0]}
+    sound["witness"], outcomes = targets["wtns"][0], collections.Counter()
+
+    def load(files):
+        return Prover(files["key"], r1cs=files["r1cs"], device=device)
+
+    with load(sound) as lasting:
+        for seed in range(ROUNDS):
+            files = sound | {role: saved(tmp_path / "damaged", damaged(targets[name][0], f"proving {name} {seed}"))}
+            try:
+                with contextlib.nullcontext(lasting) if role == "witness" else load(files) as prover:
+                    proof = prover.prove(files["witness"])
+            except (InputError, ProofError) as error:
+                assert str(files[role]) in str(error) or (role == "r1cs" and isinstance(error, ProofError)), seed
+                assert str(error).isprintable(), seed
+                outcomes["refused" if isinstance(error, InputError) else "false"] += 1
+            else:
+                assert Verifier(read_verifying_key(files["key"])).verify(proof.points, proof.public), seed
+                outcomes["proved"] += 1
+        lasting.prove(sound["witness"])
+    record_property("outcomes", dict(outcomes))
+    assert outcomes["refused"] and outcomes["proved"]

@@ -1,10 +1,13 @@
 import errno
 import os
 import stat
+import subprocess
+import sys
 
 import pytest
 
 from prover.formats.output import open_outputs
+from tests.cases import ROOT
 from tests.formats.support import refused, saved
 
 
@@ -48,7 +51,7 @@ def test_an_interrupt_between_two_replacements_undoes_the_first(has_hard_links, 
             raise KeyboardInterrupt
         replace(source, target)
 
-    def unsupported(*_):
+    def unsupported(*_, **__):
         raise OSError(errno.EPERM, "no hard links")
 
     monkeypatch.setattr(os, "replace", interrupted)
@@ -120,3 +123,13 @@ def test_a_descriptor_redirected_to_a_file_is_appended_to(tmp_path):
         (tmp_path / "stdout").symlink_to(f"/dev/fd/{log.fileno()}")
         write([tmp_path / "stdout"])
     assert (tmp_path / "log").read_bytes() == b"log new"
+
+
+def test_a_killed_writer_leaves_nothing(tmp_path):
+    script = (
+        "import os, sys; from prover.formats.output import open_outputs\n"
+        "with open_outputs([sys.argv[1]]) as (file,): file.write(bytes(1 << 20)); os._exit(3 + file.is_nameless)"
+    )
+    code = subprocess.run([sys.executable, "-c", script, tmp_path / "key"], cwd=ROOT, timeout=60).returncode
+    assert code in (3, 4)
+    assert [path.suffix for path in tmp_path.iterdir()] == ([] if code == 4 else [".new"])  # by the file system
