@@ -19,25 +19,31 @@ _MOST_TABLE_BITS = 16
 
 
 @kernel_over({Fp: 1, Fp2: 1}, threads=1)
-def _sum_multiples(block: int, result: AffineArray, points: AffineArray, scalars: FrArray, count: int) -> None:
+def _sum_multiples(
+    block: int, sums: AffineArray, count: int, points: AffineArray, scalars: FrArray, terms: int
+) -> None:
     """Double and add, with the doublings shared (Straus)."""
-    total = infinity_like(points[0].x)
-    for bit in range(SCALAR_BITS - 1, -1, -1):
-        if not is_zero(total.zz):
-            total = double(total)
-        for i in range(count):
-            if raw_bits(scalars[i], bit, 1):
-                total = add_affine(total, points[i])
-    result[0] = to_affine(total)
+    for i in range(count):
+        total = infinity_like(points[0].x)
+        for bit in range(SCALAR_BITS - 1, -1, -1):
+            if not is_zero(total.zz):
+                total = double(total)
+            for term in range(i, terms * count, count):
+                if raw_bits(scalars[term], bit, 1):
+                    total = add_affine(total, points[term])
+        sums[i] = to_affine(total)
 
 
-def sum_multiples(group: Group, terms: Sequence[tuple[int, NDArray[np.uint64]]]) -> NDArray[np.uint64]:
-    """The sum of a few (scalar, point) terms, with points as rows of limbs."""
-    points = np.vstack([point for _, point in terms])
-    scalars = Fr.pack([scalar for scalar, _ in terms], montgomery=False)
-    result = np.empty_like(points[0])
-    run_on_host(_sum_multiples[group.field], 1, result, points, scalars, len(terms))
-    return result
+def sum_multiples(group: Group, terms: Sequence[tuple[Sequence[int], NDArray[np.uint64]]]) -> NDArray[np.uint64]:
+    """Several short sums in one call. A term has a scalar for each sum, and a point for each or one for all."""
+    count = len(terms[0][0])
+    points = np.empty((len(terms), count, 2 * group.field.limbs), np.uint64)
+    for row, (_, term_points) in zip(points, terms, strict=True):
+        row[:] = term_points
+    scalars = Fr.pack([scalar for scalars, _ in terms for scalar in scalars], montgomery=False)
+    sums = np.empty_like(points[0])
+    run_on_host(_sum_multiples[group.field], 1, sums, count, points, scalars.reshape(len(terms), count, -1), len(terms))
+    return sums
 
 
 @kernel_over({Fp: 1, Fp2: 1}, threads=1)

@@ -96,12 +96,12 @@ class Buckets:
             for halvings in range(1, plan.pair_rounds + 1):
                 count = limit >> halvings
                 sums = self._arrays["odd_sums" if halvings % 2 else "even_sums"][: 2 * count]
-                blocks, lanes = plan.pair_launch(count)
+                slots, waves, lanes = plan.pair_launch(count)
                 stream.launch(
                     (pairs.add_gathered_pairs if halvings == 1 else pairs.add_summed_pairs)[field],
-                    blocks,
+                    slots * waves,
                     *(sums, sums.view(field.base), field.degree, count, points, entries, summands, len(summands) // 2),
-                    *(*extent, halvings, blocks, lanes),
+                    *(*extent, halvings, slots, waves, lanes),
                 )
                 summands = sums
             segments = plan.segments(limit >> plan.pair_rounds)

@@ -3,6 +3,9 @@
 The sort pads each bucket to a multiple of 2^rounds, so that neighbours always share a bucket. A thread takes many
 pairs and inverts all their denominators at once (Montgomery's trick), keeping the running products where the sums
 will go. Sums are stored as all x, then all y, since the first sweep reads only x.
+
+The first sweep waits for memory, the inversion for additions and the second sweep for the multiplier. So that these
+overlap, the blocks on a multiprocessor are *staggered*: they start with unequal shares, and stay out of step.
 """
 
 from collections.abc import Callable
@@ -53,6 +56,14 @@ def _run(p: Affine, q: Affine) -> Element:
     return p.y + q.y if p.x == q.x else q.x - p.x
 
 
+@device_function
+def _wave_start(wave: int, waves: int, slot: int, slots: int, steps: int) -> int:
+    """Of the `steps` that a slot's blocks take in turn. Its first and last block add up to one of the others."""
+    if wave == 0 or wave == waves:
+        return steps if wave else 0
+    return ((wave - 1) * slots + slot) * steps // ((waves - 1) * slots)
+
+
 def _declare(name: str, point_at: Callable[..., Affine], x_at: Callable[..., Element]) -> dict[FieldType, Kernel]:
     def add_pairs(
         block: int,
@@ -68,15 +79,17 @@ def _declare(name: str, point_at: Callable[..., Affine], x_at: Callable[..., Ele
         skipped: int,
         limit: int,
         halvings: int,
-        blocks: int,
+        slots: int,
+        waves: int,
         stride: int,
     ) -> None:
-        """The blocks share the pairs equally, and each uses `stride` lanes."""
+        """The slots share the pairs equally. Each has a block in every wave, which takes `stride` pairs a step."""
         count = slice_length(total, skipped, limit) >> halvings
-        block_pairs = -(-count // (blocks * stride)) * stride
-        end = min(count, (block + 1) * block_pairs)
-        for lane in lanes(min(stride, end - block * block_pairs)):
-            first = i = block * block_pairs + lane
+        steps, (wave, slot) = -(-count // (slots * stride)), divmod(block, slots)
+        start = (slot * steps + _wave_start(wave, waves, slot, slots, steps)) * stride
+        end = min(count, (slot * steps + _wave_start(wave + 1, waves, slot, slots, steps)) * stride)
+        for lane in lanes(min(stride, end - start)):
+            first = i = start + lane
             product = one_like(sums_as_norms[i])
             while i < end:
                 left, right = x_at(points, entries, summands, 2 * i), x_at(points, entries, summands, 2 * i + 1)

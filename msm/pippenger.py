@@ -142,9 +142,9 @@ def enqueue_msm(
     return plan
 
 
-def finish_msm(plan: Plan, sums: HostArray, vector: int = 0, vectors: int = 1) -> NDArray[np.uint64]:
-    """One vector's result, as the limbs of an affine point."""
+def finish_msm(plan: Plan, sums: HostArray, chosen: range = range(1), vectors: int = 1) -> NDArray[np.uint64]:
+    """The results of a run of the `vectors`, as affine points."""
     field, bits, windows = plan.group.field, plan.window_bits, window_count(plan.window_bits)
-    result, rows = np.empty(2 * field.limbs, np.uint64), sums[vectors + vector * windows * bits :]
-    run_on_host(reduce.combine_sums[field], 1, result, sums[vector], rows, windows, bits)
-    return result
+    results, rows = np.empty((len(chosen), 2 * field.limbs), np.uint64), sums[vectors + chosen.start * windows * bits :]
+    run_on_host(reduce.combine_sums[field], 1, results, len(chosen), sums[chosen.start :], rows, windows, bits)
+    return results

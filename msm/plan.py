@@ -31,8 +31,10 @@ _INVERSION = 65
 _LEAST_PAIRS = 24
 """With fewer for each inversion, XYZZ is faster."""
 _CPU_PAIR_BATCH = 512
-_PAIRS_PER_THREAD, _SEGMENT_LENGTH = 200, 100
-"""On a GPU, one wave of threads takes all the work until each has twice this much."""
+_LEAST_STAGGERED, _PAIRS_PER_THREAD = 100, 400
+"""Pairs for each resident thread of a GPU: from where staggering repays its inversion, and in one more wave."""
+_SEGMENT_LENGTH = 100
+"""On a GPU, one wave of threads takes all the segments until each is twice as long."""
 
 
 def aligned_size(kind: Kind, length: int) -> int:
@@ -78,13 +80,14 @@ class Plan:
         multiple = 1 << self.pair_rounds
         return -(-rows * (count + min(count, self.row_buckets) * (multiple - 1)) // multiple) * multiple
 
-    def pair_launch(self, count: int) -> tuple[int, int]:
-        """Blocks, and lanes of each, for `count` pairs."""
+    def pair_launch(self, count: int) -> tuple[int, int, int]:
+        """Slots, waves, and the lanes of a block, for `count` pairs."""
         if not self.device.is_gpu:
-            return -(-count // _CPU_PAIR_BATCH), 1
-        wave = self.device.processors * pairs.RESIDENT_BLOCKS[self.group.field]
-        waves = max(1, count // (wave * pairs.THREADS * _PAIRS_PER_THREAD))
-        return min(waves * wave, -(-count // pairs.THREADS)), pairs.THREADS
+            slots = min(self.device.processors, -(-count // _CPU_PAIR_BATCH))
+            return slots, -(-count // (slots * _CPU_PAIR_BATCH)), 1
+        slots = min(self.device.processors * pairs.RESIDENT_BLOCKS[self.group.field], -(-count // pairs.THREADS))
+        each = count // (slots * pairs.THREADS)
+        return slots, 1 if each < _LEAST_STAGGERED else 1 + max(1, round(each / _PAIRS_PER_THREAD)), pairs.THREADS
 
     def segments(self, count: int) -> int:
         """Whole waves of threads, with enough points each that their spills cost little."""

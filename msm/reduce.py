@@ -41,15 +41,18 @@ def collect_sums(block: int, sums: PointArray, buckets: PointArray, rows: int, b
 
 
 @kernel_over({Fp: 1, Fp2: 1}, threads=1)
-def combine_sums(block: int, results: AffineArray, ones: PointArray, sums: PointArray, windows: int, bits: int) -> None:
-    """Horner's rule over one vector's sums. It is a chain of 255 doublings, which a CPU does ten times as fast."""
-    result = infinity_like(ones[0].x)
-    for window in range(windows - 1, -1, -1):
-        row = window * bits
-        for k in range(window_start(window + 1, windows, bits) - window_start(window, windows, bits) - 1, -1, -1):
-            if not is_zero(result.zz):
-                result = double(result)
-            if k < bits - 1:
-                result = add(result, sums[row + 1 + k])
-        result = add(result, sums[row])
-    results[0] = to_affine(add(result, ones[0]))
+def combine_sums(
+    block: int, results: AffineArray, vectors: int, ones: PointArray, sums: PointArray, windows: int, bits: int
+) -> None:
+    """Horner's rule over each vector's sums. It is a chain of 255 doublings, which a CPU does ten times as fast."""
+    for vector in range(vectors):
+        result = infinity_like(ones[0].x)
+        for window in range(windows - 1, -1, -1):
+            row = (vector * windows + window) * bits
+            for k in range(window_start(window + 1, windows, bits) - window_start(window, windows, bits) - 1, -1, -1):
+                if not is_zero(result.zz):
+                    result = double(result)
+                if k < bits - 1:
+                    result = add(result, sums[row + 1 + k])
+            result = add(result, sums[row])
+        results[vector] = to_affine(add(result, ones[vector]))

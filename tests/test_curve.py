@@ -156,5 +156,5 @@ def test_short_sums_of_multiples(group):
     generator, scalars = random.Random(0), [0, 1, R - 1, *LOGARITHMS[:2]]
     sums = [[(generator.choice(scalars), generator.choice(SPECIAL)) for _ in range(1 + i % 4)] for i in range(40)]
     for terms in [[(5, 3), (5, -3)], [(5, 3), (5, 3)], *sums]:
-        result = sum_multiples(group, [(k, group.pack([generator_times(group, each)])[0]) for k, each in terms])
+        result = sum_multiples(group, [([k], group.pack([generator_times(group, each)])) for k, each in terms])
         assert group.unpack(result) == [generator_times(group, sum(k * each for k, each in terms))]

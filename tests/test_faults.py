@@ -7,7 +7,7 @@ import pytest
 
 from ntt import Transform
 from prover.circuit.products import RowBlock
-from prover.pipeline import coordinator, intake, stages
+from prover.pipeline import finish, intake, stages
 from prover.pipeline.recorder import Trace
 from prover.pipeline.transfer import Uploader
 from prover.protocol.verify import Verifier
@@ -40,7 +40,7 @@ FAULTS = {
     "download sums": ("assignment", STREAM, "download", 1),
     "collect": ("witness", stages.Results, "copy_sums", 0),
     "publish": ("witness", Trace, "publish", 0),
-    "assemble": ("witness", coordinator, "assemble", 0),
+    "assemble": ("witness", finish, "assemble", 0),
     "verify": ("assignment", Verifier, "verify", 0),
 }
 

@@ -122,7 +122,11 @@ def test_several_vectors_through_a_wire_map(stream, group, streamed):
     bases = Bases(group, chunks.lengths, iter(chunks.chunks), streamed) if streamed else chunks
     sums, scratch = stream.device.empty(group.point, 5 * SUMS_PER_VECTOR), stream.device.empty(U8, 700_000)
     plan = enqueue_msm(stream, sums, scratch, bases, scalars)
-    results = [group.unpack(finish_msm(plan, stream.to_host(sums), i, len(vectors)))[0] for i in range(len(vectors))]
+    results = [
+        point
+        for chosen in (range(1), range(1, len(vectors)))
+        for point in group.unpack(finish_msm(plan, stream.to_host(sums), chosen, len(vectors)))
+    ]
     assert results == [expected(group, logarithms, [vector[wire] for wire in wires]) for vector in vectors]
 
 

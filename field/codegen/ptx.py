@@ -11,8 +11,12 @@ from collections.abc import Sequence
 from field.codegen.formulas import Formula, component_count
 
 MASK = 0xFFFFFFFF
-_KARATSUBA_WORDS = 12
+_KARATSUBA_WORDS = 24
 """From here on a product is split in halves, which saves a quarter of its multiplications."""
+_FENCED_WORDS = 12
+_FENCE = "pmevent 0;"
+"""A no-op that the assembler moves nothing across. Long products end in it: interleaved, their carry chains would
+outnumber the seven predicate registers, and spill."""
 
 Word = str | int
 """A register's name, or a constant."""
@@ -176,4 +180,5 @@ def inline_assembly(formula: Formula, modulus: int, limbs: int) -> str:
     unpack = [f"mov.b64 {pair}, ${i};" for i, pair in enumerate(pairs(arguments), start=limbs * len(results))]
     pack = [f"mov.b64 ${i}, {pair};" for i, pair in enumerate(pairs(results))]
     declarations = [".reg .pred below;", f".reg .u32 w<{program.registers}>;"]
-    return "\n".join(["{", *declarations, *unpack, *program.lines, *pack, "}"])
+    fenced = program.size >= _FENCED_WORDS and any(line.startswith("mad") for line in program.lines)
+    return "\n".join(["{", *declarations, *unpack, *program.lines, *pack, *[_FENCE] * fenced, "}"])

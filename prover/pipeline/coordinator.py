@@ -14,12 +14,11 @@ import os
 import threading
 import time
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, wait
 
 import numpy as np
 
-from field import Fr
 from field.device import DeviceError, Event
 from field.device.base import HostArray
 from field.device.host import core_count
@@ -29,22 +28,25 @@ from msm.plan import Plan
 from prover.errors import InputError, ProofError
 from prover.pipeline.batch import Arrival, Batch, Job
 from prover.pipeline.engine import Engine
+from prover.pipeline.finish import finish_proofs
 from prover.pipeline.intake import Witness
 from prover.pipeline.memory_plan import RESULT_SLOTS
 from prover.pipeline.pool import Assignment, ClosedError
 from prover.pipeline.recorder import Trace
 from prover.pipeline.stages import Results
 from prover.pipeline.workers import Workers, lane
-from prover.protocol.groth16 import Proof, assemble, fresh_blinding
+from prover.protocol.groth16 import Proof
 
-_READERS = 2
+_MOST_READERS = 8
 _LINGER_SECONDS = 0.02
+_GROUPS_PER_BATCH = 4
+"""A batch's proofs are assembled and verified in groups: few, since each hands the GIL over many times."""
 
 
 class Coordinator:
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
-        self._opener, self._readers = Workers("open"), Workers("read", _READERS)
+        self._opener, self._readers = Workers("open"), Workers("read", max(2, min(_MOST_READERS, core_count() // 2)))
         # An assignment in memory must not queue behind a file, which may be waiting for that assignment's buffers.
         self._acceptor = Workers("accept")
         self._last_file: list[Future[None]] = []
@@ -215,8 +217,11 @@ class Coordinator:
             self._leave_device(batch, results, error)
             return
         self._leave_device(batch, results)
-        for i, job in enumerate(batch.jobs):
-            self._hosts.submit(functools.partial(self._finish, job, plans, sums, i, len(batch.jobs)))
+        count = len(batch.jobs)
+        step = -(-count // _GROUPS_PER_BATCH)
+        for first in range(0, count, step):
+            chosen = range(first, min(count, first + step))
+            self._hosts.submit(functools.partial(self._finish, batch.jobs, chosen, plans, sums))
 
     def _leave_device(self, batch: Batch, results: Results, error: BaseException | None = None) -> None:
         batch.close()
@@ -227,22 +232,17 @@ class Coordinator:
         for job in batch.jobs if error else ():
             self._end(job, error)
 
-    def _finish(self, job: Job, plans: dict[str, Plan], sums: dict[str, HostArray], index: int, count: int) -> None:
-        engine, assignment = self.engine, job.ready.result()
+    def _finish(self, batch: list[Job], chosen: range, plans: dict[str, Plan], sums: dict[str, HostArray]) -> None:
+        jobs = [batch[i] for i in chosen]
+        results: Sequence[Proof | BaseException]
         try:
-            with engine.recorder.host(lane(), "assemble", "host", job.number):
-                points = {query: finish_msm(plan, sums[query], index, count) for query, plan in plans.items()}
-                public = Fr.unpack(assignment.witness[1 : engine.key.public_count + 1], montgomery=False)
-                proof = Proof(assemble(engine.key.header, points, *(job.blinding or fresh_blinding())), tuple(public))
-            with engine.recorder.host(lane(), "verify", "host", job.number):
-                if not engine.verifier.verify(proof.points, proof.public):
-                    raise engine.intake.explain_failure(assignment, engine.budget.device.name)
-                if engine.forgeable:  # such a key may accept a false witness too
-                    engine.intake.check_satisfied(assignment)
+            results = finish_proofs(
+                self.engine, jobs, lambda query: finish_msm(plans[query], sums[query], chosen, len(batch))
+            )
         except BaseException as error:
-            self._end(job, error)
-        else:
-            self._end(job, proof)
+            results = [error] * len(jobs)
+        for job, result in zip(jobs, results, strict=True):
+            self._end(job, result)
 
     def _end(self, job: Job, result: Proof | BaseException | None) -> None:
         if isinstance(result, BaseException):

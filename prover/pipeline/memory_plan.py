@@ -31,7 +31,7 @@ _LEAST_SCRATCH = 2**18
 MATRICES = "matrices"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class MemoryPlan:
     batch: int
     """The most proofs that share each launch."""
@@ -54,7 +54,7 @@ class MemoryPlan:
     def streamed_bytes(self) -> int:
         return sum(self.sizes.values()) - sum(self.resident.values())
 
-    def __str__(self) -> str:
+    def _rows(self) -> list[tuple[str, str]]:
         rows = [
             (name, f"{format_size(size)}, " + ("resident" if kept == size else f"{format_size(size - kept)} streamed"))
             for name, size in self.sizes.items()
@@ -63,8 +63,16 @@ class MemoryPlan:
         ]
         rows.append(("vectors", f"{self.vectors} of {format_size(self.batch * self.vector_length * size_of(Fr))}"))
         rows.append(("scratch", f"{self.scratch_count} of {format_size(self.scratch_bytes)}"))
-        rows.append(("on the device", format_size(self.device_bytes)))
-        return "\n".join(f"{name:14}{text}" for name, text in rows)
+        return [*rows, ("on the device", format_size(self.device_bytes))]
+
+    def __repr__(self) -> str:
+        return "\n".join(f"{name:14}{text}" for name, text in self._rows())
+
+    def _repr_html_(self) -> str:
+        rows = "".join(
+            f'<tr><th>{name}</th><td style="text-align: left">{text}</td></tr>' for name, text in self._rows()
+        )
+        return f"<table><caption>Memory plan</caption>{rows}</table>"
 
 
 def result_bytes(batch: int) -> int:

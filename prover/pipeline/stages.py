@@ -73,6 +73,8 @@ class Stages:
         self._wires = {side: budget.on_device(U32, key.lengths[query]) for side, query in (("a", "a"), ("b", "b_g1"))}
         self._densities: Densities | None = None
         self._budget = budget
+        # Proofs small enough to batch gain more from fewer launches, and from not waiting for counts.
+        self._classifies = plan.batch == 1
 
     def finish_loading(self) -> None:
         words = 2 * sum(len(self.residence.queries[query].chunks) for query in WITNESS_QUERIES)
@@ -104,8 +106,7 @@ class Stages:
             else Scalars(witness, self._wires[query[0]], count, self.key.wire_count)
             for query in WITNESS_QUERIES
         }
-        # A batch shares one window, chosen by length. Small as its proofs are, it gains more by not waiting for counts.
-        classes = self._classify(batch, scalars) if count == 1 else {}
+        classes = self._classify(batch, scalars) if self._classifies else {}
         plans = self._enqueue_msms(batch, self.witness_stream, results, scalars, classes)
         sides = _Sides(self, batch, witness)
         h = self.quotient.compute(self.quotient_stream, sides)

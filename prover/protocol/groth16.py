@@ -8,7 +8,7 @@ The five inner products are the MSMs over the key's queries. This module adds th
 """
 
 import secrets
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,20 +22,24 @@ from prover.formats.proofs import proof_to_bytes, proof_to_json, public_to_json
 
 QUERY_GROUPS = {"h": G1, "l": G1, "a": G1, "b_g1": G1, "b_g2": G2}
 WITNESS_QUERIES = "b_g2", "b_g1", "a", "l"
+_SHOWN_PUBLIC = 8
 
 
 def fresh_blinding() -> tuple[int, int]:
     return secrets.randbelow(R), secrets.randbelow(R)
 
 
-def assemble(key: KeyHeader, sums: Mapping[str, NDArray[np.uint64]], r: int, s: int) -> ProofPoints:
-    """The proof for the blinding values r and s, from each query's sum as the limbs of an affine point."""
+def assemble(
+    key: KeyHeader, sums: Mapping[str, NDArray[np.uint64]], r: Sequence[int], s: Sequence[int]
+) -> list[ProofPoints]:
+    """Several proofs, each with its blinding values r and s, and its affine point in each query's `sums`."""
+    one = [1] * len(r)
     alpha, beta, delta = G1.pack([key.verifying_key.alpha_g1, key.beta_g1, key.delta_g1])
     beta_g2, delta_g2 = G2.pack([key.verifying_key.beta_g2, key.verifying_key.delta_g2])
-    a = sum_multiples(G1, [(1, alpha), (1, sums["a"]), (r, delta)])
-    b = sum_multiples(G2, [(1, beta_g2), (1, sums["b_g2"]), (s, delta_g2)])
-    c = sum_multiples(G1, [(1, sums["h"]), (1, sums["l"]), (s, a), (r, beta), (r, sums["b_g1"])])
-    return ProofPoints(G1.unpack(a)[0], G2.unpack(b)[0], G1.unpack(c)[0])
+    a = sum_multiples(G1, [(one, alpha), (one, sums["a"]), (r, delta)])
+    b = sum_multiples(G2, [(one, beta_g2), (one, sums["b_g2"]), (s, delta_g2)])
+    c = sum_multiples(G1, [(one, sums["h"]), (one, sums["l"]), (s, a), (r, beta), (r, sums["b_g1"])])
+    return list(map(ProofPoints, G1.unpack(a), G2.unpack(b), G1.unpack(c)))
 
 
 @dataclass(frozen=True, repr=False)
@@ -59,3 +63,11 @@ class Proof:
 
     def __repr__(self) -> str:
         return f"<Groth16 proof {self.to_bytes()[:8].hex()}... of {len(self.public)} public values>"
+
+    def _repr_html_(self) -> str:
+        data, more = self.to_bytes(), len(self.public) - _SHOWN_PUBLIC
+        rows = {"A": data[:48].hex(), "B": data[48:144].hex(), "C": data[144:].hex()}
+        rows["public"] = ", ".join(map(str, self.public[:_SHOWN_PUBLIC])) + f" and {more:,} more" * (more > 0)
+        style = "text-align: left; font-family: monospace; word-break: break-all"
+        cells = "".join(f'<tr><th>{name}</th><td style="{style}">{text}</td></tr>' for name, text in rows.items())
+        return f"<table><caption>Verified Groth16 proof, 192 bytes</caption>{cells}</table>"

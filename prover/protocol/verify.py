@@ -59,6 +59,8 @@ class Verifier:
                 f"there are {len(proofs):,} proofs but {len(publics):,} lists of public signals; "
                 "give one list for each proof"
             )
+        if len(proofs) == 1:
+            return [self.verify(proofs[0], publics[0])]
         for public in publics:
             self._check_public(public)
         candidates = {}
