@@ -5,9 +5,6 @@ from field.device.kinds import size_of
 from msm import accumulate, digits, pairs, reduce, sort
 from msm.plan import Plan, aligned_size
 
-_LEVEL_BITS = sort.REACH_BITS - 1
-"""One bit less than a tile can count, so that a tile which straddles two groups still reaches both."""
-
 
 class Buckets:
     def __init__(self, stream: Stream, plan: Plan, scratch: DeviceArray) -> None:
@@ -46,7 +43,7 @@ class Buckets:
         unused, windows = self._total, digits.window_count(plan.window_bits)
         for first_row in range(swept.start, swept.stop, plan.sorted_rows):
             rows = min(plan.sorted_rows, swept.stop - first_row)
-            shifts = _sort_shifts(plan.window_bits - 1)
+            shifts = plan.sort_shifts
             # The levels take turns between two arrays, and must end in the one that has room for padding.
             source, target = self._entries, self._arrays["unsorted"]
             if len(shifts) % 2:
@@ -135,9 +132,3 @@ class Buckets:
             self._stream.launch_over(reduce.merge_runs[self._field], merges * (level + 1), self._buckets, merges, level)
         arguments = sums[: rows * bits], self._buckets, rows, bits
         self._stream.launch_over(reduce.collect_sums[self._field], rows * bits, *arguments)
-
-
-def _sort_shifts(key_bits: int) -> list[int]:
-    """The fewest levels, of equal width. The last shift is 0."""
-    levels = max(1, -(-key_bits // _LEVEL_BITS))
-    return [key_bits * level // levels for level in reversed(range(levels))]

@@ -23,6 +23,8 @@ from msm.digits import window_count
 MAX_WINDOW_BITS = 24
 MAX_PAIR_ROUNDS = 5
 _ALIGNMENT = 256
+_LEVEL_BITS = sort.REACH_BITS - 1
+"""One bit less than a tile can count, so that a tile which straddles two groups still reaches both."""
 
 _MOST_SORTED, _MOST_PAIRED = 2**27, 2**26
 """Entries in one sort and in one slice. Beyond these, more scratch memory gains under 1%."""
@@ -46,7 +48,8 @@ class _Costs:
     pair: float
     mixed: float
     full: float
-    sort: float = 1.0
+    sort: float = 0.45
+    """For each level."""
 
 
 # On the CPU, the formulas' products. On a GPU, kernel times on an H100 over that of a product, which include the trips
@@ -74,6 +77,14 @@ class Plan:
     @property
     def row_buckets(self) -> int:
         return 1 << self.window_bits - 1
+
+    @functools.cached_property
+    def sort_shifts(self) -> list[int]:
+        """The fewest levels, of equal width. The last shift is 0."""
+        key_bits = self.window_bits - 1
+        # Rows this wide are long, so few tiles of the first level straddle two, and it can take one more bit.
+        levels = max(1, -(-(key_bits - (key_bits > 2 * _LEVEL_BITS)) // _LEVEL_BITS))
+        return [key_bits * level // levels for level in reversed(range(levels))]
 
     def padded(self, count: int, rows: int) -> int:
         """The most entries that `count` points give once every bucket is padded."""
@@ -139,7 +150,7 @@ class Plan:
         entries = rows * (count + pieces * touched * (2**self.pair_rounds - 1) / 2)
         slices = pieces * -(-rows // self.sorted_rows) * -(-self.padded(self.piece, self.sorted_rows) // self.slice)
         remaining = entries / 2**self.pair_rounds
-        cost = rows * count * costs.sort + (entries - remaining) * costs.pair
+        cost = rows * count * len(self.sort_shifts) * costs.sort + (entries - remaining) * costs.pair
         cost += max(remaining - rows * used / 2, remaining / 2) * costs.mixed + rows * (used + buckets) * costs.full
         if not self.device.is_gpu:
             return cost + (entries - remaining) / _CPU_PAIR_BATCH * _INVERSION

@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 
+from py_arkworks_bls12381 import G1Point
+
 from field.device import DeviceArray, Event, Stream
 from prover.formats.data import Densities
 from prover.pipeline.pool import Assignment, Loan
@@ -22,6 +24,9 @@ class Job:
     """The assignment, once it has been read and checked."""
     loan: Loan | None = None
     """The job's own hold on the assignment's buffers, until it ends."""
+    public: tuple[int, ...] = ()
+    combined: "Future[G1Point] | None" = None
+    """The verifier's sum over `public`, which a job alone in its batch starts while the device works."""
 
 
 @dataclass(frozen=True)

@@ -46,11 +46,18 @@ class Verifier:
         self._multiples = [multiple for point in ic[1:] for multiple in _multiples(point, self._piece_bytes)]
 
     def verify(self, proof: ProofPoints, public: Sequence[int]) -> bool:
-        """Whether e(A, B) = e(alpha, beta) e(X, gamma) e(C, delta), where X combines IC with the public signals."""
+        return self.verify_combined(proof, self.combine(public))
+
+    def combine(self, public: Sequence[int]) -> G1Point:
+        """X, the sum of IC weighted by the public signals. With hundreds of them, this is most of the work."""
         self._check_public(public)
+        return self._constant + self._combine_ic(public)
+
+    def verify_combined(self, proof: ProofPoints, x: G1Point) -> bool:
+        """Whether e(A, B) = e(alpha, beta) e(X, gamma) e(C, delta)."""
         points = _on_curve(proof)
         # arkworks' own test holds the GIL for 0.3 ms, but takes half as long as _in_subgroups and hands it over less.
-        return points is not None and all(point.is_in_subgroup() for point in points) and self._holds(points, public)
+        return points is not None and all(point.is_in_subgroup() for point in points) and self._holds(points, x)
 
     def verify_all(self, proofs: Sequence[ProofPoints], publics: Sequence[Sequence[int]]) -> list[bool]:
         """What `verify` gives for each proof, except with probability 2^-128, with hardly any use of the GIL."""
@@ -59,8 +66,6 @@ class Verifier:
                 f"there are {len(proofs):,} proofs but {len(publics):,} lists of public signals; "
                 "give one list for each proof"
             )
-        if len(proofs) == 1:
-            return [self.verify(proofs[0], publics[0])]
         for public in publics:
             self._check_public(public)
         candidates = {}
@@ -69,10 +74,11 @@ class Verifier:
                 candidates[index] = points
         if len(candidates) > 1 and self._all_hold(list(candidates.values()), [publics[at] for at in candidates]):
             return [at in candidates for at in range(len(proofs))]
-        return [at in candidates and self._holds(candidates[at], publics[at]) for at in range(len(proofs))]
+        return [
+            at in candidates and self._holds(candidates[at], self.combine(publics[at])) for at in range(len(proofs))
+        ]
 
-    def _holds(self, proof: _Proof, public: Sequence[int]) -> bool:
-        x = self._constant + self._combine_ic(public)
+    def _holds(self, proof: _Proof, x: G1Point) -> bool:
         product = GT.multi_pairing([proof.a, x, proof.c], [proof.b, self._minus_gamma, self._minus_delta])
         return product == self._alpha_beta
 
