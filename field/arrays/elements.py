@@ -1,0 +1,148 @@
+"""Vectors over Fr, Fp and Fp2."""
+
+import operator
+from typing import Any, ClassVar, Literal, Self
+
+import numpy as np
+
+from field import vectors
+from field.arrays.storage import empty_like, run, upload, working_on
+from field.arrays.vector import Vector, checked_length, common_length, whole_values
+from field.device.base import Device, DeviceArray
+from field.device.kernel import kernel_over
+from field.device.kinds import U8, U8Array
+from field.device.language import lanes
+from field.element import one_like, square
+from field.fields import FIELDS, ElementArray, FieldType, Fp, Fp2, Fr
+
+_THREADS = 128
+
+ByteOrder = Literal["little", "big"]
+
+
+@kernel_over(dict.fromkeys(FIELDS, 1), _THREADS)
+def raise_elements(block: int, out: ElementArray, bases: ElementArray, count: int, bits: U8Array, length: int) -> None:
+    """Square and multiply, with the exponent's bits from the top."""
+    for lane in lanes(min(_THREADS, count - block * _THREADS)):
+        base = bases[block * _THREADS + lane]
+        result = one_like(base)
+        for i in range(length):
+            result = square(result)
+            if bits[i]:
+                result *= base
+        out[block * _THREADS + lane] = result
+
+
+class FieldVector(Vector):
+    field: ClassVar[FieldType]
+
+    def __init_subclass__(cls) -> None:
+        cls._kind, cls._prime, cls._shape = cls.field, cls.field.base, (2,) * (cls.field.degree - 1)
+
+    @classmethod
+    def from_bytes(
+        cls, data: bytes, byteorder: ByteOrder = "little", *, device: str | Device = "auto", reduce: bool = False
+    ) -> Self:
+        """From plain integers of 32 bytes (Fr) or 48, end to end. An element of Fp2 is c0, then c1."""
+        raw = whole_values(data, 8 * cls.field.limbs, f"values of {cls.field}")
+        limbs = cls._in_order(raw, byteorder).view(np.uint64).reshape(-1, cls.field.limbs)
+        return cls.from_limbs(limbs, device=device, reduce=reduce)
+
+    def to_bytes(self, byteorder: ByteOrder = "little") -> bytes:
+        return self._in_order(self.to_limbs().view(np.uint8), byteorder).tobytes()
+
+    @classmethod
+    def _in_order(cls, raw: np.ndarray, byteorder: ByteOrder) -> np.ndarray:
+        if byteorder not in ("little", "big"):
+            raise ValueError("byteorder is 'little' or 'big'")
+        return raw if byteorder == "little" else raw.reshape(-1, 8 * cls._prime.limbs)[:, ::-1].copy()
+
+    @classmethod
+    def random(cls, length: int, seed: int | None = None, *, device: str | Device = "auto") -> Self:
+        """Uniform values, the same for one seed on every device. They are predictable, so never use them as secrets."""
+        prime, generator = cls._prime, np.random.PCG64(seed)
+        limbs = np.empty((checked_length(length) * cls.field.degree, prime.limbs), np.uint64)
+        top, filled = prime.modulus >> 64 * (prime.limbs - 1), 0
+        while filled < len(limbs):
+            drawn = generator.random_raw((len(limbs) - filled, prime.limbs))
+            drawn[:, -1] >>= np.uint64(64 - top.bit_length())
+            drawn = drawn[drawn[:, -1] < top]  # this leaves out under 2^-60 of the field
+            limbs[filled : filled + len(drawn)] = drawn
+            filled += len(drawn)
+        return cls.from_limbs(limbs.reshape(-1, cls.field.limbs), device=device)
+
+    @classmethod
+    def _check_members(cls, array: DeviceArray) -> None:
+        """Any reduced limbs are an element."""
+
+    @classmethod
+    def _single(cls, value: Any) -> Any:
+        return (value, 0) if cls.field.degree == 2 and isinstance(value, int | np.integer) else value
+
+    def _add(self, out: DeviceArray, a: DeviceArray, b: DeviceArray, subtract: bool) -> None:
+        with working_on(self.device, a, b) as stream:
+            (vectors.subtract if subtract else vectors.add)(stream, out, a, b)
+
+    def __mul__(self, other: Any) -> Any:
+        if isinstance(other, Vector) and not isinstance(other, FieldVector):
+            return NotImplemented
+        operand = self._operand(other)
+        a, b = (self, operand) if len(self) == common_length(self, operand) else (operand, self)
+        out = empty_like(a._array)
+        with working_on(self.device, a._array, b._array) as stream:
+            vectors.multiply(stream, out, a._array, b._array)
+        return self._of(out)
+
+    __rmul__ = __mul__
+
+    def inverse(self) -> Self:
+        """Raises ZeroDivisionError if a value is zero."""
+        if (zeros := self == self.zeros(1, device=self.device)).any():
+            raise ZeroDivisionError(f"value {zeros.argmax()} is zero, which has no inverse")
+        out = empty_like(self._array)
+        with working_on(self.device, self._array) as stream:
+            vectors.invert(stream, out, self._array)
+        return self._of(out)
+
+    def __truediv__(self, other: Any) -> Self:
+        return self * self._operand(other).inverse()
+
+    def __rtruediv__(self, other: Any) -> Self:
+        return self._operand(other) * self.inverse()
+
+    def __pow__(self, exponent: int) -> Self:
+        """For any integer. 0 ** 0 is 1."""
+        if not isinstance(exponent, int | np.integer):
+            raise TypeError(f"an exponent is one integer, not {type(exponent).__name__}")
+        if (exponent := operator.index(exponent)) < 0:
+            return self.inverse() ** -exponent
+        if exponent:  # it stays positive, for the sake of a zero base
+            exponent = (exponent - 1) % (self.field.modulus**self.field.degree - 1) + 1
+        bits = upload(self.device, U8, np.array(list(map(int, f"{exponent:b}")), np.uint8))
+        out = empty_like(self._array)
+        run(raise_elements[self.field], len(self), out, self._array, len(self), bits, len(bits))
+        return self._of(out)
+
+    def __itruediv__(self, other: Any) -> Self:
+        return self._assign(self / other)
+
+    def __ipow__(self, exponent: int) -> Self:
+        return self._assign(self**exponent)
+
+
+class FrVector(FieldVector):
+    """Scalars: integers modulo r, the order of G1 and G2."""
+
+    field = Fr
+
+
+class FpVector(FieldVector):
+    """Integers modulo p, the coordinates of G1."""
+
+    field = Fp
+
+
+class Fp2Vector(FieldVector):
+    """Pairs (c0, c1) for c0 + c1 u with u^2 = -1, the coordinates of G2."""
+
+    field = Fp2

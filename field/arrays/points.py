@@ -1,0 +1,144 @@
+"""Vectors over G1 and G2. Every way in checks that points have order r, which the MSM relies on."""
+
+import functools
+from collections.abc import Iterable
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from field import encoding
+from field.arrays import plain, rows
+from field.arrays.elements import FrVector
+from field.arrays.point_kernels import EIGENVALUES, OFF_CURVE, judge_points, multiply_add
+from field.arrays.storage import copy_of, download, empty_like, run, upload, working_on
+from field.arrays.vector import Vector, common_length, whole_values
+from field.curve import SCALAR_BITS
+from field.device import get_device
+from field.device.base import Device, DeviceArray
+from field.device.kinds import I64, U8, size_of
+from field.fields import Fp, Fr
+from field.groups import G1, G2, Coordinates, Group
+from field.multiples import FixedBase
+
+_LEAST_FOR_A_TABLE = 64
+"""With fewer multiples of one point, making a table costs more than it saves."""
+
+
+def _multiples(points: DeviceArray, plain_scalars: DeviceArray, bits: int, group: Group) -> DeviceArray:
+    out, step = empty_like(points), len(plain_scalars) != 1
+    run(multiply_add[group.field], len(out), out, points, plain_scalars, step, bits, points, 0, 0, len(out))
+    return out
+
+
+def _plain_scalar(device: Device, scalar: int) -> DeviceArray:
+    return upload(device, Fr, Fr.pack([scalar], montgomery=False))
+
+
+def _times(points: DeviceArray, scalar: int, group: Group) -> DeviceArray:
+    return _multiples(points, _plain_scalar(points.device, scalar), scalar.bit_length(), group)
+
+
+@functools.lru_cache(maxsize=16)
+def _example(device: Device, group: Group) -> NDArray[np.uint64]:
+    """The generator, and its multiple by the eigenvalue."""
+    generator = group.pack([group.generator])
+    multiple = _times(upload(device, group.affine, generator), EIGENVALUES[group.field], group)
+    return np.vstack([generator, download(multiple)])
+
+
+class PointVector(Vector):
+    """A value is the affine coordinates (x, y), or None for infinity, whose limbs are all zero."""
+
+    group: ClassVar[Group]
+
+    def __init_subclass__(cls) -> None:
+        cls._kind, cls._prime, cls._shape = cls.group.affine, Fp, (2,) * cls.group.field.degree
+
+    @classmethod
+    def from_bytes(cls, data: bytes, *, device: str | Device = "auto") -> Self:
+        """From the standard uncompressed encoding (Zcash's, as in bellman): 96 bytes a point in G1, and 192 in G2."""
+        raw = whole_values(data, size_of(cls._kind), f"uncompressed points of {cls.group}")
+        points = upload(get_device(device), cls._kind, raw)
+        report = upload(points.device, I64, np.zeros(4, np.int64))
+        run(encoding.decode_points[cls.group.field], len(points), points, len(points), True, report, 0)
+        found = download(report)
+        if found[encoding.FAULT_COUNT]:
+            off_curve = found[encoding.FAULT_CAUSE] == encoding.OFF_CURVE
+            fault = "not on the curve" if off_curve else "compressed, or has a coordinate that is not below the modulus"
+            raise ValueError(f"point {found[encoding.FAULT_INDEX]} is {fault}")
+        cls._check_members(points)
+        return cls._of(points)
+
+    def to_bytes(self) -> bytes:
+        encoded = copy_of(self._array)
+        run(encoding.encode_big_endian[self.group.field], len(self), encoded, len(self))
+        return download(encoded).tobytes()
+
+    @classmethod
+    def random(cls, length: int, seed: int | None = None, *, device: str | Device = "auto") -> Self:
+        """The generator times `FrVector.random(length, seed)`, so the seed gives their logarithms away."""
+        return cls._multiples_of(cls.group.generator, FrVector.random(length, seed, device=device))
+
+    @classmethod
+    def _multiples_of(cls, base: Coordinates, scalars: FrVector) -> Self:
+        out, factors = scalars.device.empty(cls._kind, len(scalars)), scalars._to_plain()
+        with working_on(scalars.device) as stream:
+            table = FixedBase(stream, cls.group, base, len(out))
+            table.multiply(stream, out, factors)
+        return cls._of(out)
+
+    @classmethod
+    def _flatten(cls, values: Iterable[Any]) -> list[int]:
+        (origin,) = plain.nest([0] * 2 * cls.group.field.degree, cls._shape)
+        points = values.tolist() if isinstance(values, np.ndarray) else list(values)
+        integers = plain.flatten([origin if point is None else point for point in points], cls._shape)
+        for i, (point, nested) in enumerate(zip(points, plain.nest(integers, cls._shape), strict=True)):
+            if point is not None and nested == origin:
+                raise ValueError(f"point {i} is not on the curve: infinity is written None")
+        return integers
+
+    def tolist(self) -> list[Coordinates]:
+        return self.group.unpack(download(self._array))
+
+    @classmethod
+    def _check_members(cls, array: DeviceArray) -> None:
+        group, device = cls.group, array.device
+        multiples, verdicts = _times(array, EIGENVALUES[group.field], group), device.empty(U8, len(array))
+        example = upload(device, cls._kind, _example(device, group))
+        run(judge_points[group.field], len(array), verdicts, array, multiples, example, len(array))
+        found = download(verdicts)
+        for i in np.flatnonzero(found)[:1]:
+            fault = "not on the curve" if found[i] == OFF_CURVE else f"on the curve, but outside the subgroup {group}"
+            raise ValueError(f"point {i} is {fault}")
+
+    def _add(self, out: DeviceArray, a: DeviceArray, b: DeviceArray, subtract: bool) -> None:
+        one, sign = _plain_scalar(self.device, 1), -1 if subtract else 1
+        run(multiply_add[self.group.field], len(out), out, a, one, 0, 1, b, len(b) != 1, sign, len(out))
+
+    def __mul__(self, other: Any) -> Self:
+        """By scalars: an `FrVector`, or integers."""
+        scalars = FrVector._coerce(other, self)
+        length = common_length(self, scalars)
+        if len(scalars) == 1:
+            scalar = scalars[0]
+            shorter = min(scalar, Fr.modulus - scalar)
+            product = self._of(_times(self._array, shorter, self.group))
+            return product if shorter == scalar else -product
+        if len(self) == 1 and length >= _LEAST_FOR_A_TABLE:
+            return self._multiples_of(self[0], scalars)
+        return self._of(_multiples(rows.stretched(self._array, length), scalars._to_plain(), SCALAR_BITS, self.group))
+
+    __rmul__ = __mul__
+
+
+class G1Vector(PointVector):
+    """Points of G1, each (x, y) or None."""
+
+    group = G1
+
+
+class G2Vector(PointVector):
+    """Points of G2, each ((x.c0, x.c1), (y.c0, y.c1)) or None."""
+
+    group = G2

@@ -1,0 +1,110 @@
+"""The memory behind vectors, and how work on it is ordered.
+
+Every operation has finished when it returns, so other libraries never need to wait for us. We wait for them: once
+memory is shared, all work on its GPU ends before we touch it or let go of it.
+"""
+
+import contextlib
+import os
+import threading
+import weakref
+from collections.abc import Iterator
+from typing import Any
+
+from field.device.base import Device, DeviceArray, DeviceError, HostArray, Stream
+from field.device.cuda import CudaDevice
+from field.device.kernel import Kernel
+from field.device.kinds import Kind
+
+_of_thread = threading.local()
+
+
+class Storage:
+    """The owner of a vector's memory, which its views have in common."""
+
+    def __init__(self, device: Device, memory: object) -> None:
+        self.device, self.memory, self.shared = device, memory, False
+
+    def share(self) -> None:
+        if not self.shared:
+            self.shared = True
+            weakref.finalize(self, _let_go, self.device, self.memory).atexit = False
+
+
+def _let_go(device: Device, memory: object) -> None:
+    """`memory` lives until this returns."""
+    with contextlib.suppress(DeviceError):  # a poisoned context runs nothing more
+        wait_for_others(device)
+
+
+def stored(array: DeviceArray) -> DeviceArray:
+    """The same array, owned by a `Storage`."""
+    if isinstance(array.owner, Storage):
+        return array
+    return DeviceArray(array.device, array.kind, len(array), array.address, Storage(array.device, array.owner))
+
+
+def call_driver(device: CudaDevice, name: str, *arguments: object) -> list[Any]:
+    """The outputs of a call to NVIDIA's bindings, in the device's context."""
+    from cuda.bindings import driver
+
+    device.quick  # noqa: B018 (makes the context current)
+    status, *outputs = getattr(driver, name)(*arguments)
+    if status != driver.CUresult.CUDA_SUCCESS:
+        raise DeviceError(f"{name}: {status.name}")
+    return outputs
+
+
+def wait_for_others(device: Device) -> None:
+    """Waits for every stream, since we cannot know on which one CuPy or Numba was last asked to work."""
+    if isinstance(device, CudaDevice):
+        call_driver(device, "cuCtxSynchronize")
+
+
+@contextlib.contextmanager
+def working_on(device: Device, *arrays: DeviceArray) -> Iterator[Stream]:
+    """This thread's stream, once others have finished with the arrays. Waits for its work at the end."""
+    if any(isinstance(array.owner, Storage) and array.owner.shared for array in arrays):
+        wait_for_others(device)
+    streams, key = vars(_of_thread), f"{os.getpid()} {id(device)}"  # a CPU stream's thread does not survive a fork
+    if key not in streams:
+        streams[key] = device.stream("vectors")
+    try:
+        yield streams[key]
+    finally:
+        try:
+            streams[key].synchronize()
+        except DeviceError:
+            del streams[key]  # its failure would stick
+            raise
+
+
+def run(kernel: Kernel, count: int, *arguments: DeviceArray | int) -> None:
+    """Runs a kernel with a thread for each of `count` items."""
+    arrays = [argument for argument in arguments if isinstance(argument, DeviceArray)]
+    with working_on(arrays[0].device, *arrays) as stream:
+        stream.launch_over(kernel, count, *arguments)
+
+
+def upload(device: Device, kind: Kind, host: HostArray) -> DeviceArray:
+    with working_on(device) as stream:
+        return stream.to_device(kind, host)
+
+
+def download(array: DeviceArray) -> HostArray:
+    with working_on(array.device, array) as stream:
+        return stream.to_host(array)
+
+
+def empty_like(array: DeviceArray, length: int | None = None) -> DeviceArray:
+    return array.device.empty(array.kind, len(array) if length is None else length)
+
+
+def copy_into(destination: DeviceArray, source: DeviceArray) -> DeviceArray:
+    with working_on(source.device, destination, source) as stream:
+        stream.copy(destination, source)
+    return destination
+
+
+def copy_of(array: DeviceArray) -> DeviceArray:
+    return copy_into(empty_like(array), array)
