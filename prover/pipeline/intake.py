@@ -2,13 +2,14 @@
 
 import dataclasses
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Union
 
 import numpy as np
 
 from field import Fr
 from prover.circuit.analysis import first_failing_constraint, first_failing_row
-from prover.errors import InputError, ProofError, UnsatisfiedError
+from prover.errors import ProofError, UnsatisfiedError
 from prover.formats.assignment import open_assignment
 from prover.formats.data import Constraints, Densities, Limbs
 from prover.formats.detect import Kind, kind_of
@@ -18,7 +19,10 @@ from prover.formats.wtns import open_witness
 from prover.pipeline.pool import Assignment, Loan, Pool
 from prover.protocol.key import KeyShape
 
-Witness = str | os.PathLike[str] | Assignment | Limbs
+if TYPE_CHECKING:
+    from field import FrVector
+
+Witness = Union[str, os.PathLike[str], Assignment, Limbs, "FrVector", Sequence[int], bytes, bytearray, memoryview]
 
 
 @dataclasses.dataclass
@@ -68,9 +72,7 @@ class Intake:
 
     def accept(self, given: object) -> Assignment:
         """Checks an assignment in memory, without a pass over all its values. Returns a copy that shares the arrays."""
-        assignment = Assignment(given) if isinstance(given, np.ndarray) else given
-        if not isinstance(assignment, Assignment):
-            raise InputError(f"a witness is a path, an Assignment or an array of limbs, not {type(given).__name__}")
+        assignment = given if isinstance(given, Assignment) else Assignment(_as_limbs(given))
         name, sides = assignment.name, assignment.sides
         for part, values in {"witness": assignment.witness, **sides}.items():
             if not (isinstance(values, np.ndarray) and values.dtype == np.uint64 and values.shape[1:] == (Fr.limbs,)):
@@ -141,6 +143,14 @@ class Intake:
             f"the proof does not verify: {assignment.name} may not satisfy the circuit (--r1cs FILE tests that), "
             f"{self.key.name} may be damaged or of another circuit, or the device may err{elsewhere}"
         )
+
+
+def _as_limbs(given: object) -> Limbs:
+    if isinstance(given, np.ndarray) and given.ndim != 1:
+        return given
+    from prover.pipeline.witness_values import limbs_of_witness  # only now, since it imports the vectors
+
+    return limbs_of_witness(given)
 
 
 def _check_reduced(name: str, part: str, values: Limbs) -> None:
