@@ -1,7 +1,7 @@
 """This machine as `groth16 info` shows it: its devices, and what is not installed."""
 
-import os
 import platform
+import tempfile
 from collections.abc import Iterator
 from contextlib import suppress
 from importlib import metadata
@@ -53,7 +53,8 @@ def _gpus() -> Iterator[tuple[str, str]]:
 
 def _cache() -> str:
     for folder in cache_folders():
-        existing = next(path for path in (folder, *folder.absolute().parents) if os.path.exists(path))
-        if os.path.isdir(existing) and os.access(existing, os.W_OK):
+        with suppress(OSError):  # Only a try tells: permissions say yes to root, whatever the file system.
+            folder.mkdir(parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=folder).close()
             return printable(folder)
     return "none can be written, so every run compiles: set GROTH16_CACHE_DIR to a writable folder"

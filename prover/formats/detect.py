@@ -98,6 +98,11 @@ def open_as(path: AnyPath, wanted: str, *kinds: Kind, remedies: dict[Kind, str] 
     raise source.error(f"expected {wanted}, but the file is {kind.value}", remedy)
 
 
+def witness_kind(path: AnyPath) -> Kind:
+    """WITNESS or ASSIGNMENT. Any other file is refused."""
+    return open_as(path, "a witness (.wtns) or an assignment (.npz)", Kind.WITNESS, Kind.ASSIGNMENT)[1]
+
+
 def _kind(source: Source) -> Kind:
     head = source.read(0, min(source.size, _HEAD_BYTES))
     if not head:

@@ -46,7 +46,7 @@ def setup(
         remedy = "end it in .zkey (snarkjs) or .params (bellman), and check the order of the arguments"
         raise file_error(path, "the name does not say which kind of key to write", remedy)
     if not isinstance(circuit, str | os.PathLike | Constraints):
-        raise InputError(f"a circuit is the path of an .r1cs or its constraints, not {type(circuit).__name__}")
+        raise InputError(f"a circuit is the path of an .r1cs or a `.constraints`, not {type(circuit).__name__}")
     with open_outputs([path], [] if isinstance(circuit, Constraints) else [circuit]) as (file,):
         constraints = circuit if isinstance(circuit, Constraints) else read_r1cs(circuit)
         _check_limits(constraints, convention, path)
