@@ -70,12 +70,13 @@ def test_the_porep_shape_has_filecoins_proportions():
 
 
 @pytest.mark.parametrize(
-    "options", [{}, {"start": "witness", "shape": "dense"}, {"producers": 2, "transfer": "staged"}], ids=str
+    "options", [{"busy_python": True}, {"start": "witness", "shape": "dense"}, {"producers": 2, "transfer": "staged"}], ids=str
 )
 def test_the_pipeline_proves_ten(device, options):
     measurement = measure(device, "pipeline", 8, **options)
     spans = measurement.timeline.spans
-    assert sum(span.name == "verify" for span in spans) == 10 and 0 < measurement.record()["gpu_busy"] <= 1
+    assert sum((span.kind, span.name) == ("upload", "witness") for span in spans) == 10
+    assert 0 < measurement.record()["gpu_busy"] <= 1
     assert sum(span.kind == "synthesis" for span in spans) == (10 if "producers" in options else 0)
 
 

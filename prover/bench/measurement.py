@@ -21,6 +21,7 @@ class BenchOptions:
     transfer: Literal["pageable", "register", "staged", "pinned"] = "pinned"
     overlap: bool = True
     producers: int = 0
+    busy_python: bool = False
     start: Literal["assignment", "witness"] = "assignment"
     shape: Literal["porep", "dense"] = "porep"
     scalars: Literal["uniform", "equal", "minus-one", "bits", "small"] = "uniform"

@@ -1,6 +1,7 @@
 """Benchmarks of whole proofs, timed from assignments in host memory to verified proofs, with the key loaded."""
 
 import collections
+import contextlib
 import dataclasses
 import functools
 import itertools
@@ -28,7 +29,7 @@ _REPEATS = 3
 _SINGLE_PROOFS, _THROUGHPUT_SECONDS = 15, 2.0
 
 
-def _prover(key: Any, circuit: Any, device: Device, options: BenchOptions) -> Prover:
+def open_prover(key: Any, circuit: Any, device: Device, options: BenchOptions) -> Prover:
     return Prover(
         key,
         r1cs=circuit,
@@ -41,7 +42,7 @@ def _prover(key: Any, circuit: Any, device: Device, options: BenchOptions) -> Pr
     )
 
 
-def _traced(prover: Prover, run: Callable[[], object]) -> tuple[float, Timeline]:
+def traced(prover: Prover, run: Callable[[], object]) -> tuple[float, Timeline]:
     """The run's seconds, and its part of the timeline."""
     start = prover.clock()
     run()
@@ -49,11 +50,11 @@ def _traced(prover: Prover, run: Callable[[], object]) -> tuple[float, Timeline]
     return end - start, prover.timeline.between(start, end)
 
 
-def _median_run(runs: list[tuple[float, Timeline]]) -> Timeline:
+def median_run(runs: list[tuple[float, Timeline]]) -> Timeline:
     return sorted(runs, key=lambda run: run[0])[len(runs) // 2][1]
 
 
-def _details(timeline: Timeline, watch: MemoryWatch) -> dict[str, Any]:
+def details_of(timeline: Timeline, watch: MemoryWatch) -> dict[str, Any]:
     uploads = [span for span in timeline.spans if span.kind == "upload"]
     seconds = sum(span.seconds for span in uploads)
     return {
@@ -62,6 +63,23 @@ def _details(timeline: Timeline, watch: MemoryWatch) -> dict[str, Any]:
         "peak_host_bytes": watch.peak_host,
         "peak_device_bytes": watch.peak_device,
     }
+
+
+@contextlib.contextmanager
+def _busy_python() -> Iterator[None]:
+    """A thread that gives up the GIL only when it is made to."""
+    stop = threading.Event()
+
+    def spin() -> None:
+        while not stop.is_set():
+            pass
+
+    (thread := threading.Thread(target=spin, name="busy Python")).start()
+    try:
+        yield
+    finally:
+        stop.set()
+        thread.join()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -115,7 +133,7 @@ def prepare(workload: Workload, device: Device, options: BenchOptions) -> Produc
     del constraints
     if options.save:
         save_key(options.save, device.stream(), setup, circuit)
-    return Producer(_prover(setup, circuit, device, options), workload, densities, evaluated)
+    return Producer(open_prover(setup, circuit, device, options), workload, densities, evaluated)
 
 
 def bench_workload(name: str, log_size: int, device: Device, options: BenchOptions) -> Measurement:
@@ -138,16 +156,19 @@ def bench_workload(name: str, log_size: int, device: Device, options: BenchOptio
                     assignment.release()
                 witnesses = functools.partial(producer.ahead, count, options.producers)
                 prover.prove_many(witnesses())  # grows the pool to what the producers use
-            runs = [_traced(prover, lambda: prover.prove_many(witnesses())) for _ in range(options.repeats or _REPEATS)]
+            with _busy_python() if options.busy_python else contextlib.nullcontext():
+                repeats = range(options.repeats or _REPEATS)
+                runs = [traced(prover, lambda: prover.prove_many(witnesses())) for _ in repeats]
             streamed = prover.memory_plan.streamed_bytes
-    timeline = _median_run(runs)
+    timeline = median_run(runs)
     details: dict[str, Any] = {
         "proofs": count,
         "shape": options.shape,
         "from": options.start,
         "transfer": options.transfer,
     }
-    details |= {"overlap": options.overlap, "producers": options.producers, **_details(timeline, watch)}
+    details |= {"overlap": options.overlap, "producers": options.producers, "busy_python": options.busy_python}
+    details |= details_of(timeline, watch)
     details |= {"streamed_bytes": streamed, "prepare_seconds": preparing + pinning}
     # `prove_many` raises unless every proof has verified.
     return Measurement(name, log_size, [seconds for seconds, _ in runs], True, device, details, timeline)
@@ -159,14 +180,14 @@ def bench_files(device: Device, options: BenchOptions) -> Measurement:
         raise InputError("the files benchmark needs a key and a witness")
     witness = options.witness
     with MemoryWatch(device) as watch:
-        loading, prover = timed(lambda: _prover(options.key, options.r1cs, device, options))
+        loading, prover = timed(lambda: open_prover(options.key, options.r1cs, device, options))
         with prover:
             prover.prove(witness)
             singles = [timed(lambda: prover.prove(witness))[0] for _ in range(options.repeats or _SINGLE_PROOFS)]
             count = max(4, 4 * prover.memory_plan.batch)
             trial = timed(lambda: prover.prove_many([witness] * count))[0]
             count = max(count, int(count * _THROUGHPUT_SECONDS / trial))
-            runs = [_traced(prover, lambda: prover.prove_many([witness] * count)) for _ in range(_REPEATS)]
-    timeline, rate = _median_run(runs), count / statistics.median(seconds for seconds, _ in runs)
-    details = {"proofs_per_second": rate, "load_seconds": loading, **_details(timeline, watch)}
+            runs = [traced(prover, lambda: prover.prove_many([witness] * count)) for _ in range(_REPEATS)]
+    timeline, rate = median_run(runs), count / statistics.median(seconds for seconds, _ in runs)
+    details = {"proofs_per_second": rate, "load_seconds": loading, **details_of(timeline, watch)}
     return Measurement("files", prover.domain_size.bit_length() - 1, singles, True, device, details, timeline)

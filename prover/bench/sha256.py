@@ -8,7 +8,7 @@ import numpy as np
 
 from field.device import Device
 from prover.bench.measurement import BenchOptions, Measurement, timed
-from prover.bench.proofs import _details, _median_run, _prover, _traced
+from prover.bench.proofs import details_of, median_run, open_prover, traced
 from prover.bench.saving import save_assignment, save_key
 from prover.bench.usage import MemoryWatch
 from prover.circuit.analysis import densities_of
@@ -57,12 +57,12 @@ def _prove_fresh(prover: Prover, circuit: Circuit, seed: int, options: BenchOpti
     proofs = []
     with prover.lend() as assignment:
         witness_seconds, _ = timed(lambda: circuit.witness({"message": messages}, out=assignment.witness))
-        traced = _traced(prover, lambda: proofs.append(prover.prove(assignment)))
+        proof = traced(prover, lambda: proofs.append(prover.prove(assignment)))
         if options.save and seed == 0:
             save_assignment(options.save, seed, assignment, prover.public_count + 1)
     digests = (int.from_bytes(hashlib.sha256(message.tobytes()).digest(), "big") for message in messages)
     expected = [half for digest in digests for half in divmod(digest, 2**128)]
-    return _Run(witness_seconds, traced, list(proofs[0].public) == expected)
+    return _Run(witness_seconds, proof, list(proofs[0].public) == expected)
 
 
 def bench_sha256(device: Device, options: BenchOptions) -> Measurement:
@@ -77,11 +77,11 @@ def bench_sha256(device: Device, options: BenchOptions) -> Measurement:
         seeding, setup = timed(lambda: SeededSetup(device.stream(), constraints, repeated_densities(block, blocks)))
         if options.save:
             save_key(options.save, device.stream(), setup, constraints)
-        loading, prover = timed(lambda: _prover(setup, constraints, device, options))
+        loading, prover = timed(lambda: open_prover(setup, constraints, device, options))
         with prover:
             seeds = range(1 + (options.repeats or _REPEATS))
             warm_up, *runs = [_prove_fresh(prover, circuit, seed, options) for seed in seeds]
-    seconds, timeline = [run.proof[0] for run in runs], _median_run([run.proof for run in runs])
+    seconds, timeline = [run.proof[0] for run in runs], median_run([run.proof for run in runs])
     details: dict[str, Any] = {
         "blocks": blocks,
         "constraints": constraints.constraint_count,
@@ -89,7 +89,7 @@ def bench_sha256(device: Device, options: BenchOptions) -> Measurement:
         "witness_seconds": statistics.median(run.witness_seconds for run in runs),
         "setup_seconds": seeding + loading,  # the key's points are computed as they load
         "proof_seconds": statistics.median(seconds),
-        **_details(timeline, watch),
+        **details_of(timeline, watch),
     }
     # `prove` raises unless the proof has verified.
     verified = all(run.digests_agree for run in (warm_up, *runs))

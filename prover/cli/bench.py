@@ -49,6 +49,9 @@ def bench(
     producers: Annotated[
         int, Option(metavar="N", min=0, help="Threads that fill the next assignments while earlier ones prove.")
     ] = 0,
+    busy_python: Annotated[
+        bool, Option("--busy-python", help="Run pure Python on another thread while partitions are proved.")
+    ] = False,
     save: Annotated[str | None, Option(metavar="DIR", help="Write the workload as a .params and assignments.")] = None,
     r1cs: options.R1cs = None,
     device: options.Device = "auto",
@@ -76,6 +79,7 @@ def bench(
         transfer=transfer,
         overlap=not no_overlap,
         producers=producers,
+        busy_python=busy_python,
         start=start,
         shape=shape,
         scalars=scalars,

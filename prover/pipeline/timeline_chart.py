@@ -144,8 +144,9 @@ def _legend(timelines: Sequence["Timeline"]) -> list[Patch]:
     ]
     if any(span.kind == "wait" for span in spans):
         entries.append(Patch(fill=False, edgecolor=_PROOF_COLOURS[0], hatch="////", linewidth=0, label="waiting"))
-    if any(span.proof is None for span in spans):
-        entries.append(Patch(color=_KEY_COLOUR, label="loading the key"))
+    if kinds := {span.kind for span in spans if span.proof is None}:
+        labels = {"synthesis" if kind == "synthesis" else "loading the key" for kind in kinds}
+        entries.append(Patch(color=_KEY_COLOUR, label=", or ".join(sorted(labels))))
     return entries
 
 
