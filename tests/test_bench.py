@@ -12,8 +12,7 @@ from prover.cli import main
 
 
 def measure(device, name, log_size, **options):
-    (measurement,) = run_benchmark(name, log_size, BenchOptions(device=device, repeats=1, **options))
-    return measurement
+    return run_benchmark(name, log_size, BenchOptions(device=device, repeats=1, **options))
 
 
 @pytest.mark.parametrize("name", ["msm-g1", "msm-g2", "ntt", "ntt-coset"])
@@ -70,7 +69,9 @@ def test_the_porep_shape_has_filecoins_proportions():
 
 
 @pytest.mark.parametrize(
-    "options", [{"busy_python": True}, {"start": "witness", "shape": "dense"}, {"producers": 2, "transfer": "staged"}], ids=str
+    "options",
+    [{"busy_python": True}, {"start": "witness", "shape": "dense"}, {"producers": 2, "transfer": "staged"}],
+    ids=str,
 )
 def test_the_pipeline_proves_ten(device, options):
     measurement = measure(device, "pipeline", 8, **options)

@@ -266,7 +266,7 @@ def test_bench_fails_on_a_wrong_result(groth16, monkeypatch):
     class Wrong:
         verified, timeline, device = False, None, "cpu"
 
-    monkeypatch.setattr(prover.bench, "run_benchmark", lambda *_: iter([Wrong()]))
+    monkeypatch.setattr(prover.bench, "run_benchmark", lambda *_: Wrong())
     assert "wrong result" in groth16("bench", "ntt", "--log-size", 3).error(1)
 
 

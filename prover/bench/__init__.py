@@ -1,7 +1,5 @@
 """Workloads and measurements. Every benchmark checks the results that it times."""
 
-from collections.abc import Iterator
-
 from field.device import get_device
 from prover.bench.kernels import bench_msm, bench_ntt
 from prover.bench.measurement import BenchOptions, Measurement
@@ -19,18 +17,16 @@ _SIZED = {
     "partition": bench_workload,
     "pipeline": bench_workload,
 }
-BENCHMARKS = (*_SIZED, "sha256", "files")
+_UNSIZED = {"sha256": bench_sha256, "files": bench_files}
+BENCHMARKS = (*_SIZED, *_UNSIZED)
 _LARGEST_LOG_SIZE = 30
 
 
-def run_benchmark(name: str, log_size: int | None, options: BenchOptions) -> Iterator[Measurement]:
+def run_benchmark(name: str, log_size: int | None, options: BenchOptions) -> Measurement:
     if name not in BENCHMARKS:
         raise InputError(f"unknown benchmark {name!r}: choose {', '.join(BENCHMARKS)}")
-    if name == "files":
-        yield bench_files(get_device(options.device), options)
-    elif name == "sha256":
-        yield bench_sha256(get_device(options.device), options)
-    elif log_size is None or not 0 <= log_size <= _LARGEST_LOG_SIZE:
+    if name in _UNSIZED:
+        return _UNSIZED[name](get_device(options.device), options)
+    if log_size is None or not 0 <= log_size <= _LARGEST_LOG_SIZE:
         raise InputError(f"{name} needs a log size from 0 to {_LARGEST_LOG_SIZE}")
-    else:
-        yield _SIZED[name](name, log_size, get_device(options.device), options)
+    return _SIZED[name](name, log_size, get_device(options.device), options)

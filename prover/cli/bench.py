@@ -93,7 +93,8 @@ def bench(
     )
     wrong, last_timeline, used = 0, None, device
     with compile_progress():
-        for measurement in (measurement for size in sizes for measurement in run_benchmark(name, size, chosen)):
+        for size in sizes:
+            measurement = run_benchmark(name, size, chosen)
             print(measurement, flush=True)
             if json_file is not None:
                 with open(json_file, "a", encoding="utf-8") as file:
