@@ -6,6 +6,7 @@ Import `cuda` from here: it is `numba.cuda`, which does not import by itself on 
 import contextlib
 import importlib.util
 import operator
+from collections.abc import Callable
 from typing import Annotated, Any
 
 from llvmlite import ir
@@ -86,6 +87,17 @@ def store(limbs: Any, index: int, value: Any) -> None:
     raise TypeError("store works only in compiled code: in Python, assign to the vector")
 
 
+def _overload_uncounted(function: Callable[..., Any]) -> Callable[[Callable[..., Any]], Any]:
+    """Like `overload`, but borrows arrays: counting references to them would add a third to a product in Fr."""
+
+    def register(choose: Callable[..., Any]) -> Any:
+        choose.__annotations__ = {}
+        options = {"no_cpython_wrapper": True, "forceinline": True, "_nrt": False}
+        return extending.overload(function, target="generic", jit_options=options)(choose)
+
+    return register
+
+
 def _row_access(kind: Kind, limbs: Any, index: Any) -> tuple[Any, int] | None:
     """What turns the limbs into a kernel's array, and how wide they must be. None if the types do not fit."""
     part = kind.dtype if isinstance(kind, types.NamedUniTuple) else kind
@@ -112,7 +124,7 @@ def _check_row(shape: tuple[int, int], index: int, width: int) -> None:
         raise IndexError("the index is negative, or past the end of the limbs")
 
 
-@overload(load)
+@_overload_uncounted(load)
 def _choose_load(kind: Any, limbs: Any, index: Any) -> Any:
     if access := _row_access(getattr(kind, "instance_type", None), limbs, index):
         rows_of, width = access
@@ -124,7 +136,7 @@ def _choose_load(kind: Any, limbs: Any, index: Any) -> Any:
         return load_row
 
 
-@overload(store)
+@_overload_uncounted(store)
 def _choose_store(limbs: Any, index: Any, value: Any) -> Any:
     if (access := _row_access(value, limbs, index)) and limbs.mutable:
         rows_of, width = access
