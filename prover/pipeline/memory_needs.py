@@ -8,7 +8,7 @@ from field.device import Device
 from prover.circuit.products import BalancedMatrix
 from prover.errors import InputError
 from prover.formats.data import Constraints
-from prover.pipeline.budget import Budget
+from prover.pipeline.budget import Budget, format_size, parse_size
 from prover.pipeline.memory_plan import MemoryPlan, plan_memory
 from prover.protocol.key import KeyShape
 
@@ -39,10 +39,12 @@ def memory_needs(key: KeyShape, constraints: Constraints | None, device: Device)
 
     best = plan(_UNLIMITED, _UNLIMITED)
     assert best is not None
+    # The host's share must fit the budget as a user reads and types it, which is rounded up.
     least = _least(lambda limit: plan(limit, _UNLIMITED))
+    typed = parse_size(format_size(least))
     return (
         Need(best.device_bytes, _least(lambda limit: plan(_UNLIMITED, limit))),
-        Need(least, _least(lambda limit: plan(least, limit))),
+        Need(least, _least(lambda limit: plan(typed, limit))),
     )
 
 
