@@ -3,7 +3,9 @@
 import re
 import threading
 import weakref
+from collections.abc import Callable
 from decimal import Decimal
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,6 +14,9 @@ from field.device.base import HostArray, host_layout
 from field.device.host import host_memory
 from field.device.kinds import Kind, size_of
 from prover.errors import InputError
+
+if TYPE_CHECKING:
+    from prover.pipeline.memory_plan import MemoryPlan
 
 CONTEXT_RESERVE = 2**30
 """Kept back from a GPU's budget for the CUDA context, the kernels' code and their spills."""
@@ -37,6 +42,12 @@ def format_size(size: int) -> str:
     return f"{-(-size * 100 // 1024**power) / 100:g}{('B', 'KiB', 'MiB', 'GiB', 'TiB')[power]}"
 
 
+class BudgetError(InputError):
+    """An account is too small, by itself or beside what else is charged to it."""
+
+    account, needed = "", 0
+
+
 class Account:
     def __init__(self, name: str, limit: int) -> None:
         self.name, self.limit, self.used, self.peak = name, limit, 0, 0
@@ -57,11 +68,19 @@ class Account:
         with self._lock:
             self.used -= size
 
-    def refusal(self, needed: int) -> InputError:
-        return InputError(
+    def refusal(self, needed: int) -> BudgetError:
+        error = BudgetError(
             f"this key needs at least {format_size(needed)} of {self.name} memory, but the budget is "
             f"{format_size(self.limit)}: raise --{self.name.lower()}-memory, or free some"
         )
+        error.account, error.needed = self.name, needed
+        return error
+
+
+def free_on(device: Device) -> int:
+    """The most that a plan made now can have. On the CPU both accounts draw on the same memory."""
+    free = device.memory()[0]
+    return free + CONTEXT_RESERVE // 4 if device.is_gpu else free * 9 // 10
 
 
 class Budget:
@@ -69,12 +88,18 @@ class Budget:
 
     def __init__(self, device: Device, host_limit: int | str | None, gpu_limit: int | str | None) -> None:
         self.device = device
-        free_host = host_memory()[0]
-        # On the CPU both accounts draw on the same memory.
-        free_gpu = device.memory()[0] + CONTEXT_RESERVE // 4 if device.is_gpu else free_host * 9 // 10
+        free_host, free_gpu = host_memory()[0], free_on(device)
         self.host = Account("host", free_host * 9 // 10 if host_limit is None else parse_size(host_limit))
         self.gpu = Account("GPU", free_gpu if gpu_limit is None else min(free_gpu, parse_size(gpu_limit)))
         self.reserve = CONTEXT_RESERVE if device.is_gpu else 0
+
+    def fit(self, planner: Callable[[], "MemoryPlan"]) -> "MemoryPlan":
+        """The planner's plan for this budget. Where several keys share the device, the others make room for it."""
+        return planner()
+
+    def keep(self, owner: object, size: int) -> bool:
+        """Whether to hold on to ordinary memory that would let a key be parked. If so, it is charged to the host."""
+        return False
 
     def on_device(self, kind: Kind, length: int) -> DeviceArray:
         self.gpu.charge(size := length * size_of(kind))

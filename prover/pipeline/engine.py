@@ -1,8 +1,6 @@
 """Loads a key: plans the memory, allocates it once, and fills it."""
 
 import contextlib
-import functools
-import os
 import typing
 import warnings
 from collections.abc import Callable
@@ -14,14 +12,12 @@ from field.device import DeviceError
 from field.device.kernel import Kernel
 from msm.pippenger import kernels_of
 from ntt import transform
-from prover.circuit.analysis import densities_of, montgomery_coefficients
-from prover.circuit.products import BalancedMatrix, multiply_rows
+from prover.circuit.products import multiply_rows
 from prover.errors import ForgeableKeyWarning, InputError
-from prover.formats.data import Constraints
-from prover.formats.r1cs import read_r1cs
 from prover.pipeline.budget import Budget
 from prover.pipeline.intake import Intake
 from prover.pipeline.memory_plan import plan_memory
+from prover.pipeline.parking import Circuit, ParkedKey, prepare_circuit
 from prover.pipeline.pool import Pool
 from prover.pipeline.recorder import Recorder, Trace
 from prover.pipeline.residence import Residence
@@ -30,8 +26,6 @@ from prover.pipeline.transfer import StagingRing, Transfer, Uploader
 from prover.protocol.groth16 import QUERY_GROUPS
 from prover.protocol.key import KeySource
 from prover.protocol.verify import Verifier, forgery_risk
-
-Circuit = str | os.PathLike[str] | Constraints
 
 _KERNELS: set[Kernel] = {
     *kernels_of(G1),
@@ -48,7 +42,7 @@ class Engine:
 
     def __init__(
         self,
-        source: KeySource,
+        source: KeySource | ParkedKey,
         circuit: Circuit | None,
         budget: Budget,
         transfer: Transfer,
@@ -60,39 +54,29 @@ class Engine:
         self.key, self.budget, self.overlap = source.shape, budget, overlap
         self.verifier = Verifier(self.key.header.verifying_key, self.key.name)
         self.recorder = Recorder(budget.device)
-        constraints, read_circuit = self._read_constraints(source, circuit)
-        densities = source.densities or (densities_of(constraints) if constraints else None)
-        if densities:
-            self.key.check_densities(_name_of(circuit), densities)
-        matrices = {
-            side: BalancedMatrix(matrix, self.key.wire_count)
-            for side in "abc"
-            if (matrix := getattr(constraints, side, None))
-        }
-        piece_count = max((matrix.piece_count for matrix in matrices.values()), default=0)
-        matrix_bytes = sum(matrix.nbytes for matrix in matrices.values())
-        table_length = len(constraints.coefficients) if constraints else 0
-        self.plan = plan_memory(budget, self.key, matrix_bytes, table_length, piece_count)
+        prepared = source.circuit if isinstance(source, ParkedKey) else prepare_circuit(source, circuit)
+        needs = prepared.matrix_bytes, len(prepared.coefficients), prepared.piece_count
+        self.plan = budget.fit(lambda: plan_memory(budget, self.key, *needs))
+        self._circuit = prepared if budget.keep(prepared, prepared.nbytes) else None
 
         budget.device.prepare(_KERNELS)
         self._staging = StagingRing(budget, self.plan.staging_bytes)
         self.uploader = Uploader(budget.device.stream("upload"), transfer, self._staging)
-        self.stages = Stages(budget, self.plan, self.key, Residence(budget, self.plan, overlap), piece_count)
-        row_count = constraints.constraint_count + self.key.public_count + 1 if constraints else None
+        self.stages = Stages(budget, self.plan, self.key, Residence(budget, self.plan, overlap), prepared.piece_count)
         pool = Pool(budget, self.plan.vector_length, pinned=transfer == "pinned")
-        self.intake = Intake(self.key, pool, row_count, densities, read_circuit)
+        self.intake = Intake(self.key, pool, prepared.row_count, prepared.densities, prepared.read)
         total = sum(self.plan.sizes.values())
         bar = tqdm(
             total=total, desc="loading the key", unit="B", unit_scale=True, delay=0.5, leave=False, disable=not progress
         )
         try:
             with bar:
-                h_is_empty = self._load_queries(source, bar.update)
-                if constraints:
-                    self.stages.residence.load_matrices(matrices, montgomery_coefficients(constraints), bar.update)
+                self._h_is_empty = h_is_empty = self._load_queries(source, bar.update)
+                if prepared.matrices:
+                    self.stages.residence.load_matrices(prepared.matrices, prepared.coefficients, bar.update)
             self.stages.finish_loading()
-            if densities:
-                self.stages.use_densities(densities)
+            if prepared.densities:
+                self.stages.use_densities(prepared.densities)
             risk = forgery_risk(self.key.header.verifying_key)
             risk = risk or ("its H points are all infinity, so anyone can forge proofs" if h_is_empty else None)
             self.forgeable = risk is not None
@@ -102,25 +86,16 @@ class Engine:
             self.close()
             raise
 
-    def _read_constraints(
-        self, source: KeySource, circuit: Circuit | None
-    ) -> tuple[Constraints | None, Callable[[], Constraints] | None]:
-        """The matrices to prove with, and a way to get all three again."""
-        own = source.constraints()
-        if circuit is None:
-            return own, None
-        read = functools.partial(_read_circuit, circuit)
-        given = read()
-        rows = given.constraint_count + given.public_count + 1
-        self.key.check_circuit(_name_of(circuit), given.wire_count, given.public_count, rows)
-        if given.c is None:
-            raise InputError("the circuit has no matrix C: give one from an .r1cs")
-        return own or given, read
-
-    def _load_queries(self, source: KeySource, advance: Callable[[int], object]) -> bool:
+    def _load_queries(self, source: KeySource | ParkedKey, advance: Callable[[int], object]) -> bool:
         """Returns whether H is all infinity."""
         residence = self.stages.residence
         self.recorder.set_anchor(residence.stream)
+        if isinstance(source, ParkedKey):
+            for query, points in source.points.items():
+                with self.recorder.host("load", f"key {query}", "upload", nbytes=points.nbytes):
+                    residence.restore_query(query, points)
+                    residence.stream.synchronize()
+            return source.h_is_empty
         infinities = {}
         with self.stages.scratch.borrow(Trace(self.recorder, None), residence.stream) as scratch:
             for query in QUERY_GROUPS:
@@ -128,6 +103,17 @@ class Engine:
                     infinities[query] = residence.load_query(source, query, self._staging, scratch, advance)
                     residence.stream.synchronize()
         return infinities["h"] == self.key.lengths["h"] > 0
+
+    def park(self) -> ParkedKey | None:
+        """A copy in pinned memory, if the host budget has room for one."""
+        if self._circuit is None or self.budget.host.room < self.key_bytes:
+            return None
+        points = {query: self.stages.residence.save_query(query) for query in QUERY_GROUPS}
+        return ParkedKey(self.key, points, self._circuit, self._h_is_empty)
+
+    @property
+    def key_bytes(self) -> int:
+        return sum(map(self.key.query_bytes, QUERY_GROUPS))
 
     def settle(self) -> None:
         """Waits for everything enqueued so far. A broken device has nothing left running."""
@@ -142,14 +128,6 @@ class Engine:
         self._staging.workers.close()
         self.intake.pool.close()
         self.stages.close()
-        del self.stages, self.uploader, self._staging, self.intake
+        del self.stages, self.uploader, self._staging, self.intake, self._circuit
         with contextlib.suppress(Exception):
             self.budget.device.release_dropped()
-
-
-def _read_circuit(circuit: Circuit) -> Constraints:
-    return circuit if isinstance(circuit, Constraints) else read_r1cs(circuit)
-
-
-def _name_of(circuit: Circuit | None) -> str:
-    return os.fspath(circuit) if isinstance(circuit, str | os.PathLike) else "the circuit"

@@ -74,6 +74,15 @@ class Pool:
             buffers.clear()
             self._changed.notify_all()
 
+    @property
+    def held_bytes(self) -> int:
+        return (len(self._free) + self._lent) * self._length * size_of(Fr)
+
+    def trim(self) -> None:
+        """Gives the buffers that are not lent back to the budget."""
+        with self._changed:
+            self._free.clear()
+
     def close(self) -> None:
         with self._changed:
             self._closed = True

@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import html
 import os
 import threading
 import weakref
@@ -15,9 +16,10 @@ from field.device import Device, get_device
 from prover.errors import BatchError, InputError
 from prover.pipeline.budget import Budget
 from prover.pipeline.coordinator import Coordinator
-from prover.pipeline.engine import Circuit, Engine
+from prover.pipeline.engine import Engine
 from prover.pipeline.intake import Witness
 from prover.pipeline.memory_plan import RESULT_SLOTS, MemoryPlan
+from prover.pipeline.parking import Circuit
 from prover.pipeline.pool import Assignment, ClosedError
 from prover.pipeline.timeline import Timeline
 from prover.pipeline.transfer import Transfer
@@ -48,10 +50,12 @@ class Prover:
         progress: bool = False,
     ) -> None:
         source = key if isinstance(key, KeySource) else KeyFileSource(key)
-        self.device = get_device(device)
-        self._engine = Engine(source, r1cs, Budget(self.device, host_memory, gpu_memory), transfer, overlap, progress)
-        self.wire_count, self.public_count = source.shape.wire_count, source.shape.public_count
-        self.domain_size = source.shape.domain_size
+        budget = Budget(get_device(device), host_memory, gpu_memory)
+        self._start(Engine(source, r1cs, budget, transfer, overlap, progress))
+
+    def _start(self, engine: Engine) -> None:
+        self._engine, self.device, key = engine, engine.budget.device, engine.key
+        self.wire_count, self.public_count, self.domain_size = key.wire_count, key.public_count, key.domain_size
         self._coordinator = Coordinator(self._engine)
         # The coordinator's threads do not refer to this object, so a prover that is dropped closes too.
         self._close = weakref.finalize(self, _close_from_any_thread, self._coordinator)
@@ -67,13 +71,21 @@ class Prover:
         finally:
             future.cancel()
 
+    def submit(self, witness: Witness, *, insecure_blinding: Blinding = None) -> Future[Proof]:
+        """`prove` without the wait. Keep `window` futures pending, and uploads overlap compute."""
+        return self._coordinator.submit(witness, insecure_blinding)
+
+    @property
+    def window(self) -> int:
+        """How many proofs in flight keep the device busy."""
+        return (RESULT_SLOTS + 1) * self.memory_plan.batch if self._engine.overlap else 1
+
     def prove_each(
         self, witnesses: Iterable[Witness], *, insecure_blinding: Blinding = None
     ) -> Iterator[Proof | Exception]:
         """Yields each witness's proof, or its error, in order. Witnesses are drawn only a few ahead."""
         if isinstance(witnesses, str | os.PathLike):
             raise InputError("expected several witnesses, not one path: use prove, or put it in a list")
-        ahead = (RESULT_SLOTS + 1) * self.memory_plan.batch if self._engine.overlap else 1
         pending: collections.deque[Future[Proof]] = collections.deque()
 
         def next_result() -> Proof | Exception:
@@ -88,7 +100,7 @@ class Prover:
             for witness in witnesses:
                 pending.append(self._coordinator.submit(witness, insecure_blinding))
                 del witness
-                while pending and (len(pending) >= ahead or pending[0].done()):
+                while pending and (len(pending) >= self.window or pending[0].done()):
                     yield next_result()
             while pending:
                 yield next_result()
@@ -144,6 +156,19 @@ class Prover:
     def __repr__(self) -> str:
         key = self._engine.key
         return f"<prover for {key.name}: {key.wire_count} wires, domain 2^{key.log_size}, on {self.device!r}>"
+
+    def _repr_html_(self) -> str:
+        key = self._engine.key
+        facts = {
+            "key": f"{key.name} ({key.header.convention})",
+            "circuit": f"{key.wire_count:,} wires, {key.public_count:,} public, domain 2^{key.log_size}",
+            "device": repr(self.device) + ("" if self._close.alive else ", closed"),
+        }
+        rows = "".join(
+            f'<tr><th>{name}</th><td style="text-align: left">{html.escape(text)}</td></tr>'
+            for name, text in facts.items()
+        )
+        return f"<table>{rows}</table>{self.memory_plan._repr_html_()}"
 
 
 def _close_from_any_thread(coordinator: Coordinator) -> None:

@@ -68,6 +68,39 @@ class Residence:
                 trace.wait(stream, [self.stream.record()], f"upload {stored.name}")
                 yield arrived
 
+    def _pieces_of(self, query: str, length: int) -> list[tuple[slice, bool]]:
+        """Each chunk's points, and whether it stays on the device."""
+        point_bytes = size_of(QUERY_GROUPS[query].affine)
+        kept = self._plan.resident[query] // point_bytes
+        step = max(1, length) if kept == length else self._plan.chunk_bytes // point_bytes
+        return [(slice(first, min(length, first + step)), first < kept) for first in range(0, length, step)]
+
+    def save_query(self, query: str) -> HostArray:
+        """A copy of the query's decoded points, in pinned memory."""
+        stored = self.queries[query]
+        rest = points = self._budget.on_host(stored.kind, sum(stored.lengths))
+        try:
+            for chunk in stored.chunks:
+                part, rest = rest[: len(chunk)], rest[len(chunk) :]
+                if isinstance(chunk, DeviceArray):
+                    self.stream.download(part, chunk, pinned=True)
+                else:
+                    np.copyto(part, chunk)
+        finally:
+            self.stream.synchronize()
+        return points
+
+    def restore_query(self, query: str, points: HostArray) -> None:
+        """Takes what `save_query` gave. Chunks that stream do so straight from it."""
+        kind = QUERY_GROUPS[query].affine
+        stored = self.queries[query] = Stored(f"key {query}", kind, [])
+        for piece, stays in self._pieces_of(query, len(points)):
+            if stays:
+                stored.chunks.append(chunk := self._budget.on_device(kind, len(points[piece])))
+                self.stream.upload(chunk, points[piece], pinned=True)
+            else:
+                stored.chunks.append(points[piece])
+
     def load_query(
         self,
         source: KeySource,
@@ -78,19 +111,18 @@ class Residence:
     ) -> int:
         """Reads, decodes and checks a query a piece at a time. Returns how many of its points are infinity."""
         kind, length, stream = QUERY_GROUPS[query].affine, source.shape.lengths[query], self.stream
-        kept = self._plan.resident[query] // size_of(kind)
-        step = max(1, length) if kept == length else self._plan.chunk_bytes // size_of(kind)
+        places = self._pieces_of(query, length)
         chunks: list[Chunk] = [
-            (self._budget.on_device if first < kept else self._budget.on_host)(kind, min(step, length - first))
-            for first in range(0, length, step)
+            (self._budget.on_device if stays else self._budget.on_host)(kind, place.stop - place.start)
+            for place, stays in places
         ]
         self.queries[query] = Stored(f"key {query}", kind, chunks)
 
         raw, decoded = scratch[: staging.chunk_bytes], scratch[staging.chunk_bytes :].view(kind)
         piece, raw_size = staging.chunk_bytes // size_of(kind), source.raw_size(query)
         pieces = [
-            (i * step + first, chunk[first : min(len(chunk), first + piece)])
-            for i, chunk in enumerate(chunks)
+            (place.start + first, chunk[first : min(len(chunk), first + piece)])
+            for (place, _), chunk in zip(places, chunks, strict=True)
             for first in range(0, len(chunk), piece)
         ]
         reads = ((raw[: len(part) * raw_size], functools.partial(source.read, query, first)) for first, part in pieces)

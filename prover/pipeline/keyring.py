@@ -1,0 +1,240 @@
+"""Several keys under one budget. Each is on the device, in pinned memory or on disk, and the idlest leaves first."""
+
+import contextlib
+import gc
+import os
+import sys
+import weakref
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+from field import Fr
+from field.device import Device, OutOfMemoryError
+from field.device.base import HostArray
+from field.device.kinds import Kind, size_of
+from prover.formats.source import Source
+from prover.pipeline.budget import Budget, BudgetError, format_size, free_on, parse_size
+from prover.pipeline.engine import Engine
+from prover.pipeline.memory_plan import MemoryPlan
+from prover.pipeline.parking import ParkedKey
+from prover.pipeline.prover import Prover
+from prover.pipeline.transfer import Transfer
+from prover.protocol.key import KeyFileSource
+
+Place = Literal["device", "pinned", "disk"]
+_PLANS = 8
+"""How many plans are tried, each smaller than the last, while the device refuses memory that it says is free."""
+
+
+@dataclass(frozen=True)
+class KeyFiles:
+    """A key's files as they were when it was looked up. One that is replaced on disk is another key."""
+
+    name: str
+    key: Source
+    r1cs: Source | None = None
+
+
+@dataclass(frozen=True)
+class KeyState:
+    name: str
+    place: Place
+    device_bytes: int
+    streamed_bytes: int
+    """What does not fit the device, and streams from pinned memory in each proof."""
+    parked_bytes: int
+    """The copy in pinned memory, which a key keeps after it has returned to the device."""
+
+
+class _Held(Prover):
+    def __init__(self, engine: Engine) -> None:
+        self._start(engine)
+
+
+@dataclass(eq=False)
+class _Entry:
+    files: KeyFiles
+    prover: Prover | None = None
+    parked: ParkedKey | None = None
+
+
+class _Share(Budget):
+    """One key's budget: the keyring's host account, and the device memory that the other keys leave."""
+
+    def __init__(self, keyring: "Keyring", most: int) -> None:
+        super().__init__(keyring.device, None, None)
+        self._keyring, self._most, self.host = keyring, most, keyring.host
+
+    def fit(self, planner: Callable[[], MemoryPlan]) -> MemoryPlan:
+        """A key never runs slower for the sake of idle ones: it gets the plan that it would have alone."""
+        keyring, self.gpu.limit = self._keyring, self._most
+        alone = planner()
+        while keyring._device_room() < alone.device_bytes and keyring._unload_idlest():
+            pass
+        self.gpu.limit = min(self._most, keyring._device_room())
+        return alone if alone.device_bytes <= self.gpu.limit else planner()
+
+    def keep(self, owner: object, size: int) -> bool:
+        if owner not in self._keyring._kept:
+            if self.host.room < 2 * size:  # it only saves time, so it never takes the last of the room
+                return False
+            self.host.charge(size)
+            weakref.finalize(owner, self.host.refund, size).atexit = False
+            self._keyring._kept.add(owner)
+        return True
+
+    def on_host(self, kind: Kind, length: int, pinned: bool = True) -> HostArray:
+        # Only loading can be short here: a pool asks for no more than there is room for.
+        self._keyring._free_host(length * size_of(kind))
+        return super().on_host(kind, length, pinned)
+
+
+class Keyring:
+    """One thread calls `use`, `pin_buffers` and `evict`, and only while no proof of another key is in flight."""
+
+    def __init__(
+        self,
+        device: Device,
+        host_memory: int | str | None = None,
+        gpu_memory: int | str | None = None,
+        transfer: Transfer = "pinned",
+        overlap: bool = True,
+    ) -> None:
+        self.device, self._transfer, self._overlap = device, transfer, overlap
+        whole = Budget(device, host_memory, None)
+        self.host, self._reserve = whole.host, whole.reserve
+        self.device_limit = min(device.memory()[1], sys.maxsize if gpu_memory is None else parse_size(gpu_memory))
+        self._entries: list[_Entry] = []
+        """The least recently used first."""
+        self._kept: weakref.WeakSet[object] = weakref.WeakSet()
+
+    def use(self, files: KeyFiles) -> Prover:
+        """The key's prover, until another key is used. OutOfMemoryError means that there may be room later."""
+        entry = next((entry for entry in self._entries if entry.files == files), None)
+        if entry is None:
+            self.evict(files.name)
+            entry = _Entry(files)
+        self._entries = [*(other for other in self._entries if other is not entry), entry]
+        try:
+            entry.prover = entry.prover or self._load(entry)
+        finally:
+            self._forget_absent()
+        # Idle buffers of other keys go for a full pipeline; those keys themselves only for the least that will do.
+        job_bytes, pool = _job_bytes(entry.prover), entry.prover._engine.intake.pool
+        self._trim_pools(entry.prover.window * job_bytes - pool.held_bytes, self._entries[:-1])
+        self._free_host(2 * job_bytes - pool.held_bytes)
+        if self.host.room + pool.held_bytes < job_bytes and entry.parked:
+            self.evict(files.name)  # its own copy is in the way
+            return self.use(files)
+        return entry.prover
+
+    def pin_buffers(self, prover: Prover) -> None:
+        """Pins the witnesses' buffers now, as far as the budget allows, rather than during the first proofs."""
+        pool, job_bytes = prover._engine.intake.pool, _job_bytes(prover)
+        jobs = min(prover.window, (self.host.room + pool.held_bytes) // job_bytes)
+        pool.lend(jobs * _job_buffers(prover)).release()
+
+    def evict(self, name: str | None = None) -> None:
+        """Frees all memory of the key, or of every key."""
+        for entry in self._entries:
+            if name in (None, entry.files.name):
+                self._drop(entry)
+        self._forget_absent()
+
+    @property
+    def device_bytes(self) -> int:
+        """The context's reserve counts once."""
+        used = [state.device_bytes for state in self.states() if state.place == "device"]
+        return self._reserve + sum(used) if used else 0
+
+    def states(self) -> list[KeyState]:
+        """Any thread may ask."""
+        states = []
+        for entry in self._entries:
+            prover, parked = entry.prover, entry.parked
+            used = max(0, prover._engine.budget.gpu.used - self._reserve) if prover else 0
+            place: Place = "device" if prover else "pinned" if parked else "disk"
+            streamed = prover.memory_plan.streamed_bytes if prover else 0
+            states.append(KeyState(entry.files.name, place, used, streamed, parked.nbytes if parked else 0))
+        return states
+
+    def _load(self, entry: _Entry) -> Prover:
+        most, files = self.device_limit, entry.files
+        for _ in range(_PLANS):
+            share, source = _Share(self, most), entry.parked or KeyFileSource(files.key.path)
+            try:
+                circuit = os.fspath(files.r1cs.path) if files.r1cs else None
+                return _Held(Engine(source, circuit, share, self._transfer, self._overlap, progress=False))
+            except OutOfMemoryError:  # another process took memory after the plan was made
+                planned = share.gpu.peak - self._reserve
+                most = most if self._unload_idlest() else self._reserve + max(planned, 1) * 7 // 8
+            except BudgetError as refusal:
+                if refusal.account == share.gpu.name and refusal.needed <= self.device_limit:
+                    raise OutOfMemoryError(
+                        f"{files.name} needs {format_size(refusal.needed)} on {self.device.name}, "
+                        "but other processes hold too much of its memory"
+                    ) from None
+                if refusal.account == share.gpu.name or not entry.parked:
+                    raise
+                entry.parked = None
+            del source
+            gc.collect()  # a failed attempt's frames hold its memory
+            self.device.release_dropped()
+        raise OutOfMemoryError(f"{self.device.name} keeps refusing memory for {files.name}")
+
+    def _device_room(self) -> int:
+        others = sum(state.device_bytes for state in self.states())
+        return min(self.device_limit - others, free_on(self.device))
+
+    def _unload_idlest(self) -> bool:
+        """Takes a key off the device. It is parked if that costs only keys that have been idle for longer."""
+        for index, entry in enumerate(self._entries[:-1]):
+            if prover := entry.prover:
+                if not entry.parked:
+                    self._trim_pools(prover._engine.key_bytes, self._entries[:-1])
+                    self._drop_until(prover._engine.key_bytes, self._entries[:index])
+                    with contextlib.suppress(OutOfMemoryError):
+                        entry.parked = prover._engine.park()
+                entry.prover = None
+                prover.close()
+                return True
+        return False
+
+    def _free_host(self, size: int) -> None:
+        others = self._entries[:-1]
+        self._trim_pools(size, others)
+        for entry in others:
+            if self.host.room < size and entry.prover and entry.parked:
+                entry.parked = None
+                self.device.release_dropped()
+        self._drop_until(size, others)
+
+    def _trim_pools(self, room: int, entries: Iterable[_Entry]) -> None:
+        for entry in entries:
+            if self.host.room < room and entry.prover:
+                entry.prover._engine.intake.pool.trim()
+                self.device.release_dropped()
+
+    def _drop_until(self, room: int, entries: Iterable[_Entry]) -> None:
+        for entry in entries:
+            if self.host.room < room:
+                self._drop(entry)
+
+    def _drop(self, entry: _Entry) -> None:
+        prover, entry.prover, entry.parked = entry.prover, None, None
+        if prover:
+            prover.close()
+        self.device.release_dropped()
+
+    def _forget_absent(self) -> None:
+        self._entries = [entry for entry in self._entries if entry.prover or entry.parked]
+
+
+def _job_buffers(prover: Prover) -> int:
+    """A key without its circuit takes only assignments, which have four vectors."""
+    return 4 if prover._engine.intake.row_count is None else 1
+
+
+def _job_bytes(prover: Prover) -> int:
+    return _job_buffers(prover) * prover.memory_plan.vector_length * size_of(Fr)

@@ -1,0 +1,86 @@
+"""What the host holds of a key: its circuit, ready for the device, and its points while they are off the device."""
+
+import functools
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from field import Fr
+from field.device.base import HostArray
+from prover.circuit.analysis import densities_of, montgomery_coefficients
+from prover.circuit.products import BalancedMatrix
+from prover.errors import InputError
+from prover.formats.data import Constraints, Densities, Limbs
+from prover.formats.r1cs import read_r1cs
+from prover.protocol.key import KeyShape, KeySource
+
+Circuit = str | os.PathLike[str] | Constraints
+
+
+@dataclass(frozen=True, eq=False)
+class PreparedCircuit:
+    """Empty for a .params without its circuit."""
+
+    matrices: dict[str, BalancedMatrix]
+    coefficients: Limbs
+    """In Montgomery form."""
+    row_count: int | None
+    densities: Densities | None
+    read: Callable[[], Constraints] | None
+    """Gives all three matrices again."""
+
+    @property
+    def piece_count(self) -> int:
+        return max((matrix.piece_count for matrix in self.matrices.values()), default=0)
+
+    @property
+    def matrix_bytes(self) -> int:
+        return sum(matrix.nbytes for matrix in self.matrices.values())
+
+    @property
+    def nbytes(self) -> int:
+        return self.matrix_bytes + self.coefficients.nbytes
+
+
+@dataclass(frozen=True, eq=False)
+class ParkedKey:
+    """Decoded and checked points in pinned memory, which return to the device at the speed of the bus."""
+
+    shape: KeyShape
+    points: dict[str, HostArray]
+    circuit: PreparedCircuit
+    h_is_empty: bool
+
+    @property
+    def nbytes(self) -> int:
+        return sum(points.nbytes for points in self.points.values())
+
+
+def prepare_circuit(source: KeySource, circuit: Circuit | None) -> PreparedCircuit:
+    """Takes the key's own matrices where it has them, and checks that the circuit fits the key."""
+    key, constraints, read = source.shape, source.constraints(), None
+    name = os.fspath(circuit) if isinstance(circuit, str | os.PathLike) else "the circuit"
+    if circuit is not None:
+        read = functools.partial(_read_circuit, circuit)
+        given = read()
+        key.check_circuit(name, given.wire_count, given.public_count, given.constraint_count + given.public_count + 1)
+        if given.c is None:
+            raise InputError("the circuit has no matrix C: give one from an .r1cs")
+        constraints = constraints or given
+        del given
+    densities = source.densities or (densities_of(constraints) if constraints else None)
+    if densities:
+        key.check_densities(name, densities)
+    if constraints is None:
+        return PreparedCircuit({}, np.empty((0, Fr.limbs), np.uint64), None, densities, None)
+    matrices = {
+        side: BalancedMatrix(matrix, key.wire_count) for side in "abc" if (matrix := getattr(constraints, side))
+    }
+    row_count = constraints.constraint_count + key.public_count + 1
+    return PreparedCircuit(matrices, montgomery_coefficients(constraints), row_count, densities, read)
+
+
+def _read_circuit(circuit: Circuit) -> Constraints:
+    return circuit if isinstance(circuit, Constraints) else read_r1cs(circuit)
