@@ -13,6 +13,7 @@ from prover.cli.console import INTERRUPTED, UNUSABLE, complain, exit_code_of, pl
 from prover.cli.export_vk import export_vk
 from prover.cli.info import info
 from prover.cli.prove import prove
+from prover.cli.serve import serve
 from prover.cli.setup import setup
 from prover.cli.verify import verify
 
@@ -25,7 +26,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
-for _command in (prove, verify, batch, setup, export_vk, check, info, bench):
+for _command in (prove, verify, batch, serve, setup, export_vk, check, info, bench):
     app.command()(_command)
 
 

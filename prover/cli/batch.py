@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -24,7 +25,8 @@ def batch(
         Option(metavar="FILE", help="Also write the 192-byte proofs end to end, and their public signals into DIR."),
     ] = None,
     r1cs: options.R1cs = None,
-    device: options.Device = "auto",
+    device: options.Devices = "auto",
+    cluster: options.Cluster = None,
     host_memory: options.HostMemory = None,
     gpu_memory: options.GpuMemory = None,
     timeline: options.TimelineFile = None,
@@ -36,6 +38,8 @@ def batch(
     from prover import Prover
     from prover.cli.outputs import check_outputs, output_directory, timeline_file, write_together
     from prover.formats.detect import Kind, kind_of
+    from prover.service.cluster_prover import ClusterProver
+    from prover.service.provers import Settings
 
     blinding = options.parse_blinding(insecure_blinding)
     suffix = "bin" if kind_of(key) is Kind.PARAMS else "json"  # the form that the key's own verifier reads
@@ -44,16 +48,23 @@ def batch(
         concatenated = [] if concat is None else [concat, str(folder / f"{Path(concat).stem}.publics.json")]
         paths = [*(str(path) for pair in targets for path in pair), *concatenated]
         check_outputs(paths, timeline, options.given(key, r1cs, *witnesses))
-        with Prover(
-            key,
-            r1cs=r1cs,
-            device=device,
-            host_memory=host_memory,
-            gpu_memory=gpu_memory,
-            transfer=transfer,
-            overlap=not no_overlap,
-            progress=on_terminal(),
-        ) as prover:
+        opened: AbstractContextManager[Prover | ClusterProver]
+        if cluster is not None or device == "all":
+            opened = ClusterProver(
+                key, r1cs, cluster, Settings(device, host_memory, gpu_memory, transfer, not no_overlap)
+            )
+        else:
+            opened = Prover(
+                key,
+                r1cs=r1cs,
+                device=device,
+                host_memory=host_memory,
+                gpu_memory=gpu_memory,
+                transfer=transfer,
+                overlap=not no_overlap,
+                progress=on_terminal(),
+            )
+        with opened as prover:
             started = time.perf_counter()
             proofs, code = _write_each(prover.prove_each(witnesses, insecure_blinding=blinding), witnesses, targets)
             seconds = time.perf_counter() - started
@@ -61,9 +72,7 @@ def batch(
             if timeline is not None and proofs:
                 files += timeline_file(prover.timeline, timeline)
             write_together(files)
-            report = (
-                f"proved and verified {len(proofs):,} of {len(witnesses):,} on {prover.device!r} in {seconds:.2f} s"
-            )
+            report = f"proved and verified {len(proofs):,} of {len(witnesses):,} on {prover.device} in {seconds:.2f} s"
     if concatenated:
         report += f"; {'did not write' if code else 'wrote'} {' and '.join(concatenated)}"
     say(report)

@@ -12,6 +12,18 @@ R1cs = Annotated[
 Device = Annotated[
     str, Option("--device", metavar="auto|cpu|cuda|cuda:N", help="Where to compute. auto is the GPU if there is one.")
 ]
+Devices = Annotated[
+    str,
+    Option(
+        "--device",
+        metavar="auto|cpu|cuda|cuda:N|all",
+        help="Where to compute. auto is the GPU if there is one, and all is every GPU of this machine.",
+    ),
+]
+Cluster = Annotated[
+    str | None,
+    Option(metavar="ADDRESS", help="Prove on this Dask scheduler's workers. Device and budgets are then each one's."),
+]
 HostMemory = Annotated[
     str | None, Option(metavar="SIZE", help="The most host memory to use, such as 64GiB. By default, what is free.")
 ]

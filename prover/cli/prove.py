@@ -1,12 +1,16 @@
 """`groth16 prove`."""
 
+import contextlib
 import time
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
-from typer import Argument
+from typer import Argument, BadParameter, Option
 
 from prover.cli import options
 from prover.cli.console import compile_progress, on_terminal, say
+
+if TYPE_CHECKING:
+    from prover.service.jobs import Priority
 
 
 def prove(
@@ -24,8 +28,24 @@ def prove(
     transfer: options.Transfer = "pinned",
     no_overlap: options.NoOverlap = False,
     insecure_blinding: options.InsecureBlinding = None,
+    server: Annotated[
+        str | None, Option(metavar="URL", help="Let this daemon prove. KEY is then the name of one of its keys.")
+    ] = None,
+    priority: Annotated[
+        Literal["low", "normal", "high", "critical"], Option(help="The job's priority, with --server.")
+    ] = "normal",
 ) -> None:
     """Make a proof, verify it and write it."""
+    if server is not None:
+        local = r1cs, host_memory, gpu_memory, insecure_blinding
+        if options.given(*local) or (device, transfer, no_overlap) != ("auto", "pinned", False):
+            raise BadParameter(
+                "the daemon decides how to prove: give only --priority or --timeline", param_hint="'--server'"
+            )
+        return _prove_remotely(server, key, witness, (proof, public), priority, timeline)
+    if priority != "normal":
+        raise BadParameter("it needs --server", param_hint="'--priority'")
+
     from prover import Prover
     from prover.cli.outputs import check_outputs, proof_files, timeline_file, write_together
     from prover.formats.source import Source
@@ -57,3 +77,26 @@ def prove(
             files += timeline_file(prover.timeline, timeline)
         write_together(files)
         say(f"proved and verified on {prover.device!r} in {seconds:.2f} s, after {loaded - started:.2f} s of loading")
+
+
+def _prove_remotely(
+    url: str, key: str, witness: str, outputs: tuple[str, str], priority: "Priority", timeline: str | None
+) -> None:
+    from prover.cli.outputs import check_outputs, proof_files, timeline_file, write_together
+    from prover.service import Client
+
+    check_outputs(outputs, timeline, [witness])
+    started = time.perf_counter()
+    with Client(url) as client:
+        job = client.submit(key, witness, priority=priority)
+        try:
+            (proof,) = client.wait(job)
+        except KeyboardInterrupt:
+            with Client(url, patience=0) as impatient, contextlib.suppress(OSError):
+                impatient.cancel(job)
+            raise
+        files, seconds = proof_files(proof, *outputs), time.perf_counter() - started
+        if timeline is not None:
+            files += timeline_file(client.timeline(job), timeline)
+    write_together(files)
+    say(f"proved and verified by {url} in {seconds:.2f} s")

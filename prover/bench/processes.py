@@ -1,0 +1,73 @@
+"""A real daemon and a real Dask cluster on loopback, each started as its user would start it."""
+
+import contextlib
+import os
+import re
+import subprocess
+import time
+from collections.abc import Mapping
+from pathlib import Path
+
+from prover.service.supervisor import python_command
+
+_POLL_SECONDS = 0.02
+
+
+class Process:
+    """A Python module run as a command, with its output in a file."""
+
+    def __init__(self, log: Path, module: str, *arguments: object, variables: Mapping[str, str] | None = None) -> None:
+        command, environment = python_command("-m", module, *map(str, arguments))
+        environment.pop("GROTH16_TOKEN", None)
+        self._log = log
+        with log.open("wb") as file:
+            self.popen = subprocess.Popen(
+                command, stdin=subprocess.DEVNULL, stdout=file, stderr=file, env={**environment, **(variables or {})}
+            )
+
+    @property
+    def output(self) -> str:
+        return self._log.read_text(errors="replace")
+
+    def expect(self, pattern: str, timeout: float) -> str:
+        """The pattern's first group, once the output has it."""
+        deadline = time.monotonic() + timeout
+        while not (match := re.search(pattern, self.output)):
+            if self.popen.poll() is not None or time.monotonic() > deadline:
+                raise OSError(f"{self._log.stem} did not start: {self.output[-600:]}")
+            time.sleep(_POLL_SECONDS)
+        return match[1]
+
+    def close(self) -> None:
+        """A prover process follows its parent by itself."""
+        with contextlib.suppress(ProcessLookupError):
+            self.popen.kill()
+        self.popen.wait()
+
+
+class DaemonProcess(Process):
+    def __init__(self, keys: Path, state: Path, *flags: object, variables: Mapping[str, str] | None = None) -> None:
+        arguments = "serve", "--keys", keys, "--state", state, "--port", 0, *flags
+        super().__init__(state.with_name(f"{state.name} daemon.log"), "prover", *arguments, variables=variables)
+
+    def url(self, timeout: float) -> str:
+        return self.expect(r"keys at (http\S+),", timeout)
+
+
+class SchedulerProcess(Process):
+    def __init__(self, folder: Path, *flags: object) -> None:
+        self._folder, self._file = folder, folder / "scheduler.json"
+        loopback = "--host", "127.0.0.1", "--port", 0, "--dashboard-address", "127.0.0.1:0", "--no-dashboard"
+        super().__init__(
+            folder / "scheduler.log", "dask", "scheduler", *loopback, "--scheduler-file", self._file, *flags
+        )
+
+    def address(self, timeout: float) -> str:
+        return self.expect(r"Scheduler at: +(\S+)\s", timeout)
+
+    def start_worker(self, name: str, threads: int, variables: Mapping[str, str] | None = None) -> Process:
+        """Without a nanny, so that killing it is for good."""
+        place = "--scheduler-file", self._file, "--local-directory", os.fspath(self._folder / name), "--name", name
+        loopback = "--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0", "--no-dashboard"
+        limits = "--nthreads", threads, "--memory-limit", 0, "--no-nanny"
+        return Process(self._folder / f"{name}.log", "dask", "worker", *place, *loopback, *limits, variables=variables)

@@ -1,0 +1,74 @@
+"""`groth16 serve`."""
+
+import logging
+import math
+import os
+from pathlib import Path
+from typing import Annotated
+
+from typer import BadParameter, Option
+
+from prover.cli import options
+
+
+def serve(
+    keys: Annotated[str, Option(metavar="DIR", help="Holds NAME.zkey, or NAME.params and perhaps NAME.r1cs.")],
+    state: Annotated[str, Option(metavar="DIR", help="Where jobs, waiting witnesses and proofs are kept.")],
+    host: Annotated[
+        str, Option(metavar="ADDRESS", help="Where to listen. All but loopback need a token.")
+    ] = "127.0.0.1",
+    port: Annotated[int, Option(metavar="N", min=0, max=65535, help="0 takes any that is free.")] = 8016,
+    token_file: Annotated[
+        str | None, Option(metavar="FILE", help="Holds the token that clients must send. By default, $GROTH16_TOKEN.")
+    ] = None,
+    tls_cert: Annotated[str | None, Option(metavar="FILE", help="Serve HTTPS with this PEM certificate.")] = None,
+    tls_key: Annotated[str | None, Option(metavar="FILE", help="The certificate's private key.")] = None,
+    device: options.Devices = "auto",
+    cluster: options.Cluster = None,
+    host_memory: options.HostMemory = None,
+    gpu_memory: options.GpuMemory = None,
+    idle_release: Annotated[
+        float | None, Option(metavar="SECONDS", min=0, help="Free a device that has had no work for this long.")
+    ] = None,
+    max_queue: Annotated[int, Option(metavar="N", min=1, help="The most partitions that may wait or run.")] = 10_000,
+    keep_finished: Annotated[
+        float | None, Option(metavar="SECONDS", min=1, help="Forget a job this long after its end. By default, never.")
+    ] = None,
+) -> None:
+    """Keep keys loaded, and prove the jobs that come over HTTP."""
+    from prover.service.errors import require_extra
+
+    if tls_key is not None and tls_cert is None:
+        raise BadParameter("it needs --tls-cert", param_hint="'--tls-key'")
+    for flag, seconds in (("--idle-release", idle_release), ("--keep-finished", keep_finished)):
+        if seconds is not None and math.isnan(seconds):
+            raise BadParameter("expected a number of seconds", param_hint=f"'{flag}'")
+    token = _read_token(token_file)
+    require_extra("serve")
+
+    from prover.service import daemon
+    from prover.service.opening import open_provers
+    from prover.service.provers import Settings
+
+    logging.basicConfig(format="%(asctime)s %(message)s")
+    logging.getLogger("groth16").setLevel(logging.INFO)
+    tls = None if tls_cert is None else (tls_cert, tls_key)
+    settings = Settings(device, host_memory, gpu_memory, idle_release=idle_release)
+    chosen = daemon.DaemonOptions(keys, state, host, port, token, tls, max_queue, keep_finished)
+    daemon.serve(chosen, lambda: open_provers(cluster, settings))
+
+
+def _read_token(path: str | None) -> str | None:
+    """Never an argument, which other users could read."""
+    from prover.errors import InputError
+    from prover.formats.source import file_error
+
+    if path is None and "GROTH16_TOKEN" not in os.environ:
+        return None
+    try:
+        token = (os.environ["GROTH16_TOKEN"] if path is None else Path(path).read_text("latin-1")).strip()
+    except OSError as error:
+        raise file_error(str(path), f"cannot be read ({error.strerror})", "check the path") from None
+    if not (token and token.isascii() and token.isprintable()):
+        raise InputError(f"{path or 'GROTH16_TOKEN'} does not hold a token: make one with `openssl rand -hex 32`")
+    return token

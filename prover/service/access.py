@@ -1,0 +1,33 @@
+"""Who may use the daemon: the holder of its token or, if it has none, programs on this machine."""
+
+import ipaddress
+import secrets
+from collections.abc import Awaitable, Callable
+from typing import Annotated
+
+from fastapi import Depends, HTTPException, Request
+from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+
+_BEARER = HTTPBearer(auto_error=False, description="The daemon's token, if it has one.")
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return host == "localhost" or ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return False
+
+
+def guard_of(token: str | None) -> Callable[..., Awaitable[None]]:
+    async def guard(request: Request, given: Annotated[HTTPAuthorizationCredentials | None, Depends(_BEARER)]) -> None:
+        if token is not None:
+            if not (given and secrets.compare_digest(given.credentials.encode(), token.encode())):
+                advice = "the token is missing or wrong; send `Authorization: Bearer TOKEN`, or set GROTH16_TOKEN"
+                raise HTTPException(401, advice, {"WWW-Authenticate": "Bearer"})
+            return
+        # A browser on this machine would otherwise lend its place on loopback to any page that it shows.
+        url, origin = request.url, request.headers.get("origin")
+        if not is_loopback(url.hostname or "") or origin not in (None, f"{url.scheme}://{url.netloc}"):
+            raise HTTPException(403, "without a token, only requests for a loopback address are served")
+
+    return guard

@@ -1,0 +1,51 @@
+"""Python imports this at its start. In a prover process it injects the faults that files in a folder ask for."""
+
+import os
+import signal
+import sys
+import time
+from pathlib import Path
+
+
+def inject(folder):
+    from field.device import DeviceError, cpu, selection
+    from prover.pipeline.intake import Intake
+
+    open_file, memory, gpu = Intake.open_file, cpu.CpuDevice.memory, selection._gpu
+
+    def refuse(*_):
+        raise DeviceError("cuEventRecord: an illegal memory access was encountered (700)")
+
+    def is_named(fault, path):
+        return (folder / fault).exists() and (folder / fault).read_bytes() == Path(path).read_bytes()
+
+    def faulty_open_file(intake, path):
+        with (folder / "opened").open("a") as log:
+            print(path, file=log)
+        while (folder / "hold").exists():
+            time.sleep(0.005)
+        if is_named("poison once", path):
+            (folder / "poison once").unlink()
+            cpu.CpuStream.record = refuse
+        if is_named("poison", path):
+            cpu.CpuStream.record = refuse
+        if is_named("crash", path):
+            os.kill(os.getpid(), signal.SIGKILL)
+        if is_named("bug", path):
+            raise ValueError(int.from_bytes(Path(path).read_bytes()[-32:], "little"))
+        return open_file(intake, path)
+
+    def shared_memory(device):
+        free, total = memory(device)
+        return 1000 if (folder / "full").exists() else free, total
+
+    def full_gpu(index):
+        if (folder / "full gpu").exists():
+            raise DeviceError("cuDevicePrimaryCtxRetain: out of memory (2)")
+        return gpu(index)
+
+    Intake.open_file, cpu.CpuDevice.memory, selection._gpu = faulty_open_file, shared_memory, full_gpu
+
+
+if "prover.service.child" in sys.orig_argv:
+    inject(Path(os.environ["GROTH16_TEST_FAULTS"]))

@@ -1,0 +1,119 @@
+"""Real daemons on loopback, tiny keys, and witnesses that can be told apart by their proofs."""
+
+import contextlib
+import functools
+import os
+import sys
+from pathlib import Path
+
+import httpx
+import psutil
+
+from prover.bench.processes import DaemonProcess
+from prover.formats.keys import open_key
+from prover.formats.scalars import limbs_from_ints
+from prover.formats.wtns import write_witness
+from prover.protocol.verify import Verifier
+from prover.service import Client
+from tests.cases import CASE
+from tests.pipeline_support import PATIENCE, eventually
+
+FULL = os.environ.get("GROTH16_FULL_TESTS") == "1"
+MULTIPLIER, MIMC, MIXED = CASE["multiplier"], CASE["mimc"], CASE["mixed"]
+SECRET = 31337_31337_31337_31337_31337
+
+
+def fill_key_folder(folder):
+    """`bare` is `mimc` without its circuit."""
+    files = {"multiplier.zkey": MULTIPLIER.key, "multiplier.r1cs": MULTIPLIER.r1cs, "mixed.zkey": MIXED.key}
+    for name, path in (files | {"mimc.params": MIMC.key, "mimc.r1cs": MIMC.r1cs, "bare.params": MIMC.key}).items():
+        (folder / name).write_bytes(path.read_bytes())
+    return folder
+
+
+def product_witness(folder, number, error=0):
+    """For `multiplier`. Its one public signal is `number * SECRET`."""
+    path = folder / f"{number}{'-false' * error}.wtns"
+    write_witness(path, limbs_from_ints([1, number * SECRET + error, number, SECRET]))
+    return path
+
+
+@functools.cache
+def _verifier(case):
+    return Verifier(open_key(case.key).header.verifying_key)
+
+
+def verifies(case, proof):
+    return _verifier(case).verify(proof.points, proof.public)
+
+
+def numbers_proved(proofs):
+    assert all(verifies(MULTIPLIER, proof) for proof in proofs)
+    return [proof.public[0] // SECRET for proof in proofs]
+
+
+def has_ended(pid):
+    try:
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+class Faults:
+    """Steers faults/sitecustomize.py in the processes that get `variables`."""
+
+    def __init__(self, folder):
+        folder.mkdir(exist_ok=True)
+        self.folder = folder
+        path = os.pathsep.join([str(Path(__file__).with_name("faults")), *map(os.path.abspath, sys.path)])
+        self.variables = {"PYTHONPATH": path, "GROTH16_TEST_FAULTS": str(folder)}
+
+    @contextlib.contextmanager
+    def on(self, fault, witness=None):
+        (self.folder / fault).write_bytes(witness.read_bytes() if witness else b"")
+        try:
+            yield
+        finally:
+            (self.folder / fault).unlink(missing_ok=True)
+
+    def opened(self):
+        """The witnesses that provers have begun, in order."""
+        log = self.folder / "opened"
+        return [Path(line) for line in log.read_text().splitlines()] if log.exists() else []
+
+
+class Daemon(DaemonProcess):
+    def __init__(self, keys, folder, *flags, device="cpu"):
+        self.faults, self.state = Faults(folder / "faults"), folder / "state"
+        super().__init__(keys, self.state, "--device", device, *flags, variables=self.faults.variables)
+
+    @functools.cached_property
+    def address(self):
+        return self.url(PATIENCE)
+
+    @functools.cached_property
+    def client(self):
+        return Client(self.address, patience=0)
+
+    @functools.cached_property
+    def http(self):
+        return httpx.Client(base_url=self.address, timeout=PATIENCE, trust_env=False)
+
+    def device(self):
+        (device,) = self.client.status()["devices"]
+        return device
+
+    def places(self):
+        return {key["name"]: key["place"] for key in self.client.status()["keys"] if key["place"] != "disk"}
+
+    def spooled(self):
+        return sorted((self.state / "witnesses").iterdir())
+
+    def has_begun(self, job):
+        return eventually(lambda: any(path.stem == job for path in self.faults.opened()))
+
+    def close(self):
+        super().close()
+        for name in ("client", "http"):
+            if name in vars(self):
+                vars(self).pop(name).close()

@@ -1,0 +1,168 @@
+"""Real Dask clusters of CPU workers."""
+
+import contextlib
+import os
+from concurrent.futures import ThreadPoolExecutor
+
+import psutil
+import pytest
+
+from field.device import get_device
+from prover import InputError, Timeline, UnsatisfiedError
+from prover.bench import BenchOptions
+from prover.bench.processes import SchedulerProcess
+from prover.bench.serving import bench_serving
+from prover.cli import main
+from prover.formats.proofs import read_proofs
+from prover.service import cluster as cluster_module
+from prover.service.cluster import THREADS, Cluster
+from prover.service.cluster_prover import ClusterProver
+from prover.service.provers import Settings
+from tests.cases import FIXED_R, FIXED_S
+from tests.pipeline_support import PATIENCE, eventually
+from tests.service.support import MIMC, MIXED, MULTIPLIER, SECRET, Faults, has_ended, numbers_proved, product_witness
+
+CPU = Settings("cpu")
+
+
+class Lab:
+    """A scheduler whose workers keep their keys in a folder of their own."""
+
+    def __init__(self, stack, folder, keys):
+        self._stack, self.folder, self._keys, self.faults = stack, folder, keys, {}
+        self._scheduler = stack.enter_context(contextlib.closing(SchedulerProcess(folder)))
+        self.start_worker("lasting")
+        self.address = self._scheduler.address(PATIENCE)
+        self.watcher = stack.enter_context(contextlib.closing(Cluster(self.address, CPU)))
+
+    def start_worker(self, name):
+        self.faults[name] = Faults(self.folder / f"{name} faults")
+        variables = self.faults[name].variables | {"GROTH16_KEYS": str(self._keys)}
+        return self._stack.enter_context(contextlib.closing(self._scheduler.start_worker(name, THREADS, variables)))
+
+    def prover(self, key, r1cs=None):
+        return ClusterProver(key, r1cs, self.address, CPU)
+
+
+@pytest.fixture(scope="module")
+def lab(keys, tmp_path_factory):
+    with contextlib.ExitStack() as stack:
+        yield Lab(stack, tmp_path_factory.mktemp("cluster"), keys)
+
+
+def test_killing_a_worker_in_mid_batch_still_gives_every_proof_once_in_order(lab, keys, tmp_path):
+    doomed = lab.start_worker("doomed")
+    lab.watcher.wait_for_workers(2, PATIENCE)
+    witnesses = [product_witness(tmp_path, number) for number in range(1, 49)]
+    with lab.prover(keys / "multiplier.zkey") as prover, ThreadPoolExecutor(1) as pool:
+        pids = {status.worker: status.pid for status in lab.watcher.statuses()}
+        results = prover.prove_each(witnesses)
+        proofs = [next(results) for _ in range(10)]
+        with lab.faults["doomed"].on("hold"):
+            begun, rest = len(lab.faults["doomed"].opened()), pool.submit(list, results)
+            assert eventually(lambda: len(lab.faults["doomed"].opened()) > begun)
+            doomed.close()
+            proofs += rest.result(PATIENCE)
+            assert eventually(lambda: has_ended(pids["doomed"]))
+    assert numbers_proved(proofs) == list(range(1, 49))
+    assert lab.faults["doomed"].opened()[-1] in lab.faults["lasting"].opened(), "both read it from shared storage"
+    assert [(status.pid, len(status.keys)) for status in lab.watcher.statuses()] == [(pids["lasting"], 1)]
+
+
+def test_a_worker_is_sent_what_it_cannot_see(lab, keys, tmp_path, monkeypatch):
+    monkeypatch.setattr(cluster_module, "_BLOCK_BYTES", 100)
+    files = product_witness(tmp_path, 7), product_witness(tmp_path, 8, error=1)
+    with contextlib.ExitStack() as stack, lab.prover(keys / "multiplier.zkey", keys / "multiplier.r1cs") as prover:
+        # Such a path leads to the witness in this process alone.
+        private = [f"/dev/fd/{stack.enter_context(path.open('rb')).fileno()}" for path in files]
+        proof, error, absent = prover.prove_each([*private, tmp_path / "absent"])
+        assert numbers_proved([proof]) == [7]
+        assert isinstance(error, UnsatisfiedError) and str(error).startswith(f"{private[1]} does not satisfy")
+        assert isinstance(absent, InputError)
+        parcel = lab.faults["lasting"].opened()[-1]
+        assert parcel.is_relative_to(lab.folder / "lasting")
+        assert (os.listdir(parcel.parent), parcel.parent.stat().st_mode & 0o77) == ([], 0)
+
+
+def test_workers_must_hold_the_same_key(lab, tmp_path):
+    content = bytearray(MULTIPLIER.key.read_bytes())
+    (key := tmp_path / "multiplier.zkey").write_bytes(content)
+    lab.prover(key).close()
+    content[-1] ^= 1
+    key.write_bytes(content)
+    with pytest.raises(InputError, match=r"worker lasting has another .*multiplier.zkey"):
+        lab.prover(key)
+    with pytest.raises(InputError, match=r"worker lasting has no .*circuit.zkey"):
+        lab.prover(MIXED.key)
+
+
+def test_batch_on_a_cluster(lab, keys, tmp_path, capfd):
+    flags = "--cluster", lab.address, "--device", "cpu", "--insecure-blinding", f"{FIXED_R},{FIXED_S}"
+    outputs = "--out", tmp_path, "--concat", tmp_path / "all.bin", "--timeline", tmp_path / "trace.json"
+    assert main(["batch", *map(str, (keys / "bare.params", MIMC.assignment, MIMC.assignment, *flags, *outputs))]) == 0
+    assert read_proofs(tmp_path / "all.bin") == read_proofs(MIMC.proof_fixed) * 2
+    assert "kernel" in {span.kind for span in Timeline.load(tmp_path / "trace.json").spans}
+    assert "2 of 2 on 1 worker with cpu" in capfd.readouterr().err
+
+
+def test_a_daemon_on_a_cluster(lab, start_daemon, tmp_path):
+    daemon = start_daemon("--cluster", lab.address)
+    job = daemon.client.submit("multiplier", [product_witness(tmp_path, number) for number in range(1, 10)])
+    assert numbers_proved(daemon.client.wait(job, PATIENCE)) == list(range(1, 10))
+    assert daemon.client.job(job)["workers"] == ["lasting"] * 9
+    assert daemon.client.timeline(job).spans
+    assert daemon.places() == {"multiplier": "device"}
+    daemon.client.evict("multiplier")
+    assert daemon.places() == {}
+    daemon.popen.terminate()
+    assert daemon.popen.wait(PATIENCE) == 0
+    assert "Traceback" not in daemon.output
+
+
+def test_a_local_cluster_gives_each_worker_its_own_gpu_and_a_share_of_the_host(keys, tmp_path, monkeypatch, capfd):
+    local, seen = Cluster.local, {}
+
+    def on_cpus(gpus, settings):
+        assert settings.device == "cuda"
+        made = local(gpus, Settings("cpu", settings.host_memory))
+        close = made.close
+
+        def look_and_close():
+            for status in made.statuses():
+                seen[status.pid] = (
+                    psutil.Process(status.pid).environ()["CUDA_VISIBLE_DEVICES"],
+                    status.memory.host_limit,
+                )
+            listeners = [line for line in psutil.Process().net_connections() if line.status == psutil.CONN_LISTEN]
+            close()
+            assert {line.laddr.ip for line in listeners} <= {"127.0.0.1"}
+
+        made.close = look_and_close
+        return made
+
+    monkeypatch.setattr(cluster_module, "visible_gpus", lambda: ["3", "5"])
+    monkeypatch.setattr(Cluster, "local", on_cpus)
+    witnesses = [product_witness(tmp_path, number) for number in range(1, 13)]
+    arguments = keys / "multiplier.zkey", *witnesses, "--out", tmp_path, "--device", "all", "--host-memory", "2GiB"
+    assert main(["batch", *map(str, arguments)]) == 0
+    assert str(12 * SECRET) in (tmp_path / "12.public.json").read_text()
+    assert "12 of 12 on 2 workers" in capfd.readouterr().err
+    assert sorted(seen.values()) == [("3", 2**30), ("5", 2**30)]
+    assert all(map(has_ended, seen))
+
+
+def test_device_all_uses_the_gpus_or_says_that_there_is_none(device, keys, tmp_path, capfd, monkeypatch):
+    if not device.is_gpu:
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    code = main(["batch", str(keys / "mixed.zkey"), str(MIXED.witness), "--out", str(tmp_path), "--device", "all"])
+    expected = (0, "1 of 1 on 1 worker with cuda:0") if device.is_gpu else (2, "--device all needs a GPU")
+    assert code == expected[0] and expected[1] in capfd.readouterr().err
+
+
+def test_the_benchmark_reports_what_worked(keys, monkeypatch):
+    monkeypatch.setattr(SchedulerProcess, "__init__", lambda *_: 1 / 0)
+    measurement = bench_serving("serving", 6, get_device("cpu"), BenchOptions(repeats=1, start="witness"))
+    details = measurement.details
+    assert measurement.verified and details["cluster_error"].startswith("ZeroDivisionError")
+    assert details["daemon_ratio"] == details["prove_many_seconds"] / measurement.seconds
+    assert details["http_upload_gb_per_second"] > 0 and "cluster_ratio" not in details

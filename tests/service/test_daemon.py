@@ -1,0 +1,264 @@
+"""The daemon as a process: load, kills, signals, faults of the device, and what it refuses at its start."""
+
+import contextlib
+import itertools
+import json
+import random
+import signal
+import socket
+import sqlite3
+import subprocess
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import psutil
+import pytest
+
+from prover import Prover
+from prover.cli import main
+from prover.service import Client, ServerError, errors
+from prover.service.store import SCHEMA_VERSION
+from tests.pipeline_support import PATIENCE, eventually
+from tests.service.support import (
+    FULL,
+    MIMC,
+    MIXED,
+    MULTIPLIER,
+    SECRET,
+    has_ended,
+    numbers_proved,
+    product_witness,
+    verifies,
+)
+
+JOBS, CLIENTS, KILLS = (500, 16, 20) if FULL else (64, 16, 3)
+
+
+def test_a_daemon_proves_and_frees_its_device_when_idle(start_daemon, device):
+    daemon = start_daemon("--idle-release", 1, device=device.name)
+    with daemon.faults.on("hold"):
+        job = daemon.client.submit("mixed", [MIXED.witness] * 3)
+        assert daemon.has_begun(job)
+        before = daemon.device()
+    assert before["device"] == repr(device)
+    assert all(verifies(MIXED, proof) for proof in daemon.client.wait(job, 5 * PATIENCE))
+    assert eventually(lambda: daemon.device()["state"] == "released")
+    assert has_ended(before["pid"]) and daemon.places() == {}
+    assert daemon.client.timeline(job).spans, "the timeline outlives the process"
+    assert verifies(MIMC, daemon.client.prove("bare", MIMC.assignment))
+    assert daemon.device()["restarts"] == 0
+
+
+def test_many_clients_over_two_keys_with_flat_memory(daemon, tmp_path, record_property):
+    def prove(client, number):
+        if number % 2:
+            return numbers_proved([client.prove("multiplier", product_witness(tmp_path, number))]) == [number]
+        return verifies(MIMC, client.prove("mimc", MIMC.assignment if number % 4 else MIMC.witness))
+
+    def run_client(numbers):
+        with Client(daemon.address) as client:
+            return [prove(client, number) for number in numbers]
+
+    def run_clients(count):
+        with ThreadPoolExecutor(CLIENTS) as pool:
+            shares = pool.map(
+                run_client,
+                (range(1, count + 1)[i * count // CLIENTS : (i + 1) * count // CLIENTS] for i in range(CLIENTS)),
+            )
+            assert list(itertools.chain(*shares)) == [True] * count
+        processes = [psutil.Process(pid) for pid in (daemon.popen.pid, daemon.device()["pid"])]
+        return [(process.memory_info().rss, process.num_fds()) for process in processes]
+
+    warm, after = run_clients(JOBS // 3), run_clients(JOBS)
+    record_property("resident bytes and descriptors", (warm, after))
+    for (size_before, descriptors_before), (size, descriptors) in zip(warm, after, strict=True):
+        assert size - size_before < 16 * 2**20, "only the bounded timelines may grow"
+        assert descriptors <= descriptors_before + CLIENTS
+    assert daemon.spooled() == []
+    assert daemon.client.status()["queue"]["partitions"] == 0
+
+
+def test_kills_lose_no_accepted_job(start_daemon, tmp_path, record_property):
+    moments, numbers = random.Random(6), itertools.count(1)
+    accepted, finished, unfinished = {}, {}, []
+
+    def keep_submitting(daemon, has_accepted):
+        with contextlib.suppress(ServerError), Client(daemon.address, patience=0) as client:
+            for turn in itertools.count():
+                own = [next(numbers) for _ in range(1 + turn % 3)]
+                job = client.submit("multiplier", [product_witness(tmp_path, number) for number in own])
+                accepted[job] = own
+                has_accepted.set()
+                if turn % 4 == 3:
+                    finished[job] = client.wait(job)
+
+    for _ in range(KILLS):
+        daemon, has_accepted = start_daemon(), threading.Event()
+        prover = daemon.device()["pid"]
+        unfinished.append(int(daemon.expect(r"with (\d+) jobs to resume", PATIENCE)))
+        with ThreadPoolExecutor(2) as pool:
+            clients = [pool.submit(keep_submitting, daemon, has_accepted) for _ in range(2)]
+            has_accepted.wait(PATIENCE)
+            time.sleep(moments.uniform(0, 1.2))
+            daemon.popen.send_signal(signal.SIGKILL)
+        assert [client.result() for client in clients] == [None, None]
+        assert eventually(lambda: has_ended(prover))  # noqa: B023
+    daemon = start_daemon()
+    proofs = {job: daemon.client.wait(job, PATIENCE) for job in accepted}
+    assert {job: numbers_proved(own) for job, own in proofs.items()} == accepted
+    assert {job: proofs[job] for job in finished} == finished, "a finished proof is kept, not made again"
+    assert sum(unfinished) > 0
+    assert eventually(lambda: daemon.spooled() == [])
+    record_property("accepted, seen finished, resumed at each start", (len(accepted), len(finished), unfinished))
+
+
+def assert_critical_overtakes(daemon, key, witness):
+    daemon.client.load("mixed")
+    with daemon.faults.on("hold"):
+        batch = daemon.client.submit("mixed", [MIXED.witness] * 16)
+        assert daemon.has_begun(batch)
+        low, critical = (daemon.client.submit(key, witness, priority=priority) for priority in ("low", "critical"))
+    assert [len(daemon.client.wait(job)) for job in (batch, critical, low)] == [16, 1, 1]
+    order = [path.stem for path in daemon.faults.opened() if path.stem in (batch, critical, low)]
+    assert [job for job, _ in itertools.groupby(order)] == [batch, critical, batch, low]
+    assert daemon.client.job(critical)["timings"]["finished"] < daemon.client.job(batch)["timings"]["finished"]
+
+
+def test_a_critical_job_overtakes_a_waiting_batch(daemon):
+    assert_critical_overtakes(daemon, "mixed", MIXED.witness)
+
+
+def test_a_critical_job_overtakes_where_only_one_key_fits(start_daemon):
+    with Prover(MIXED.key, device="cpu") as prover:
+        daemon = start_daemon("--gpu-memory", prover.memory_plan.device_bytes)
+    assert_critical_overtakes(daemon, "bare", MIMC.assignment)
+    assert daemon.places() == {"bare": "device", "mixed": "pinned"}
+    memory = daemon.device()["memory"]
+    assert 0 < memory["device_used"] <= memory["device_limit"] == prover.memory_plan.device_bytes
+
+
+def test_sigterm_drains_and_a_second_one_loses_nothing(start_daemon, tmp_path):
+    witnesses = [product_witness(tmp_path, number) for number in (1, 2)]
+    daemon = start_daemon()
+    with daemon.faults.on("hold"):
+        jobs = [daemon.client.submit("multiplier", witness) for witness in witnesses]
+        daemon.popen.terminate()
+        assert eventually(lambda: daemon.client.status()["draining"])
+        with pytest.raises(ServerError, match="is stopping") as refusal:
+            daemon.client.submit("multiplier", witnesses[0])
+        assert refusal.value.status == 503
+        daemon.popen.terminate()
+        assert daemon.popen.wait(PATIENCE) == 0
+        assert "Traceback" not in daemon.output
+        daemon = start_daemon()
+        prover = daemon.device()["pid"]
+        for process in (daemon.popen, psutil.Process(prover)):  # as systemd does
+            process.terminate()
+        assert eventually(lambda: daemon.client.status()["draining"])
+    assert daemon.popen.wait(PATIENCE) == 0
+    assert has_ended(prover) and daemon.spooled() == []
+    with contextlib.closing(sqlite3.connect(daemon.state / "jobs.sqlite")) as database:
+        rows = database.execute("SELECT id, state, public FROM jobs JOIN proofs ON job = id ORDER BY number")
+        stored = [(job, state, json.loads(public)) for job, state, public in rows]
+    assert stored == [(job, "done", [str(number * SECRET)]) for number, job in enumerate(jobs, 1)]
+
+
+def test_a_job_that_keeps_poisoning_the_device_fails_alone(daemon, tmp_path):
+    witnesses = [product_witness(tmp_path, number) for number in (1, 2, 3)]
+    daemon.client.load("multiplier")
+    before = daemon.device()
+    with daemon.faults.on("poison", witnesses[1]):
+        with daemon.faults.on("hold"):
+            jobs = [daemon.client.submit("multiplier", witness) for witness in witnesses]
+        with pytest.raises(ServerError, match=r"brought the prover down 3 times: .* illegal memory access"):
+            daemon.client.wait(jobs[1], PATIENCE)
+        assert [numbers_proved(daemon.client.wait(job, PATIENCE)) for job in jobs[::2]] == [[1], [3]]
+    assert has_ended(before["pid"])
+    assert daemon.device()["restarts"] == before["restarts"] + 3
+
+
+@pytest.mark.parametrize("fault", ["poison once", "crash", "bug"] if FULL else ["bug"])
+def test_a_passing_fault_costs_no_job_and_tells_no_secret(daemon, tmp_path, fault):
+    witness, restarts = product_witness(tmp_path, 4), daemon.device()["restarts"]
+    with daemon.faults.on(fault, witness):
+        job = daemon.client.submit("multiplier", witness)
+        assert eventually(lambda: daemon.device()["restarts"] > restarts)
+    assert numbers_proved(daemon.client.wait(job, PATIENCE)) == [4]
+    assert str(SECRET) not in daemon.output
+
+
+def test_jobs_wait_while_another_process_fills_the_device(daemon):
+    def obstacle():
+        return next(key["obstacle"] for key in daemon.client.status()["keys"] if key["name"] == "multiplier")
+
+    daemon.client.evict("multiplier")
+    with daemon.faults.on("full"):
+        job = daemon.client.submit("multiplier", MULTIPLIER.witness)
+        assert eventually(obstacle)
+        assert "other processes hold too much" in obstacle()
+    assert verifies(MULTIPLIER, *daemon.client.wait(job, PATIENCE))
+    assert obstacle() is None
+
+
+def test_auto_does_not_move_to_the_cpu_when_the_gpu_is_full(start_daemon, tmp_path):
+    (tmp_path / "faults").mkdir()
+    (tmp_path / "faults" / "full gpu").touch()
+    daemon = start_daemon(device="auto")
+    assert daemon.popen.wait(PATIENCE) == 2
+    assert daemon.output == "error: cuDevicePrimaryCtxRetain: out of memory (2); or choose --device cpu\n"
+
+
+def test_a_token_tls_and_forgetting(start_daemon, tmp_path, monkeypatch):
+    (token := tmp_path / "token").write_text("sesame\n")
+    certificate, key = tmp_path / "certificate.pem", tmp_path / "key.pem"
+    request = "openssl req -x509 -newkey ed25519 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run([*request.split(), "-out", certificate, "-keyout", key], check=True, capture_output=True)
+    daemon = start_daemon("--token-file", token, "--tls-cert", certificate, "--tls-key", key, "--keep-finished", 2)
+    with Client(daemon.address, token="sesame") as client, pytest.raises(ServerError, match="CERTIFICATE_VERIFY"):
+        client.status()
+    monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+    for wrong in (None, "sesam"):
+        with Client(daemon.address, token=wrong) as client, pytest.raises(ServerError, match="token is missing"):
+            client.submit("multiplier", MULTIPLIER.witness)
+    monkeypatch.setenv("GROTH16_TOKEN", "sesame")
+    with Client(daemon.address) as client:
+        job = client.submit("multiplier", MULTIPLIER.witness)
+        assert verifies(MULTIPLIER, *client.wait(job))
+        assert eventually(lambda: not client.status()["queue"]["jobs"])
+        with pytest.raises(ServerError, match="no such job"):
+            client.job(job)
+    assert "sesame" not in daemon.output
+
+
+@pytest.fixture
+def refusal(keys, tmp_path, capfd, monkeypatch):
+    monkeypatch.delenv("GROTH16_TOKEN", raising=False)
+
+    def run(*flags):
+        assert main(["serve", "--keys", str(keys), "--state", str(tmp_path), "--port", "0", *map(str, flags)]) == 2
+        (line,) = capfd.readouterr().err.splitlines()
+        return line
+
+    return run
+
+
+def test_what_is_refused_at_the_start(refusal, daemon, tmp_path, monkeypatch):
+    # With no keys either, so that nothing could listen even if this check failed.
+    assert "needs a token" in refusal("--host", "0.0.0.0", "--keys", tmp_path / "absent")
+    assert "is not a directory" in refusal("--keys", tmp_path / "absent")
+    (tmp_path / "empty").touch()
+    assert "does not hold a token" in refusal("--token-file", tmp_path / "empty")
+    assert "not a PEM certificate" in refusal("--tls-cert", tmp_path / "empty")
+    assert daemon.address
+    assert "another daemon is using it" in refusal("--state", daemon.state)
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        assert "cannot listen" in refusal("--port", taken.getsockname()[1])
+    with contextlib.closing(sqlite3.connect(tmp_path / "jobs.sqlite")) as database:
+        assert database.execute("PRAGMA user_version").fetchone() == (SCHEMA_VERSION,)
+        database.execute(f"PRAGMA user_version = {SCHEMA_VERSION + 1}")
+    assert f"schema version {SCHEMA_VERSION + 1}" in refusal()
+    (tmp_path / "jobs.sqlite").write_bytes(b"not a database" * 100)
+    assert "cannot hold the jobs" in refusal()
+    monkeypatch.setitem(errors._EXTRAS, "serve", ("an_absent_module",))
+    assert "pip install '.[serve]'" in refusal()
