@@ -1,19 +1,22 @@
 """Raw limbs as arrays of NumPy, Numba or CuPy, and back, with no copy."""
 
+import ctypes
 from typing import Any
 
 import numpy as np
 
-from field.arrays.storage import Storage, call_driver, stored
+from field.arrays.storage import Storage, stored
 from field.device import get_device
 from field.device.base import Device, DeviceArray, DeviceError, host_layout
 from field.device.cuda import CudaDevice
 from field.device.cuda_compiler import numba_cuda
+from field.device.driver import output_of
 from field.device.kinds import Kind
 
 _LIMB = np.dtype(np.uint64)
 _GPU_ALIGNMENT = 16
 """Kernels read two limbs at a time."""
+_DEVICE_ORDINAL = 9  # from cuda.h
 
 Interface = dict[str, Any]
 
@@ -75,11 +78,8 @@ def _check_layout(kind: Kind, interface: Interface, alignment: int) -> tuple[int
 def _gpu_holding(address: int) -> Device:
     first = get_device("cuda")
     assert isinstance(first, CudaDevice)
-    from cuda.bindings.driver import CUpointer_attribute
-
     try:
-        attribute = CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
-        (index,) = call_driver(first, "cuPointerGetAttribute", attribute, address)
+        index = output_of(first.quick.cuPointerGetAttribute, _DEVICE_ORDINAL, address, kind=ctypes.c_int)
     except DeviceError as error:
         raise ValueError(f"the limbs are not in the memory of a GPU ({error})") from None
-    return get_device(f"cuda:{int(index)}")
+    return get_device(f"cuda:{index}")

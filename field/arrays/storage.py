@@ -9,7 +9,6 @@ import os
 import threading
 import weakref
 from collections.abc import Iterator
-from typing import Any
 
 from field.device.base import Device, DeviceArray, DeviceError, HostArray, Stream
 from field.device.cuda import CudaDevice
@@ -44,21 +43,10 @@ def stored(array: DeviceArray) -> DeviceArray:
     return DeviceArray(array.device, array.kind, len(array), array.address, Storage(array.device, array.owner))
 
 
-def call_driver(device: CudaDevice, name: str, *arguments: object) -> list[Any]:
-    """The outputs of a call to NVIDIA's bindings, in the device's context."""
-    from cuda.bindings import driver
-
-    device.quick  # noqa: B018 (makes the context current)
-    status, *outputs = getattr(driver, name)(*arguments)
-    if status != driver.CUresult.CUDA_SUCCESS:
-        raise DeviceError(f"{name}: {status.name}")
-    return outputs
-
-
 def wait_for_others(device: Device) -> None:
     """Waits for every stream, since we cannot know on which one CuPy or Numba was last asked to work."""
     if isinstance(device, CudaDevice):
-        call_driver(device, "cuCtxSynchronize")
+        device.blocking.cuCtxSynchronize()
 
 
 @contextlib.contextmanager

@@ -26,6 +26,8 @@ _SIGNATURES: dict[str, list[Any]] = {
     "cuDeviceGetAttribute": [c_void_p, c_int, c_int],
     "cuDevicePrimaryCtxRetain": [c_void_p, c_int],
     "cuCtxSetCurrent": [c_void_p],
+    "cuCtxSynchronize": [],
+    "cuPointerGetAttribute": [c_void_p, c_int, c_void_p],
     "cuCtxGetStreamPriorityRange": [c_void_p, c_void_p],
     "cuMemGetInfo_v2": [c_void_p, c_void_p],
     "cuMemAlloc_v2": [c_void_p, c_size_t],
