@@ -3,22 +3,29 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from field.device import get_device
-from field.fields import Fp, Fp2, Fr
-from field.groups import G1, G2
-
 if TYPE_CHECKING:
     from field.arrays.elements import Fp2Vector, FpVector, FrVector
     from field.arrays.points import G1Vector, G2Vector
+    from field.device import get_device
+    from field.fields import Fp, Fp2, Fr
+    from field.groups import G1, G2
 
 __all__ = ["G1", "G2", "Fp", "Fp2", "Fp2Vector", "FpVector", "Fr", "FrVector", "G1Vector", "G2Vector", "get_device"]
 
+# Imported on first use: a verifier needs `field.parameters` but not Numba, and a proof needs no vectors.
+_MODULES = {
+    "get_device": "device",
+    **dict.fromkeys(("Fp", "Fp2", "Fr"), "fields"),
+    **dict.fromkeys(("G1", "G2"), "groups"),
+    **dict.fromkeys(("FpVector", "Fp2Vector", "FrVector"), "arrays.elements"),
+    **dict.fromkeys(("G1Vector", "G2Vector"), "arrays.points"),
+}
+
 
 def __getattr__(name: str) -> Any:
-    """Vectors are imported on first use, since a proof needs none."""
-    if name not in __all__:
+    if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"field.arrays.{'points' if name[0] == 'G' else 'elements'}"), name)
+    return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)
 
 
 def __dir__() -> list[str]:

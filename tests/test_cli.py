@@ -50,6 +50,17 @@ def test_help_imports_nothing_slow():
     assert not imported & {"numpy", "numba", "matplotlib"}
 
 
+def test_verifying_needs_no_numba(tmp_path):
+    for code, *line in (
+        (0, "verify", MIXED.key, MIXED.public, MIXED.proof_fixed),
+        (1, "verify", MIMC.key, SMALL.public, MIMC.proof_fixed),
+        (0, "export-vk", MIXED.key, tmp_path / "vk.json"),
+    ):
+        result = python("-X", "importtime", "-m", "prover", *line)
+        imported = {text.rpartition("|")[2].strip() for text in result.stderr.splitlines()}
+        assert result.returncode == code and "numpy" in imported and not imported & {"numba", "matplotlib"}
+
+
 @pytest.mark.parametrize(
     ("line", "cause"),
     [

@@ -56,8 +56,11 @@ class AssignmentFile:
 
 
 def open_assignment(path: AnyPath) -> AssignmentFile:
+    return assignment_in(open_as(path, "an assignment (.npz)", Kind.ASSIGNMENT)[0])
+
+
+def assignment_in(source: Source) -> AssignmentFile:
     """Read the arrays' headers alone, so that the caller can compare the counts with its key before any inflating."""
-    source, _ = open_as(path, "an assignment (.npz)", Kind.ASSIGNMENT)
     members = read_members(source, _TYPES)
     rows, inputs, aux = ((*members[name].shape, 0)[0] for name in ("a", "inputs", "aux"))
     lengths = dict(zip(_TYPES, (rows, rows, rows, inputs, aux, aux, inputs, aux), strict=True))

@@ -73,8 +73,6 @@ _REMEDIES = {
     Kind.UNKNOWN: f"check the path, or {FETCH_AGAIN}",
 }
 
-_HEAD_BYTES = 4096
-
 
 def kind_of(path: AnyPath) -> Kind:
     """What the file appears to be; its reader judges the rest, such as the curve.
@@ -98,13 +96,13 @@ def open_as(path: AnyPath, wanted: str, *kinds: Kind, remedies: dict[Kind, str] 
     raise source.error(f"expected {wanted}, but the file is {kind.value}", remedy)
 
 
-def witness_kind(path: AnyPath) -> Kind:
-    """WITNESS or ASSIGNMENT. Any other file is refused."""
-    return open_as(path, "a witness (.wtns) or an assignment (.npz)", Kind.WITNESS, Kind.ASSIGNMENT)[1]
+def open_as_witness(path: AnyPath) -> tuple[Source, Kind]:
+    """The kind is WITNESS or ASSIGNMENT. Any other file is refused."""
+    return open_as(path, "a witness (.wtns) or an assignment (.npz)", Kind.WITNESS, Kind.ASSIGNMENT)
 
 
 def _kind(source: Source) -> Kind:
-    head = source.read(0, min(source.size, _HEAD_BYTES))
+    head = source.head
     if not head:
         return Kind.EMPTY
     for signature, kind in _SIGNATURES.items():

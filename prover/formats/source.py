@@ -4,7 +4,7 @@ import os
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +14,7 @@ from prover.errors import InputError
 AnyPath = str | os.PathLike[str]
 
 FETCH_AGAIN = "copy or generate the file again"
+HEAD_BYTES = 4096
 
 
 def printable(path: AnyPath) -> str:
@@ -40,6 +41,8 @@ class Source:
     path: Path
     size: int
     modified_ns: int
+    head: bytes = field(default=b"", repr=False)
+    """The first bytes. Headers are read in many small steps, and each system call hands the GIL over."""
 
     @classmethod
     def at(cls, path: AnyPath) -> "Source":
@@ -51,7 +54,8 @@ class Source:
             raise file_error(path, "is a directory", "name a file in it")
         if not stat.S_ISREG(status.st_mode):
             raise file_error(path, "is a pipe or a device", "save its content to a file, and name that")
-        return cls(Path(path), status.st_size, status.st_mtime_ns)
+        source = cls(Path(path), status.st_size, status.st_mtime_ns)
+        return replace(source, head=source.read(0, min(source.size, HEAD_BYTES)))
 
     def error(self, cause: str, remedy: str = FETCH_AGAIN) -> InputError:
         return file_error(self.path, cause, remedy)
@@ -63,6 +67,8 @@ class Source:
 
     def read(self, offset: int, length: int, what: str = "its content") -> bytes:
         self.require(offset + length, what)
+        if offset + length <= len(self.head):
+            return self.head[offset : offset + length]
         out = np.empty(length, np.uint8)
         self.read_into(offset, out)
         return out.tobytes()

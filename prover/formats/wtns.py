@@ -33,7 +33,10 @@ class WitnessFile:
 
 
 def open_witness(path: AnyPath) -> WitnessFile:
-    source, _ = open_as(path, Kind.WITNESS.value, Kind.WITNESS)
+    return witness_in(open_as(path, Kind.WITNESS.value, Kind.WITNESS)[0])
+
+
+def witness_in(source: Source) -> WitnessFile:
     container = Container(source, versions=(1, 2))
     (wire_count,) = struct.unpack("<I", container.header(_HEADER, _HEADER_BYTES))
     values = container.section(_VALUES, "values", wire_count * SCALAR_BYTES)

@@ -10,12 +10,12 @@ import numpy as np
 from field import Fr
 from prover.circuit.analysis import first_failing_constraint, first_failing_row
 from prover.errors import ProofError, UnsatisfiedError
-from prover.formats.assignment import open_assignment
+from prover.formats.assignment import assignment_in
 from prover.formats.data import Constraints, Densities, Limbs
-from prover.formats.detect import Kind, kind_of
+from prover.formats.detect import Kind, open_as_witness
 from prover.formats.scalars import first_unreduced
 from prover.formats.source import file_error
-from prover.formats.wtns import open_witness
+from prover.formats.wtns import witness_in
 from prover.pipeline.pool import Assignment, Loan, Pool
 from prover.protocol.key import KeyShape
 
@@ -46,8 +46,9 @@ class Intake:
     def open_file(self, path: str | os.PathLike[str]) -> tuple[Loan, int, Callable[[], Assignment]]:
         """Checks a file's header and waits for buffers. Returns them, their bytes, and what fills them."""
         key, name = self.key, os.fspath(path)
-        if kind_of(path) == Kind.ASSIGNMENT:
-            archive = open_assignment(path)
+        source, kind = open_as_witness(path)
+        if kind is Kind.ASSIGNMENT:
+            archive = assignment_in(source)
             key.check_circuit(name, archive.wire_count, archive.input_count - 1, archive.row_count)
             assignment = self.lend(archive.row_count)
 
@@ -56,7 +57,7 @@ class Intake:
                 assignment.densities = self._densities(name, None if self.fixed_densities else archive.read_densities())
                 return assignment
         else:
-            file = open_witness(path)
+            file = witness_in(source)
             self._check_wire_count(name, file.wire_count)
             self._check_has_matrices(name)
             assignment = self.lend(None)
@@ -136,12 +137,13 @@ class Intake:
 
     def explain_failure(self, assignment: Assignment, device: str) -> ProofError:
         elsewhere = "" if device == "cpu" else f"; if it proves with --device cpu, {device} is at fault"
+        others = f"{self.key.name} may be damaged or of another circuit (`groth16 check KEY` tests its points, and "
+        others += f"`groth16 info KEY` gives a digest to compare), or the device may err{elsewhere}"
+        name = assignment.name
         if self.check_satisfied(assignment):
-            suspects = f"although {assignment.name} satisfies the circuit: {self.key.name} is damaged or is the key of"
-            return ProofError(f"the proof does not verify, {suspects} another circuit, or the device errs{elsewhere}")
+            return ProofError(f"the proof does not verify, although {name} satisfies the circuit: {others}")
         return ProofError(
-            f"the proof does not verify: {assignment.name} may not satisfy the circuit (--r1cs FILE tests that), "
-            f"{self.key.name} may be damaged or of another circuit, or the device may err{elsewhere}"
+            f"the proof does not verify: {name} may not satisfy the circuit (--r1cs FILE tests that), {others}"
         )
 
 

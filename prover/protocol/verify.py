@@ -9,10 +9,11 @@ from typing import NamedTuple, TypeVar
 
 from py_arkworks_bls12381 import GT, G1Point, G2Point, Scalar
 
+from field.endomorphisms import CUBE_ROOT, PSI_X, PSI_Y, fp2_product
 from field.parameters import SEED, G1Coordinates, G2Coordinates, P, R
 from prover.errors import InputError
 from prover.formats.data import ProofPoints, VerifyingKey
-from prover.formats.points import COORDINATE_BYTES, flatten, is_on_curve
+from prover.formats.points import flatten, is_on_curve, to_arkworks
 
 _Point = TypeVar("_Point", G1Point, G2Point)
 
@@ -155,12 +156,7 @@ def _multiples(point: G1Point, piece_bytes: int) -> list[G1Point]:
 
 def _point(group: type[_Point], coordinates: G1Coordinates | G2Coordinates) -> _Point | None:
     """None for coordinates that are unreduced or off the curve."""
-    values = flatten(coordinates)
-    if not values:
-        return group.identity()
-    if not is_on_curve(values):
-        return None
-    return group.from_xy_bytes_unchecked_le(b"".join(value.to_bytes(COORDINATE_BYTES, "little") for value in values))
+    return to_arkworks(group, coordinates) if is_on_curve(flatten(coordinates)) else None
 
 
 def _on_curve(proof: ProofPoints) -> _Proof | None:
@@ -168,22 +164,6 @@ def _on_curve(proof: ProofPoints) -> _Proof | None:
     return None if a is None or b is None or c is None else _Proof(a, b, c)
 
 
-def _fp2_product(left: tuple[int, int], right: tuple[int, int]) -> tuple[int, int]:
-    return (left[0] * right[0] - left[1] * right[1]) % P, (left[0] * right[1] + left[1] * right[0]) % P
-
-
-def _twist_power(exponent: int) -> tuple[int, int]:
-    """(1 + u)^-exponent in Fp2, from (1 + u)^2 = 2u."""
-    half, odd = divmod(-exponent, 2)
-    power_of_u = ((1, 0), (0, 1), (-1, 0), (0, -1))[half % 4]
-    return _fp2_product(_fp2_product(power_of_u, (pow(2, half, P), 0)), (1, odd))
-
-
-# Scott's membership tests, where z is the curve's seed:
-# (x, y) is in G1 if and only if (CUBE_ROOT x, y) = -z^2 (x, y), and Q is in G2 if and only if psi(Q) = z Q,
-# where psi(x, y) = (conj(x) / (1 + u)^((p - 1) / 3), conj(y) / (1 + u)^((p - 1) / 2)).
-_CUBE_ROOT = pow(2, (P - 1) // 3, P)
-_PSI_X, _PSI_Y = _twist_power((P - 1) // 3), _twist_power((P - 1) // 2)
 _MINUS_SEED, _SEED_SQUARED = _scalar(-SEED), _scalar(SEED**2)
 
 
@@ -191,14 +171,14 @@ def _in_g1(coordinates: G1Coordinates, point: G1Point) -> bool:
     if coordinates is None:
         return True
     x, y = coordinates
-    return _point(G1Point, (x * _CUBE_ROOT % P, y)) == -_times(point, _SEED_SQUARED)
+    return _point(G1Point, (x * CUBE_ROOT % P, y)) == -_times(point, _SEED_SQUARED)
 
 
 def _in_g2(coordinates: G2Coordinates, point: G2Point) -> bool:
     if coordinates is None:
         return True
     (x0, x1), (y0, y1) = coordinates
-    psi = _fp2_product((x0, -x1), _PSI_X), _fp2_product((y0, -y1), _PSI_Y)
+    psi = fp2_product((x0, -x1), PSI_X), fp2_product((y0, -y1), PSI_Y)
     return _point(G2Point, psi) == -_times(point, _MINUS_SEED)
 
 

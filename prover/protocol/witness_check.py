@@ -6,7 +6,7 @@ from prover.circuit.analysis import first_failing_constraint, first_failing_row
 from prover.errors import UnsatisfiedError
 from prover.formats.assignment import open_assignment
 from prover.formats.data import Constraints, Limbs
-from prover.formats.detect import PROVING_KEYS, Kind, open_as, witness_kind
+from prover.formats.detect import PROVING_KEYS, Kind, open_as, open_as_witness
 from prover.formats.r1cs import read_r1cs
 from prover.formats.scalars import SCALAR_LIMBS
 from prover.formats.source import AnyPath, file_error, printable
@@ -19,7 +19,7 @@ def check_witness(circuit: AnyPath, witness: AnyPath) -> int:
     """Raises UnsatisfiedError for the first constraint that fails. Returns how many there are."""
     lacks_c = dict.fromkeys(PROVING_KEYS, "a key lacks matrix C, so give the circuit's .r1cs")
     open_as(circuit, Kind.R1CS.value, Kind.R1CS, remedies=lacks_c)
-    kind, constraints = witness_kind(witness), read_r1cs(circuit)
+    (_, kind), constraints = open_as_witness(witness), read_r1cs(circuit)
 
     def allocate(things: str, count: int, expected: int) -> Limbs:
         if count != expected:
