@@ -53,7 +53,7 @@ class Coordinator:
         self._acceptor = Workers("accept")
         self._last_file: list[Future[None]] = []
         self._uploader, self._enqueuer, self._collector = Workers("upload"), Workers("enqueue"), Workers("collect")
-        self._hosts = Workers("host", core_count())
+        self._hosts, self._adders = Workers("host", core_count()), Workers("add", core_count())
         self._waiting: collections.deque[Job] = collections.deque()
         self._unfinished: set[Job] = set()
         self._numbers = itertools.count()
@@ -246,9 +246,11 @@ class Coordinator:
         jobs = [batch[i] for i in chosen]
         results: Sequence[Proof | BaseException]
         try:
-            results = finish_proofs(
-                self.engine, jobs, lambda query: finish_msm(plans[query], sums[query], chosen, len(batch))
-            )
+            points = {
+                query: self._adders.submit(functools.partial(finish_msm, plan, sums[query], chosen, len(batch)))
+                for query, plan in plans.items()
+            }
+            results = finish_proofs(self.engine, jobs, points)
         except BaseException as error:
             results = [error] * len(jobs)
         for job, result in zip(jobs, results, strict=True):
@@ -279,7 +281,7 @@ class Coordinator:
             job.outcome.cancel()
         self.engine.intake.pool.close()
         intake = self._opener, self._acceptor, self._readers
-        for workers in (*intake, self._uploader, self._enqueuer, self._collector, self._hosts):
+        for workers in (*intake, self._uploader, self._enqueuer, self._collector, self._hosts, self._adders):
             workers.close()
         self.engine.close()
 

@@ -1,19 +1,19 @@
 """A proof's last steps, on the host: assembly and verification."""
 
-from collections.abc import Callable
+from concurrent.futures import Future
 
 from prover.formats.data import Limbs, ProofPoints
 from prover.pipeline.batch import Job
 from prover.pipeline.engine import Engine
 from prover.pipeline.workers import lane
-from prover.protocol.groth16 import QUERY_GROUPS, Proof, assemble, fresh_blinding
+from prover.protocol.groth16 import Proof, assemble, fresh_blinding
 
 
-def finish_proofs(engine: Engine, jobs: list[Job], sums_of: Callable[[str], Limbs]) -> list[Proof | Exception]:
-    """Each job's verified proof, or why it has none. `sums_of` gives a query's MSM results, a point for each job."""
+def finish_proofs(engine: Engine, jobs: list[Job], sums: dict[str, Future[Limbs]]) -> list[Proof | Exception]:
+    """Each job's verified proof, or why it has none. `sums` has each query's MSM results, a point for each job."""
     with engine.recorder.host(lane(), "assemble", "host", jobs[0].number):
         r, s = zip(*(job.blinding or fresh_blinding() for job in jobs), strict=True)
-        points = assemble(engine.key.header, {query: sums_of(query) for query in QUERY_GROUPS}, r, s)
+        points = assemble(engine.key.header, lambda query: sums[query].result(), r, s)
     with engine.recorder.host(lane(), "verify", "host", jobs[0].number):
         if jobs[0].combined:
             verdicts = [engine.verifier.verify_combined(points[0], jobs[0].combined.result())]

@@ -8,16 +8,13 @@ The five inner products are the MSMs over the key's queries. This module adds th
 """
 
 import secrets
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-
-import numpy as np
-from numpy.typing import NDArray
 
 from field import G1, G2
 from field.multiples import sum_multiples
 from field.parameters import R
-from prover.formats.data import KeyHeader, ProofPoints
+from prover.formats.data import KeyHeader, Limbs, ProofPoints
 from prover.formats.proofs import proof_to_bytes, proof_to_json, public_to_json
 
 QUERY_GROUPS = {"h": G1, "l": G1, "a": G1, "b_g1": G1, "b_g2": G2}
@@ -29,16 +26,17 @@ def fresh_blinding() -> tuple[int, int]:
     return secrets.randbelow(R), secrets.randbelow(R)
 
 
-def assemble(
-    key: KeyHeader, sums: Mapping[str, NDArray[np.uint64]], r: Sequence[int], s: Sequence[int]
-) -> list[ProofPoints]:
-    """Several proofs, each with its blinding values r and s, and its affine point in each query's `sums`."""
+def assemble(key: KeyHeader, sums: Callable[[str], Limbs], r: Sequence[int], s: Sequence[int]) -> list[ProofPoints]:
+    """Several proofs, each with its blinding values r and s, and its affine point among each query's `sums`."""
     one = [1] * len(r)
     alpha, beta, delta = G1.pack([key.verifying_key.alpha_g1, key.beta_g1, key.delta_g1])
     beta_g2, delta_g2 = G2.pack([key.verifying_key.beta_g2, key.verifying_key.delta_g2])
-    a = sum_multiples(G1, [(one, alpha), (one, sums["a"]), (r, delta)])
-    b = sum_multiples(G2, [(one, beta_g2), (one, sums["b_g2"]), (s, delta_g2)])
-    c = sum_multiples(G1, [(one, sums["h"]), (one, sums["l"]), (s, a), (r, beta), (r, sums["b_g1"])])
+    # The blinding comes first, since other threads may still be finishing the sums.
+    a = sum_multiples(G1, [(one, alpha), (r, delta)])
+    b = sum_multiples(G2, [(one, beta_g2), (s, delta_g2)])
+    a = sum_multiples(G1, [(one, a), (one, sums("a"))])
+    c = sum_multiples(G1, [(one, sums("h")), (one, sums("l")), (s, a), (r, beta), (r, sums("b_g1"))])
+    b = sum_multiples(G2, [(one, b), (one, sums("b_g2"))])
     return list(map(ProofPoints, G1.unpack(a), G2.unpack(b), G1.unpack(c)))
 
 
