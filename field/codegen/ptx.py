@@ -13,6 +13,10 @@ from field.codegen.formulas import Formula, component_count
 MASK = 0xFFFFFFFF
 _KARATSUBA_WORDS = 24
 """From here on a product is split in halves, which saves a quarter of its multiplications."""
+CALLED_DEGREE = 2
+"""Products in a field of this degree are functions. Inlined, one G2 addition would outgrow the instruction cache."""
+_CHEAP_FACTORS = (1, MASK)
+"""The low words of r. Their products need no multiplier."""
 _FENCED_WORDS = 12
 _FENCE = "pmevent 0;"
 """A no-op that the assembler moves nothing across. Long products end in it: interleaved, their carry chains would
@@ -74,7 +78,7 @@ class PtxProgram:
         row: Words = []
         for factor, low, high in zip(factors, addend[::2], addend[1::2], strict=True):
             carry = "c" if row or carry_in else ""
-            if factor in (1, MASK):  # the low words of r: their products need no multiplier
+            if factor in _CHEAP_FACTORS:
                 row += self._chain("add", [low, high], self._cheap_product(factor, word), carry_in=bool(carry))
             else:
                 row.append(self.emit(f"mad{carry}.lo.cc.u32", factor, word, low))
