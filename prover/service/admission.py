@@ -114,16 +114,16 @@ class Admission:
             if submission.sizes and writer.written < sum(sizes):
                 raise mismatch
             sizes = submission.sizes or [writer.written]
-            new = Job(job_id, name, submission.priority, sizes, time.time(), submission.idempotency_key)
-            await asyncio.to_thread(dispatcher.store.add, new)
-            job = new
+            job = Job(job_id, name, submission.priority, sizes, time.time(), submission.idempotency_key)
+            await asyncio.to_thread(dispatcher.store.add, job)
         except (OSError, sqlite3.Error) as error:
+            job = None
             is_full = getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG) or "full" in str(error)
             reason = getattr(error, "strerror", None) or error
             raise HTTPException(507 if is_full else 500, f"the job cannot be stored: {reason}") from None
         finally:
             del self.uploads[writer]
-            if job is None:
+            if job is None:  # if a stop interrupts the commit, the next start decides
                 await asyncio.to_thread(writer.abandon)
         self.received_bytes += writer.written
         self.receiving_seconds += time.perf_counter() - began

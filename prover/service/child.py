@@ -27,6 +27,7 @@ from prover.pipeline.timeline_span import Span
 from prover.protocol.groth16 import Proof
 from prover.service.activity import shifted
 from prover.service.errors import UnavailableError
+from prover.service.heap import keep_freed_memory
 from prover.service.messages import REPORT_SECONDS, Answer, LastWords, Notice, Report, Request
 from prover.service.provers import Memory, Settings
 
@@ -182,6 +183,7 @@ def main(descriptor: int) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):  # sent to a whole group, they must let the daemon drain
         signal.signal(number, signal.SIG_IGN)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a core file would hold witnesses
+    keep_freed_memory()
     connection = Connection(descriptor)
     line = _Line(connection)
     try:

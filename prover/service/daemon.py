@@ -10,17 +10,20 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import uvicorn
+from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from prover.errors import InputError
 from prover.service.access import is_loopback
 from prover.service.admission import Admission
 from prover.service.app import create_app
 from prover.service.dispatcher import Dispatcher
+from prover.service.heap import keep_freed_memory
 from prover.service.keys import KeyFolder
 from prover.service.provers import Provers
 from prover.service.spool import Spool
 from prover.service.store import Store
 
+_READ_BYTES = 2**20
 _DRAIN_POLL_SECONDS = 0.1
 _FAREWELL_SECONDS = 1
 """After a drain, clients have this long to fetch the last proofs."""
@@ -41,6 +44,14 @@ class DaemonOptions:
     keep_finished: float | None
 
 
+class _Protocol(H11Protocol):
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        """Each read costs a turn of the event loop, so asyncio's small ones would limit an upload."""
+        with contextlib.suppress(AttributeError):
+            transport.max_size = _READ_BYTES  # type: ignore[attr-defined]
+        super().connection_made(transport)
+
+
 class _Server(uvicorn.Server):
     def capture_signals(self) -> contextlib.nullcontext[None]:  # type: ignore[override]
         """uvicorn would stop listening at once, but a drain goes on answering."""
@@ -57,6 +68,7 @@ def serve(options: DaemonOptions, open_provers: Callable[[], Provers]) -> None:
             ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(*options.tls)
         except OSError as error:
             raise InputError(f"--tls-cert and --tls-key are not a PEM certificate and its key: {error}") from None
+    keep_freed_memory()
     with contextlib.ExitStack() as stack:
         spool = stack.enter_context(contextlib.closing(Spool(options.state)))
         store = stack.enter_context(contextlib.closing(Store(spool.state / "jobs.sqlite")))
@@ -81,6 +93,7 @@ async def _run(options: DaemonOptions, listener: socket.socket, make_dispatcher:
     certificate, private_key = options.tls or (None, None)
     config = uvicorn.Config(
         create_app(dispatcher, admission, options.token),
+        http=_Protocol,
         log_config=None,
         access_log=False,
         lifespan="off",

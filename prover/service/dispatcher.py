@@ -97,8 +97,8 @@ class Dispatcher:
             self._schedule.take(partition)
             try:
                 files = find(job.key)
-            except InputError as error:
-                self._fail(partition, error)
+            except InputError as error:  # a folder that is not mounted yet must not cost every job
+                self._postpone(partition, error)
                 continue
             job.state, job.started = "running", job.started or time.time()
             self._in_flight[job.key] += 1
@@ -124,7 +124,7 @@ class Dispatcher:
                 self._end(job, "done")
         self._dispatch()
 
-    def _postpone(self, partition: Partition, error: UnavailableError) -> None:
+    def _postpone(self, partition: Partition, error: Exception) -> None:
         def resume() -> None:
             self._paused.remove(key)
             self._dispatch()

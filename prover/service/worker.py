@@ -108,7 +108,7 @@ class Station(WorkerPlugin):
         else:
             return source
         remedy = "copy the client's file there, or into the folder that the worker's GROTH16_KEYS names"
-        raise InputError(f"worker {self.worker_name} {cause} {path}; {remedy}")
+        raise UnavailableError(f"worker {self.worker_name} {cause} {path}; {remedy}")
 
 
 def _station(worker: Any) -> Station:

@@ -3,11 +3,13 @@
 import contextlib
 import functools
 import os
+import shutil
 import sys
 from pathlib import Path
 
 import httpx
 import psutil
+import pytest
 
 from prover.bench.processes import DaemonProcess
 from prover.formats.keys import open_key
@@ -50,6 +52,11 @@ def verifies(case, proof):
 def numbers_proved(proofs):
     assert all(verifies(MULTIPLIER, proof) for proof in proofs)
     return [proof.public[0] // SECRET for proof in proofs]
+
+
+def require_programs(*names):
+    if absent := [name for name in names if not shutil.which(name)]:
+        pytest.skip(f"{absent[0]} is not on PATH")
 
 
 def has_ended(pid):

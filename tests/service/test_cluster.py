@@ -90,9 +90,9 @@ def test_workers_must_hold_the_same_key(lab, tmp_path):
     lab.prover(key).close()
     content[-1] ^= 1
     key.write_bytes(content)
-    with pytest.raises(InputError, match=r"worker lasting has another .*multiplier.zkey"):
+    with pytest.raises(OSError, match=r"worker lasting has another .*multiplier.zkey"):
         lab.prover(key)
-    with pytest.raises(InputError, match=r"worker lasting has no .*circuit.zkey"):
+    with pytest.raises(OSError, match=r"worker lasting has no .*circuit.zkey"):
         lab.prover(MIXED.key)
 
 

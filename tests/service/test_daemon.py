@@ -29,6 +29,7 @@ from tests.service.support import (
     has_ended,
     numbers_proved,
     product_witness,
+    require_programs,
     verifies,
 )
 
@@ -201,6 +202,18 @@ def test_jobs_wait_while_another_process_fills_the_device(daemon):
     assert obstacle() is None
 
 
+def test_jobs_wait_while_their_key_is_missing(daemon, keys):
+    try:
+        with daemon.faults.on("hold"):
+            first, second = daemon.client.submit("mimc", MIMC.witness), daemon.client.submit("mixed", MIXED.witness)
+            (keys / "mixed.zkey").rename(keys / "away")
+        daemon.client.wait(first)
+        assert daemon.expect(r"jobs for mixed wait, because (there is no key)", PATIENCE)
+    finally:
+        (keys / "away").rename(keys / "mixed.zkey")
+    assert verifies(MIXED, *daemon.client.wait(second, PATIENCE))
+
+
 def test_auto_does_not_move_to_the_cpu_when_the_gpu_is_full(start_daemon, tmp_path):
     (tmp_path / "faults").mkdir()
     (tmp_path / "faults" / "full gpu").touch()
@@ -210,6 +223,7 @@ def test_auto_does_not_move_to_the_cpu_when_the_gpu_is_full(start_daemon, tmp_pa
 
 
 def test_a_token_tls_and_forgetting(start_daemon, tmp_path, monkeypatch):
+    require_programs("openssl")
     (token := tmp_path / "token").write_text("sesame\n")
     certificate, key = tmp_path / "certificate.pem", tmp_path / "key.pem"
     request = "openssl req -x509 -newkey ed25519 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"

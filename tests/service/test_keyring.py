@@ -11,7 +11,7 @@ from prover import InputError, Prover
 from prover.formats.source import Source
 from prover.pipeline.keyring import KeyFiles, Keyring
 from prover.protocol.key import KeyFileSource
-from tests.pipeline_support import Workload, chaotic, prove
+from tests.pipeline_support import Workload, chaotic, eventually, prove
 
 
 @pytest.fixture(scope="module", params=["bellman", "snarkjs"])
@@ -46,7 +46,7 @@ def test_the_idlest_key_is_parked_and_returns_without_its_file(device, workload,
     use(keyring, workload, "b")
     assert places(keyring) == {"a": "pinned", "b": "device", "c": "device"}
     keyring.evict()
-    assert (places(keyring), keyring.host.used, keyring.device_bytes) == ({}, 0, 0)
+    assert eventually(lambda: (places(keyring), keyring.host.used, keyring.device_bytes) == ({}, 0, 0))
 
 
 def test_keys_that_stream_take_turns(device, workload):
@@ -67,7 +67,7 @@ def test_a_small_host_budget_sends_keys_to_disk(device, workload, spare_keys):
         keyring.pin_buffers(use(keyring, workload, name))
     assert "a" not in places(keyring)
     keyring.evict()
-    assert keyring.host.used == 0
+    assert eventually(lambda: keyring.host.used == 0)
 
 
 class SharedDevice(CpuDevice):

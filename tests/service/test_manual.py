@@ -1,0 +1,47 @@
+"""The examples of docs/serving.md, on free ports and on the CPU."""
+
+import contextlib
+import os
+import re
+import shlex
+import signal
+import socket
+import subprocess
+import sys
+
+from prover.cli import main
+from tests.cases import EXAMPLES, ROOT
+from tests.pipeline_support import PATIENCE
+from tests.service.support import MIXED, require_programs
+
+PRELUDE = f"""
+set -eo pipefail
+python() {{ {shlex.quote(sys.executable)} "$@"; }}
+dask() {{ python -m dask "$@"; }}
+groth16() {{ python -m prover "$@" $([ "$1" = prove ] || echo --device cpu); }}
+"""
+
+
+def test_the_examples_run(keys, tmp_path):
+    require_programs("bash", "curl", "openssl")
+    blocks = re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs" / "serving.md").read_text(), re.DOTALL)
+    script = PRELUDE + "".join(text if kind == "sh" else f"python - <<'END'\n{text}END\n" for kind, text in blocks)
+    with socket.create_server(("127.0.0.1", 0)) as one, socket.create_server(("127.0.0.1", 0)) as other:
+        ports = {"8016": one.getsockname()[1], "8786": other.getsockname()[1]}
+    script = re.sub("|".join(ports), lambda match: str(ports[match[0]]), script)
+    (tmp_path / "examples").symlink_to(EXAMPLES)
+    variables = os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)), "no_proxy": "127.0.0.1"}
+    variables.pop("GROTH16_TOKEN", None)
+    with (log := tmp_path / "log").open("w") as file:
+        shell = subprocess.Popen(
+            ["bash", "-c", script], cwd=tmp_path, env=variables, stdout=file, stderr=file, start_new_session=True
+        )
+    try:
+        assert shell.wait(PATIENCE) == 0, log.read_text()
+    finally:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(shell.pid, signal.SIGKILL)
+    assert '"state":"done"' in log.read_text()
+    for prefix in ("", "proofs/witness."):
+        files = MIXED.vk, tmp_path / f"{prefix}public.json", tmp_path / f"{prefix}proof.json"
+        assert main(["verify", *map(str, files)]) == 0
