@@ -112,7 +112,7 @@ def bench_serving(name: str, log_size: int, device: Device, options: BenchOption
     """Its own time is the daemon's. A ratio is a share of `prove_many`'s throughput. A way that fails says why."""
     workload = Workload(log_size, dense=options.shape == "dense")
     # Enough for a slow host; on the CPU, also for the first compilation.
-    timeout = (45 if device.is_gpu else 300) * max(1, 2**log_size // 2 ** (22 if device.is_gpu else 14))
+    timeout = (60 if device.is_gpu else 300) * max(1, 2**log_size // 2 ** (22 if device.is_gpu else 14))
     details: dict[str, Any] = {"proofs": PARTITIONS, "shape": options.shape, "from": options.start}
     runs: dict[str, list[float]] = {}
     failures: dict[str, Exception] = {}

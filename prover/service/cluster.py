@@ -206,7 +206,7 @@ class Cluster:
         except InputError:
             raise
         except (Exception, CancelledError) as error:
-            raise UnavailableError(f"the cluster failed ({type(error).__name__}: {error})") from None
+            raise UnavailableError(f"the cluster failed ({type(error).__name__})") from None
         finally:
             if sent_to:
                 with contextlib.suppress(Exception):
