@@ -12,6 +12,7 @@ def inject(folder):
     from prover.pipeline.intake import Intake
 
     open_file, memory, gpu = Intake.open_file, cpu.CpuDevice.memory, selection._gpu
+    pinned = cpu.CpuDevice.pinned
 
     def refuse(*_):
         raise DeviceError("cuEventRecord: an illegal memory access was encountered (700)")
@@ -39,12 +40,19 @@ def inject(folder):
         free, total = memory(device)
         return 1000 if (folder / "full").exists() else free, total
 
+    def resident(device, kind, length):
+        """As on a GPU. Pages that a plan first touches in a later, larger batch would otherwise look like a leak."""
+        array = pinned(device, kind, length)
+        array.fill(0)
+        return array
+
     def full_gpu(index):
         if (folder / "full gpu").exists():
             raise DeviceError("cuDevicePrimaryCtxRetain: out of memory (2)")
         return gpu(index)
 
     Intake.open_file, cpu.CpuDevice.memory, selection._gpu = faulty_open_file, shared_memory, full_gpu
+    cpu.CpuDevice.pinned = resident
 
 
 if "prover.service.child" in sys.orig_argv:
