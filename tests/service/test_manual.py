@@ -8,6 +8,7 @@ import signal
 import socket
 import subprocess
 import sys
+import time
 
 from prover.cli import main
 from tests.cases import EXAMPLES, ROOT
@@ -40,6 +41,10 @@ def test_the_examples_run(keys, tmp_path):
         assert shell.wait(PATIENCE) == 0, log.read_text()
     finally:
         with contextlib.suppress(ProcessLookupError):
+            os.killpg(shell.pid, signal.SIGTERM)  # which lets Dask remove its semaphores
+            for _ in range(50):
+                time.sleep(0.1)
+                os.killpg(shell.pid, 0)
             os.killpg(shell.pid, signal.SIGKILL)
     assert '"state":"done"' in log.read_text()
     for prefix in ("", "proofs/witness."):
