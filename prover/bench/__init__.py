@@ -1,6 +1,6 @@
 """Workloads and measurements. Every benchmark checks the results that it times."""
 
-from field.device import get_device
+from field.device import Device, get_device
 from prover.bench.kernels import bench_msm, bench_ntt
 from prover.bench.measurement import BenchOptions, Measurement
 from prover.bench.proofs import bench_files, bench_workload
@@ -9,6 +9,13 @@ from prover.errors import InputError
 
 __all__ = ["BENCHMARKS", "BenchOptions", "Measurement", "run_benchmark"]
 
+
+def _bench_serving(name: str, log_size: int, device: Device, options: BenchOptions) -> Measurement:
+    from prover.bench.serving import bench_serving  # it needs two extras
+
+    return bench_serving(name, log_size, device, options)
+
+
 _SIZED = {
     "msm-g1": bench_msm,
     "msm-g2": bench_msm,
@@ -16,6 +23,7 @@ _SIZED = {
     "ntt-coset": bench_ntt,
     "partition": bench_workload,
     "pipeline": bench_workload,
+    "serving": _bench_serving,
 }
 _UNSIZED = {"sha256": bench_sha256, "files": bench_files}
 BENCHMARKS = (*_SIZED, *_UNSIZED)

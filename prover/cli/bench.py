@@ -10,7 +10,7 @@ from typer import Argument, BadParameter, Option
 from prover.cli import options
 from prover.cli.console import compile_progress, on_terminal, say
 
-Name = Literal["msm-g1", "msm-g2", "ntt", "ntt-coset", "partition", "pipeline", "sha256", "files"]
+Name = Literal["msm-g1", "msm-g2", "ntt", "ntt-coset", "partition", "pipeline", "serving", "sha256", "files"]
 
 _LARGEST_LOG_SIZE = 32
 """Fr has no larger domain."""
