@@ -21,7 +21,7 @@ def bench(
         Name,
         Argument(
             metavar="NAME",
-            help="An MSM, a transform, one proof (partition), ten (pipeline), SHA-256 blocks, or your own files.",
+            help="An MSM, a transform, one proof (partition), ten (pipeline, serving), SHA-256 blocks, or your files.",
         ),
     ],
     key: Annotated[str | None, Argument(metavar="KEY", help="For files: a proving key.")] = None,

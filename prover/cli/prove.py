@@ -48,12 +48,13 @@ def prove(
 
     from prover import Prover
     from prover.cli.outputs import check_outputs, proof_files, timeline_file, write_together
-    from prover.formats.source import Source
+    from prover.formats.detect import open_as_witness
+    from prover.formats.keys import open_key
 
     blinding = options.parse_blinding(insecure_blinding)
     inputs = options.given(key, witness, r1cs)
-    for path in inputs:
-        Source.at(path)  # A large key takes a while to load, so a mistyped path is reported first.
+    open_key(key)  # A large key takes a while to load, so a wrong file is reported first.
+    open_as_witness(witness)
     check_outputs([proof, public], timeline, inputs)
 
     started = time.perf_counter()

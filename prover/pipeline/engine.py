@@ -13,11 +13,12 @@ from field.device.kernel import Kernel
 from msm.pippenger import kernels_of
 from ntt import transform
 from prover.circuit.products import multiply_rows
+from prover.circuit.source import CircuitSource
 from prover.errors import ForgeableKeyWarning, InputError
 from prover.pipeline.budget import Budget
 from prover.pipeline.intake import Intake
 from prover.pipeline.memory_plan import plan_memory
-from prover.pipeline.parking import Circuit, ParkedKey, prepare_circuit
+from prover.pipeline.parking import ParkedKey, prepare_circuit
 from prover.pipeline.pool import Pool
 from prover.pipeline.recorder import Recorder, Trace
 from prover.pipeline.residence import Residence
@@ -43,7 +44,7 @@ class Engine:
     def __init__(
         self,
         source: KeySource | ParkedKey,
-        circuit: Circuit | None,
+        circuit: CircuitSource | None,
         budget: Budget,
         transfer: Transfer,
         overlap: bool,

@@ -3,6 +3,7 @@
 import functools
 import os
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,12 +12,10 @@ from field import Fr
 from field.device.base import HostArray
 from prover.circuit.analysis import densities_of, montgomery_coefficients
 from prover.circuit.products import BalancedMatrix
+from prover.circuit.source import CircuitSource, constraints_of
 from prover.errors import InputError
 from prover.formats.data import Constraints, Densities, Limbs
-from prover.formats.r1cs import read_r1cs
 from prover.protocol.key import KeyShape, KeySource
-
-Circuit = str | os.PathLike[str] | Constraints
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,12 +57,12 @@ class ParkedKey:
         return sum(points.nbytes for points in self.points.values())
 
 
-def prepare_circuit(source: KeySource, circuit: Circuit | None) -> PreparedCircuit:
+def prepare_circuit(source: KeySource, circuit: CircuitSource | None) -> PreparedCircuit:
     """Takes the key's own matrices where it has them, and checks that the circuit fits the key."""
     key, constraints, read = source.shape, source.constraints(), None
     name = os.fspath(circuit) if isinstance(circuit, str | os.PathLike) else "the circuit"
     if circuit is not None:
-        read = functools.partial(_read_circuit, circuit)
+        read = functools.partial(constraints_of, circuit)
         given = read()
         key.check_circuit(name, given.wire_count, given.public_count, given.constraint_count + given.public_count + 1)
         if given.c is None:
@@ -75,12 +74,9 @@ def prepare_circuit(source: KeySource, circuit: Circuit | None) -> PreparedCircu
         key.check_densities(name, densities)
     if constraints is None:
         return PreparedCircuit({}, np.empty((0, Fr.limbs), np.uint64), None, densities, None)
-    matrices = {
-        side: BalancedMatrix(matrix, key.wire_count) for side in "abc" if (matrix := getattr(constraints, side))
-    }
+    sides = {side: matrix for side in "abc" if (matrix := getattr(constraints, side))}
+    with ThreadPoolExecutor(len(sides)) as pool:  # NumPy does the work, without the GIL
+        balanced = pool.map(functools.partial(BalancedMatrix, wire_count=key.wire_count), sides.values())
+        matrices = dict(zip(sides, balanced, strict=True))
     row_count = constraints.constraint_count + key.public_count + 1
     return PreparedCircuit(matrices, montgomery_coefficients(constraints), row_count, densities, read)
-
-
-def _read_circuit(circuit: Circuit) -> Constraints:
-    return circuit if isinstance(circuit, Constraints) else read_r1cs(circuit)

@@ -13,13 +13,13 @@ from types import TracebackType
 from typing import Self
 
 from field.device import Device, get_device
+from prover.circuit.source import CircuitSource
 from prover.errors import BatchError, InputError
 from prover.pipeline.budget import Budget
 from prover.pipeline.coordinator import Coordinator
 from prover.pipeline.engine import Engine
 from prover.pipeline.intake import Witness
 from prover.pipeline.memory_plan import RESULT_SLOTS, MemoryPlan
-from prover.pipeline.parking import Circuit
 from prover.pipeline.pool import Assignment, ClosedError
 from prover.pipeline.timeline import Timeline
 from prover.pipeline.transfer import Transfer
@@ -41,7 +41,7 @@ class Prover:
         self,
         key: str | os.PathLike[str] | KeySource,
         *,
-        r1cs: Circuit | None = None,
+        r1cs: CircuitSource | None = None,
         device: str | Device = "auto",
         host_memory: int | str | None = None,
         gpu_memory: int | str | None = None,
@@ -61,7 +61,7 @@ class Prover:
         self._close = weakref.finalize(self, _close_from_any_thread, self._coordinator)
 
     def prove(self, witness: Witness, *, insecure_blinding: Blinding = None) -> Proof:
-        """The verified proof of a .wtns, an assignment .npz, an `Assignment`, or a witness as an array of limbs.
+        """The verified proof of a file (.wtns, .npz), an `Assignment`, an `FrVector`, integers, bytes or limbs.
 
         `insecure_blinding` fixes (r, s), for tests: such a proof does not hide the witness.
         """
@@ -84,8 +84,8 @@ class Prover:
         self, witnesses: Iterable[Witness], *, insecure_blinding: Blinding = None
     ) -> Iterator[Proof | Exception]:
         """Yields each witness's proof, or its error, in order. Witnesses are drawn only a few ahead."""
-        if isinstance(witnesses, str | os.PathLike):
-            raise InputError("expected several witnesses, not one path: use prove, or put it in a list")
+        if isinstance(witnesses, str | os.PathLike | bytes | bytearray | memoryview | Assignment):
+            raise InputError("expected several witnesses, not one: use prove, or put it in a list")
         pending: collections.deque[Future[Proof]] = collections.deque()
 
         def next_result() -> Proof | Exception:
@@ -100,7 +100,9 @@ class Prover:
             for witness in witnesses:
                 pending.append(self._coordinator.submit(witness, insecure_blinding))
                 del witness
-                while pending and (len(pending) >= self.window or pending[0].done()):
+                # A full window drains by a whole batch, so that the next witnesses arrive together and form one.
+                most = self.window - (self.memory_plan.batch if len(pending) >= self.window else 0)
+                while pending and (len(pending) > most or pending[0].done()):
                     yield next_result()
             while pending:
                 yield next_result()

@@ -18,10 +18,10 @@ from field.multiples import FixedBase
 from field.parameters import TWO_ADICITY, R
 from ntt.domain import root_of_unity
 from prover.circuit.analysis import densities_of
+from prover.circuit.source import CircuitSource, constraints_of
 from prover.errors import InputError
 from prover.formats.data import Constraints, Convention, Densities, KeyHeader, VerifyingKey
 from prover.formats.output import open_outputs
-from prover.formats.r1cs import read_r1cs
 from prover.formats.source import AnyPath, file_error, printable
 from prover.protocol.columns import Columns, lagrange_values
 from prover.protocol.groth16 import QUERY_GROUPS
@@ -34,10 +34,8 @@ _MOST_ROWS = 2 ** (TWO_ADICITY - 1)
 _MOST_ZKEY_TERMS = 2**32 - 1
 
 
-def setup(
-    circuit: AnyPath | Constraints, path: AnyPath, *, device: str | Device = "auto", progress: bool = False
-) -> Path:
-    """Writes a fresh proving key for an .r1cs or for constraints: a .zkey or a .params, by the ending of `path`.
+def setup(circuit: CircuitSource, path: AnyPath, *, device: str | Device = "auto", progress: bool = False) -> Path:
+    """Writes a fresh proving key for an .r1cs or a `Circuit`: a .zkey or a .params, by the ending of `path`.
 
     The secrets are never stored, but no one else can know that, so the key is for development only. Returns the path.
     """
@@ -45,10 +43,8 @@ def setup(
     if convention is None:
         remedy = "end it in .zkey (snarkjs) or .params (bellman), and check the order of the arguments"
         raise file_error(path, "the name does not say which kind of key to write", remedy)
-    if not isinstance(circuit, str | os.PathLike | Constraints):
-        raise InputError(f"a circuit is the path of an .r1cs or a `.constraints`, not {type(circuit).__name__}")
-    with open_outputs([path], [] if isinstance(circuit, Constraints) else [circuit]) as (file,):
-        constraints = circuit if isinstance(circuit, Constraints) else read_r1cs(circuit)
+    with open_outputs([path], [circuit] if isinstance(circuit, str | os.PathLike) else []) as (file,):
+        constraints = constraints_of(circuit)
         _check_limits(constraints, convention, path)
         stream = get_device(device).stream()
         source = Setup(stream, constraints, convention, densities_of(constraints), secrets.SystemRandom())
