@@ -58,23 +58,10 @@ def _inline_ptx(builder: ir.IRBuilder, field: FieldType, name: str, limbs: Limbs
     return builder.call(ir.InlineAsm(ir.FunctionType(layout_of(field), [LIMB] * len(limbs)), text, constraints), limbs)
 
 
-def _called_ptx(builder: ir.IRBuilder, field: FieldType, name: str, limbs: Limbs) -> ir.Value:
-    signature = ir.FunctionType(layout_of(field), [LIMB] * len(limbs))
-    function = cgutils.get_or_insert_function(builder.module, signature, f"groth16_{field}_{name}")
-    if function.is_declaration:
-        function.linkage = "linkonce_odr"
-        for attribute in ("noinline", "nounwind", "readnone"):
-            function.attributes.add(attribute)
-        body = ir.IRBuilder(function.append_basic_block())
-        body.ret(_inline_ptx(body, field, name, list(function.args)))
-    return builder.call(function, limbs)
-
-
 def _lower(builder: ir.IRBuilder, field: FieldType, name: str, values: list[ir.Value]) -> ir.Value:
     limbs = [limb for value in values for limb in limbs_of(builder, value)]
     if on_gpu(builder):
-        is_called = field.degree == ptx.CALLED_DEGREE and name in ("mul", "square")
-        return (_called_ptx if is_called else _inline_ptx)(builder, field, name, limbs)
+        return _inline_ptx(builder, field, name, limbs)
     if (field, name) not in _CALLED_ON_CPU:
         result = native.lower(builder, FORMULAS[field.degree][name], field.modulus, field.component_limbs, limbs)
         return from_limbs(builder, layout_of(field), result)

@@ -33,7 +33,7 @@ _INVERSION = 65
 _LEAST_PAIRS = 24
 """With fewer for each inversion, XYZZ is faster."""
 _CPU_PAIR_BATCH = 512
-_LEAST_STAGGERED, _PAIRS_PER_THREAD = 100, 400
+_LEAST_STAGGERED, _PAIRS_PER_THREAD = 200, 400
 """Pairs for each resident thread of a GPU: from where staggering repays its inversion, and in one more wave."""
 _SEGMENT_LENGTH = 100
 """On a GPU, one wave of threads takes all the segments until each is twice as long."""
@@ -52,10 +52,10 @@ class _Costs:
     """For each level."""
 
 
-# On the CPU, the formulas' products. On a GPU, kernel times on an H100 over that of a product, which include the trips
+# On the CPU, the formulas' products. On a GPU, they are fitted to MSM times on an H200, so they include the trips
 # to memory, and for G2 the misses of the instruction cache.
 _CPU_COSTS = {G1: _Costs(pair=7.0, mixed=10.0, full=14.0), G2: _Costs(pair=15.5, mixed=25.0, full=35.0)}
-_GPU_COSTS = {G1: _Costs(pair=7.5, mixed=11.5, full=16.0), G2: _Costs(pair=23.0, mixed=42.0, full=110.0)}
+_GPU_COSTS = {G1: _Costs(pair=6.8, mixed=11.5, full=11.2), G2: _Costs(pair=20.7, mixed=42.0, full=110.0)}
 
 
 @dataclass(frozen=True)

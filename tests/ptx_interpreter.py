@@ -7,7 +7,6 @@ MASK = 2**32 - 1
 _PLAIN = {
     "and.b32": lambda a, b: a & b,
     "xor.b32": lambda a, b: a ^ b,
-    "min.u32": min,
     "mul.lo.u32": lambda a, b: a * b & MASK,
     "selp.u32": lambda a, b, choice: a if choice else b,
     "setp.ne.u32": lambda a, b: a != b,

@@ -1,7 +1,7 @@
 """Long-integer arithmetic as straight-line PTX over 32-bit words, generated from the modulus.
 
 The assembler fuses each mad.lo/madc.hi pair of a carry chain into one wide multiply-add. Those set the pace: a
-multiprocessor does 32 a cycle, and additions run beside them on other units, so the code trades products for sums.
+multiprocessor does 32 a cycle. Sums are not free beside them: Karatsuba's method on 12 words is 6% slower.
 """
 
 import functools
@@ -11,12 +11,6 @@ from collections.abc import Sequence
 from field.codegen.formulas import Formula, component_count
 
 MASK = 0xFFFFFFFF
-_KARATSUBA_WORDS = 24
-"""From here on a product is split in halves, which saves a quarter of its multiplications."""
-CALLED_DEGREE = 2
-"""Products in a field of this degree are functions. Inlined, one G2 addition would outgrow the instruction cache."""
-_CHEAP_FACTORS = (1, MASK)
-"""The low words of r. Their products need no multiplier."""
 _FENCED_WORDS = 12
 _FENCE = "pmevent 0;"
 """A no-op that the assembler moves nothing across. Long products end in it: interleaved, their carry chains would
@@ -78,8 +72,8 @@ class PtxProgram:
         row: Words = []
         for factor, low, high in zip(factors, addend[::2], addend[1::2], strict=True):
             carry = "c" if row or carry_in else ""
-            if factor in _CHEAP_FACTORS:
-                row += self._chain("add", [low, high], self._cheap_product(factor, word), carry_in=bool(carry))
+            if factor == 1:  # the low word of r
+                row += self._chain("add", [low, high], [word, 0], carry_in=bool(carry))
             else:
                 row.append(self.emit(f"mad{carry}.lo.cc.u32", factor, word, low))
                 row.append(self.emit("madc.hi.cc.u32", factor, word, high))
@@ -88,11 +82,6 @@ class PtxProgram:
     def _negate(self, word: Word) -> Word:
         # The assembler rewrites a literal subtraction or a product by -1, and then stops fusing the row.
         return self.emit("add.u32", self.emit("xor.b32", word, MASK), 1)
-
-    def _cheap_product(self, factor: Word, word: Word) -> Words:
-        if factor == 1:
-            return [word, 0]
-        return [self._negate(word), self.emit("sub.u32", word, self.emit("min.u32", word, 1))]
 
     def _sum_rows(self, rows: list[tuple[int, Words, Word]], size: int) -> Words:
         """Sums rows given as (position, factors, word). Even and odd positions have an accumulator each."""
@@ -107,24 +96,8 @@ class PtxProgram:
                 end += 1
         return sums[0][:1] + self.plus(sums[0][1:size], sums[1][1:size])
 
-    def _distance(self, a: Words, b: Words) -> tuple[Words, Word]:
-        """|a - b|, and a mask of ones if a < b."""
-        difference, negative = self.minus(a, b), self._borrow_mask()
-        return self.minus([self.emit("xor.b32", word, negative) for word in difference], [negative] * len(a)), negative
-
     def product(self, a: Words, b: Words) -> Words:
-        size, half = len(a), len(a) // 2
-        if size < _KARATSUBA_WORDS:
-            return self._sum_rows([(i + j, a[j::2], b[i]) for i in range(size) for j in (0, 1)], 2 * size)
-        # Karatsuba: a0 b1 + a1 b0 = a0 b0 + a1 b1 + (a0 - a1)(b1 - b0).
-        low, high = self.product(a[:half], b[:half]), self.product(a[half:], b[half:])
-        (left, left_sign), (right, right_sign) = self._distance(a[:half], a[half:]), self._distance(b[half:], b[:half])
-        sign = self.emit("xor.b32", left_sign, right_sign)
-        flipped = [self.emit("xor.b32", word, sign) for word in self.product(left, right)]
-        outer = self.plus([*low, 0], high)
-        self.emit("add.cc.u32", sign, sign)  # the carry completes the two's complement
-        middle = self._chain("add", outer, [*flipped, sign], carry_in=True)
-        return low[:half] + self.plus(low[half:] + high, middle)
+        return self._sum_rows([(i + j, a[j::2], b[i]) for i in range(len(a)) for j in (0, 1)], 2 * len(a))
 
     def square(self, a: Words) -> Words:
         """Each product of two different words is formed once, and doubled."""
@@ -166,8 +139,6 @@ class PtxProgram:
         return self.add(self._montgomery(wide[: self.size]), wide[self.size :])
 
     def multiply(self, a: Words, b: Words) -> Words:
-        if self.size >= _KARATSUBA_WORDS:
-            return self.reduce(self.product(a, b))
         return self._reduce_once(self._montgomery([0] * self.size, a, b))
 
 
