@@ -13,7 +13,10 @@ EXAMPLE := examples/mixed
 RUNTIME := .venv/installed-$(or $(CUDA_EXTRA),cpu)
 TOOLS := .venv/installed-dev
 
-.PHONY: demo test test-gpu lint
+NOTEBOOKS := .venv/installed-notebooks
+RECORD := $(BIN)/groth16 bench pipeline --log-size 22 --device $(DEVICE)
+
+.PHONY: demo test test-gpu lint notebooks recordings
 
 demo: $(RUNTIME)
 	mkdir -p demo-output
@@ -33,6 +36,18 @@ lint: $(TOOLS)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
+notebooks: $(NOTEBOOKS)
+	$(BIN)/jupyter lab notebooks
+
+# The GPU traces that notebooks 4 and 5 plot, and the README's picture.
+recordings: $(RUNTIME)
+	for transfer in pageable register staged pinned; do \
+		$(RECORD) --transfer $$transfer --no-overlap --timeline notebooks/recordings/$$transfer-serial.json && \
+		$(RECORD) --transfer $$transfer --timeline notebooks/recordings/$$transfer-overlapped.json || exit; done
+	for budget in 8192MiB 4096MiB 3072MiB 2560MiB; do \
+		$(RECORD) --gpu-memory $$budget --timeline notebooks/recordings/budget-$$budget.json || exit; done
+	$(BIN)/python docs/draw_figures.py
+
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed: name one with make PYTHON=...")'
 	$(PYTHON) -m venv .venv
@@ -42,5 +57,9 @@ $(RUNTIME): setup.cfg | $(BIN)/pip
 	@touch $@
 
 $(TOOLS): setup.cfg | $(RUNTIME)
-	$(BIN)/pip install --disable-pip-version-check --quiet --editable '.[dev$(CUDA_EXTRA:%=,%)]'
+	$(BIN)/pip install --disable-pip-version-check --quiet --editable '.[dev,serve,cluster$(CUDA_EXTRA:%=,%)]'
+	@touch $@
+
+$(NOTEBOOKS): setup.cfg | $(RUNTIME)
+	$(BIN)/pip install --disable-pip-version-check --quiet --editable '.[notebooks$(CUDA_EXTRA:%=,%)]'
 	@touch $@
