@@ -1,7 +1,8 @@
 """The fields and groups of BLS12-381, vectors over them, and the devices that compute with them."""
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from field.lazy import lazy_names
 
 if TYPE_CHECKING:
     from field.arrays.elements import Fp2Vector, FpVector, FrVector
@@ -20,12 +21,7 @@ _MODULES = {
     **dict.fromkeys(("FpVector", "Fp2Vector", "FrVector"), "arrays.elements"),
     **dict.fromkeys(("G1Vector", "G2Vector"), "arrays.points"),
 }
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _MODULES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)
+__getattr__ = lazy_names(__name__, _MODULES)
 
 
 def __dir__() -> list[str]:

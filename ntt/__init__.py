@@ -1,20 +1,13 @@
 """Number-theoretic transforms over Fr, for every power of two."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from field.lazy import lazy_names
 from ntt.domain import root_of_unity
-from ntt.transform import Transform as Transform
-from ntt.transform import bit_reverse as bit_reverse
 
 if TYPE_CHECKING:
     from ntt.one_call import ntt
 
 __all__ = ["ntt", "root_of_unity"]
 
-
-def __getattr__(name: str) -> Any:
-    if name != "ntt":
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from ntt.one_call import ntt  # on first use, since a proof needs no vectors
-
-    return ntt
+__getattr__ = lazy_names(__name__, {"ntt": "one_call"})  # a proof needs no vectors

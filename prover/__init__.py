@@ -1,8 +1,8 @@
 """Groth16 proofs for BLS12-381, on a GPU or on the CPU."""
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from field.lazy import lazy_names
 from prover.errors import BatchError, ForgeableKeyWarning, InputError, ProofError, UnsatisfiedError
 
 if TYPE_CHECKING:
@@ -39,9 +39,4 @@ _MODULES = {
     "describe": "pipeline.description",
     "setup": "protocol.setup",
 }
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _MODULES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)
+__getattr__ = lazy_names(__name__, _MODULES)

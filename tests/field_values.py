@@ -13,7 +13,7 @@ def edge_values(field):
     values = [0, 1, 2, modulus - 1, modulus - 2, modulus // 2, modulus // 2 + 1, field.radix % modulus]
     values += [2**top, 2**top - 1, 2**32 - 1, 2**64 - 1, 2**half, 2**half - 1, 2**top - 2**half]
     values += [sum(0xFFFFFFFF << 32 * i for i in range(first, words, 2)) % 2**top for first in (0, 1)]
-    # Karatsuba subtracts the halves: here they are equal, or one apart.
+    # Halves that are equal, or one apart.
     high = (modulus >> half) - 1
     return values + [(high << half) + high + step for step in (-1, 0, 1)]
 

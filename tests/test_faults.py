@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 
-from ntt import Transform
+from ntt.transform import Transform
 from prover.circuit.products import RowBlock
 from prover.pipeline import finish, intake, stages
 from prover.pipeline.recorder import Trace

@@ -9,10 +9,11 @@ from field import G1, G2
 from field.device.kinds import I64, U8, U32
 from field.multiples import FixedBase
 from field.parameters import R
-from msm import Msm, digits, sort
+from msm import digits, sort
 from msm.entries import NEGATIVE, NO_ENTRY
 from msm.pippenger import SUMS_PER_VECTOR, Bases, Scalars, enqueue_msm, finish_msm
 from msm.plan import MAX_WINDOW_BITS, choose_plan
+from msm.runner import Msm
 from tests.cases import data_file
 from tests.oracle import LOGARITHMS, generator_times, upload_plain, upload_points
 

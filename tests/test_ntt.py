@@ -5,8 +5,8 @@ import pytest
 
 from field import Fr
 from field.parameters import R
-from ntt import Transform, bit_reverse, root_of_unity
-from ntt.transform import _stage_counts
+from ntt.domain import root_of_unity
+from ntt.transform import Transform, _stage_counts, bit_reverse
 from tests.oracle import download_plain, upload_plain
 
 

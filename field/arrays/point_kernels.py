@@ -1,6 +1,4 @@
-"""Point-by-point multiples and sums, and the test for points of order r."""
-
-from typing import Any
+"""Point-by-point multiples and sums."""
 
 from field.curve import (
     Affine,
@@ -9,23 +7,14 @@ from field.curve import (
     from_affine,
     infinity_like,
     is_affine_infinity,
-    is_on_curve,
     to_affine,
 )
 from field.device.kernel import kernel_over
-from field.device.kinds import U8Array, overload
 from field.device.language import device_function, lanes
-from field.element import components, cross, from_components, is_zero, raw_bits, square, zero_like
-from field.fields import Element, Fp, Fp2, FrArray
-from field.parameters import SEED
+from field.element import cross, is_zero, raw_bits, square, zero_like
+from field.fields import Fp, Fp2, FrArray
 
 _THREADS = 128
-
-IN_GROUP, OFF_CURVE, OUTSIDE_GROUP = range(3)
-
-EIGENVALUES = {Fp: SEED**2, Fp2: -SEED}
-"""On the subgroup, and nowhere else on the curve, multiplying by this only scales each (conjugated) coordinate by a
-constant. See Scott, "A note on group membership tests for G1, G2 and GT on BLS pairing-friendly curves"."""
 
 
 @device_function
@@ -76,33 +65,3 @@ def multiply_add(
             if needed:
                 total = _double_or_add(total, term, doubling)
         out[i] = to_affine(total)
-
-
-def _conjugate(a: Element) -> Element:
-    raise NotImplementedError
-
-
-@device_function
-def _quadratic_conjugate(a: Element) -> Element:
-    c0, c1 = components(a)
-    return from_components(c0, -c1)
-
-
-@overload(_conjugate)
-def _choose_conjugate(a: Any) -> Any:
-    return (lambda a: a) if a.degree == 1 else (lambda a: _quadratic_conjugate(a))
-
-
-@kernel_over({Fp: 1, Fp2: 1}, _THREADS)
-def judge_points(
-    block: int, verdicts: U8Array, points: AffineArray, multiples: AffineArray, example: AffineArray, count: int
-) -> None:
-    """`multiples` are the points times the eigenvalue. The constants are those of an example: a point of order r,
-    followed by its multiple."""
-    for lane in lanes(min(_THREADS, count - block * _THREADS)):
-        i = block * _THREADS + lane
-        verdict = IN_GROUP
-        for k in range(2):
-            if multiples[i][k] * _conjugate(example[0][k]) != example[1][k] * _conjugate(points[i][k]):
-                verdict = OUTSIDE_GROUP
-        verdicts[i] = verdict if is_on_curve(points[i]) else OFF_CURVE

@@ -1,25 +1,24 @@
 """Vectors over G1 and G2. Every way in checks that points have order r, which the MSM relies on."""
 
-import functools
 from collections.abc import Iterable
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from field import encoding
 from field.arrays import plain, rows
 from field.arrays.elements import FrVector
-from field.arrays.point_kernels import EIGENVALUES, OFF_CURVE, judge_points, multiply_add
+from field.arrays.point_kernels import multiply_add
 from field.arrays.storage import copy_of, download, empty_like, run, upload, working_on
 from field.arrays.vector import Vector, common_length, whole_values
 from field.curve import SCALAR_BITS
 from field.device import get_device
 from field.device.base import Device, DeviceArray
-from field.device.kinds import I64, U8, size_of
+from field.device.kinds import I64, size_of
 from field.fields import Fp, Fr
 from field.groups import G1, G2, Coordinates, Group
 from field.multiples import FixedBase
+from field.subgroup import outsiders
 
 _LEAST_FOR_A_TABLE = 64
 """With fewer multiples of one point, making a table costs more than it saves."""
@@ -39,12 +38,15 @@ def _times(points: DeviceArray, scalar: int, group: Group) -> DeviceArray:
     return _multiples(points, _plain_scalar(points.device, scalar), scalar.bit_length(), group)
 
 
-@functools.lru_cache(maxsize=16)
-def _example(device: Device, group: Group) -> NDArray[np.uint64]:
-    """The generator, and its multiple by the eigenvalue."""
-    generator = group.pack([group.generator])
-    multiple = _times(upload(device, group.affine, generator), EIGENVALUES[group.field], group)
-    return np.vstack([generator, download(multiple)])
+def _decode(points: DeviceArray, big_endian: bool, group: Group) -> None:
+    """In place. Raises for a point that is not on its curve."""
+    report = upload(points.device, I64, np.zeros(4, np.int64))
+    run(encoding.decode_points[group.field], len(points), points, len(points), big_endian, report, 0)
+    found = download(report)
+    if found[encoding.FAULT_COUNT]:
+        off_curve = found[encoding.FAULT_CAUSE] == encoding.OFF_CURVE
+        fault = "not on the curve" if off_curve else "compressed, or has a coordinate that is not below the modulus"
+        raise ValueError(f"point {found[encoding.FAULT_INDEX]} is {fault}")
 
 
 class PointVector(Vector):
@@ -60,13 +62,7 @@ class PointVector(Vector):
         """From the standard uncompressed encoding (Zcash's, as in bellman): 96 bytes a point in G1, and 192 in G2."""
         raw = whole_values(data, size_of(cls._kind), f"uncompressed points of {cls.group}")
         points = upload(get_device(device), cls._kind, raw)
-        report = upload(points.device, I64, np.zeros(4, np.int64))
-        run(encoding.decode_points[cls.group.field], len(points), points, len(points), True, report, 0)
-        found = download(report)
-        if found[encoding.FAULT_COUNT]:
-            off_curve = found[encoding.FAULT_CAUSE] == encoding.OFF_CURVE
-            fault = "not on the curve" if off_curve else "compressed, or has a coordinate that is not below the modulus"
-            raise ValueError(f"point {found[encoding.FAULT_INDEX]} is {fault}")
+        _decode(points, True, cls.group)
         cls._check_members(points)
         return cls._of(points)
 
@@ -103,14 +99,11 @@ class PointVector(Vector):
 
     @classmethod
     def _check_members(cls, array: DeviceArray) -> None:
-        group, device = cls.group, array.device
-        multiples, verdicts = _times(array, EIGENVALUES[group.field], group), device.empty(U8, len(array))
-        example = upload(device, cls._kind, _example(device, group))
-        run(judge_points[group.field], len(array), verdicts, array, multiples, example, len(array))
-        found = download(verdicts)
-        for i in np.flatnonzero(found)[:1]:
-            fault = "not on the curve" if found[i] == OFF_CURVE else f"on the curve, but outside the subgroup {group}"
-            raise ValueError(f"point {i} is {fault}")
+        _decode(array, False, cls.group)  # which changes nothing
+        with working_on(array.device, array) as stream:
+            found = outsiders(stream, array)
+        if len(found):
+            raise ValueError(f"point {found[0]} is on the curve, but outside the subgroup {cls.group}")
 
     def _add(self, out: DeviceArray, a: DeviceArray, b: DeviceArray, subtract: bool) -> None:
         one, sign = _plain_scalar(self.device, 1), -1 if subtract else 1

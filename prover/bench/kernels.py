@@ -15,9 +15,9 @@ from field.groups import Group
 from field.multiples import FixedBase
 from field.parameters import R
 from field.vectors import fill_powers
-from msm import Msm
-from ntt import Transform, bit_reverse, root_of_unity
-from ntt.transform import WHOLE_TWIST_BITS
+from msm.runner import Msm
+from ntt.domain import root_of_unity
+from ntt.transform import WHOLE_TWIST_BITS, Transform, bit_reverse
 from prover.bench.measurement import BenchOptions, Measurement, timed
 from prover.bench.randomness import UNIFORM, draw_scalars
 

@@ -7,7 +7,7 @@ from field.device.language import device_function, lanes
 from field.element import constant, plain_one_like, raw_below, raw_element
 from field.fields import Element, FrArray
 
-DISTRIBUTIONS = UNIFORM, EQUAL, MINUS_ONE, BITS, SMALL = range(5)
+UNIFORM, EQUAL, MINUS_ONE, BITS, SMALL = range(5)
 
 _modulus_like = constant(lambda field: (field.modulus,))
 

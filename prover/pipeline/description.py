@@ -1,12 +1,10 @@
 """What a file holds, as a table for a terminal or a notebook. It never shows a witness's values."""
 
 import hashlib
-import html
 from collections.abc import Iterator, Mapping
 
-from tqdm.auto import tqdm
-
 from field.device import Device, get_device
+from prover.display import bytes_bar, html_table
 from prover.formats.assignment import open_assignment
 from prover.formats.data import Constraints
 from prover.formats.detect import KEYS, PROVING_KEYS, Kind, open_as
@@ -38,12 +36,7 @@ class Description:
         return "\n".join([self.title, *(f"  {name:{width}}  {text}" for name, text in self.facts.items())])
 
     def _repr_html_(self) -> str:
-        left = 'style="text-align: left; overflow-wrap: anywhere"'
-        rows = "".join(
-            f'<tr><th style="text-align: left">{html.escape(name)}</th><td {left}>{html.escape(text)}</td></tr>'
-            for name, text in self.facts.items()
-        )
-        return f'<table><thead><tr><th colspan="2" {left}>{html.escape(self.title)}</th></tr></thead>{rows}</table>'
+        return html_table(self.title, self.facts)
 
 
 def describe(path: AnyPath, *, device: str | Device = "auto", progress: bool = False) -> Description:
@@ -112,8 +105,7 @@ def _other_rows(path: AnyPath, kind: Kind) -> _Rows:
 
 def _digest(source: Source, progress: bool) -> str:
     digest = hashlib.blake2b()
-    shown = {"delay": 0.5, "leave": False, "disable": not progress}
-    with tqdm(total=source.size, desc="hashing the key", unit="B", unit_scale=True, **shown) as bar:
+    with bytes_bar("hashing the key", source.size, progress) as bar:
         for offset in range(0, source.size, _HASHED_BYTES):
             digest.update(data := source.read(offset, min(_HASHED_BYTES, source.size - offset)))
             bar.update(len(data))

@@ -5,8 +5,6 @@ import typing
 import warnings
 from collections.abc import Callable
 
-from tqdm.auto import tqdm
-
 from field import G1, G2, Fr, encoding, vectors
 from field.device import DeviceError
 from field.device.kernel import Kernel
@@ -14,6 +12,7 @@ from msm.pippenger import kernels_of
 from ntt import transform
 from prover.circuit.products import multiply_rows
 from prover.circuit.source import CircuitSource
+from prover.display import bytes_bar
 from prover.errors import ForgeableKeyWarning, InputError
 from prover.pipeline.budget import Budget
 from prover.pipeline.intake import Intake
@@ -66,12 +65,8 @@ class Engine:
         self.stages = Stages(budget, self.plan, self.key, Residence(budget, self.plan, overlap), prepared.piece_count)
         pool = Pool(budget, self.plan.vector_length, pinned=transfer == "pinned")
         self.intake = Intake(self.key, pool, prepared.row_count, prepared.densities, prepared.read)
-        total = sum(self.plan.sizes.values())
-        bar = tqdm(
-            total=total, desc="loading the key", unit="B", unit_scale=True, delay=0.5, leave=False, disable=not progress
-        )
         try:
-            with bar:
+            with bytes_bar("loading the key", sum(self.plan.sizes.values()), progress) as bar:
                 self._h_is_empty = h_is_empty = self._load_queries(source, bar.update)
                 if prepared.matrices:
                     self.stages.residence.load_matrices(prepared.matrices, prepared.coefficients, bar.update)
@@ -107,14 +102,10 @@ class Engine:
 
     def park(self) -> ParkedKey | None:
         """A copy in pinned memory, if the host budget has room for one."""
-        if self._circuit is None or self.budget.host.room < self.key_bytes:
+        if self._circuit is None or self.budget.host.room < self.key.nbytes:
             return None
         points = {query: self.stages.residence.save_query(query) for query in QUERY_GROUPS}
         return ParkedKey(self.key, points, self._circuit, self._h_is_empty)
-
-    @property
-    def key_bytes(self) -> int:
-        return sum(map(self.key.query_bytes, QUERY_GROUPS))
 
     def settle(self) -> None:
         """Waits for everything enqueued so far. A broken device has nothing left running."""

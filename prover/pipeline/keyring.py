@@ -192,8 +192,8 @@ class Keyring:
         for index, entry in enumerate(self._entries[:-1]):
             if prover := entry.prover:
                 if not entry.parked:
-                    self._trim_pools(prover._engine.key_bytes, self._entries[:-1])
-                    self._drop_until(prover._engine.key_bytes, self._entries[:index])
+                    self._trim_pools(prover._engine.key.nbytes, self._entries[:-1])
+                    self._drop_until(prover._engine.key.nbytes, self._entries[:index])
                     with contextlib.suppress(OutOfMemoryError):
                         entry.parked = prover._engine.park()
                 entry.prover = None

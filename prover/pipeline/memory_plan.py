@@ -12,6 +12,7 @@ from field.device.kinds import size_of
 from msm.pippenger import SUMS_PER_VECTOR
 from msm.plan import choose_plan
 from ntt.transform import table_bytes
+from prover.display import html_table
 from prover.pipeline.budget import Budget, format_size
 from prover.protocol.groth16 import QUERY_GROUPS, WITNESS_QUERIES
 from prover.protocol.key import KeyShape
@@ -69,10 +70,7 @@ class MemoryPlan:
         return "\n".join(f"{name:14}{text}" for name, text in self._rows())
 
     def _repr_html_(self) -> str:
-        rows = "".join(
-            f'<tr><th>{name}</th><td style="text-align: left">{text}</td></tr>' for name, text in self._rows()
-        )
-        return f"<table><caption>Memory plan</caption>{rows}</table>"
+        return html_table("Memory plan", dict(self._rows()))
 
 
 def result_bytes(batch: int) -> int:

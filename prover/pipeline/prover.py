@@ -2,7 +2,6 @@
 
 import collections
 import contextlib
-import html
 import os
 import threading
 import weakref
@@ -14,6 +13,7 @@ from typing import Self
 
 from field.device import Device, get_device
 from prover.circuit.source import CircuitSource
+from prover.display import html_table
 from prover.errors import BatchError, InputError
 from prover.pipeline.budget import Budget
 from prover.pipeline.coordinator import Coordinator
@@ -166,11 +166,7 @@ class Prover:
             "circuit": f"{key.wire_count:,} wires, {key.public_count:,} public, domain 2^{key.log_size}",
             "device": repr(self.device) + ("" if self._close.alive else ", closed"),
         }
-        rows = "".join(
-            f'<tr><th>{name}</th><td style="text-align: left">{html.escape(text)}</td></tr>'
-            for name, text in facts.items()
-        )
-        return f"<table>{rows}</table>{self.memory_plan._repr_html_()}"
+        return html_table("Prover", facts) + self.memory_plan._repr_html_()
 
 
 def _close_from_any_thread(coordinator: Coordinator) -> None:

@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from field import G1, G2
 from field.multiples import sum_multiples
 from field.parameters import R
+from prover.display import html_table
 from prover.formats.data import KeyHeader, Limbs, ProofPoints
 from prover.formats.proofs import proof_to_bytes, proof_to_json, public_to_json
 
@@ -66,6 +67,4 @@ class Proof:
         data, more = self.to_bytes(), len(self.public) - _SHOWN_PUBLIC
         rows = {"A": data[:48].hex(), "B": data[48:144].hex(), "C": data[144:].hex()}
         rows["public"] = ", ".join(map(str, self.public[:_SHOWN_PUBLIC])) + f" and {more:,} more" * (more > 0)
-        style = "text-align: left; font-family: monospace; word-break: break-all"
-        cells = "".join(f'<tr><th>{name}</th><td style="{style}">{text}</td></tr>' for name, text in rows.items())
-        return f"<table><caption>Verified Groth16 proof, 192 bytes</caption>{cells}</table>"
+        return html_table("Verified Groth16 proof, 192 bytes", rows)

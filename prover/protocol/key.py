@@ -36,6 +36,11 @@ class KeyShape:
     def query_bytes(self, query: str) -> int:
         return self.lengths[query] * size_of(QUERY_GROUPS[query].affine)
 
+    @property
+    def nbytes(self) -> int:
+        """Of all the queries' points."""
+        return sum(map(self.query_bytes, self.lengths))
+
     def check_circuit(self, name: str, wire_count: int, public_count: int, row_count: int | None) -> None:
         """`row_count` includes the rows appended for the inputs."""
         if (wire_count, public_count) != (self.wire_count, self.public_count):

@@ -6,6 +6,7 @@ from py_arkworks_bls12381 import GT, G1Point, G2Point
 
 from field.device import Device, Stream, get_device
 from field.subgroup import outsiders
+from prover.display import bytes_bar
 from prover.formats.data import KeyHeader
 from prover.formats.detect import KEYS, PROVING_KEYS, Kind, open_as
 from prover.formats.points import to_arkworks
@@ -13,7 +14,7 @@ from prover.formats.source import AnyPath, file_error, printable
 from prover.formats.verifying_keys import read_key_header
 from prover.protocol.forgery import load_verifying_key
 from prover.protocol.key import KeyFileSource
-from prover.protocol.key_pieces import progress_bar, query_pieces
+from prover.protocol.key_pieces import query_pieces
 from prover.protocol.verify import Verifier
 
 _OUTSIDE = "is outside the prime-order subgroup"
@@ -32,7 +33,7 @@ def check_key(path: AnyPath, device: str | Device = "auto", progress: bool = Fal
     if kind in PROVING_KEYS:
         source, stream = KeyFileSource(path), get_device(device).stream()
         source.constraints()  # Reading them tests every index and coefficient.
-        with progress_bar(source.shape, "checking the key", progress) as bar:
+        with bytes_bar("checking the key", source.shape.nbytes, progress) as bar:
             for query in source.shape.lengths:
                 _check_query(stream, source, query, bar.update)
         count += sum(source.shape.lengths.values())

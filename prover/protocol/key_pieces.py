@@ -3,16 +3,15 @@
 from collections.abc import Callable, Iterator
 from typing import BinaryIO
 
-from tqdm.auto import tqdm
-
 from field import encoding
 from field.device import DeviceArray, Stream
 from field.device.base import HostArray
 from field.device.kinds import U8
+from prover.display import bytes_bar
 from prover.formats.params import write_params
 from prover.formats.zkey import write_zkey
 from prover.protocol.groth16 import QUERY_GROUPS
-from prover.protocol.key import KeyShape, KeySource
+from prover.protocol.key import KeySource
 
 _PIECE_POINTS = {True: 2**19, False: 2**13}
 """On a GPU and on the CPU: enough to keep it busy, and few enough that Ctrl-C is answered within seconds."""
@@ -36,16 +35,10 @@ def query_pieces(stream: Stream, source: KeySource, query: str) -> Iterator[tupl
             stream.synchronize()
 
 
-def progress_bar(shape: KeyShape, title: str, shown: bool) -> tqdm:
-    """Counts the bytes of a key's points."""
-    total = sum(map(shape.query_bytes, shape.lengths))
-    return tqdm(total=total, desc=title, unit="B", unit_scale=True, delay=0.5, leave=False, disable=not shown)
-
-
 def write_key(file: BinaryIO, stream: Stream, source: KeySource, progress: bool = False) -> None:
     """As a .zkey or a .params, by the source's convention."""
     shape = source.shape
-    with progress_bar(shape, "writing the key", progress) as bar:
+    with bytes_bar("writing the key", shape.nbytes, progress) as bar:
         sections = {
             query: (count, _encoded(stream, source, query, bar.update)) for query, count in shape.lengths.items()
         }

@@ -11,8 +11,8 @@ from typing import Protocol
 from field import Fr, vectors
 from field.device import DeviceArray, Stream
 from field.parameters import R
-from ntt import Transform, bit_reverse, root_of_unity
-from ntt.domain import BELLMAN_GENERATOR, SNARKJS_GENERATOR
+from ntt.domain import BELLMAN_GENERATOR, SNARKJS_GENERATOR, root_of_unity
+from ntt.transform import Transform, bit_reverse
 from prover.formats.data import Convention
 
 

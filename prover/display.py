@@ -1,0 +1,24 @@
+"""Tables for notebooks, and progress bars."""
+
+import html
+from collections.abc import Mapping
+from typing import Any
+
+
+def html_table(title: str, rows: Mapping[str, str]) -> str:
+    left = 'style="text-align: left; overflow-wrap: anywhere"'
+    body = "".join(
+        f'<tr><th style="text-align: left">{html.escape(name)}</th><td {left}>{html.escape(text)}</td></tr>'
+        for name, text in rows.items()
+    )
+    return f'<table><thead><tr><th colspan="2" {left}>{html.escape(title)}</th></tr></thead>{body}</table>'
+
+
+def bytes_bar(title: str, total: int, shown: bool) -> Any:
+    """It appears only if the work takes a while, and leaves no line behind."""
+    import tqdm
+
+    if shown:  # in a notebook without widgets, merely importing this warns
+        import tqdm.auto
+    bar = tqdm.auto.tqdm if shown else tqdm.tqdm
+    return bar(total=total, desc=title, unit="B", unit_scale=True, delay=0.5, leave=False, disable=not shown)
