@@ -41,8 +41,8 @@ FAULTS = {
     "collect": ("witness", stages.Results, "copy_sums", 0),
     "publish": ("witness", Trace, "publish", 0),
     "assemble": ("witness", finish, "assemble", 0),
-    "public inputs": ("witness", Verifier, "combine", 0),
-    "verify": ("assignment", Verifier, "verify_combined", 0),
+    "public inputs": ("witness", Verifier, "expectation", 0),
+    "verify": ("assignment", Verifier, "meets", 0),
 }
 
 

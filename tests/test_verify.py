@@ -142,7 +142,7 @@ def test_a_batch_needs_one_list_of_signals_a_proof(verifier):
 def test_a_sound_batch_needs_no_second_pass(verifier, monkeypatch):
     other = Setup(SETUP.circuit, "bellman")
     other.circuit = replace(SETUP.circuit, witness=[1, 5, 6, 7, *SETUP.circuit.witness[4:]])
-    monkeypatch.setattr(Verifier, "_holds", lambda *_: pytest.fail("fell back to single proofs"))
+    monkeypatch.setattr(Verifier, "_pair", lambda *_: pytest.fail("fell back to single proofs"))
     proofs = [PROOF, other.proof(3, 4), ProofPoints((1, 1), None, None)]
     assert verifier.verify_all(proofs, [PUBLIC, [5, 6, 7], PUBLIC]) == [True, True, False]
 

@@ -26,10 +26,13 @@ class OutOfMemoryError(DeviceError):
 class DeviceArray:
     """A contiguous run of elements in a device's memory. Slices and views share that memory, and keep it alive."""
 
-    __slots__ = ("address", "device", "kind", "length", "owner")
+    __slots__ = ("address", "device", "item_bytes", "kind", "length", "owner")
 
-    def __init__(self, device: "Device", kind: Kind, length: int, address: int, owner: object) -> None:
+    def __init__(
+        self, device: "Device", kind: Kind, length: int, address: int, owner: object, item_bytes: int = 0
+    ) -> None:
         self.device, self.kind, self.length, self.address, self.owner = device, kind, length, address, owner
+        self.item_bytes = item_bytes or size_of(kind)  # slices pass it on, since a Numba type is slow to hash
 
     def __len__(self) -> int:
         return self.length
@@ -39,18 +42,20 @@ class DeviceArray:
 
     @property
     def nbytes(self) -> int:
-        return self.length * size_of(self.kind)
+        return self.length * self.item_bytes
 
     def __getitem__(self, part: slice) -> "DeviceArray":
         start, stop = part.start or 0, self.length if part.stop is None else part.stop
         # Unlike Python's slices this never clips: a short buffer would let a kernel run past its end.
         if part.step is not None or not 0 <= start <= stop <= self.length:
             raise IndexError(f"{start}:{stop} is not a contiguous part of {self!r}")
-        return DeviceArray(self.device, self.kind, stop - start, self.address + start * size_of(self.kind), self.owner)
+        address = self.address + start * self.item_bytes
+        return DeviceArray(self.device, self.kind, stop - start, address, self.owner, self.item_bytes)
 
     def view(self, kind: Kind) -> "DeviceArray":
         """The same bytes as another kind, as many whole elements as fit."""
-        return DeviceArray(self.device, kind, self.nbytes // size_of(kind), self.address, self.owner)
+        item_bytes = size_of(kind)
+        return DeviceArray(self.device, kind, self.nbytes // item_bytes, self.address, self.owner, item_bytes)
 
 
 def host_layout(kind: Kind, length: int) -> tuple[tuple[int, ...], np.dtype[Any]]:

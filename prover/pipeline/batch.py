@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 
-from py_arkworks_bls12381 import G1Point
+from py_arkworks_bls12381 import GT
 
 from field.device import DeviceArray, Event, Stream
 from prover.formats.data import Densities
@@ -25,8 +25,8 @@ class Job:
     loan: Loan | None = None
     """The job's own hold on the assignment's buffers, until it ends."""
     public: tuple[int, ...] = ()
-    combined: "Future[G1Point] | None" = None
-    """The verifier's sum over `public`, which a job alone in its batch starts while the device works."""
+    expected: "Future[GT] | None" = None
+    """The verifier's work on `public`, which a job alone in its batch starts while the device works."""
 
 
 @dataclass(frozen=True)

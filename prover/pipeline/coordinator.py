@@ -18,7 +18,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, wait
 
 import numpy as np
-from py_arkworks_bls12381 import G1Point
+from py_arkworks_bls12381 import GT
 
 from field.device import DeviceError, Event
 from field.device.base import HostArray
@@ -156,7 +156,7 @@ class Coordinator:
         for job in jobs:
             job.public = tuple(ints_from_limbs(job.ready.result().witness[1 : engine.key.public_count + 1]))
         if len(jobs) == 1:
-            jobs[0].combined = self._hosts.submit(functools.partial(self._combine_public, jobs[0]))
+            jobs[0].expected = self._hosts.submit(functools.partial(self._expect, jobs[0]))
         if not self._on_device:
             with contextlib.suppress(DeviceError):  # the batch's first call reports it
                 engine.recorder.set_anchor(engine.uploader.stream)
@@ -171,9 +171,9 @@ class Coordinator:
             batch.next_arrival = functools.partial(self._arrive_alone, self._arrivals(batch))
             self._enqueuer.submit(functools.partial(self._enqueue, batch))
 
-    def _combine_public(self, job: Job) -> G1Point:
+    def _expect(self, job: Job) -> GT:
         with self.engine.recorder.host(lane(), "public inputs", "host", job.number):
-            return self.engine.verifier.combine(job.public)
+            return self.engine.verifier.expectation(job.public)
 
     def _arrivals(self, batch: Batch) -> Iterator[Arrival]:
         """Takes a vector for each of the witness, a, b and c, and uploads those that the assignments have."""

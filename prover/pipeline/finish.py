@@ -12,11 +12,12 @@ from prover.protocol.groth16 import Proof, assemble, fresh_blinding
 def finish_proofs(engine: Engine, jobs: list[Job], sums: dict[str, Future[Limbs]]) -> list[Proof | Exception]:
     """Each job's verified proof, or why it has none. `sums` has each query's MSM results, a point for each job."""
     with engine.recorder.host(lane(), "assemble", "host", jobs[0].number):
-        r, s = zip(*(job.blinding or fresh_blinding() for job in jobs), strict=True)
+        blindings = [job.blinding or fresh for job, fresh in zip(jobs, fresh_blinding(len(jobs)), strict=True)]
+        r, s = zip(*blindings, strict=True)
         points = assemble(engine.key.header, lambda query: sums[query].result(), r, s)
     with engine.recorder.host(lane(), "verify", "host", jobs[0].number):
-        if jobs[0].combined:
-            verdicts = [engine.verifier.verify_combined(points[0], jobs[0].combined.result())]
+        if jobs[0].expected:
+            verdicts = [engine.verifier.meets(points[0], jobs[0].expected.result())]
         else:
             verdicts = engine.verifier.verify_all(points, [job.public for job in jobs])
         return [_outcome(engine, *each) for each in zip(jobs, points, verdicts, strict=True)]

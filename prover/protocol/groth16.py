@@ -7,7 +7,6 @@
 The five inner products are the MSMs over the key's queries. This module adds them up.
 """
 
-import secrets
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -17,14 +16,17 @@ from field.parameters import R
 from prover.display import html_table
 from prover.formats.data import KeyHeader, Limbs, ProofPoints
 from prover.formats.proofs import proof_to_bytes, proof_to_json, public_to_json
+from prover.protocol.entropy import secret_integers
 
 QUERY_GROUPS = {"h": G1, "l": G1, "a": G1, "b_g1": G1, "b_g2": G2}
 WITNESS_QUERIES = "b_g2", "b_g1", "a", "l"
 _SHOWN_PUBLIC = 8
 
 
-def fresh_blinding() -> tuple[int, int]:
-    return secrets.randbelow(R), secrets.randbelow(R)
+def fresh_blinding(count: int) -> list[tuple[int, int]]:
+    """Pairs (r, s). Reducing 512 bits leaves a bias under 2^-256."""
+    values = [value % R for value in secret_integers(2 * count, 512)]
+    return list(zip(values[::2], values[1::2], strict=True))
 
 
 def assemble(key: KeyHeader, sums: Callable[[str], Limbs], r: Sequence[int], s: Sequence[int]) -> list[ProofPoints]:

@@ -3,7 +3,6 @@
 arkworks releases the GIL in pairings and in multiexp only, so every scalar product here is a multiexp.
 """
 
-import secrets
 from collections.abc import Sequence
 from typing import NamedTuple, TypeVar
 
@@ -14,6 +13,7 @@ from field.parameters import SEED, G1Coordinates, G2Coordinates, P, R
 from prover.errors import InputError
 from prover.formats.data import ProofPoints, VerifyingKey
 from prover.formats.points import flatten, is_on_curve, to_arkworks
+from prover.protocol.entropy import secret_integers
 
 _Point = TypeVar("_Point", G1Point, G2Point)
 
@@ -38,7 +38,7 @@ class Verifier:
         self._name = name
         alpha, beta = self._key_point(G1Point, key.alpha_g1, "alpha"), self._key_point(G2Point, key.beta_g2, "beta")
         self._minus_alpha, self._beta, self._alpha_beta = -alpha, beta, GT.pairing(alpha, beta)
-        self._minus_gamma = -self._key_point(G2Point, key.gamma_g2, "gamma")
+        self._gamma = self._key_point(G2Point, key.gamma_g2, "gamma")
         self._minus_delta = -self._key_point(G2Point, key.delta_g2, "delta")
         ic = [self._key_point(G1Point, point, f"point {index} of IC") for index, point in enumerate(key.ic)]
         self._public_count = len(ic) - 1
@@ -47,18 +47,18 @@ class Verifier:
         self._multiples = [multiple for point in ic[1:] for multiple in _multiples(point, self._piece_bytes)]
 
     def verify(self, proof: ProofPoints, public: Sequence[int]) -> bool:
-        return self.verify_combined(proof, self.combine(public))
+        return self.meets(proof, self.expectation(public))
 
-    def combine(self, public: Sequence[int]) -> G1Point:
-        """X, the sum of IC weighted by the public signals. With hundreds of them, this is most of the work."""
+    def expectation(self, public: Sequence[int]) -> GT:
+        """e(alpha, beta) e(X, gamma), where X combines IC with the public signals: the half that needs no proof."""
         self._check_public(public)
-        return self._constant + self._combine_ic(public)
+        return self._alpha_beta * GT.pairing(self._constant + self._combine_ic(public), self._gamma)
 
-    def verify_combined(self, proof: ProofPoints, x: G1Point) -> bool:
-        """Whether e(A, B) = e(alpha, beta) e(X, gamma) e(C, delta)."""
+    def meets(self, proof: ProofPoints, expected: GT) -> bool:
+        """Whether e(A, B) / e(C, delta) is as expected."""
         points = _on_curve(proof)
         # arkworks' own test holds the GIL for 0.3 ms, but takes half as long as _in_subgroups and hands it over less.
-        return points is not None and all(point.is_in_subgroup() for point in points) and self._holds(points, x)
+        return points is not None and all(point.is_in_subgroup() for point in points) and self._pair(points) == expected
 
     def verify_all(self, proofs: Sequence[ProofPoints], publics: Sequence[Sequence[int]]) -> list[bool]:
         """What `verify` gives for each proof, except with probability 2^-128, with hardly any use of the GIL."""
@@ -76,16 +76,16 @@ class Verifier:
         if len(candidates) > 1 and self._all_hold(list(candidates.values()), [publics[at] for at in candidates]):
             return [at in candidates for at in range(len(proofs))]
         return [
-            at in candidates and self._holds(candidates[at], self.combine(publics[at])) for at in range(len(proofs))
+            at in candidates and self._pair(candidates[at]) == self.expectation(public)
+            for at, public in enumerate(publics)
         ]
 
-    def _holds(self, proof: _Proof, x: G1Point) -> bool:
-        product = GT.multi_pairing([proof.a, x, proof.c], [proof.b, self._minus_gamma, self._minus_delta])
-        return product == self._alpha_beta
+    def _pair(self, proof: _Proof) -> GT:
+        return GT.multi_pairing([proof.a, proof.c], [proof.b, self._minus_delta])
 
     def _all_hold(self, proofs: Sequence[_Proof], publics: Sequence[Sequence[int]]) -> bool:
         """The equations, each raised to a secret power and then multiplied: one Miller loop a proof."""
-        weights = [secrets.randbits(_WEIGHT_BITS) for _ in proofs]
+        weights = secret_integers(len(proofs), _WEIGHT_BITS)
         scalars, total = [_scalar(weight) for weight in weights], _scalar(sum(weights))
         columns = zip(*publics, strict=True)
         public = [sum(weight * value for weight, value in zip(weights, column, strict=True)) % R for column in columns]
@@ -93,8 +93,8 @@ class Verifier:
         x = _times(self._constant, total) + self._combine_ic(public)
         c = G1Point.multiexp_unchecked([proof.c for proof in proofs], scalars)
         return GT.pairing_check(
-            [*a, x, c, _times(self._minus_alpha, total)],
-            [*(proof.b for proof in proofs), self._minus_gamma, self._minus_delta, self._beta],
+            [*a, -x, c, _times(self._minus_alpha, total)],
+            [*(proof.b for proof in proofs), self._gamma, self._minus_delta, self._beta],
         )
 
     def _combine_ic(self, public: Sequence[int]) -> G1Point:
