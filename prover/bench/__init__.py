@@ -11,7 +11,7 @@ __all__ = ["BENCHMARKS", "BenchOptions", "Measurement", "run_benchmark"]
 
 
 def _bench_serving(name: str, log_size: int, device: Device, options: BenchOptions) -> Measurement:
-    from prover.bench.serving import bench_serving  # it needs two extras
+    from prover.bench.serving import bench_serving  # no other benchmark needs the service
 
     return bench_serving(name, log_size, device, options)
 

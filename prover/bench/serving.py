@@ -1,14 +1,11 @@
 """Ten partitions from files: through `prove_many`, through a daemon, and through a cluster of one worker."""
 
 import contextlib
-import functools
 import itertools
 import shutil
 import statistics
 import tempfile
-import time
-from collections.abc import Callable, Iterable
-from concurrent.futures import Future
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -22,11 +19,9 @@ from prover.bench.processes import DaemonProcess, SchedulerProcess
 from prover.bench.proofs import PARTITIONS
 from prover.bench.saving import save_assignment, save_key
 from prover.bench.workload import Workload
-from prover.errors import ProofError
 from prover.formats.keys import open_key
 from prover.pipeline.pool import Assignment
 from prover.pipeline.prover import Prover
-from prover.pipeline.workers import Workers
 from prover.protocol.groth16 import Proof
 from prover.protocol.setup import SeededSetup
 from prover.protocol.verify import Verifier
@@ -35,8 +30,7 @@ from prover.service.errors import require_extra
 from prover.service.provers import Settings
 
 _WITNESSES, _REPEATS = 2, 3
-_UPLOAD_SECONDS = 6.0
-"""Each run of the daemon needs a whole upload first. Unless repeats are asked for, none starts after this long."""
+_START_SECONDS = 300
 _MEMORY_FOLDER = Path("/dev/shm")
 _BYTES_A_ROW = 400 + 128 * (_WITNESSES + PARTITIONS + 1)
 """The key, the files, and the daemon's copies."""
@@ -49,122 +43,88 @@ class _Files:
     witnesses: list[Path]
 
 
-Run = Callable[[], tuple[float, list[Proof]]]
+_Run = Callable[[], tuple[float, list[Proof]]]
 
 
+@dataclass
 class _Contest:
-    """Each way starts its processes, then warms up and returns what times one run."""
+    """Each way starts its processes, warms up, and yields what times one run."""
 
-    def __init__(self, stack: contextlib.ExitStack, folder: Path, device: Device, options: BenchOptions) -> None:
-        self._stack, self._folder, self._device, self._options = stack, folder, device, options
-        self.upload_seconds: list[float] = []
+    files: _Files
+    folder: Path
+    device: Device
+    options: BenchOptions
+    upload_seconds: list[float]
 
-    def prove_many(self, files: "Future[_Files]", timeout: float) -> Run:
-        saved, budgets = files.result(), self._options
-        prover = Prover(
-            saved.key,
-            r1cs=saved.r1cs,
-            device=self._device,
-            host_memory=budgets.host_memory,
-            gpu_memory=budgets.gpu_memory,
-        )
-        self._stack.enter_context(prover)
-        for _ in range(2):  # the pool grows only as fast as it is pinned
-            prover.prove_many(saved.witnesses)
-        return lambda: timed(lambda: prover.prove_many(saved.witnesses))
+    @contextlib.contextmanager
+    def prove_many(self) -> Iterator[_Run]:
+        files, host, gpu = self.files, self.options.host_memory, self.options.gpu_memory
+        with Prover(files.key, r1cs=files.r1cs, device=self.device, host_memory=host, gpu_memory=gpu) as prover:
+            for _ in range(2):  # the pool grows only as fast as it is pinned
+                prover.prove_many(files.witnesses)
+            yield lambda: timed(lambda: prover.prove_many(files.witnesses))
 
-    def cluster(self, files: "Future[_Files]", timeout: float) -> Run:
-        require_extra("cluster")
+    @contextlib.contextmanager
+    def cluster(self) -> Iterator[_Run]:
         from prover.service.cluster import THREADS
 
-        self._stack.callback((scheduler := SchedulerProcess(self._folder)).close)
-        self._stack.callback(scheduler.start_worker("worker", THREADS).close)
-        settings = Settings(self._device.name, self._options.host_memory, self._options.gpu_memory)
-        address, saved = scheduler.address(timeout), files.result()
-        prover = self._stack.enter_context(ClusterProver(saved.key, saved.r1cs, address, settings))
-        _proofs(prover.prove_each(saved.witnesses))
-        return lambda: timed(lambda: _proofs(prover.prove_each(saved.witnesses)))
+        files, settings = self.files, Settings(self.device.name, self.options.host_memory, self.options.gpu_memory)
+        with (
+            contextlib.closing(SchedulerProcess(self.folder)) as scheduler,
+            contextlib.closing(scheduler.start_worker("worker", THREADS)),
+            ClusterProver(files.key, files.r1cs, scheduler.address(_START_SECONDS), settings) as prover,
+        ):
+            _proofs(prover.prove_each(files.witnesses))
+            yield lambda: timed(lambda: _proofs(prover.prove_each(files.witnesses)))
 
-    def daemon(self, files: "Future[_Files]", timeout: float) -> Run:
+    @contextlib.contextmanager
+    def daemon(self) -> Iterator[_Run]:
         from prover.service import Client
 
-        budgets = {"--host-memory": self._options.host_memory, "--gpu-memory": self._options.gpu_memory}
+        budgets = {"--host-memory": self.options.host_memory, "--gpu-memory": self.options.gpu_memory}
         flags = [word for flag, size in budgets.items() if size is not None for word in (flag, size)]
-        keys = self._options.save or self._folder
-        self._stack.callback(
-            (daemon := DaemonProcess(keys, self._folder / "state", "--device", self._device.name, *flags)).close
-        )
-        client, saved = self._stack.enter_context(Client(daemon.url(timeout), patience=0)), files.result()
-        client.load(saved.key.stem)
-        client.prove(saved.key.stem, saved.witnesses[0])
+        key, witnesses = self.files.key, self.files.witnesses
+        daemon = DaemonProcess(key.parent, self.folder / "state", "--device", self.device.name, *flags)
+        with contextlib.closing(daemon), Client(daemon.url(_START_SECONDS), patience=0) as client:
+            client.load(key.stem)
+            client.prove(key.stem, witnesses[0])
 
-        def run() -> tuple[float, list[Proof]]:
-            # A job starts only once all its partitions are accepted.
-            seconds, job = timed(lambda: client.submit(saved.key.stem, saved.witnesses))
-            self.upload_seconds.append(seconds)
-            proofs = client.wait(job)
-            return client.job(job)["timings"]["running_seconds"], proofs
+            def run() -> tuple[float, list[Proof]]:
+                # A job starts only once all its partitions are accepted.
+                seconds, job = timed(lambda: client.submit(key.stem, witnesses))
+                self.upload_seconds.append(seconds)
+                proofs = client.wait(job)
+                return client.job(job)["timings"]["running_seconds"], proofs
 
-        return run
+            yield run
 
 
 def bench_serving(name: str, log_size: int, device: Device, options: BenchOptions) -> Measurement:
-    """Its own time is the daemon's. A ratio is a share of `prove_many`'s throughput. A way that fails says why."""
-    workload = Workload(log_size, dense=options.shape == "dense")
-    # Enough for a slow host; on the CPU, also for the first compilation.
-    timeout = (60 if device.is_gpu else 300) * max(1, 2**log_size // 2 ** (22 if device.is_gpu else 14))
-    details: dict[str, Any] = {"proofs": PARTITIONS, "shape": options.shape, "from": options.start}
+    """Its own time is the daemon's. A ratio is a share of `prove_many`'s throughput."""
+    for extra in ("serve", "cluster"):
+        require_extra(extra)
+    workload, verified = Workload(log_size, dense=options.shape == "dense"), True
     runs: dict[str, list[float]] = {}
-    failures: dict[str, Exception] = {}
-    with contextlib.ExitStack() as stack:
-        folder = Path(stack.enter_context(_temporary_folder(_BYTES_A_ROW << log_size)))
-        keys = options.save or folder
-        keys.mkdir(parents=True, exist_ok=True)
-        contest, threads, files = _Contest(stack, folder, device, options), Workers("bench", 8), Future[_Files]()
-        ways = contest.prove_many, contest.cluster, contest.daemon
-        warming = {way.__name__: threads.submit(functools.partial(way, files, timeout)) for way in ways}
-        try:
-            files.set_result(saved := _save(workload, keys, device, options))
-        except BaseException as error:
-            files.set_exception(error)
-            raise
-        verifier, deadline = Verifier(open_key(saved.key).header.verifying_key), time.monotonic() + timeout
-        for way, warm in warming.items():  # nothing is timed while anything loads
-            try:
-                warm.result(max(0.0, deadline - time.monotonic()))
-            except Exception as error:
-                failures[way] = error
-
-        def measure(way: str) -> None:
-            for _ in range(options.repeats or _REPEATS):
-                seconds, proofs = warming[way].result()()
+    with _temporary_folder(_BYTES_A_ROW << log_size) as temporary:
+        folder = Path(temporary)
+        files = _save(workload, options.save or folder, device, options)
+        contest = _Contest(files, folder, device, options, [])
+        verifier = Verifier(open_key(files.key).header.verifying_key)
+        for way in (contest.prove_many, contest.cluster, contest.daemon):
+            with way() as run:
+                results = [run() for _ in range(options.repeats or _REPEATS)]
+            runs[way.__name__] = [seconds for seconds, _ in results]
+            for _, proofs in results:
                 verdicts = verifier.verify_all([proof.points for proof in proofs], [proof.public for proof in proofs])
-                if verdicts != [True] * PARTITIONS:
-                    raise ProofError("a proof is missing or does not verify")
-                runs.setdefault(way, []).append(seconds)
-                if not options.repeats and sum(contest.upload_seconds) > _UPLOAD_SECONDS:
-                    break
-
-        for way in [way for way in warming if way not in failures]:
-            try:
-                threads.submit(functools.partial(measure, way)).result(timeout)
-            except Exception as error:
-                failures[way] = error
-        job_bytes = sum(path.stat().st_size for path in saved.witnesses)
-    if not runs:
-        raise next(iter(failures.values()))
+                verified &= verdicts == [True] * PARTITIONS
+        job_bytes = sum(path.stat().st_size for path in files.witnesses)
     medians = {way: statistics.median(seconds) for way, seconds in runs.items()}
+    details: dict[str, Any] = {"proofs": PARTITIONS, "shape": options.shape, "from": options.start}
     details |= {f"{way}_seconds": seconds for way, seconds in medians.items()}
-    if baseline := medians.pop("prove_many", None):
-        details |= {f"{way}_ratio": baseline / seconds for way, seconds in medians.items()}
-    if contest.upload_seconds:
-        details["http_upload_gb_per_second"] = job_bytes / statistics.median(contest.upload_seconds) / 1e9
+    details |= {f"{way}_ratio": medians["prove_many"] / medians[way] for way in ("cluster", "daemon")}
+    details["http_upload_gb_per_second"] = job_bytes / statistics.median(contest.upload_seconds) / 1e9
     details |= {"job_bytes": job_bytes, "folder": str(folder.parent)}
-    details |= {
-        f"{way}_error": f"{type(error).__name__}: {str(error) or 'it timed out'}" for way, error in failures.items()
-    }
-    verified = not any(isinstance(error, ProofError) for error in failures.values())
-    return Measurement(name, log_size, runs.get("daemon") or next(iter(runs.values())), verified, device, details)
+    return Measurement(name, log_size, runs["daemon"], verified, device, details)
 
 
 def _temporary_folder(size: int) -> tempfile.TemporaryDirectory[str]:
@@ -186,11 +146,13 @@ def _save(workload: Workload, folder: Path, device: Device, options: BenchOption
         save_assignment(folder, seed, assignment, constraints.public_count + 1)
         return folder / (f"assignment{seed}.npz" if evaluated else f"witness{seed}.wtns")
 
-    with contextlib.closing(Workers("save", _WITNESSES)) as threads:
-        saving = [threads.submit(functools.partial(save_witness, seed)) for seed in range(_WITNESSES)]
-        setup = SeededSetup(device.stream(), constraints, densities)
-        save_key(folder, device.stream(), setup, None if evaluated else constraints)
-    witnesses = list(itertools.islice(itertools.cycle(future.result() for future in saving), PARTITIONS))
+    save_key(
+        folder,
+        device.stream(),
+        SeededSetup(device.stream(), constraints, densities),
+        None if evaluated else constraints,
+    )
+    witnesses = list(itertools.islice(itertools.cycle(map(save_witness, range(_WITNESSES))), PARTITIONS))
     return _Files(folder / "circuit.params", None if evaluated else folder / "circuit.r1cs", witnesses)
 
 

@@ -7,11 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import pytest
 
-from field.device import get_device
 from prover import InputError, Timeline, UnsatisfiedError
-from prover.bench import BenchOptions
+from prover.bench import BenchOptions, run_benchmark
 from prover.bench.processes import SchedulerProcess
-from prover.bench.serving import bench_serving
 from prover.cli import main
 from prover.formats.proofs import read_proofs
 from prover.service import cluster as cluster_module
@@ -159,10 +157,9 @@ def test_device_all_uses_the_gpus_or_says_that_there_is_none(device, keys, tmp_p
     assert code == expected[0] and expected[1] in capfd.readouterr().err
 
 
-def test_the_benchmark_reports_what_worked(keys, monkeypatch):
-    monkeypatch.setattr(SchedulerProcess, "__init__", lambda *_: 1 / 0)
-    measurement = bench_serving("serving", 6, get_device("cpu"), BenchOptions(repeats=1, start="witness"))
+def test_the_benchmark_compares_three_ways(keys):
+    measurement = run_benchmark("serving", 6, BenchOptions(device="cpu", repeats=1, start="witness"))
     details = measurement.details
-    assert measurement.verified and details["cluster_error"].startswith("ZeroDivisionError")
+    assert measurement.verified and details["http_upload_gb_per_second"] > 0
     assert details["daemon_ratio"] == details["prove_many_seconds"] / measurement.seconds
-    assert details["http_upload_gb_per_second"] > 0 and "cluster_ratio" not in details
+    assert details["cluster_ratio"] == details["prove_many_seconds"] / details["cluster_seconds"]
