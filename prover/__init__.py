@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from field.lazy import lazy_names
-from prover.errors import BatchError, ForgeableKeyWarning, InputError, ProofError, UnsatisfiedError
+from prover.errors import BatchError, ClosedError, ForgeableKeyWarning, InputError, ProofError, UnsatisfiedError
 
 if TYPE_CHECKING:
     from prover.formats.data import Densities
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Assignment",
     "BatchError",
+    "ClosedError",
     "Densities",
     "ForgeableKeyWarning",
     "InputError",

@@ -22,6 +22,10 @@ class UnsatisfiedError(ProofError):
         return str(self.args[0])
 
 
+class ClosedError(RuntimeError):
+    """The prover was closed."""
+
+
 class ForgeableKeyWarning(UserWarning):
     """The key lets anyone forge proofs."""
 

@@ -1,7 +1,9 @@
 """Budgets hold, memory stays flat, and a prover lets go of everything however it ends."""
 
+import contextlib
 import gc
 import os
+import shutil
 import subprocess
 import sys
 import threading
@@ -10,10 +12,9 @@ from concurrent.futures import CancelledError
 
 import pytest
 
-from prover import ForgeableKeyWarning, InputError, UnsatisfiedError
+from prover import ClosedError, ForgeableKeyWarning, InputError, ProofError, UnsatisfiedError
 from prover.pipeline import engine, recorder
 from prover.pipeline.intake import Intake
-from prover.pipeline.pool import ClosedError
 from tests.cases import CASE, ROOT
 from tests.pipeline_support import (
     PATIENCE,
@@ -258,3 +259,52 @@ def test_python_exits_with_nothing_left(device, ending):
     else:
         assert done.returncode == 0
         assert "Traceback" not in done.stderr
+
+
+def test_a_failed_proof_lets_go_of_its_buffers(device, workload, no_cycle_collection):
+    def false_witness(prover):
+        lent = workload.samples[0].write_into(prover.lend(timeout=PATIENCE))
+        lent.witness[-1, 0] ^= 1
+        return lent
+
+    with workload.prover_with_buffers(device, 1) as prover:
+        for _ in range(2):
+            with contextlib.suppress(UnsatisfiedError):
+                prover.prove(false_witness(prover))
+                pytest.fail("a false witness was proved")
+
+
+def test_an_interrupted_close_can_be_finished(device, workload, monkeypatch):
+    def interrupt(thread):
+        raise KeyboardInterrupt
+
+    prover = workload.prover(device)
+    prove(prover, workload.samples[0].witness())
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(threading.Thread, "join", interrupt)
+        prover.close()
+    prover.close()
+    assert eventually(lambda: accounts(prover) == (0, 0))
+
+
+def test_a_callback_may_close_the_prover(device, workload, monkeypatch):
+    registered, accept = threading.Event(), Intake.accept
+    monkeypatch.setattr(Intake, "accept", lambda *arguments: registered.wait() and accept(*arguments))
+    prover = workload.prover(device)
+    prover.submit(workload.samples[0].witness()).add_done_callback(lambda _: prover.close())
+    registered.set()
+    assert eventually(lambda: accounts(prover) == (0, 0))
+
+
+def test_a_replaced_circuit_file_is_not_used_to_blame_a_witness(device, workload, tmp_path, monkeypatch):
+    witness = workload.samples[0].witness()
+    witness[-1, 0] ^= 1
+    shutil.copy(workload.samples[0].files.r1cs, tmp_path / "circuit.r1cs")
+    monkeypatch.chdir(tmp_path)
+    with workload.prover(device, r1cs="circuit.r1cs") as prover:
+        monkeypatch.chdir(ROOT)
+        with pytest.raises(UnsatisfiedError):
+            prover.prove(witness)
+        shutil.copyfile(ROOT / "examples/mixed/circuit.r1cs", tmp_path / "circuit.r1cs")
+        with pytest.raises(ProofError, match="may not satisfy"):
+            prover.prove(witness)

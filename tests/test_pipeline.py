@@ -132,6 +132,8 @@ def test_a_released_assignment_is_refused(device, workload):
     with workload.prover(device) as prover:
         with prover.lend() as lent:
             workload.samples[0].write_into(lent)
+        failure, proof = prove_each(prover, [lent, workload.samples[0].witness()])
+        assert isinstance(failure, InputError) and proof == workload.samples[0].expected
         with pytest.raises(ValueError, match="was released"):
             prover.prove(lent)
 

@@ -26,14 +26,14 @@ from field.device.host import core_count
 from field.parameters import R
 from msm.pippenger import finish_msm
 from msm.plan import Plan
-from prover.errors import InputError, ProofError
+from prover.errors import ClosedError, InputError, ProofError
 from prover.formats.scalars import ints_from_limbs
 from prover.pipeline.batch import Arrival, Batch, Job
 from prover.pipeline.engine import Engine
 from prover.pipeline.finish import finish_proofs
 from prover.pipeline.intake import Witness
 from prover.pipeline.memory_plan import RESULT_SLOTS
-from prover.pipeline.pool import Assignment, ClosedError
+from prover.pipeline.pool import Assignment
 from prover.pipeline.recorder import Trace
 from prover.pipeline.stages import Results
 from prover.pipeline.workers import Workers, lane
@@ -58,6 +58,7 @@ class Coordinator:
         self._unfinished: set[Job] = set()
         self._numbers = itertools.count()
         self._lock, self._closed = threading.RLock(), False
+        self._closing, self._freed = threading.Lock(), False
         # Forming a batch only when the device can soon take it lets small jobs gather meanwhile.
         self._batches = threading.Semaphore(RESULT_SLOTS - 1 if engine.overlap else 1)
         self._on_device = self._unadmitted = 0
@@ -72,7 +73,11 @@ class Coordinator:
                 raise ClosedError("the prover is closed")
             job = Job(next(self._numbers), blinding)
             if isinstance(witness, Assignment) and witness.loan:
-                witness.loan.hold()
+                try:
+                    witness.loan.hold()
+                except InputError as error:
+                    job.outcome.set_exception(error.with_traceback(None))
+                    return job.outcome
                 job.loan = witness.loan
             self._unfinished.add(job)
             self._unadmitted += 1
@@ -84,7 +89,10 @@ class Coordinator:
 
     def lend(self, evaluated: bool, timeout: float | None) -> Assignment:
         """Files already submitted get their buffers first: the borrower may wait for their proofs before releasing."""
-        intake = self.engine.intake
+        with self._lock:
+            if self._closed:
+                raise ClosedError("the prover is closed")
+            intake = self.engine.intake
         if wait(self._last_file, timeout).not_done:
             raise TimeoutError("earlier witnesses still wait for room in the host memory budget")
         return intake.lend((intake.row_count or intake.key.domain_size) if evaluated else None, timeout)
@@ -272,18 +280,29 @@ class Coordinator:
             else:
                 job.outcome.set_exception(result)
 
+    @property
+    def _all_workers(self) -> tuple[Workers, ...]:
+        """Each gives tasks only to later ones."""
+        intake = self._opener, self._acceptor, self._readers
+        return *intake, self._uploader, self._enqueuer, self._collector, self._hosts, self._adders
+
+    def has_this_thread(self) -> bool:
+        return any(workers.has_this_thread() for workers in self._all_workers)
+
     def close(self) -> None:
-        """Cancels the jobs that are left, waits for those already on the device, and frees all memory."""
+        """Cancels the jobs that are left, waits for those on the device, and frees all memory. It can be repeated."""
         with self._lock:
             self._closed = True
             unfinished = list(self._unfinished)
         for job in unfinished:
             job.outcome.cancel()
-        self.engine.intake.pool.close()
-        intake = self._opener, self._acceptor, self._readers
-        for workers in (*intake, self._uploader, self._enqueuer, self._collector, self._hosts, self._adders):
-            workers.close()
-        self.engine.close()
+        with self._closing:
+            if not self._freed:
+                self.engine.intake.pool.close()
+                for workers in self._all_workers:
+                    workers.close()
+                self._freed = True
+                self.engine.close()
 
 
 def _drop_frames(error: BaseException) -> None:

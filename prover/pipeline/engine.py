@@ -76,8 +76,12 @@ class Engine:
             risk = forgery_risk(self.key.header.verifying_key)
             risk = risk or ("its H points are all infinity, so anyone can forge proofs" if h_is_empty else None)
             self.forgeable = risk is not None
-            if risk:  # a caller's filter may turn this into an error
-                warnings.warn(f"{self.key.name}: {risk}", ForgeableKeyWarning, stacklevel=3)
+            if risk:
+                # A false witness may verify too, so each is tested against the circuit, which therefore stays.
+                constraints = prepared.read() if prepared.read else None
+                self.intake.read_circuit = lambda: constraints
+                risk += "" if constraints else "; without --r1cs, a false witness may go unnoticed"
+                warnings.warn(f"{self.key.name}: {risk}", ForgeableKeyWarning, stacklevel=3)  # a filter may raise it
         except BaseException:
             self.close()
             raise

@@ -32,7 +32,7 @@ class Intake:
     row_count: int | None
     """With the appended rows. Known only with the matrices."""
     fixed_densities: Densities | None
-    read_circuit: Callable[[], Constraints] | None
+    read_circuit: Callable[[], Constraints | None] | None
     """Gives all three matrices, which are needed on the host only to explain a failure."""
     _last_densities: Densities | None = None
 
@@ -127,13 +127,14 @@ class Intake:
         for part, values in {"witness": assignment.witness, **assignment.sides}.items():
             _check_reduced(assignment.name, part, values)
         failing = first_failing_row(*assignment.sides.values()) if assignment.sides else None
-        if failing is None and self.read_circuit:
-            failing = first_failing_constraint(self.read_circuit(), assignment.witness)
+        circuit = self.read_circuit() if failing is None and self.read_circuit else None
+        if circuit:
+            failing = first_failing_constraint(circuit, assignment.witness)
         if failing is not None:
             raise UnsatisfiedError(
                 f"{assignment.name} does not satisfy constraint {failing} (counting from 0)", failing
             )
-        return self.read_circuit is not None
+        return circuit is not None
 
     def explain_failure(self, assignment: Assignment, device: str) -> ProofError:
         elsewhere = "" if device == "cpu" else f"; if it proves with --device cpu, {device} is at fault"

@@ -12,7 +12,7 @@ from field import Fr
 from field.device.base import HostArray
 from prover.circuit.analysis import densities_of, montgomery_coefficients
 from prover.circuit.products import BalancedMatrix
-from prover.circuit.source import CircuitSource, constraints_of
+from prover.circuit.source import CircuitSource, constraints_of, rereader
 from prover.errors import InputError
 from prover.formats.data import Constraints, Densities, Limbs
 from prover.protocol.key import KeyShape, KeySource
@@ -27,7 +27,7 @@ class PreparedCircuit:
     """In Montgomery form."""
     row_count: int | None
     densities: Densities | None
-    read: Callable[[], Constraints] | None
+    read: Callable[[], Constraints | None] | None
     """Gives all three matrices again."""
 
     @property
@@ -62,8 +62,7 @@ def prepare_circuit(source: KeySource, circuit: CircuitSource | None) -> Prepare
     key, constraints, read = source.shape, source.constraints(), None
     name = os.fspath(circuit) if isinstance(circuit, str | os.PathLike) else "the circuit"
     if circuit is not None:
-        read = functools.partial(constraints_of, circuit)
-        given = read()
+        given, read = constraints_of(circuit), rereader(circuit)
         key.check_circuit(name, given.wire_count, given.public_count, given.constraint_count + given.public_count + 1)
         if given.c is None:
             raise InputError("the circuit has no matrix C: give one from an .r1cs")

@@ -8,12 +8,9 @@ from typing import Self
 
 from field import Fr
 from field.device.kinds import size_of
+from prover.errors import ClosedError, InputError
 from prover.formats.data import Densities, Limbs
 from prover.pipeline.budget import Budget
-
-
-class ClosedError(RuntimeError):
-    """The prover was closed."""
 
 
 class Loan:
@@ -27,7 +24,7 @@ class Loan:
     def hold(self) -> None:
         with self._lock:
             if not self._holders:
-                raise ValueError("this assignment was released, and its buffers may hold another by now")
+                raise InputError("this assignment was released, and its buffers may hold another by now")
             self._holders += 1
 
     def release(self) -> None:
@@ -53,7 +50,7 @@ class Pool:
         """Waits until `count` buffers are free or fit the budget, so that no borrower holds some while it waits."""
         host, size = self._budget.host, self._length * size_of(Fr)
         with self._changed:
-            if len(self._free) + self._lent + host.room // size < count:
+            if not self._closed and len(self._free) + self._lent + host.room // size < count:
                 raise host.refusal(host.used + (count - len(self._free) - self._lent) * size)
             if not self._changed.wait_for(
                 lambda: self._closed or len(self._free) + host.room // size >= count, timeout

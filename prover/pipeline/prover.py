@@ -20,7 +20,7 @@ from prover.pipeline.coordinator import Coordinator
 from prover.pipeline.engine import Engine
 from prover.pipeline.intake import Witness
 from prover.pipeline.memory_plan import RESULT_SLOTS, MemoryPlan
-from prover.pipeline.pool import Assignment, ClosedError
+from prover.pipeline.pool import Assignment
 from prover.pipeline.timeline import Timeline
 from prover.pipeline.transfer import Transfer
 from prover.protocol.groth16 import Proof
@@ -70,9 +70,13 @@ class Prover:
             return future.result()
         finally:
             future.cancel()
+            del future  # an error's traceback holds this frame, and the cycle would hold the witness's buffers
 
     def submit(self, witness: Witness, *, insecure_blinding: Blinding = None) -> Future[Proof]:
-        """`prove` without the wait. Keep `window` futures pending, and uploads overlap compute."""
+        """`prove` without the wait. Keep `window` futures pending, and uploads overlap compute.
+
+        A future's callbacks run on the pipeline's threads, so they must not wait for another proof.
+        """
         return self._coordinator.submit(witness, insecure_blinding)
 
     @property
@@ -123,8 +127,6 @@ class Prover:
 
         Without the circuit, a, b and c have the domain's length: zero the rows past the last, or slice them off.
         """
-        if not self._close.alive:
-            raise ClosedError("the prover is closed")
         return self._coordinator.lend(evaluated, timeout)
 
     def synthesis(self, proof: int | None = None) -> AbstractContextManager[None]:
@@ -146,8 +148,11 @@ class Prover:
 
     def close(self) -> None:
         """Cancels the proofs that are left, and frees all memory. Lent buffers are freed when they are dropped."""
-        if self._close.detach():
+        if self._coordinator.has_this_thread():  # a future's callback cannot wait for its own thread
+            self._close()
+        else:
             self._coordinator.close()
+            self._close.detach()
 
     def __enter__(self) -> Self:
         return self

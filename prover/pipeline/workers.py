@@ -23,7 +23,7 @@ class Workers:
         self._name, self._most = name, most
         self._tasks: queue.SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None] = queue.SimpleQueue()
         self._threads: list[threading.Thread] = []
-        self._unfinished, self._lock = 0, threading.Lock()
+        self._unfinished, self._lock = 0, threading.Condition()
 
     def submit(self, task: Callable[[], T]) -> Future[T]:
         future: Future[T] = Future()
@@ -45,11 +45,17 @@ class Workers:
             del item  # or its buffers would stay alive until the next task
             with self._lock:
                 self._unfinished -= 1
+                self._lock.notify_all()
+
+    def has_this_thread(self) -> bool:
+        return threading.current_thread() in self._threads
 
     def close(self) -> None:
-        """Returns once every task submitted so far has run."""
-        threads, self._threads = self._threads, []
-        for _ in threads:
+        """Returns once every task submitted so far has run. If it is interrupted, call it again."""
+        with self._lock:  # a join that Ctrl-C interrupts takes its thread for ended, and never waits again
+            self._lock.wait_for(lambda: not self._unfinished)
+        for _ in self._threads:
             self._tasks.put(None)
-        for thread in threads:
+        for thread in self._threads:
             thread.join()
+        self._threads = []
