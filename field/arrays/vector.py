@@ -296,8 +296,10 @@ class Vector(abc.ABC):
     def __imul__(self, other: Any) -> Self:
         return self._assign(self * other)
 
-    def sum(self) -> Any:
-        """A plain value."""
+    def sum(self, axis: None = None, out: None = None) -> Any:
+        """A plain value. The arguments are those that `numpy.sum` passes."""
+        if axis not in (None, 0, -1) or out is not None:
+            raise ValueError("a vector has one axis, and its sum is returned")
         terms = copy_of(self._array) if len(self) else self.zeros(1, device=self.device)._array
         while (half := len(terms) // 2) > 0:
             self._add(terms[:half], terms[:half], terms[len(terms) - half :], subtract=False)

@@ -92,6 +92,8 @@ def _job_routes(dispatcher: Dispatcher, admission: Admission) -> APIRouter:
         """The body is the witness file. Once this has answered 202, the job survives a crash."""
         if request.headers.get("content-type", "").startswith("multipart/"):
             raise HTTPException(415, "send the witness file as the body itself, not in a form")
+        if unknown := request.query_params.keys() - {"key", "priority", "sizes"}:
+            raise HTTPException(422, f"{min(unknown)[:100]}: unknown; the parameters are key, priority and sizes")
         declared = _declared_sizes(sizes, request.headers.get("content-length"))
         submission = Submission(dispatcher.keys.find(key), priority, declared, idempotency_key)
         job_id = await admission.accept(submission, request.stream())

@@ -21,6 +21,7 @@ from typing import NoReturn
 
 from field.device import Device, DeviceError, OutOfMemoryError, UnusableGpuWarning, get_device
 from prover.errors import InputError, ProofError
+from prover.pipeline.budget import BudgetError
 from prover.pipeline.keyring import KeyFiles, Keyring
 from prover.pipeline.prover import Prover
 from prover.pipeline.timeline_span import Span
@@ -84,7 +85,12 @@ class _Runner:
 
     def _handle(self, number: int, request: Request) -> None:
         if request.action != "prove" or self._short_of_memory or not self._is_current(request.files):
-            self._change_key(request)
+            try:
+                self._change_key(request)
+            except InputError as error:  # a key that is being copied, or a budget to be raised: no fault of a job
+                if request.action != "prove":
+                    raise
+                raise UnavailableError(str(error)) from None
         if self._current and request.witness:
             with self._changed:
                 self._in_flight += 1
@@ -132,7 +138,7 @@ class _Runner:
 
     def _told(self, error: BaseException) -> Exception:
         """The error as the supervisor gets it. One that may have left the device broken ends the process."""
-        if isinstance(error, OutOfMemoryError | MemoryError):
+        if isinstance(error, OutOfMemoryError | MemoryError | BudgetError | UnavailableError):
             return UnavailableError(str(error) or "there is not enough host memory")
         if isinstance(error, InputError):
             return InputError(str(error))

@@ -1,14 +1,15 @@
 """A client of the daemon."""
 
 import os
+import re
 import secrets
 import ssl
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from types import TracebackType
-from typing import Any, Self
+from typing import Any, Self, cast
 from urllib.parse import quote
 
 import httpx
@@ -22,6 +23,8 @@ from prover.service.errors import ServerError
 from prover.service.jobs import Priority
 
 _BLOCK_BYTES = 2**20
+_MOST_PARTITIONS = 4000
+"""Their sizes must fit a URL of 64 KiB."""
 _POLL_SECONDS, _RETRY_SECONDS, _CONNECT_SECONDS, _SILENCE_SECONDS = 30.0, 0.25, 10.0, 600.0
 _WORTH_RETRYING = 429, 502, 503, 504
 _ERROR_OF_CAUSE = {"input": InputError, "proof": ProofError}
@@ -57,7 +60,7 @@ class Client:
 
     def prove(self, key: str, witness: AnyPath, *, priority: Priority = "normal") -> Proof:
         """The proof of a .wtns or an assignment .npz, which the daemon has verified."""
-        return self.wait(self.submit(key, witness, priority=priority))[0]
+        return self.wait(self.submit(key, [witness], priority=priority))[0]
 
     def submit(
         self,
@@ -68,7 +71,17 @@ class Client:
         idempotency_key: str | None = None,
     ) -> str:
         """Uploads a job of one partition or of several, and returns its id."""
-        paths = [witnesses] if isinstance(witnesses, str | os.PathLike) else witnesses
+        is_several = isinstance(witnesses, Iterable) and not isinstance(witnesses, str | bytes)
+        paths: list[Any] = [*cast(Iterable[Any], witnesses)] if is_several else [witnesses]
+        for path in paths:
+            if not isinstance(path, str | os.PathLike):
+                raise InputError(f"a witness for a daemon is the path of a file, not {type(path).__name__}")
+        if len(paths) > _MOST_PARTITIONS:
+            raise InputError(f"a job has at most {_MOST_PARTITIONS:,} partitions, not {len(paths):,}: submit several")
+        if idempotency_key is not None and not re.fullmatch("[!-~]([ -~]{0,253}[!-~])?", idempotency_key):
+            raise InputError(
+                "an idempotency key is 1 to 255 characters of printable ASCII, with no space at either end"
+            )
         if not (sources := [Source.at(path) for path in paths]):
             raise InputError("a job needs at least one witness")
         for source in sources:

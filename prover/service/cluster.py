@@ -42,6 +42,8 @@ _MOST_IN_FLIGHT = 4096
 _BLOCK_BYTES = 2**25
 _CONNECT_SECONDS, _WORKER_SECONDS, _SURVEY_SECONDS = 10, 60, 1.0
 _ATTEMPTS = 3
+_AVOIDED_SECONDS = 30.0
+"""How long a worker that refused a key gets no partition of it, unless all have refused."""
 _COUNT_GPUS = """
 from field.device.selection import DeviceError, gpu_count
 try:
@@ -63,6 +65,15 @@ def visible_gpus() -> list[str]:
     return (chosen.split(",") if chosen else [str(index) for index in range(int(answer))])[: int(answer)]
 
 
+def _check_security(address: str) -> None:
+    """Dask's client would hang on either mismatch, and then again when it is dropped."""
+    security, is_tls = distributed.Security(), address.startswith("tls://")
+    if security.require_encryption and not is_tls:
+        raise ValueError("Dask is set to require encryption, so the address must begin with tls://")
+    if is_tls and security.get_connection_args("client")["ssl_context"] is None:
+        raise ValueError("Dask has no certificates: set DASK_CONFIG")
+
+
 class Cluster:
     """`Provers` on every worker of the scheduler at `address`."""
 
@@ -73,6 +84,8 @@ class Cluster:
         self._name, self._numbers = secrets.token_hex(8), itertools.count()
         self._calls, self._hashing = Workers("cluster", _MOST_IN_FLIGHT), threading.Lock()
         self._closed, self.threads, self._has_sent = threading.Event(), 0, False
+        self._addresses: set[str] = set()
+        self._refusals: dict[tuple[str, str], float] = {}
         self._client = self._connect()
         self._survey()
         threading.Thread(target=self._keep_surveying, name="survey", daemon=True).start()
@@ -133,6 +146,8 @@ class Cluster:
 
     def _connect(self) -> distributed.Client:
         try:
+            if isinstance(self._address, str):
+                _check_security(self._address)
             client = distributed.Client(self._address, timeout=_CONNECT_SECONDS, set_as_default=False)
         except (OSError, ValueError, TypeError, RuntimeError) as error:
             remedy = "check the address, and the TLS settings"
@@ -146,7 +161,8 @@ class Cluster:
         return client
 
     def _survey(self) -> None:
-        threads = sum(self._client.nthreads().values())
+        workers = self._client.nthreads()
+        self._addresses, threads = set(workers), sum(workers.values())
         if threads != self.threads:
             self.threads = threads
             self.on_change()
@@ -188,16 +204,18 @@ class Cluster:
         task = functools.partial(worker.prove, key, witness)  # or Dask would look for its futures in the orders
         sent_to: list[str] = []
         try:
-            for attempt in range(_ATTEMPTS + 1):
-                placing = {"workers": sent_to[-1:], "allow_other_workers": True} if sent_to else {}
-                result = self._client.submit(
-                    task, key=f"prove-{parcel}-{attempt}", priority=priority, **placing
-                ).result()
+            holder: list[str] = []
+            for attempt in range(_ATTEMPTS + len(self._addresses) + 1):
+                result = self._run(task, f"prove-{parcel}-{attempt}", priority, holder, self._willing(files.name))
                 if isinstance(result, Proved):
                     return result
+                if isinstance(result, worker.Refused):
+                    holder, result = [], self._note_refusal(files.name, result)
+                    if self._willing(files.name):
+                        continue
                 if isinstance(result, Exception):
                     break
-                sent_to.append(result.address)
+                sent_to += (holder := [result.address])
                 self._send(source, parcel, result.address)
             else:
                 result = UnavailableError("no worker kept the witness that was sent to it")
@@ -212,6 +230,27 @@ class Cluster:
                 with contextlib.suppress(Exception):
                     self._client.run(worker.discard, f"{parcel}.", workers=sent_to, on_error="ignore")
         raise result
+
+    def _run(self, task: Callable[[], Any], name: str, priority: int, holder: list[str], willing: set[str]) -> Any:
+        """On the `holder` of the witness if it lives, and otherwise on one of the `willing`, if any are named."""
+        allowed = set() if holder or willing == self._addresses else willing
+        placing = {"workers": holder, "allow_other_workers": True} if holder else {"workers": list(allowed) or None}
+        future = self._client.submit(task, key=name, priority=priority, **placing)
+        while allowed & self._addresses:
+            with contextlib.suppress(TimeoutError):
+                return future.result(_SURVEY_SECONDS)
+        return UnavailableError("the workers that have the key have left") if allowed else future.result()
+
+    def _willing(self, key: str) -> set[str]:
+        now = time.monotonic()
+        return {address for address in self._addresses if self._refusals.get((key, address), now) <= now}
+
+    def _note_refusal(self, key: str, refusal: worker.Refused) -> UnavailableError:
+        is_news = (key, refusal.address) not in self._refusals
+        self._refusals[key, refusal.address] = time.monotonic() + _AVOIDED_SECONDS
+        if is_news and self._willing(key):
+            log.warning("leaving out a worker, because %s", refusal.reason)
+        return UnavailableError(refusal.reason)
 
     def _send(self, source: Source, parcel: str, address: str) -> None:
         self._has_sent = True

@@ -10,6 +10,7 @@ import contextlib
 import dataclasses
 import functools
 import logging
+import shlex
 import sqlite3
 import time
 from collections.abc import Callable
@@ -141,7 +142,10 @@ class Dispatcher:
     def _fail(self, partition: Partition, error: BaseException) -> None:
         job, index = partition.job, partition.index
         name = "the witness" if len(job.sizes) == 1 else f"partition {index}"
-        message = self.keys.without_paths(str(error).replace(str(self.spool.path(job.id, index)), name))
+        path = str(self.spool.path(job.id, index))
+        message = str(error).replace(f"{shlex.quote(path)} input.json", "circuit.wasm input.json")
+        message = message.replace(f"circuit.wasm {shlex.quote(path)}", "circuit.wasm input.json").replace(path, name)
+        message = self.keys.without_paths(message).replace("--r1cs FILE", f"{job.key}.r1cs beside the key")
         cause: Cause = (
             "input" if isinstance(error, InputError) else "proof" if isinstance(error, ProofError) else "device"
         )

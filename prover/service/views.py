@@ -116,6 +116,6 @@ def status_of(dispatcher: Dispatcher, admission: Admission, devices: list[Device
             jobs=demand[name],
             obstacle=dispatcher.obstacles.get(name) if demand[name] else None,
         )
-        for name in dispatcher.keys.names()
+        for name in sorted({*dispatcher.keys.names(), *demand})
     ]
     return Status(draining=admission.draining, queue=queue, keys=keys, devices=devices)

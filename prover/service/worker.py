@@ -61,6 +61,14 @@ class NotShared:
     address: str
 
 
+@dataclasses.dataclass(frozen=True)
+class Refused:
+    """The worker at this address cannot prove with the key now, though another may."""
+
+    address: str
+    reason: str
+
+
 class Station(WorkerPlugin):
     """One worker's prover, and the witnesses that were sent to it."""
 
@@ -131,7 +139,7 @@ def _is_visible(witness: WitnessOrder) -> bool:
     return False
 
 
-def prove(key: KeyOrder, witness: WitnessOrder) -> Proved | NotShared | Exception:
+def prove(key: KeyOrder, witness: WitnessOrder) -> Proved | NotShared | Refused | Exception:
     def attempt() -> Proved | NotShared:
         station = _station(get_worker())
         parcel = station.parcels / witness.parcel
@@ -147,7 +155,8 @@ def prove(key: KeyOrder, witness: WitnessOrder) -> Proved | NotShared | Exceptio
         finally:
             parcel.unlink(missing_ok=True)
 
-    return _or_error(attempt)
+    result = _or_error(attempt)
+    return Refused(get_worker().address, str(result)) if isinstance(result, UnavailableError) else result
 
 
 # The rest are called through `Client.run`, on the worker's event loop, which they must not block.

@@ -33,9 +33,9 @@ class Lab:
         self.address = self._scheduler.address(PATIENCE)
         self.watcher = stack.enter_context(contextlib.closing(Cluster(self.address, CPU)))
 
-    def start_worker(self, name):
+    def start_worker(self, name, keys=None):
         self.faults[name] = Faults(self.folder / f"{name} faults")
-        variables = self.faults[name].variables | {"GROTH16_KEYS": str(self._keys)}
+        variables = self.faults[name].variables | {"GROTH16_KEYS": str(keys or self._keys)}
         return self._stack.enter_context(contextlib.closing(self._scheduler.start_worker(name, THREADS, variables)))
 
     def prover(self, key, r1cs=None):
@@ -46,6 +46,21 @@ class Lab:
 def lab(keys, tmp_path_factory):
     with contextlib.ExitStack() as stack:
         yield Lab(stack, tmp_path_factory.mktemp("cluster"), keys)
+
+
+def test_a_worker_without_the_key_is_left_out(lab, keys, tmp_path, caplog):
+    witnesses = [product_witness(tmp_path, number) for number in range(1, 25)]
+    with lab.prover(keys / "multiplier.zkey") as prover:
+        with contextlib.closing(lab.start_worker("keyless", keys=tmp_path)):
+            prover._cluster.wait_for_workers(2, PATIENCE)
+            assert not [result for result in prover.prove_each(witnesses) if isinstance(result, Exception)]
+        assert eventually(lambda: prover._cluster.threads == THREADS)
+    assert caplog.text.count("leaving out a worker, because worker keyless has no") == 1
+
+
+def test_tls_without_certificates_is_refused_at_once():
+    with pytest.raises(OSError, match="no certificates"):
+        Cluster("tls://127.0.0.1:0", CPU)
 
 
 def test_killing_a_worker_in_mid_batch_still_gives_every_proof_once_in_order(lab, keys, tmp_path):

@@ -15,7 +15,7 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import pytest
 
-from prover import Prover
+from prover import InputError, Prover
 from prover.cli import main
 from prover.service import Client, ServerError, errors
 from prover.service.store import SCHEMA_VERSION
@@ -209,9 +209,37 @@ def test_jobs_wait_while_their_key_is_missing(daemon, keys):
             (keys / "mixed.zkey").rename(keys / "away")
         daemon.client.wait(first)
         assert daemon.expect(r"jobs for mixed wait, because (there is no key)", PATIENCE)
+        assert any("there is no key" in (key["obstacle"] or "") for key in daemon.client.status()["keys"])
     finally:
         (keys / "away").rename(keys / "mixed.zkey")
     assert verifies(MIXED, *daemon.client.wait(second, PATIENCE))
+
+
+def test_jobs_outlive_a_budget_too_small_for_their_key(start_daemon):
+    cramped = start_daemon("--gpu-memory", "16")
+    job = cramped.client.submit("mixed", MIXED.witness)
+    assert cramped.expect(r"jobs for mixed wait, because (this key needs at least)", PATIENCE)
+    cramped.close()
+    assert verifies(MIXED, *start_daemon().client.wait(job, PATIENCE))
+
+
+def test_the_client_refuses_what_it_cannot_send(daemon):
+    for call, message in (
+        (lambda: daemon.client.prove("mixed", [MIXED.witness] * 2), "path of a file, not list"),
+        (lambda: daemon.client.submit("mixed", MIXED.witness.read_bytes()), "path of a file, not bytes"),
+        (lambda: daemon.client.submit("mixed", [MIXED.witness] * 9000), "at most 4,000 partitions"),
+        (lambda: daemon.client.submit("mixed", MIXED.witness, idempotency_key="é"), "ASCII"),
+    ):
+        with pytest.raises(InputError, match=message):
+            call()
+
+
+def test_advice_names_what_a_daemon_has(daemon, tmp_path):
+    (tmp_path / "input.json").write_text('{"a": 1}')
+    with pytest.raises(InputError, match=r"wtns calculate circuit\.wasm input\.json witness\.wtns"):
+        daemon.client.prove("mixed", tmp_path / "input.json")
+    with pytest.raises(InputError, match=r"add bare\.r1cs beside the key"):
+        daemon.client.prove("bare", MIMC.witness)
 
 
 def test_auto_does_not_move_to_the_cpu_when_the_gpu_is_full(start_daemon, tmp_path):
