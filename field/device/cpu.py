@@ -63,27 +63,32 @@ def _helpers() -> tuple[_Workers, int]:
 os.register_at_fork(after_in_child=_helpers.cache_clear)
 
 
-def _run(kernel: Kernel, blocks: int, words: list[int], kept_alive: object = None) -> None:
+def _run(kernel: Kernel, blocks: int, words: list[int], arguments: object) -> None:
     """Runs a kernel on this thread and on any helpers that are free before it ends."""
     function, launch = load_kernel(kernel), (ctypes.c_int64 * (2 + len(words)))(0, blocks, *words)
     workers, count = _helpers()
-    statuses = []
+    statuses, kept_alive = [], [arguments]  # helpers outlive this call if Ctrl-C interrupts the wait for them
 
-    def take_blocks(turn: threading.Lock) -> None:
-        with turn:
-            statuses.append(function((ctypes.c_int64 * 2)(), (ctypes.c_int64 * 2)(), launch))
+    def take_blocks() -> None:
+        statuses.append(function((ctypes.c_int64 * 2)(), (ctypes.c_int64 * 2)(), launch))
 
-    turns = [threading.Lock() for _ in range(min(blocks, count + 1))]
-    for turn in turns[1:]:
-        workers.submit(functools.partial(take_blocks, turn))
+    def help_in_time(turn: threading.Lock, kept_alive: object) -> None:
+        if turn.acquire(blocking=False):
+            try:
+                take_blocks()
+            finally:
+                turn.release()
+
+    turns = [threading.Lock() for _ in range(min(blocks - 1, count))]
     try:
-        for turn in turns[:1]:
-            take_blocks(turn)
+        for turn in turns:
+            workers.submit(functools.partial(help_in_time, turn, kept_alive))
+        take_blocks()
     finally:
-        launch[1] = 0  # a helper that starts late finds no block, and touches no array
-        for turn in turns[1:]:
-            with turn:
-                pass
+        # Late helpers are locked out. Lowering the launch's block count would lose a block that one has just claimed.
+        for turn in turns:
+            turn.acquire()
+        kept_alive.clear()
     if any(status > 0 for status in statuses):
         raise DeviceError(f"kernel {kernel.name} raised an exception")
 
@@ -100,7 +105,7 @@ def run_on_host(kernel: Kernel, blocks: int, *arguments: HostArray | int) -> Non
             words.append(argument.ctypes.data)
         else:
             raise TypeError(f"{kernel.name} takes {kind or 'an integer'}, contiguous, as argument {len(words)}")
-    _run(kernel, blocks, words)
+    _run(kernel, blocks, words, arguments)
 
 
 class CpuEvent(Event):
@@ -141,7 +146,7 @@ class CpuStream(Stream):
     def launch(self, kernel: Kernel, blocks: int, *arguments: DeviceArray | int) -> None:
         if blocks:
             load_kernel(kernel)
-            self._enqueue(functools.partial(_run, kernel, blocks, kernel.pack(arguments), kept_alive=arguments))
+            self._enqueue(functools.partial(_run, kernel, blocks, kernel.pack(arguments), arguments))
 
     def upload(self, destination: DeviceArray, source: HostArray, pinned: bool = False) -> None:
         check_transfer(destination, source)
