@@ -110,12 +110,14 @@ def run_on_host(kernel: Kernel, blocks: int, *arguments: HostArray | int) -> Non
 
 class CpuEvent(Event):
     def __init__(self) -> None:
-        self.happened = threading.Event()
+        self.pending = threading.Lock()  # a timeline keeps many events, and a threading.Event takes a kilobyte
+        self.pending.acquire()
         self.time = 0.0
         self.failure: BaseException | None = None
 
     def synchronize(self) -> None:
-        self.happened.wait()
+        with self.pending:
+            pass
         if self.failure:
             raise DeviceError(f"work on the CPU device failed: {self.failure}") from self.failure
 
@@ -168,7 +170,7 @@ class CpuStream(Stream):
 
         def happen() -> None:
             event.time, event.failure = time.perf_counter(), self._failure
-            event.happened.set()
+            event.pending.release()
 
         self._worker.submit(happen)
         return event

@@ -1,13 +1,16 @@
-"""Records spans of host and device work on one clock, keeping only the latest."""
+"""Records spans of host and device work on one clock, keeping only the latest.
+
+Asking the device for a proof's times takes about a millisecond, so that waits until someone reads the timeline.
+"""
 
 import collections
 import contextlib
 import threading
 import time
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
-from field.device import Device, Event, Stream
+from field.device import Device, DeviceError, Event, Stream
 from prover.pipeline.timeline import Timeline
 from prover.pipeline.timeline_span import Span, SpanKind
 
@@ -17,28 +20,54 @@ _ANCHOR_SECONDS = 5.0
 """A device's clock drifts from the host's, so it is read again whenever it is this old and the device is idle."""
 
 
+class _Anchor(NamedTuple):
+    event: Event
+    time: float
+
+
+class _OpenSpan(NamedTuple):
+    name: str
+    kind: SpanKind
+    nbytes: int
+    start: Event
+
+
+class _DeviceSpan(NamedTuple):
+    lane: str
+    opened: _OpenSpan
+    end: Event
+    anchor: _Anchor
+    proof: int | None
+
+    def timed(self) -> Span:
+        name, kind, nbytes, first = self.opened
+        self.end.synchronize()
+        start = self.anchor.time + first.seconds_since(self.anchor.event)
+        return Span(self.lane, name, kind, start, start + max(0.0, self.end.seconds_since(first)), nbytes, self.proof)
+
+
 class Recorder:
     def __init__(self, device: Device) -> None:
         self._device, self._origin = device, time.perf_counter()
+        self._unread: collections.deque[Span | _DeviceSpan] = collections.deque(maxlen=MOST_SPANS)
+        self._unread_count, self._adding = 0, threading.Lock()
         self._spans: collections.deque[Span] = collections.deque(maxlen=MOST_SPANS)
-        self._count, self._lock = 0, threading.Lock()
-        self.anchor: tuple[Event, float] | None = None
-        """An event, and its time on this clock."""
+        self._count, self._reading = 0, threading.Lock()
+        self.anchor: _Anchor | None = None
 
     def now(self) -> float:
         return time.perf_counter() - self._origin
 
     def set_anchor(self, idle_stream: Stream) -> None:
-        if self.anchor is None or self.now() - self.anchor[1] > _ANCHOR_SECONDS:
+        if self.anchor is None or self.now() - self.anchor.time > _ANCHOR_SECONDS:
             event, now = idle_stream.record(), self.now()
             event.synchronize()
-            self.anchor = event, now
+            self.anchor = _Anchor(event, now)
 
-    def add(self, span: Span) -> None:
-        if span.kind != "wait" or span.end - span.start >= _SHORTEST_WAIT:
-            with self._lock:
-                self._spans.append(span)
-                self._count += 1
+    def add(self, spans: Sequence[Span | _DeviceSpan]) -> None:
+        with self._adding:
+            self._unread.extend(spans)
+            self._unread_count += len(spans)
 
     @contextlib.contextmanager
     def host(self, lane: str, name: str, kind: SpanKind, proof: int | None = None, nbytes: int = 0) -> Iterator[None]:
@@ -46,24 +75,31 @@ class Recorder:
         try:
             yield
         finally:
-            self.add(Span(lane, name, kind, start, self.now(), nbytes, proof))
+            self.add([Span(lane, name, kind, start, self.now(), nbytes, proof)])
 
     def timeline(self) -> Timeline:
-        with self._lock:
-            spans, dropped = list(self._spans), self._count - len(self._spans)
-        return Timeline(spans, device=repr(self._device), dropped=dropped)
+        """Each one continues the last: its spans are numbered from `dropped`, and keep their numbers."""
+        with self._reading:
+            with self._adding:
+                unread, lost = list(self._unread), self._unread_count - len(self._unread)
+                self._unread.clear()
+                self._unread_count = 0
+            if lost:
+                self._spans.clear()
+            news = [span for span in _timed(unread) if span.kind != "wait" or span.seconds >= _SHORTEST_WAIT]
+            self._spans.extend(news)
+            self._count += lost + len(news)
+            return Timeline(self._spans, device=repr(self._device), dropped=self._count - len(self._spans))
 
 
-@dataclass
-class _OpenSpan:
-    name: str
-    kind: SpanKind
-    nbytes: int
-    start: Event
+def _timed(spans: list[Span | _DeviceSpan]) -> Iterator[Span]:
+    for span in spans:
+        with contextlib.suppress(DeviceError):  # a device that has broken since can tell no times
+            yield span if isinstance(span, Span) else span.timed()
 
 
 class Trace:
-    """The device's spans for one proof or batch. They are timed by events, and read once all have happened."""
+    """The device's spans for one proof or batch. They are timed by events, and published once all have happened."""
 
     def __init__(self, recorder: Recorder, proof: int | None) -> None:
         self.recorder, self.proof, self._anchor = recorder, proof, recorder.anchor
@@ -94,10 +130,5 @@ class Trace:
 
     def publish(self) -> None:
         assert self._anchor
-        anchor, anchor_time = self._anchor
         closed, self._closed = self._closed, []
-        for lane, span, end in closed:
-            end.synchronize()
-            start = anchor_time + span.start.seconds_since(anchor)
-            seconds = max(0.0, end.seconds_since(span.start))
-            self.recorder.add(Span(lane, span.name, span.kind, start, start + seconds, span.nbytes, self.proof))
+        self.recorder.add([_DeviceSpan(*span, self._anchor, self.proof) for span in closed])
