@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -19,6 +19,9 @@ from prover.formats.r1cs import write_r1cs
 from prover.formats.scalars import SCALAR_LIMBS, first_unreduced, ints_from_limbs
 from prover.formats.source import AnyPath
 from prover.formats.wtns import write_witness
+
+if TYPE_CHECKING:
+    from field import FrVector
 
 _ONE = [1, 0, 0, 0]
 _SIGNALS_SHOWN = 6
@@ -65,16 +68,15 @@ class Circuit:
             stage.run(out)
         return out
 
-    def read(self, witness: Limbs, name: str) -> Any:
+    def read(self, witness: "Limbs | FrVector", name: str) -> Any:
         """The value of an input or output: an integer, or nested lists of them."""
-        self._require_limbs(witness, "the witness")
+        witness = self._limbs_of(witness)
         if name not in self.signals:
             raise InputError(f"the circuit has no input or output {name!r}: it has {list(self.signals)}")
         return self.signals[name].read(witness)
 
-    def first_failure(self, witness: Limbs) -> Failure | None:
-        self._require_witness(witness)
-        constraints = self.constraints
+    def first_failure(self, witness: "Limbs | FrVector") -> Failure | None:
+        witness, constraints = self._checked(witness), self.constraints
         row = first_failing_constraint(constraints, np.ascontiguousarray(witness))
         if row is None:
             return None
@@ -82,7 +84,7 @@ class Circuit:
         a, b, c = (self._row_value(matrix, row, witness) for matrix in (constraints.a, constraints.b, constraints.c))
         return Failure(row, self.names[row], a, b, c)
 
-    def check(self, witness: Limbs) -> None:
+    def check(self, witness: "Limbs | FrVector") -> None:
         """Raises UnsatisfiedError for the first failure. This is for debugging: its message shows witness values."""
         if failure := self.first_failure(witness):
             raise UnsatisfiedError(str(failure), failure.index)
@@ -107,9 +109,8 @@ class Circuit:
     def write_r1cs(self, path: AnyPath) -> None:
         write_r1cs(path, self.constraints)
 
-    def write_wtns(self, path: AnyPath, witness: Limbs) -> None:
-        self._require_witness(witness)
-        write_witness(path, witness)
+    def write_wtns(self, path: AnyPath, witness: "Limbs | FrVector") -> None:
+        write_witness(path, self._checked(witness))
 
     def __repr__(self) -> str:
         own = self.constraints
@@ -130,9 +131,15 @@ class Circuit:
         if limbs.shape != shape or limbs.dtype != np.uint64:
             raise InputError(f"{what} must be a uint64 array of shape {shape}, not {limbs.dtype} of {limbs.shape}")
 
-    def _require_witness(self, witness: Limbs) -> None:
-        self._require_limbs(witness, "the witness")
+    def _limbs_of(self, witness: "Limbs | FrVector") -> Limbs:
+        limbs = witness.to_limbs() if hasattr(witness, "to_limbs") else witness
+        self._require_limbs(limbs, "the witness")
+        return limbs
+
+    def _checked(self, given: "Limbs | FrVector") -> Limbs:
+        witness = self._limbs_of(given)
         if (wire := first_unreduced(witness)) is not None:
             raise InputError(f"the value of wire {wire} is not below the modulus r")
         if witness[0].tolist() != _ONE:
             raise InputError("wire 0 is not 1, as the constant wire must be")
+        return witness

@@ -3,6 +3,7 @@ import random
 import numpy as np
 import pytest
 
+from field import FrVector
 from field.parameters import R
 from prover import InputError, UnsatisfiedError
 from prover.circuit import ConstraintSystem, Failure
@@ -57,6 +58,19 @@ def test_a_failure_has_a_name_and_three_values():
     assert caught.value.constraint == 1
     witness[-1, 0] += 1
     assert circuit.first_failure(witness).name == "cubic/square"
+
+
+def test_a_vector_serves_as_a_witness(tmp_path):
+    circuit = cubic()
+    limbs = circuit.witness({"x": 3, "y": 7})
+    vector = FrVector(ints_from_limbs(limbs), device="cpu")
+    assert circuit.first_failure(vector) == circuit.first_failure(limbs) is not None
+    assert circuit.read(vector, "y") == 7
+    circuit.write_wtns(tmp_path / "vector.wtns", vector)
+    circuit.write_wtns(tmp_path / "limbs.wtns", limbs)
+    assert (tmp_path / "vector.wtns").read_bytes() == (tmp_path / "limbs.wtns").read_bytes()
+    with pytest.raises(InputError, match="shape"):
+        circuit.check(vector[1:])
 
 
 def test_hints_run_in_order_between_compiled_steps():
