@@ -3,6 +3,7 @@
 import contextlib
 import gc
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -146,6 +147,14 @@ def test_files_wait_for_room(device, workload, form, buffers):
     with workload.prover_with_buffers(chaotic(device), buffers) as prover:
         proving = in_background(prove_each, prover, [getattr(sample.files, form) for sample in samples])
         assert proving.result(PATIENCE) == expected_of(samples)
+
+
+def test_a_refusal_names_enough_host_memory_for_assignments_too(device, workload):
+    with pytest.raises(InputError) as refusal:
+        workload.prover(device, host_memory=1)
+    (size,) = re.findall(r"\((\S+) for assignments\)", str(refusal.value))
+    with workload.prover(device, host_memory=size) as prover:
+        assert prove(prover, workload.samples[0].files.assignment) == workload.samples[0].expected
 
 
 def test_lending_waits_for_room(device, workload):

@@ -68,9 +68,10 @@ class Account:
         with self._lock:
             self.used -= size
 
-    def refusal(self, needed: int) -> BudgetError:
+    def refusal(self, needed: int, for_assignments: int | None = None) -> BudgetError:
+        aside = f" ({format_size(for_assignments)} for assignments)" if for_assignments else ""
         error = BudgetError(
-            f"this key needs at least {format_size(needed)} of {self.name} memory, but the budget is "
+            f"this key needs at least {format_size(needed)} of {self.name} memory{aside}, but the budget is "
             f"{format_size(self.limit)}: raise --{self.name.lower()}-memory, or free some"
         )
         error.account, error.needed = self.name, needed

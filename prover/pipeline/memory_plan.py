@@ -94,12 +94,13 @@ def plan_memory(budget: Budget, key: KeyShape, matrix_bytes: int, table_scalars:
     if plan is None:
         raise budget.gpu.refusal(needed)
     # Beside what streams, the host needs room for one job's buffers.
-    job_bytes = (1 if matrix_bytes else 4) * vector_length * size_of(Fr)
+    vector = vector_length * size_of(Fr)
+    job_bytes = (1 if matrix_bytes else 4) * vector
     needed = plan.streamed_bytes + job_bytes + STAGING_CHUNKS * plan.staging_bytes + RESULT_SLOTS * result_bytes(batch)
     needed += 2 * plan.chunk_bytes if plan.streamed_bytes else 0  # a piece that only partly fits streams whole
     needed += 8 * (len(WITNESS_QUERIES) + sum(plan.sizes.values()) // plan.chunk_bytes)  # the counts of scalars
     if needed > budget.host.limit:
-        raise budget.host.refusal(needed)
+        raise budget.host.refusal(needed, needed + 3 * vector if matrix_bytes else None)
     return plan
 
 
