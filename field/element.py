@@ -104,6 +104,7 @@ def constant(components: Callable[[FieldType], tuple[int, ...]]) -> Any:
 
 
 zero_like = constant(lambda field: (0,))
+modulus_like = constant(lambda field: (field.modulus,) * field.degree)
 one_like = constant(lambda field: (field.radix % field.modulus,))
 plain_one_like = constant(lambda field: (1,))
 """A product by it leaves Montgomery form."""

@@ -13,7 +13,7 @@ from field.curve import Affine, AffineArray, is_affine_infinity, is_on_curve
 from field.device.kernel import kernel_over
 from field.device.kinds import I64Array, from_limbs, limbs_of
 from field.device.language import atomic_add, device_function, lanes
-from field.element import constant, is_zero, plain_one_like, radix_like, raw_below, zero_like
+from field.element import constant, is_zero, modulus_like, plain_one_like, radix_like, raw_below, zero_like
 from field.fields import Element, Fp, Fp2, layout_of
 
 _THREADS = 128
@@ -22,7 +22,6 @@ FAULT_COUNT, FAULT_INDEX, FAULT_CAUSE, INFINITY_COUNT = range(4)
 """The slots of the report that `decode_points` adds to. The index and cause are those of one faulty point."""
 NOT_CANONICAL, OFF_CURVE = range(2)
 
-_modulus_like = constant(lambda field: (field.modulus,) * field.degree)
 _infinity_flag_like = constant(lambda field: (0, field.radix // 4)[-field.degree :])
 
 
@@ -37,7 +36,7 @@ def _reverse_bytes(typer: Any, field: Any) -> Any:
 
 @device_function
 def _is_reduced(coordinate: Element) -> bool:
-    return raw_below(coordinate, _modulus_like(coordinate))
+    return raw_below(coordinate, modulus_like(coordinate))
 
 
 @kernel_over({Fp: 1, Fp2: 1}, _THREADS)

@@ -13,9 +13,9 @@ from field.device.kinds import I64, LIMB, WORD, from_limbs, limbs_of, overload
 from field.device.language import device_function, lanes
 from field.element import (
     components,
-    constant,
     from_components,
     is_zero,
+    modulus_like,
     one_like,
     radix_like,
     raw_bits,
@@ -26,8 +26,6 @@ from field.fields import FIELDS, Element, ElementArray, layout_of
 
 _STEPS = 30
 """Division steps taken on the low words alone, before the long numbers catch up."""
-
-_modulus_like = constant(lambda field: (field.modulus,))
 
 
 def _combination(modular: bool) -> Any:
@@ -100,7 +98,7 @@ def _division_steps(zeta: int, f: int, g: int) -> tuple[int, int, int, int, int]
 @device_function
 def _invert_prime(a: Element) -> Element:
     # Invariants, on raw limbs and mod p: d * a = f * radix^2 and e * a = g * radix^2. At the end f is 1 or -1.
-    f, g, d, e, zeta = _modulus_like(a), a, zero_like(a), radix_like(a), -1
+    f, g, d, e, zeta = modulus_like(a), a, zero_like(a), radix_like(a), -1
     while not is_zero(g):
         zeta, u, v, q, r = _division_steps(zeta, raw_bits(f, 0, 32), raw_bits(g, 0, 32))
         f, g = _combine_exactly(f, u, g, v), _combine_exactly(f, q, g, r)

@@ -4,12 +4,10 @@ from numba import int64, uint64
 
 from field.device.kernel import kernel
 from field.device.language import device_function, lanes
-from field.element import constant, plain_one_like, raw_below, raw_element
+from field.element import modulus_like, plain_one_like, raw_below, raw_element
 from field.fields import Element, FrArray
 
 UNIFORM, EQUAL, MINUS_ONE, BITS, SMALL = range(5)
-
-_modulus_like = constant(lambda field: (field.modulus,))
 
 
 @device_function
@@ -32,7 +30,7 @@ def uniform_scalar(like: Element, seed: int, i: int) -> Element:
     while True:
         seed = mix(seed, i)
         value = raw_element(like, (mix(seed, 0), mix(seed, 1), mix(seed, 2), mix(seed, 3) & 0x7FFFFFFFFFFFFFFF))
-        if raw_below(value, _modulus_like(like)):
+        if raw_below(value, modulus_like(like)):
             return value
 
 
