@@ -18,6 +18,7 @@ class FieldType(LimbsType):
         self.modulus, self.base, self.degree = modulus, base or self, 2 if base else 1
         self.component_limbs = -(-modulus.bit_length() // 64)
         self.radix = 2 ** (64 * self.component_limbs)
+        self._radix_inverse = pow(self.radix, -1, modulus)
         super().__init__(name, self.degree * self.component_limbs)
 
     def pack(self, components: Iterable[int], montgomery: bool = True) -> NDArray[np.uint64]:
@@ -28,7 +29,7 @@ class FieldType(LimbsType):
 
     def unpack(self, limbs: NDArray[np.uint64], montgomery: bool = True) -> list[int]:
         """The inverse of `pack`."""
-        factor = pow(self.radix, -1, self.modulus) if montgomery else 1
+        factor = self._radix_inverse if montgomery else 1
         raw, size = limbs.tobytes(), 8 * self.component_limbs
         return [int.from_bytes(raw[i : i + size], "little") * factor % self.modulus for i in range(0, len(raw), size)]
 

@@ -1,5 +1,6 @@
 """G1 and G2 on the host: their kinds, and points as plain integers."""
 
+import functools
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -25,11 +26,11 @@ class Group:
     def __repr__(self) -> str:
         return self.name
 
-    @property
+    @functools.cached_property
     def affine(self) -> Kind:
         return affine_kind(self.field)
 
-    @property
+    @functools.cached_property
     def point(self) -> Kind:
         return point_kind(self.field)
 

@@ -40,6 +40,7 @@ FAULTS = {
     "download sums": ("assignment", STREAM, "download", 1),
     "collect": ("witness", stages.Results, "copy_sums", 0),
     "publish": ("witness", Trace, "publish", 0),
+    "blinding": ("witness", finish, "blind", 0),
     "assemble": ("witness", finish, "assemble", 0),
     "public inputs": ("witness", Verifier, "expectation", 0),
     "verify": ("assignment", Verifier, "meets", 0),

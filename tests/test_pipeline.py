@@ -94,10 +94,10 @@ def test_a_lent_array_may_be_replaced_by_an_ordinary_one(device, workload):
 
 def test_fresh_blinding_gives_different_proofs(device, workload):
     with workload.prover(device) as prover:
-        one, other = prover.prove_many([workload.samples[0].witness()] * 2)
-    assert one.public == other.public == tuple(workload.samples[0].circuit.public)
-    assert one.points.a != other.points.a
-    assert one.points.b != other.points.b
+        witness = workload.samples[0].witness()
+        proofs = [prover.prove(witness), prover.prove(witness), *prover.prove_many([witness] * 16)]
+    assert {proof.public for proof in proofs} == {tuple(workload.samples[0].circuit.public)}
+    assert len({proof.points.a for proof in proofs}) == len({proof.points.b for proof in proofs}) == len(proofs)
 
 
 def test_bad_witnesses_fail_alone(device, workload, tmp_path):
@@ -201,6 +201,6 @@ def test_the_timeline_keeps_only_the_latest_spans(device, workloads, monkeypatch
         for sample in workloads["snarkjs"].in_turns(4):
             prover.prove(sample.witness())
     timeline = prover.timeline
-    assert len(timeline.spans) == 30
+    assert 15 < len(timeline.spans) <= 30, "short waits are left out"
     assert timeline.dropped > 0
     assert (timeline.spans[-1].name, timeline.spans[-1].proof) == ("verify", 3)

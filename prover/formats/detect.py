@@ -9,7 +9,7 @@ from field.parameters import R
 from prover.formats.curves import BN254_R
 from prover.formats.json_values import load_json, require_groth16
 from prover.formats.points import COMPRESSED_FLAG, G1_BYTES, INFINITY_FLAG, decode_point
-from prover.formats.source import FETCH_AGAIN, AnyPath, Source, printable
+from prover.formats.source import FETCH_AGAIN, HEAD_BYTES, AnyPath, Source, printable
 
 
 class Kind(Enum):
@@ -43,6 +43,9 @@ class Kind(Enum):
 
 PROVING_KEYS = Kind.ZKEY, Kind.PARAMS
 KEYS = *PROVING_KEYS, Kind.VERIFYING_KEY, Kind.VERIFYING_KEY_JSON
+
+SMALL_WITNESS_BYTES = 2**20
+"""Up to here, copying a witness once more is cheaper than handing the GIL over for another read or thread."""
 
 _SIGNATURES = {
     b"zkey": Kind.ZKEY,
@@ -84,25 +87,29 @@ def kind_of(path: AnyPath) -> Kind:
 
 def open_as(path: AnyPath, wanted: str, *kinds: Kind, remedies: dict[Kind, str] | None = None) -> tuple[Source, Kind]:
     """Open a file that must be of one of these kinds, which `wanted` puts into words."""
-    source = Source.at(path)
+    return _require(Source.at(path), wanted, *kinds, remedies=remedies)
+
+
+def open_as_witness(path: AnyPath) -> tuple[Source, Kind]:
+    """The kind is WITNESS or ASSIGNMENT. Any other file is refused."""
+    source = Source.at(path, whole_up_to=SMALL_WITNESS_BYTES)
+    return _require(source, "a witness (.wtns) or an assignment (.npz)", Kind.WITNESS, Kind.ASSIGNMENT)
+
+
+def _require(source: Source, wanted: str, *kinds: Kind, remedies: dict[Kind, str] | None = None) -> tuple[Source, Kind]:
     kind = _kind(source)
     if kind in kinds:
         return source, kind
     remedy = (_REMEDIES | (remedies or {})).get(kind, "check the order of the arguments")
     if kind in (Kind.WASM, Kind.INPUT_JSON) and {Kind.WITNESS, Kind.ASSIGNMENT} & set(kinds):
-        given = shlex.quote(printable(path))
+        given = shlex.quote(printable(source.path))
         files = f"{given} input.json" if kind is Kind.WASM else f"circuit.wasm {given}"
         remedy = f"compute the witness with `snarkjs wtns calculate {files} witness.wtns`"
     raise source.error(f"expected {wanted}, but the file is {kind.value}", remedy)
 
 
-def open_as_witness(path: AnyPath) -> tuple[Source, Kind]:
-    """The kind is WITNESS or ASSIGNMENT. Any other file is refused."""
-    return open_as(path, "a witness (.wtns) or an assignment (.npz)", Kind.WITNESS, Kind.ASSIGNMENT)
-
-
 def _kind(source: Source) -> Kind:
-    head = source.head
+    head = source.head[:HEAD_BYTES]
     if not head:
         return Kind.EMPTY
     for signature, kind in _SIGNATURES.items():

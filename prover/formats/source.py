@@ -45,7 +45,8 @@ class Source:
     """The first bytes. Headers are read in many small steps, and each system call hands the GIL over."""
 
     @classmethod
-    def at(cls, path: AnyPath) -> "Source":
+    def at(cls, path: AnyPath, whole_up_to: int = 0) -> "Source":
+        """A file of at most `whole_up_to` bytes is read at once, into the head."""
         try:
             status = os.stat(path)
         except (OSError, ValueError) as error:
@@ -55,7 +56,8 @@ class Source:
         if not stat.S_ISREG(status.st_mode):
             raise file_error(path, "is a pipe or a device", "save its content to a file, and name that")
         source = cls(Path(path), status.st_size, status.st_mtime_ns)
-        return replace(source, head=source.read(0, min(source.size, HEAD_BYTES)))
+        is_whole = source.size <= max(whole_up_to, HEAD_BYTES)
+        return replace(source, head=source.read(0, source.size if is_whole else HEAD_BYTES))
 
     def error(self, cause: str, remedy: str = FETCH_AGAIN) -> InputError:
         return file_error(self.path, cause, remedy)
@@ -74,8 +76,11 @@ class Source:
         return out.tobytes()
 
     def read_into(self, offset: int, out: np.ndarray) -> None:
-        """Fill a contiguous array with no copy in between, and without holding the GIL."""
+        """Fill a contiguous array. Past the head, there is no copy in between, and the GIL is not held."""
         remaining = bytes_of(out)
+        if offset + len(remaining) <= len(self.head):
+            remaining[:] = memoryview(self.head)[offset : offset + len(remaining)]
+            return
         with self.descriptor() as descriptor:
             while remaining:  # One call moves at most 2 GiB.
                 count = os.preadv(descriptor, [remaining], offset)

@@ -4,6 +4,7 @@ import queue
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from py_arkworks_bls12381 import GT
 
@@ -12,7 +13,14 @@ from prover.formats.data import Densities
 from prover.pipeline.pool import Assignment, Loan
 from prover.pipeline.recorder import Trace
 from prover.pipeline.ring import Ring
-from prover.protocol.groth16 import Proof
+from prover.protocol.groth16 import Blinded, Proof
+
+
+class HeadStart(NamedTuple):
+    """The host's work that needs no MSM. A job alone in its batch starts it while the device works."""
+
+    blinded: "Future[Blinded]"
+    expected: "Future[GT]"
 
 
 @dataclass(eq=False)
@@ -25,8 +33,7 @@ class Job:
     loan: Loan | None = None
     """The job's own hold on the assignment's buffers, until it ends."""
     public: tuple[int, ...] = ()
-    expected: "Future[GT] | None" = None
-    """The verifier's work on `public`, which a job alone in its batch starts while the device works."""
+    head_start: HeadStart | None = None
 
 
 @dataclass(frozen=True)

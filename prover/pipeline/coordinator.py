@@ -18,7 +18,6 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, wait
 
 import numpy as np
-from py_arkworks_bls12381 import GT
 
 from field.device import DeviceError, Event
 from field.device.base import HostArray
@@ -27,10 +26,11 @@ from field.parameters import R
 from msm.pippenger import finish_msm
 from msm.plan import Plan
 from prover.errors import ClosedError, InputError, ProofError
+from prover.formats.detect import SMALL_WITNESS_BYTES
 from prover.formats.scalars import ints_from_limbs
 from prover.pipeline.batch import Arrival, Batch, Job
 from prover.pipeline.engine import Engine
-from prover.pipeline.finish import finish_proofs
+from prover.pipeline.finish import finish_proofs, start_early
 from prover.pipeline.intake import Witness
 from prover.pipeline.memory_plan import RESULT_SLOTS
 from prover.pipeline.pool import Assignment
@@ -102,20 +102,23 @@ class Coordinator:
             try:
                 if job.outcome.cancelled():
                     raise CancelledError
-                read = self._open_file(job, witness) if isinstance(witness, str | os.PathLike) else None
+                if isinstance(witness, str | os.PathLike):
+                    size, read = self._open_file(job, witness)
+                else:
+                    size, read = 0, functools.partial(self.engine.intake.accept, witness)
             finally:
                 if self._one_job:  # after the buffers, since their holder may need its turn to give them back
                     self._one_job.acquire()
-            if read:
+            if size > SMALL_WITNESS_BYTES:
                 job.ready = self._readers.submit(read)
             else:
-                job.ready.set_result(self.engine.intake.accept(witness))
+                job.ready.set_result(read())
         except BaseException as error:
             job.ready.set_exception(error)
         self._waiting.append(job)
         self._uploader.submit(self._start_batch)
 
-    def _open_file(self, job: Job, path: str | os.PathLike[str]) -> Callable[[], Assignment]:
+    def _open_file(self, job: Job, path: str | os.PathLike[str]) -> tuple[int, Callable[[], Assignment]]:
         """Files get their buffers in order, so that a later one never holds what an earlier one waits for."""
         recorder = self.engine.recorder
         with recorder.host(lane(), "host buffers", "wait", job.number):
@@ -125,7 +128,7 @@ class Coordinator:
             with recorder.host(lane(), "witness", "read", job.number, size):
                 return read()
 
-        return traced_read
+        return size, traced_read
 
     def _admit(self) -> list[Job]:
         """The next job, and those behind it that are ready and alike."""
@@ -164,7 +167,7 @@ class Coordinator:
         for job in jobs:
             job.public = tuple(ints_from_limbs(job.ready.result().witness[1 : engine.key.public_count + 1]))
         if len(jobs) == 1:
-            jobs[0].expected = self._hosts.submit(functools.partial(self._expect, jobs[0]))
+            jobs[0].head_start = start_early(engine, jobs[0], self._hosts)
         if not self._on_device:
             with contextlib.suppress(DeviceError):  # the batch's first call reports it
                 engine.recorder.set_anchor(engine.uploader.stream)
@@ -178,10 +181,6 @@ class Coordinator:
         else:
             batch.next_arrival = functools.partial(self._arrive_alone, self._arrivals(batch))
             self._enqueuer.submit(functools.partial(self._enqueue, batch))
-
-    def _expect(self, job: Job) -> GT:
-        with self.engine.recorder.host(lane(), "public inputs", "host", job.number):
-            return self.engine.verifier.expectation(job.public)
 
     def _arrivals(self, batch: Batch) -> Iterator[Arrival]:
         """Takes a vector for each of the witness, a, b and c, and uploads those that the assignments have."""

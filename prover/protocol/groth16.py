@@ -9,6 +9,7 @@ The five inner products are the MSMs over the key's queries. This module adds th
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from field import G1, G2
 from field.multiples import sum_multiples
@@ -23,23 +24,32 @@ WITNESS_QUERIES = "b_g2", "b_g1", "a", "l"
 _SHOWN_PUBLIC = 8
 
 
-def fresh_blinding(count: int) -> list[tuple[int, int]]:
-    """Pairs (r, s). Reducing 512 bits leaves a bias under 2^-256."""
-    values = [value % R for value in secret_integers(2 * count, 512)]
-    return list(zip(values[::2], values[1::2], strict=True))
+class Blinded(NamedTuple):
+    """For several proofs: their r and s, and the parts of A and B that need no witness."""
+
+    r: Sequence[int]
+    s: Sequence[int]
+    a: Limbs
+    b: Limbs
 
 
-def assemble(key: KeyHeader, sums: Callable[[str], Limbs], r: Sequence[int], s: Sequence[int]) -> list[ProofPoints]:
-    """Several proofs, each with its blinding values r and s, and its affine point among each query's `sums`."""
-    one = [1] * len(r)
-    alpha, beta, delta = G1.pack([key.verifying_key.alpha_g1, key.beta_g1, key.delta_g1])
+def blind(key: KeyHeader, fixed: Sequence[tuple[int, int] | None]) -> Blinded:
+    """Draws (r, s) for each proof that has none fixed. Reducing 512 bits leaves a bias under 2^-256."""
+    drawn = [value % R for value in secret_integers(2 * len(fixed), 512)]
+    r, s = zip(*(pair or drawn[2 * i : 2 * i + 2] for i, pair in enumerate(fixed)), strict=True)
+    one = [1] * len(fixed)
+    alpha, delta = G1.pack([key.verifying_key.alpha_g1, key.delta_g1])
     beta_g2, delta_g2 = G2.pack([key.verifying_key.beta_g2, key.verifying_key.delta_g2])
-    # The blinding comes first, since other threads may still be finishing the sums.
-    a = sum_multiples(G1, [(one, alpha), (r, delta)])
     b = sum_multiples(G2, [(one, beta_g2), (s, delta_g2)])
-    a = sum_multiples(G1, [(one, a), (one, sums("a"))])
+    return Blinded(r, s, sum_multiples(G1, [(one, alpha), (r, delta)]), b)
+
+
+def assemble(key: KeyHeader, blinded: Blinded, sums: Callable[[str], Limbs]) -> list[ProofPoints]:
+    """`sums` gives a query's inner product for each proof, as affine points. G2's is the last to be ready."""
+    r, s, one, beta = blinded.r, blinded.s, [1] * len(blinded.r), G1.pack([key.beta_g1])
+    a = sum_multiples(G1, [(one, blinded.a), (one, sums("a"))])
     c = sum_multiples(G1, [(one, sums("h")), (one, sums("l")), (s, a), (r, beta), (r, sums("b_g1"))])
-    b = sum_multiples(G2, [(one, b), (one, sums("b_g2"))])
+    b = sum_multiples(G2, [(one, blinded.b), (one, sums("b_g2"))])
     return list(map(ProofPoints, G1.unpack(a), G2.unpack(b), G1.unpack(c)))
 
 

@@ -8,9 +8,10 @@ import pytest
 from field.parameters import R
 from prover.errors import InputError
 from prover.formats.assignment import open_assignment, write_assignment
+from prover.formats.detect import SMALL_WITNESS_BYTES, open_as_witness
 from prover.formats.proofs import read_publics
 from prover.formats.scalars import first_unreduced, ints_from_limbs, limbs_from_ints
-from prover.formats.wtns import open_witness, write_witness
+from prover.formats.wtns import open_witness, witness_in, write_witness
 from tests.cases import BELLMAN_CASES, CASE, CASES, ROOT
 from tests.formats.support import load_assignment, load_witness, refused, with_patch
 from tests.reference import EDGE_CIRCUITS
@@ -24,6 +25,16 @@ def test_range_check_agrees_with_integers(value):
     values = limbs_from_ints([R - 1, 5, value, value])
     assert ints_from_limbs(values) == [R - 1, 5, value, value]
     assert first_unreduced(values) == (2 if value >= R else None)
+
+
+@pytest.mark.parametrize("count", [1, 125, 126, *range(SMALL_WITNESS_BYTES // 32 - 3, SMALL_WITNESS_BYTES // 32)])
+def test_a_witness_reads_alike_on_either_side_of_the_size_that_is_read_whole(count, tmp_path):
+    values = limbs_from_ints([1, *range(R - count + 1, R)])
+    write_witness(tmp_path / "witness", values)
+    source, _ = open_as_witness(tmp_path / "witness")
+    assert (len(source.head) == source.size) == (source.size <= SMALL_WITNESS_BYTES)
+    witness_in(source).read_into(read := np.zeros_like(values))
+    assert (read == values).all()
 
 
 def test_range_check_covers_long_and_empty_arrays():
