@@ -7,7 +7,18 @@ import pytest
 from field.parameters import R
 from prover import InputError
 from prover.circuit import ConstraintSystem
-from prover.circuit.gadgets import Boolean, Word, from_bits, is_zero, majority, merkle_root, select, sha256, to_bits
+from prover.circuit.gadgets import (
+    Boolean,
+    Word,
+    bits_of_bytes,
+    from_bits,
+    is_zero,
+    majority,
+    merkle_root,
+    select,
+    sha256,
+    to_bits,
+)
 from prover.formats.scalars import ints_from_limbs
 from tests.circuit.support import holds, outputs_of, rows_of, undetermined_wires
 
@@ -74,6 +85,13 @@ def test_bits_of_a_value(count):
     if bound < R:
         assert circuit.first_failure(circuit.witness({"x": bound})).name == f"bits/fits in {count} bits"
         assert not undetermined_wires(circuit)
+
+
+def test_from_bits_takes_an_iterator():
+    system = ConstraintSystem()
+    system.public_output("y", from_bits(reversed(bits_of_bytes([system.private_input("x")]))))
+    circuit = system.compile()
+    assert circuit.read(circuit.witness({"x": 77}), "y") == 77
 
 
 def test_the_bits_of_a_value_plus_r_are_refused(monkeypatch):

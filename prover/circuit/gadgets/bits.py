@@ -31,9 +31,9 @@ def to_bits(value: Operand, count: int = _FIELD_BITS, name: str = "bits") -> lis
     return bits
 
 
-def from_bits(bits: Sequence[Boolean]) -> LinearCombination:
+def from_bits(bits: Iterable[Boolean]) -> LinearCombination:
     """The number with these bits, least significant first, modulo r. It costs no constraint."""
-    require_booleans(bits)
+    require_booleans(bits := tuple(bits))
     return LinearCombination.weighted_sum((1 << i, bit.value) for i, bit in enumerate(bits))
 
 
