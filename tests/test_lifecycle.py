@@ -248,6 +248,16 @@ ENDINGS = {
     "unclosed": "prover.prove(witness)",
     "abandoned": "proofs = prover.prove_each(itertools.repeat(witness)); next(proofs)",
     "before the first proof": "prover._coordinator.submit(witness, None)",
+    "vectors pending": """
+import time
+from field import FrVector
+to_limbs = FrVector.to_limbs
+FrVector.to_limbs = lambda vector: time.sleep(0.1) or to_limbs(vector)
+vector = FrVector([1, 6, 2, 3], device=device)
+prover.prove(vector)
+pending = [prover.submit(vector) for _ in range(3)]
+time.sleep(0.01)
+""",
     "interrupted": """
 signal.signal(signal.SIGINT, signal.default_int_handler)
 for number, _ in enumerate(prover.prove_each(itertools.repeat(witness))):
@@ -268,6 +278,22 @@ def test_python_exits_with_nothing_left(device, ending):
     else:
         assert done.returncode == 0
         assert "Traceback" not in done.stderr
+
+
+def test_ctrl_c_while_a_thread_starts_lets_the_prover_close(device, workload, monkeypatch):
+    start = threading.Thread.start
+
+    def interrupted(thread):
+        start(thread)
+        monkeypatch.undo()
+        raise KeyboardInterrupt
+
+    prover = workload.prover(device)
+    monkeypatch.setattr(threading.Thread, "start", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        prover.prove(workload.samples[0].files.witness)
+    in_background(prover.close).result(PATIENCE)
+    assert eventually(lambda: accounts(prover) == (0, 0))
 
 
 def test_a_failed_proof_lets_go_of_its_buffers(device, workload, no_cycle_collection):

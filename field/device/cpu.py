@@ -44,7 +44,7 @@ class _Workers:
         self.submit = tasks.put
         for _ in range(count):
             threading.Thread(target=self._serve, args=(tasks,), name=name, daemon=True).start()
-        weakref.finalize(self, tasks.put, None)
+        weakref.finalize(self, tasks.put, None).atexit = False  # closing a prover at exit waits for streams
 
     @staticmethod
     def _serve(tasks: "queue.SimpleQueue[Task | None]") -> None:

@@ -6,6 +6,7 @@ Threads only enqueue device work, and events order it. Whatever happens to a job
 after the device has finished with its buffers.
 """
 
+import atexit
 import collections
 import contextlib
 import functools
@@ -19,8 +20,8 @@ from concurrent.futures import CancelledError, Future, wait
 
 import numpy as np
 
-from field.device import DeviceError, Event
-from field.device.base import HostArray
+from field.device import DeviceError
+from field.device.base import Event, HostArray
 from field.device.host import core_count
 from field.parameters import R
 from msm.pippenger import finish_msm
@@ -63,6 +64,8 @@ class Coordinator:
         self._batches = threading.Semaphore(RESULT_SLOTS - 1 if engine.overlap else 1)
         self._on_device = self._unadmitted = 0
         self._one_job = None if engine.overlap else threading.Semaphore(1)
+        # Not left to `weakref.finalize`, whose exit handler fails if another thread makes a finaliser meanwhile.
+        atexit.register(self.close)
 
     def submit(self, witness: Witness, blinding: tuple[int, int] | None) -> Future[Proof]:
         """Never blocks. A fault of the witness is the future's, and cancelling the future skips the job if it can."""
@@ -302,6 +305,7 @@ class Coordinator:
                     workers.close()
                 self._freed = True
                 self.engine.close()
+                atexit.unregister(self.close)
 
 
 def _drop_frames(error: BaseException) -> None:

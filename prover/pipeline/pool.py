@@ -20,6 +20,7 @@ class Loan:
         self.pool, self.buffers = pool, buffers
         self._holders, self._lock = 1, threading.Lock()
         self._give_back = weakref.finalize(self, pool.take_back, buffers)
+        self._give_back.atexit = False
 
     def hold(self) -> None:
         with self._lock:

@@ -59,6 +59,7 @@ class Prover:
         self._coordinator = Coordinator(self._engine)
         # The coordinator's threads do not refer to this object, so a prover that is dropped closes too.
         self._close = weakref.finalize(self, _close_from_any_thread, self._coordinator)
+        self._close.atexit = False
 
     def prove(self, witness: Witness, *, insecure_blinding: Blinding = None) -> Proof:
         """The verified proof of a file (.wtns, .npz), an `Assignment`, an `FrVector`, integers, bytes or limbs.
@@ -176,8 +177,5 @@ class Prover:
 
 def _close_from_any_thread(coordinator: Coordinator) -> None:
     """The garbage collector may run on a thread that closing would wait for, or on one that holds a lock of ours."""
-    if not threading.main_thread().is_alive():  # Python is exiting
-        coordinator.close()
-        return
-    with contextlib.suppress(RuntimeError):
+    with contextlib.suppress(RuntimeError):  # Python is exiting, and closes the coordinator itself
         threading.Thread(target=coordinator.close, name="close").start()

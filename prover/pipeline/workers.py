@@ -29,11 +29,11 @@ class Workers:
         future: Future[T] = Future()
         with self._lock:
             self._unfinished += 1
+            self._tasks.put((task, future))  # at once: Ctrl-C may come while a thread starts
             if len(self._threads) < min(self._most, self._unfinished):
                 name = f"{self._name} {len(self._threads) + 1}" if self._most > 1 else self._name
                 self._threads.append(threading.Thread(target=self._serve, name=name, daemon=True))
                 self._threads[-1].start()
-            self._tasks.put((task, future))
         return future
 
     def _serve(self) -> None:
