@@ -86,6 +86,7 @@ class Cluster:
         self._closed, self.threads, self._has_sent = threading.Event(), 0, False
         self._addresses: set[str] = set()
         self._refusals: dict[tuple[str, str], float] = {}
+        self._noting = threading.Lock()
         self._client = self._connect()
         self._survey()
         threading.Thread(target=self._keep_surveying, name="survey", daemon=True).start()
@@ -196,17 +197,22 @@ class Cluster:
         if not (answers := self._ask(worker.place_key, self._order(files), wanted)):
             raise UnavailableError("no worker of the cluster answers")
         for error in filter(None, answers):
-            raise error
+            if not isinstance(error, worker.Refused):
+                raise error
+            if None not in answers:
+                raise UnavailableError(error.reason)
+            if wanted:
+                self._note_refusal(files.name, error)
 
     def _prove(self, files: KeyFiles, path: Path, priority: int, blinding: Blinding) -> Proved:
-        source, key, parcel = Source.at(path), self._order(files), f"{self._name}-{next(self._numbers)}"
+        source, key, parcel = Source.at(path), self._order(files), f"{self._name}-{next(self._numbers)}-"
         witness = worker.WitnessOrder(path.absolute(), fingerprint_of(source), parcel, blinding)
         task = functools.partial(worker.prove, key, witness)  # or Dask would look for its futures in the orders
         sent_to: list[str] = []
         try:
             holder: list[str] = []
             for attempt in range(_ATTEMPTS + len(self._addresses) + 1):
-                result = self._run(task, f"prove-{parcel}-{attempt}", priority, holder, self._willing(files.name))
+                result = self._run(task, f"prove-{parcel}{attempt}", priority, holder, self._willing(files.name))
                 if isinstance(result, Proved):
                     return result
                 if isinstance(result, worker.Refused):
@@ -228,7 +234,7 @@ class Cluster:
         finally:
             if sent_to:
                 with contextlib.suppress(Exception):
-                    self._client.run(worker.discard, f"{parcel}.", workers=sent_to, on_error="ignore")
+                    self._client.run(worker.discard, parcel, workers=sent_to, on_error="ignore")
         raise result
 
     def _run(self, task: Callable[[], Any], name: str, priority: int, holder: list[str], willing: set[str]) -> Any:
@@ -246,8 +252,9 @@ class Cluster:
         return {address for address in self._addresses if self._refusals.get((key, address), now) <= now}
 
     def _note_refusal(self, key: str, refusal: worker.Refused) -> UnavailableError:
-        is_news = (key, refusal.address) not in self._refusals
-        self._refusals[key, refusal.address] = time.monotonic() + _AVOIDED_SECONDS
+        with self._noting:
+            is_news = (key, refusal.address) not in self._refusals
+            self._refusals[key, refusal.address] = time.monotonic() + _AVOIDED_SECONDS
         if is_news and self._willing(key):
             log.warning("leaving out a worker, because %s", refusal.reason)
         return UnavailableError(refusal.reason)

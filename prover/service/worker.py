@@ -50,7 +50,7 @@ class WitnessOrder:
     path: Path
     fingerprint: str
     parcel: str
-    """The name under which it is sent to a worker that cannot see it."""
+    """The name under which it is sent to a worker that cannot see it. No other parcel's name begins with it."""
     blinding: Blinding
 
 
@@ -182,12 +182,13 @@ async def discard(prefix: str, dask_worker: Any) -> Exception | None:
     return await asyncio.to_thread(_or_error, delete)
 
 
-async def place_key(key: KeyOrder, wanted: bool, dask_worker: Any) -> Exception | None:
+async def place_key(key: KeyOrder, wanted: bool, dask_worker: Any) -> Refused | Exception | None:
     def place() -> None:
         with _station(dask_worker).prover_for(key) as (supervisor, files):
             (supervisor.load if wanted else supervisor.evict)(files).result()
 
-    return await asyncio.to_thread(_or_error, place)
+    result = await asyncio.to_thread(_or_error, place)
+    return Refused(dask_worker.address, str(result)) if isinstance(result, UnavailableError) else result
 
 
 def _supervisor_of(worker: Any) -> Supervisor | None:

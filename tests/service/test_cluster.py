@@ -49,13 +49,16 @@ def lab(keys, tmp_path_factory):
 
 
 def test_a_worker_without_the_key_is_left_out(lab, keys, tmp_path, caplog):
+    """It joins after one prover has loaded the key, and before the other does."""
     witnesses = [product_witness(tmp_path, number) for number in range(1, 25)]
-    with lab.prover(keys / "multiplier.zkey") as prover:
+    with lab.prover(keys / "multiplier.zkey") as earlier:
         with contextlib.closing(lab.start_worker("keyless", keys=tmp_path)):
-            prover._cluster.wait_for_workers(2, PATIENCE)
-            assert not [result for result in prover.prove_each(witnesses) if isinstance(result, Exception)]
-        assert eventually(lambda: prover._cluster.threads == THREADS)
-    assert caplog.text.count("leaving out a worker, because worker keyless has no") == 1
+            earlier._cluster.wait_for_workers(2, PATIENCE)
+            with lab.prover(keys / "multiplier.zkey") as later:
+                for prover in (earlier, later):
+                    assert not [result for result in prover.prove_each(witnesses) if isinstance(result, Exception)]
+        assert eventually(lambda: earlier._cluster.threads == THREADS)
+    assert caplog.text.count("leaving out a worker, because worker keyless has no") == 2
 
 
 def test_tls_without_certificates_is_refused_at_once():
@@ -72,8 +75,8 @@ def test_killing_a_worker_in_mid_batch_still_gives_every_proof_once_in_order(lab
         results = prover.prove_each(witnesses)
         proofs = [next(results) for _ in range(10)]
         with lab.faults["doomed"].on("hold"):
-            begun, rest = len(lab.faults["doomed"].opened()), pool.submit(list, results)
-            assert eventually(lambda: len(lab.faults["doomed"].opened()) > begun)
+            rest = pool.submit(list, results)
+            assert eventually((lab.faults["doomed"].folder / "held").exists)
             doomed.close()
             proofs += rest.result(PATIENCE)
             assert eventually(lambda: has_ended(pids["doomed"]))

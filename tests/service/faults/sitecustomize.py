@@ -24,6 +24,7 @@ def inject(folder):
         with (folder / "opened").open("a") as log:
             print(path, file=log)
         while (folder / "hold").exists():
+            (folder / "held").touch()
             time.sleep(0.005)
         if is_named("poison once", path):
             (folder / "poison once").unlink()
