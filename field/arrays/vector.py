@@ -1,6 +1,7 @@
 """What vectors of field elements and of points have in common: making, indexing, comparing and converting them."""
 
 import abc
+import importlib
 import math
 import operator
 from collections.abc import Iterable, Iterator
@@ -13,7 +14,7 @@ from field import vectors
 from field.arrays import plain, rows, sharing
 from field.arrays.storage import copy_into, copy_of, download, empty_like, stored, upload, working_on
 from field.device import get_device
-from field.device.base import Device, DeviceArray
+from field.device.base import Device, DeviceArray, DeviceError
 from field.device.kinds import Kind
 from field.fields import FieldType
 
@@ -173,7 +174,7 @@ class Vector(abc.ABC):
         return np.fromiter(self.tolist(), object, len(self)).astype(dtype or object)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _restore, (type(self), download(self._array), self.device.name)
+        return _restore_version_1, (type(self).__name__, download(self._array), self.device.name)
 
     def __bool__(self) -> bool:
         raise ValueError("the truth of a vector is ambiguous: use len(), or compare it and use any() or all()")
@@ -307,8 +308,14 @@ class Vector(abc.ABC):
         return self._of(terms)[0]
 
 
-def _restore(cls: type[Vector], limbs: NDArray[np.uint64], device: str) -> Vector:
-    return cls._of(upload(get_device(device), cls._kind, limbs))
+def _restore_version_1(name: str, montgomery_limbs: NDArray[np.uint64], device: str) -> Vector:
+    """Pickles name this function, so it stays. A vector whose device is not here goes to the default one."""
+    cls: type[Vector] = getattr(importlib.import_module("field"), name)
+    try:
+        chosen = get_device(device)
+    except DeviceError:
+        chosen = get_device()
+    return cls._of(upload(chosen, cls._kind, montgomery_limbs))
 
 
 def checked_length(length: int) -> int:

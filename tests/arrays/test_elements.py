@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from field import Fp2Vector, FpVector, FrVector
+from field import Fp2Vector, FpVector, Fr, FrVector
 from field.device.cpu import CpuDevice
 from field.parameters import P, R
 from tests.arrays.support import FIELD_VECTORS, need_gpu, over
@@ -88,6 +88,12 @@ def test_indexing_and_assignment_follow_numpy(device, index):
     for values in (np.arange(len(array[index])) + 50, 77):
         a[index] = array[index] = values
         assert a.tolist() == array.tolist()
+
+
+def test_a_pickle_of_version_1_opens_where_its_device_is_absent():
+    limbs = Fr.pack([5, R - 1])
+    stored = b"cfield.arrays.vector\n_restore_version_1\n(VFrVector\n%bVcuda:99\ntR." % pickle.dumps(limbs, 0)[:-1]
+    assert pickle.loads(stored).tolist() == [5, R - 1]
 
 
 def test_single_values_views_and_copies(device):
