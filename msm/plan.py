@@ -206,7 +206,8 @@ def choose_plan(
     if window_bits is not None and not 1 <= window_bits <= MAX_WINDOW_BITS:
         raise ValueError(f"a window has 1 to {MAX_WINDOW_BITS} bits, not {window_bits}")
     sizes = _round_up(count), _round_up(count if longest is None else longest)
-    vectors = 1 << (vectors - 1).bit_length()  # a search takes milliseconds, so batches of similar size share one
+    if not one_sweep:  # a search takes milliseconds, so batches of similar size share one
+        vectors = 1 << (vectors - 1).bit_length()
     return _cheapest(group, device, *sizes, vectors, scratch_bytes, one_sweep, window_bits, pair_rounds)
 
 

@@ -14,7 +14,6 @@ TILE = 4096
 REACH_BITS = 10
 _REACH = 1 << REACH_BITS
 _THREADS = 512
-_SCAN_LANES = 32
 SCAN_TILE = 2048
 
 _new_counters = shared_tile(U32, _REACH)

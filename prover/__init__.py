@@ -10,9 +10,10 @@ if TYPE_CHECKING:
     from prover.pipeline.description import describe
     from prover.pipeline.pool import Assignment
     from prover.pipeline.prover import Prover
-    from prover.pipeline.timeline import Timeline
+    from prover.pipeline.timeline import Timeline, plot_stacked
     from prover.protocol.groth16 import Proof
     from prover.protocol.setup import setup
+    from prover.protocol.verify_given import verify
 
 __all__ = [
     "Assignment",
@@ -27,7 +28,9 @@ __all__ = [
     "Timeline",
     "UnsatisfiedError",
     "describe",
+    "plot_stacked",
     "setup",
+    "verify",
 ]
 
 # Imported on first use, so that `groth16 --help` need not wait for Numba.
@@ -38,6 +41,8 @@ _MODULES = {
     "Prover": "pipeline.prover",
     "Timeline": "pipeline.timeline",
     "describe": "pipeline.description",
+    "plot_stacked": "pipeline.timeline",
     "setup": "protocol.setup",
+    "verify": "protocol.verify_given",
 }
 __getattr__ = lazy_names(__name__, _MODULES)

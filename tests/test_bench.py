@@ -9,6 +9,7 @@ from prover.bench.workload import Workload
 from prover.circuit.analysis import densities_of, first_failing_constraint, first_failing_row
 from prover.circuit.gadgets import Word
 from prover.cli import main
+from tests.cases import CASE
 
 
 def measure(device, name, log_size, **options):
@@ -86,6 +87,20 @@ def test_a_saved_workload_proves(device, tmp_path, start, name):
     measure(device, "partition", 9, start=start, save=tmp_path)
     with Prover(tmp_path / "circuit.params", r1cs=next(tmp_path.glob("*.r1cs"), None), device=device) as prover:
         assert len(prover.prove(tmp_path / name).public) == 15
+
+
+def test_saving_replaces_an_earlier_workload_and_nothing_else(device, tmp_path):
+    for log_size in (6, 7):
+        measure(device, "partition", log_size, save=tmp_path)
+    (tmp_path / "circuit.params").write_bytes(own := CASE["mimc"].key.read_bytes())
+    with pytest.raises(InputError, match="would be replaced"):
+        measure(device, "partition", 6, save=tmp_path)
+    assert (tmp_path / "circuit.params").read_bytes() == own
+
+
+def test_an_option_without_effect_draws_a_warning(device):
+    with pytest.warns(UserWarning, match="ntt has no use for --no-overlap"):
+        measure(device, "ntt", 4, overlap=False)
 
 
 def test_sizes_out_of_range_are_refused(device):

@@ -88,6 +88,19 @@ def test_the_first_failing_constraint_is_named(groth16, files):
     assert "in row 0" in groth16("check", files.r1cs, "stale.npz").error(1)
 
 
+@pytest.mark.parametrize("mistake", ["no inputs in a", "no rows"])
+def test_an_assignment_with_wrong_rows_is_blamed_though_its_products_hold(groth16, files, mistake):
+    arrays, first_appended = assignment_arrays(CIRCUIT), len(CIRCUIT.constraints)
+    if mistake == "no inputs in a":
+        arrays["a"] = np.concatenate([arrays["a"][:first_appended], 0 * arrays["a"][first_appended:]])
+    else:
+        arrays |= {side: 0 * arrays[side] for side in "abc"}
+    np.savez("wrong.npz", **arrays)
+    cause = f"its a is not what that gives in row {first_appended if mistake == 'no inputs in a' else 0};"
+    assert cause in groth16("check", files.r1cs, "wrong.npz").error(1)
+    assert cause in groth16("prove", files.key, "wrong.npz", "proof", "public", "--r1cs", files.r1cs).error(1)
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [

@@ -75,7 +75,7 @@ def test_verifying_needs_no_numba(tmp_path):
         ("batch k w", "--out"),
         ("bench fft --log-size 4", "ntt-coset"),
         ("bench ntt", "--log-size"),
-        ("bench ntt --log-size 33", "--log-size"),
+        ("bench ntt --log-size 31", "--log-size"),
         ("bench ntt key --log-size 4", "no KEY"),
         ("bench files key", "WITNESS"),
     ],
@@ -160,7 +160,28 @@ def test_outputs_are_checked_before_the_key_is_loaded(groth16, monkeypatch, line
 
 
 @pytest.mark.parametrize(
-    "line", ["prove key w w2 public", "export-vk vk key", "prove key w proof public --timeline k.json"]
+    ("key", "witness", "cause"),
+    [
+        (SMALL.key, MIXED.witness, "--O1"),
+        (SMALL.key, MIMC.assignment, "--O1"),
+        (SMALL.key, data_file("snarkjs/other_curve/witness.wtns"), "BN254"),
+        (SMALL.key, SMALL.public, "snarkjs wtns calculate"),
+        (MIMC.key, MIMC.witness, "--r1cs"),
+    ],
+)
+def test_a_wrong_witness_is_refused_before_the_key_is_loaded(groth16, monkeypatch, key, witness, cause):
+    monkeypatch.setattr(prover.Prover, "__init__", lambda *_, **__: pytest.fail("the key was loaded"))
+    assert cause in groth16("prove", key, witness, "proof.json", "public.json").error(2)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "prove key w w2 public",
+        "prove key w vk public",
+        "export-vk vk key",
+        "prove key w proof public --timeline k.json",
+    ],
 )
 def test_no_key_or_witness_is_taken_for_an_output(groth16, line):
     originals = {"key": SMALL.key, "k.json": MIMC.key, "w": SMALL.witness, "w2": SMALL.witness, "vk": SMALL.vk}
@@ -207,6 +228,12 @@ def test_verify(groth16, case, key):
     assert "does not verify" in groth16("verify", getattr(case, key), "other.json", case.proof_fixed).error(1)
     Path("short.json").write_text(json.dumps(public[1:]))
     assert "short.json: has" in groth16("verify", getattr(case, key), "short.json", case.proof_fixed).error(2)
+
+
+def test_verify_takes_the_result_of_full_prove_as_both_files(groth16):
+    proof, public = (json.loads(path.read_text()) for path in (SMALL.proof_fixed, SMALL.public))
+    Path("both.json").write_text(json.dumps({"proof": proof, "publicSignals": public}))
+    assert groth16("verify", SMALL.vk, "both.json", "both.json").code == 0
 
 
 def test_verify_names_the_false_proof_among_several(groth16):

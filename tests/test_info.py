@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 from field.device import DeviceError
-from prover import InputError, Prover, describe
+from prover import InputError, Prover, describe, extras
 from prover.cli import machine
 from prover.formats.scalars import ints_from_limbs
 from prover.pipeline.budget import parse_size
@@ -90,7 +90,7 @@ def test_what_is_missing_comes_with_its_remedy(groth16, monkeypatch, tmp_path):
     monkeypatch.setenv("GROTH16_CACHE_DIR", str(tmp_path / "file" / "cache"))
     monkeypatch.setattr(machine, "gpu_count", lambda: 2)
     monkeypatch.setattr(machine, "get_device", without_a_compiler)
-    monkeypatch.setattr(machine, "find_spec", lambda module: module != "uvicorn")
+    monkeypatch.setattr(extras, "EXTRAS", {"notebooks": ("json",), "serve": ("json", "absent"), "cluster": ("json",)})
     shown = groth16("info").stdout
     assert re.search("cuda:1 +not usable: install the compiler", shown) and "set GROTH16_CACHE_DIR" in shown
     assert re.findall(r"pip install '\.\[(\w+)\]'", shown) == ["serve"]

@@ -8,7 +8,7 @@ import prover
 from tests.cases import ROOT
 
 PACKAGES_BELOW = {"field": set(), "ntt": {"field"}, "msm": {"field"}, "prover": {"field", "ntt", "msm"}}
-PROVER_LAYERS = ["errors", "display", "formats", "circuit", "protocol", "pipeline", "service", "bench", "cli"]
+PROVER_LAYERS = ["errors", "extras", "display", "formats", "circuit", "protocol", "pipeline", "service", "bench", "cli"]
 """Each builds on those before it."""
 
 

@@ -121,6 +121,16 @@ def test_a_circuit_must_be_whole(tmp_path):
             prover.setup(circuit, tmp_path / "key.zkey")
 
 
+@pytest.mark.parametrize("name", ["key.zkey", "key.params"])
+def test_setup_replaces_its_own_key_but_not_a_ceremonys(groth16, name):
+    assert [groth16("setup", SMALL.r1cs, name).code for _ in range(2)] == [0, 0]
+    Path(name).write_bytes(
+        ceremonys := SMALL.key.read_bytes() if name == "key.zkey" else MIMC.key.read_bytes() + bytes(68)
+    )
+    assert "a ceremony's key" in groth16("setup", SMALL.r1cs, name).error(2)
+    assert Path(name).read_bytes() == ceremonys
+
+
 def test_an_interrupted_setup_leaves_the_earlier_key(groth16, monkeypatch):
     def read(self, query, first, raw):
         if query == "h":  # the last of a .zkey

@@ -12,7 +12,8 @@ from matplotlib import image, pyplot
 from matplotlib.figure import Figure
 
 from prover.errors import InputError
-from prover.pipeline.timeline import Span, Timeline, plot_stacked
+from prover.pipeline.timeline import Timeline, plot_stacked
+from prover.pipeline.timeline_span import Span
 
 TIMELINE = Timeline(
     [

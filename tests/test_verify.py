@@ -5,10 +5,11 @@ from itertools import count, islice
 import pytest
 from py_arkworks_bls12381 import G1Point, G2Point, Scalar
 
+import prover
 from field.parameters import SEED, P, R
 from prover.errors import InputError
 from prover.formats.data import ProofPoints
-from prover.formats.proofs import read_proofs, read_publics
+from prover.formats.proofs import proof_to_bytes, read_proofs, read_publics
 from prover.formats.verifying_keys import read_verifying_key
 from prover.protocol.verify import Verifier, forgery_risk
 from tests.cases import CASE, CASES, data_file
@@ -168,3 +169,17 @@ def test_forgeable_keys_are_recognised(change):
 
 def test_only_the_degenerate_real_key_is_forgeable():
     assert [case for case in CASES if forgery_risk(read_verifying_key(case.vk))] == [CASE["mopro_hashbench"]]
+
+
+@pytest.mark.parametrize("case", [CASE["mixed"], CASE["mimc"]], ids=str)
+def test_the_public_function_takes_values_and_files(case):
+    (public,), (points,) = read_publics(case.public), read_proofs(case.proof_fixed)
+    proofs = case.proof_fixed, proof_to_bytes(points), prover.Proof(points, ())
+    for key, signals, proof in zip(
+        (case.vk, case.key, case.vk), (case.public, public, iter(public)), proofs, strict=True
+    ):
+        assert prover.verify(key, signals, proof)
+        assert not prover.verify(key, [(public[0] + 1) % R, *public[1:]], proof)
+    for signals, proof in ((public[1:], proofs[0]), ([1.0], proofs[0]), (public, b"short"), (public, 7)):
+        with pytest.raises(InputError):
+            prover.verify(case.vk, signals, proof)

@@ -1,5 +1,8 @@
 """Workloads and measurements. Every benchmark checks the results that it times."""
 
+import dataclasses
+import warnings
+
 from field.device import Device, get_device
 from prover.bench.kernels import bench_msm, bench_ntt
 from prover.bench.measurement import BenchOptions, Measurement
@@ -29,10 +32,32 @@ _UNSIZED = {"sha256": bench_sha256, "files": bench_files}
 BENCHMARKS = (*_SIZED, *_UNSIZED)
 _LARGEST_LOG_SIZE = 30
 
+_ALWAYS_USED = {"device", "repeats", "progress"}
+_PROVING = {"host_memory", "gpu_memory", "transfer", "overlap"}
+_USED = {
+    **dict.fromkeys(("msm-g1", "msm-g2"), frozenset({"scalars"})),
+    **dict.fromkeys(("partition", "pipeline"), _PROVING | {"producers", "busy_python", "start", "shape", "save"}),
+    "serving": {"host_memory", "gpu_memory", "start", "shape", "save"},
+    "sha256": _PROVING | {"blocks", "save"},
+    "files": _PROVING | {"key", "witness", "r1cs"},
+}
+_FLAGS = {"start": "from", "overlap": "no-overlap"}
+
+
+def _warn_of_unused(name: str, options: BenchOptions) -> None:
+    used = _ALWAYS_USED.union(_USED.get(name, ()))
+    for option in dataclasses.fields(options):
+        if option.name not in used and getattr(options, option.name) != option.default:
+            flag = _FLAGS.get(option.name, option.name.replace("_", "-"))
+            warnings.warn(f"{name} has no use for --{flag}", stacklevel=3)
+
 
 def run_benchmark(name: str, log_size: int | None, options: BenchOptions) -> Measurement:
     if name not in BENCHMARKS:
         raise InputError(f"unknown benchmark {name!r}: choose {', '.join(BENCHMARKS)}")
+    if options.producers < 0 or (options.producers and name != "pipeline"):
+        raise InputError("--producers is a number of threads, and is for the pipeline benchmark")
+    _warn_of_unused(name, options)
     if name in _UNSIZED:
         return _UNSIZED[name](get_device(options.device), options)
     if log_size is None or not 0 <= log_size <= _LARGEST_LOG_SIZE:

@@ -6,7 +6,8 @@ import typing
 from py_arkworks_bls12381 import G1Point, G2Point, Scalar
 
 from field import G1, G2, Fr
-from field.device import Device, DeviceArray, Stream
+from field.device import Device
+from field.device.base import DeviceArray, Stream
 from field.device.kernel import kernel
 from field.device.language import lanes
 from field.element import zero_like

@@ -9,8 +9,11 @@ from typing import Any, Literal, TypeVar
 
 from field.device import Device
 from prover.pipeline.timeline import Timeline
+from prover.pipeline.transfer import Transfer
 
 Result = TypeVar("Result")
+
+_RECORD_FORMAT = 1
 
 
 @dataclass(frozen=True)
@@ -18,7 +21,7 @@ class BenchOptions:
     device: str | Device = "auto"
     host_memory: int | str | None = None
     gpu_memory: int | str | None = None
-    transfer: Literal["pageable", "register", "staged", "pinned"] = "pinned"
+    transfer: Transfer = "pinned"
     overlap: bool = True
     producers: int = 0
     busy_python: bool = False
@@ -51,7 +54,7 @@ class Measurement:
 
     def record(self) -> dict[str, Any]:
         common = {"name": self.name, "log_size": self.log_size, "seconds": self.seconds, "verified": self.verified}
-        return {**common, "device": repr(self.device), "runs": self.runs, **self.details}
+        return {"format": _RECORD_FORMAT, **common, "device": repr(self.device), "runs": self.runs, **self.details}
 
     def __str__(self) -> str:
         duration = f"{self.seconds:.3f} s" if self.seconds >= 1 else f"{self.seconds * 1000:.4g} ms"

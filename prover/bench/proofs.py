@@ -138,8 +138,6 @@ def prepare(workload: Workload, device: Device, options: BenchOptions) -> Produc
 
 def bench_workload(name: str, log_size: int, device: Device, options: BenchOptions) -> Measurement:
     """One proof, or ten. Two witnesses take turns, and each is uploaded afresh."""
-    if options.producers < 0 or (options.producers and name != "pipeline"):
-        raise InputError("--producers is a number of threads, and is for the pipeline benchmark")
     workload, count = Workload(log_size, dense=options.shape == "dense"), PARTITIONS if name == "pipeline" else 1
     with MemoryWatch(device) as watch:
         preparing, producer = timed(lambda: prepare(workload, device, options))

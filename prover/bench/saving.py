@@ -1,10 +1,13 @@
 """Writes a workload as files that `groth16 prove` and other provers can read."""
 
+import contextlib
 from pathlib import Path
 
-from field.device import Stream
+from field.device.base import Stream
+from prover.errors import InputError
 from prover.formats.assignment import write_assignment
 from prover.formats.data import Constraints
+from prover.formats.keys import open_key
 from prover.formats.output import open_outputs
 from prover.formats.r1cs import write_r1cs
 from prover.formats.source import file_error
@@ -19,10 +22,22 @@ def save_key(folder: Path, stream: Stream, source: KeySource, circuit: Constrain
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise file_error(folder, f"the folder cannot be made ({error.strerror})", "choose another") from error
+    _require_room(folder, source)
     with open_outputs([folder / "circuit.params"]) as (file,):
         write_key(file, stream, source)
     if circuit:
         write_r1cs(folder / "circuit.r1cs", circuit)
+
+
+def _require_room(folder: Path, source: KeySource) -> None:
+    """Only an earlier workload is replaced. Its key has the same alpha, since that follows from the seed."""
+    with contextlib.suppress(InputError):
+        earlier = open_key(folder / "circuit.params").header.verifying_key
+        if earlier.alpha_g1 == source.shape.header.verifying_key.alpha_g1:
+            return
+    for pattern in ("circuit.params", "circuit.r1cs", "assignment[0-9].npz", "witness[0-9].wtns"):
+        for path in folder.glob(pattern):
+            raise file_error(path, "would be replaced, but is no benchmark's", "give --save another folder")
 
 
 def save_assignment(folder: Path, number: int, assignment: Assignment, input_count: int) -> None:

@@ -19,6 +19,7 @@ from prover.bench.processes import DaemonProcess, SchedulerProcess
 from prover.bench.proofs import PARTITIONS
 from prover.bench.saving import save_assignment, save_key
 from prover.bench.workload import Workload
+from prover.extras import require_extra
 from prover.formats.keys import open_key
 from prover.pipeline.pool import Assignment
 from prover.pipeline.prover import Prover
@@ -26,7 +27,6 @@ from prover.protocol.groth16 import Proof
 from prover.protocol.setup import SeededSetup
 from prover.protocol.verify import Verifier
 from prover.service.cluster_prover import ClusterProver
-from prover.service.errors import require_extra
 from prover.service.provers import Settings
 
 _WITNESSES, _REPEATS = 2, 3

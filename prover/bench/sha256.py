@@ -16,7 +16,6 @@ from prover.circuit.builder import ConstraintSystem
 from prover.circuit.compiled import Circuit
 from prover.circuit.gadgets import bits_of_bytes, from_bits, sha256
 from prover.circuit.signals import port_count
-from prover.errors import InputError
 from prover.formats.data import Densities
 from prover.pipeline.prover import Prover
 from prover.pipeline.timeline import Timeline
@@ -67,8 +66,6 @@ def _prove_fresh(prover: Prover, circuit: Circuit, seed: int, options: BenchOpti
 
 def bench_sha256(device: Device, options: BenchOptions) -> Measurement:
     """Each run hashes new messages. Its time is the proof's, from the witness in a lent buffer to the verdict."""
-    if options.producers:
-        raise InputError("--producers is for the pipeline benchmark")
     blocks = _BLOCKS if options.blocks is None else options.blocks
     with MemoryWatch(device) as watch:
         writing, block = timed(preimage_circuit)

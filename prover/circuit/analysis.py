@@ -1,5 +1,8 @@
 """Questions about a constraint system that are asked once, or after a failure. They run on the host."""
 
+from collections.abc import Iterator, Mapping
+from itertools import chain
+
 import numpy as np
 
 from field.device.cpu import run_on_host
@@ -90,7 +93,8 @@ def first_failing_row(a: Limbs, b: Limbs, c: Limbs) -> int | None:
     return first if first < len(a) else None
 
 
-def first_failing_constraint(constraints: Constraints, witness: Limbs) -> int | None:
+def _products(constraints: Constraints, witness: Limbs) -> Iterator[tuple[int, list[Limbs]]]:
+    """A.w, B.w and C.w a run of rows at a time, with the run's first row."""
     assert constraints.c is not None and len(witness) == constraints.wire_count
     coefficients, step = montgomery_coefficients(constraints), 256 * _BLOCK_ROWS
 
@@ -102,7 +106,26 @@ def first_failing_constraint(constraints: Constraints, witness: Limbs) -> int | 
         return out
 
     for first in range(0, constraints.constraint_count, step):
-        row = first_failing_row(*(evaluate(matrix, first) for matrix in (constraints.a, constraints.b, constraints.c)))
-        if row is not None:
+        yield first, [evaluate(matrix, first) for matrix in (constraints.a, constraints.b, constraints.c)]
+
+
+def first_failing_constraint(constraints: Constraints, witness: Limbs) -> int | None:
+    for first, products in _products(constraints, witness):
+        if (row := first_failing_row(*products)) is not None:
             return first + row
+    return None
+
+
+def first_wrong_row(constraints: Constraints, witness: Limbs, sides: Mapping[str, Limbs]) -> tuple[str, int] | None:
+    """Where a, b or c is not what the witness gives. After the constraints, a has the inputs, and the rest is zero."""
+    inputs = witness[: constraints.public_count + 1]
+    appended = np.zeros((3, max(len(inputs), len(sides["a"]) - constraints.constraint_count), Fr.limbs), np.uint64)
+    appended[0, : len(inputs)] = inputs
+    for first, products in chain(_products(constraints, witness), [(constraints.constraint_count, list(appended))]):
+        for side, expected in zip("abc", products, strict=True):
+            given = sides[side][first : first + len(expected)]
+            wrong = np.asarray(expected.any(axis=1))  # rows that are left out count as zero
+            wrong[: len(given)] = (given != expected[: len(given)]).any(axis=1)
+            if wrong.any():
+                return side, first + int(wrong.argmax())
     return None

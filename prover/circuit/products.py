@@ -17,6 +17,7 @@ from field.device.language import device_function, lanes
 from field.element import zero_like
 from field.fields import Element, FrArray
 from prover.formats.data import MINUS_ONE_ID, PLUS_ONE_ID, SparseMatrix
+from prover.formats.matrices import row_starts_from
 
 LONGEST_ROW = 16
 _THREADS = 256
@@ -118,10 +119,6 @@ class BalancedMatrix:
                 row = end
 
 
-def _starts(lengths: NDArray[np.int64]) -> NDArray[np.int64]:
-    return np.concatenate([[0], np.cumsum(lengths)])
-
-
 def _cut_long_rows(
     matrix: SparseMatrix, lengths: NDArray[np.int64], first_wire: int
 ) -> tuple[SparseMatrix, SparseMatrix]:
@@ -131,7 +128,7 @@ def _cut_long_rows(
     piece_lengths = np.full(counts.sum(), LONGEST_ROW)
     piece_lengths[np.cumsum(counts) - 1] -= counts * LONGEST_ROW - lengths[is_long]
     moved = np.repeat(is_long, lengths)
-    pieces = SparseMatrix(_starts(piece_lengths), matrix.wires[moved], matrix.coefficient_ids[moved])
+    pieces = SparseMatrix(row_starts_from(piece_lengths), matrix.wires[moved], matrix.coefficient_ids[moved])
 
     new_lengths = lengths.copy()
     new_lengths[is_long] = counts
@@ -139,4 +136,4 @@ def _cut_long_rows(
     wires, ids = np.empty(len(added), np.uint32), np.full(len(added), PLUS_ONE_ID, np.uint32)
     wires[added] = np.arange(first_wire, first_wire + len(piece_lengths))
     wires[~added], ids[~added] = matrix.wires[~moved], matrix.coefficient_ids[~moved]
-    return pieces, SparseMatrix(_starts(new_lengths), wires, ids)
+    return pieces, SparseMatrix(row_starts_from(new_lengths), wires, ids)

@@ -12,8 +12,7 @@ from prover.cli.console import compile_progress, on_terminal, say
 
 Name = Literal["msm-g1", "msm-g2", "ntt", "ntt-coset", "partition", "pipeline", "serving", "sha256", "files"]
 
-_LARGEST_LOG_SIZE = 32
-"""Fr has no larger domain."""
+_LARGEST_LOG_SIZE = 30
 
 
 def bench(

@@ -20,7 +20,7 @@ def export_vk(
     from prover.protocol.forgery import load_verifying_key
     from prover.protocol.verify import Verifier
 
-    check_outputs([file], None, [key])
+    check_outputs([file], None, [key], replaceable=(Kind.VERIFYING_KEY, Kind.VERIFYING_KEY_JSON))
     verifying_key = load_verifying_key(key)
     Verifier(verifying_key, printable(key))  # It tests the subgroups.
     ending = Path(file).suffix.lower()

@@ -5,20 +5,14 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import suppress
 from importlib import metadata
-from importlib.util import find_spec
 
 from field.device import Device, DeviceError, get_device
 from field.device.cache import cache_folders
 from field.device.selection import gpu_count
+from prover.extras import EXTRAS, first_missing, how_to_install
 from prover.formats.source import printable
 from prover.pipeline.budget import format_size
 from prover.pipeline.description import Description
-
-_EXTRAS = {
-    "notebooks": ("jupyterlab",),
-    "serve": ("fastapi", "httpx", "uvicorn", "prometheus_client"),
-    "cluster": ("distributed",),
-}
 
 
 def describe_machine() -> Description:
@@ -28,9 +22,8 @@ def describe_machine() -> Description:
     title += f", with Python {platform.python_version()}, Numba {metadata.version('numba')}"
     title += f" and NumPy {metadata.version('numpy')}"
     facts = {"cpu": _device(get_device("cpu")), **dict(_gpus()), "kernel cache": _cache()}
-    for extra, modules in _EXTRAS.items():
-        remedy = f"missing: run pip install '.[{extra}]' in a checkout of numba-groth16"
-        facts[f"extra {extra}"] = "installed" if all(map(find_spec, modules)) else remedy
+    for extra in EXTRAS:
+        facts[f"extra {extra}"] = f"missing: {how_to_install(extra)}" if first_missing(extra) else "installed"
     return Description(title, facts)
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from prover.errors import InputError
-from prover.formats.detect import PROVING_KEYS, Kind, kind_of
+from prover.formats.detect import KEYS, Kind, kind_of
 from prover.formats.output import open_outputs
 from prover.formats.source import AnyPath, file_error
 from prover.pipeline.timeline import Timeline, timeline_suffix
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 Files = list[tuple[AnyPath, bytes]]
 
-_NEVER_OVERWRITTEN = *PROVING_KEYS, Kind.R1CS, Kind.WITNESS, Kind.ASSIGNMENT, Kind.WASM, Kind.CIRCOM, Kind.PTAU
+_NEVER_OVERWRITTEN = *KEYS, Kind.R1CS, Kind.WITNESS, Kind.ASSIGNMENT, Kind.WASM, Kind.CIRCOM, Kind.PTAU
 """Where an output path holds one of these, the arguments are out of order, or a glob has matched too much."""
 
 
@@ -26,7 +26,9 @@ class _Unwritten(Exception):
     """Leaves `open_outputs` before anything is published."""
 
 
-def check_outputs(paths: Sequence[AnyPath], timeline: str | None, inputs: Iterable[AnyPath]) -> None:
+def check_outputs(
+    paths: Sequence[AnyPath], timeline: str | None, inputs: Iterable[AnyPath], replaceable: Sequence[Kind] = ()
+) -> None:
     """Fails unless the paths can be written, differ from each other, and spare the inputs and any key or witness."""
     if timeline is not None:
         timeline_suffix(timeline)
@@ -34,7 +36,7 @@ def check_outputs(paths: Sequence[AnyPath], timeline: str | None, inputs: Iterab
     with suppress(_Unwritten), open_outputs(paths, inputs):
         raise _Unwritten
     for path in paths:
-        if (kind := _present_kind(path)) in _NEVER_OVERWRITTEN:
+        if (kind := _present_kind(path)) in _NEVER_OVERWRITTEN and kind not in replaceable:
             remedy = "check the order of the arguments, or remove the file first"
             raise file_error(path, f"is named as an output, but is {kind.value}", remedy)
 

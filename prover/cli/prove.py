@@ -48,13 +48,13 @@ def prove(
 
     from prover import Prover
     from prover.cli.outputs import check_outputs, proof_files, timeline_file, write_together
-    from prover.formats.detect import open_as_witness
-    from prover.formats.keys import open_key
+    from prover.pipeline.intake import open_for_key
+    from prover.protocol.key import KeyFileSource
 
     blinding = options.parse_blinding(insecure_blinding)
     inputs = options.given(key, witness, r1cs)
-    open_key(key)  # A large key takes a while to load, so a wrong file is reported first.
-    open_as_witness(witness)
+    shape = KeyFileSource(key).shape  # Compiling and loading take a while, so a wrong file is reported first.
+    open_for_key(witness, shape, has_matrices=r1cs is not None or shape.header.convention == "snarkjs")
     check_outputs([proof, public], timeline, inputs)
 
     started = time.perf_counter()
@@ -84,8 +84,12 @@ def _prove_remotely(
     url: str, key: str, witness: str, outputs: tuple[str, str], priority: "Priority", timeline: str | None
 ) -> None:
     from prover.cli.outputs import check_outputs, proof_files, timeline_file, write_together
+    from prover.errors import InputError, ProofError
+    from prover.formats.detect import open_as_witness
+    from prover.formats.source import printable
     from prover.service import Client
 
+    open_as_witness(witness)
     check_outputs(outputs, timeline, [witness])
     started = time.perf_counter()
     with Client(url) as client:
@@ -96,6 +100,8 @@ def _prove_remotely(
             with Client(url, patience=0) as impatient, contextlib.suppress(OSError):
                 impatient.cancel(job)
             raise
+        except (InputError, ProofError) as error:  # the daemon does not know the file's name
+            raise type(error)(str(error).replace("the witness", printable(witness), 1)) from None
         files, seconds = proof_files(proof, *outputs), time.perf_counter() - started
         if timeline is not None:
             files += timeline_file(client.timeline(job), timeline)

@@ -36,7 +36,7 @@ def serve(
     ] = None,
 ) -> None:
     """Keep keys loaded, and prove the jobs that come over HTTP."""
-    from prover.service.errors import require_extra
+    from prover.extras import require_extra
 
     if tls_key is not None and tls_cert is None:
         raise BadParameter("it needs --tls-cert", param_hint="'--tls-key'")

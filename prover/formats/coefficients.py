@@ -5,7 +5,7 @@ import secrets
 import numpy as np
 from numpy.typing import NDArray
 
-from field.device import run_on_host
+from field.device.cpu import run_on_host
 from field.device.kernel import kernel
 from field.device.kinds import I64Array, U32Array
 from field.device.language import device_function

@@ -101,9 +101,9 @@ def _require(source: Source, wanted: str, *kinds: Kind, remedies: dict[Kind, str
     if kind in kinds:
         return source, kind
     remedy = (_REMEDIES | (remedies or {})).get(kind, "check the order of the arguments")
-    if kind in (Kind.WASM, Kind.INPUT_JSON) and {Kind.WITNESS, Kind.ASSIGNMENT} & set(kinds):
+    if kind in (Kind.WASM, Kind.INPUT_JSON, Kind.PUBLIC_JSON) and {Kind.WITNESS, Kind.ASSIGNMENT} & set(kinds):
         given = shlex.quote(printable(source.path))
-        files = f"{given} input.json" if kind is Kind.WASM else f"circuit.wasm {given}"
+        files = f"{given if kind is Kind.WASM else 'circuit.wasm'} {given if kind is Kind.INPUT_JSON else 'input.json'}"
         remedy = f"compute the witness with `snarkjs wtns calculate {files} witness.wtns`"
     raise source.error(f"expected {wanted}, but the file is {kind.value}", remedy)
 
@@ -165,6 +165,12 @@ def _is_gnark(head: bytes, size: int) -> bool:
     return is_proof or (0 < input_count < 1 << 24 and size >= 436 + 48 * input_count)
 
 
+def proof_object(document: dict[str, Any]) -> dict[str, Any]:
+    """snarkjs's `fullProve` puts the proof beside its public signals, one level down."""
+    inner = document.get("proof")
+    return inner if isinstance(inner, dict) and "pi_a" not in document else document
+
+
 def _json_kind(source: Source, document: Any) -> Kind:
     if isinstance(document, list):
         return Kind.PUBLIC_JSON
@@ -172,7 +178,7 @@ def _json_kind(source: Source, document: Any) -> Kind:
         return Kind.GNARK
     if "protocol" in document and "curve" in document:
         require_groth16(source, document)
-    if document.keys() & {"pi_a", "pi_b", "pi_c"}:
+    if proof_object(document).keys() & {"pi_a", "pi_b", "pi_c"}:
         return Kind.PROOF_JSON
     if document.keys() & {"vk_alpha_1", "vk_delta_2", "IC"}:
         return Kind.VERIFYING_KEY_JSON

@@ -8,7 +8,7 @@ from py_arkworks_bls12381 import G1Point, G2Point
 from field.parameters import G1Coordinates, G2Coordinates, P, R
 from prover.errors import InputError
 from prover.formats.data import ProofPoints
-from prover.formats.detect import Kind, open_as
+from prover.formats.detect import Kind, open_as, proof_object
 from prover.formats.json_values import (
     dump_json,
     g1_to_json,
@@ -50,7 +50,7 @@ def read_proofs(path: AnyPath) -> list[ProofPoints]:
     """One proof in JSON, or any number of binary proofs end to end."""
     source, kind = open_as(path, "a proof", Kind.PROOF, Kind.PROOF_JSON)
     if kind is Kind.PROOF_JSON:
-        document = load_json(source)
+        document = proof_object(load_json(source))
         require_groth16(source, document)
         a, c = (parse_g1(source, document.get(name), name) for name in ("pi_a", "pi_c"))
         return [ProofPoints(a, parse_g2(source, document.get("pi_b"), "pi_b"), c)]

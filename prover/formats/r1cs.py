@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from field.device import run_on_host
+from field.device.cpu import run_on_host
 from field.device.kernel import kernel
 from field.device.kinds import I64Array, U32Array
 from field.parameters import R

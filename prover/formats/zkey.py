@@ -55,6 +55,11 @@ def open_zkey(source: Source) -> KeyFile:
     return KeyFile(source.path, header, domain_size, wire_count, public_count, sections)
 
 
+def contribution_count(source: Source) -> int:
+    record = Container(source, versions=(1,)).section(_CEREMONY, "ceremony")
+    return int.from_bytes(source.read(record.offset, len(_BLANK_CEREMONY))[-4:], "little")
+
+
 def read_constraints(key: KeyFile) -> Constraints:
     """Matrices A and B of an opened .zkey, without the rows appended for the inputs."""
     from prover.formats.zkey_matrices import read_matrices

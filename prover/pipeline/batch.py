@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from py_arkworks_bls12381 import GT
 
-from field.device import DeviceArray, Event, Stream
+from field.device.base import DeviceArray, Event, Stream
 from prover.formats.data import Densities
 from prover.pipeline.pool import Assignment, Loan
 from prover.pipeline.recorder import Trace

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from field.device import Device, DeviceArray
-from field.device.base import HostArray, host_layout
+from field.device import Device
+from field.device.base import DeviceArray, HostArray, host_layout
 from field.device.host import host_memory
 from field.device.kinds import Kind, size_of
 from prover.errors import InputError

@@ -10,14 +10,15 @@ import numpy as np
 from field import Fr
 from prover.circuit.analysis import first_failing_constraint, first_failing_row
 from prover.errors import ProofError, UnsatisfiedError
-from prover.formats.assignment import assignment_in
+from prover.formats.assignment import AssignmentFile, assignment_in
 from prover.formats.data import Constraints, Densities, Limbs
 from prover.formats.detect import Kind, open_as_witness
 from prover.formats.scalars import first_unreduced
-from prover.formats.source import file_error
-from prover.formats.wtns import witness_in
+from prover.formats.source import AnyPath, file_error
+from prover.formats.wtns import WitnessFile, witness_in
 from prover.pipeline.pool import Assignment, Loan, Pool
 from prover.protocol.key import KeyShape
+from prover.protocol.witness_check import check_sides
 
 if TYPE_CHECKING:
     from field import FrVector
@@ -45,27 +46,14 @@ class Intake:
 
     def open_file(self, path: str | os.PathLike[str]) -> tuple[Loan, int, Callable[[], Assignment]]:
         """Checks a file's header and waits for buffers. Returns them, their bytes, and what fills them."""
-        key, name = self.key, os.fspath(path)
-        source, kind = open_as_witness(path)
-        if kind is Kind.ASSIGNMENT:
-            archive = assignment_in(source)
-            key.check_circuit(name, archive.wire_count, archive.input_count - 1, archive.row_count)
-            assignment = self.lend(archive.row_count)
+        file, name = open_for_key(path, self.key, self.row_count is not None), os.fspath(path)
+        assignment = self.lend(file.row_count if isinstance(file, AssignmentFile) else None)
 
-            def read() -> Assignment:
-                archive.read_into(assignment.witness, *assignment.sides.values())
-                assignment.densities = self._densities(name, None if self.fixed_densities else archive.read_densities())
-                return assignment
-        else:
-            file = witness_in(source)
-            self._check_wire_count(name, file.wire_count)
-            self._check_has_matrices(name)
-            assignment = self.lend(None)
-
-            def read() -> Assignment:
-                file.read_into(assignment.witness)
-                assignment.densities = self._densities(name, None)
-                return assignment
+        def read() -> Assignment:
+            file.read_into(assignment.witness, *assignment.sides.values())
+            own = file.read_densities() if isinstance(file, AssignmentFile) and not self.fixed_densities else None
+            assignment.densities = self._densities(name, own)
+            return assignment
 
         assignment.name = name
         assert assignment.loan
@@ -78,9 +66,9 @@ class Intake:
         for part, values in {"witness": assignment.witness, **sides}.items():
             if not (isinstance(values, np.ndarray) and values.dtype == np.uint64 and values.shape[1:] == (Fr.limbs,)):
                 raise file_error(name, f"its {part} is not an array of limbs", "give uint64 of shape [count, 4]")
-        self._check_wire_count(name, len(assignment.witness))
+        _check_wire_count(name, len(assignment.witness), self.key)
         if not sides:
-            self._check_has_matrices(name)
+            _check_has_matrices(name, self.key, self.row_count is not None)
         elif len(sides) < 3 or len({len(rows) for rows in sides.values()}) > 1:
             raise file_error(name, "its a, b and c differ in length", "give all three, with one scalar for each row")
         else:
@@ -91,22 +79,6 @@ class Intake:
         arrays = [np.ascontiguousarray(values) for values in (assignment.witness, *sides.values())]
         a, b, c = arrays[1:] or (None, None, None)
         return Assignment(arrays[0], a, b, c, self._densities(name, assignment.densities), name, loan=assignment.loan)
-
-    def _check_wire_count(self, name: str, wire_count: int) -> None:
-        if wire_count != self.key.wire_count:
-            raise file_error(
-                name,
-                f"it has {wire_count} wires, but {self.key.name} has {self.key.wire_count}",
-                "use a witness of the key's circuit, compiled with the same circom --O1 or --O2",
-            )
-
-    def _check_has_matrices(self, name: str) -> None:
-        if self.row_count is None:
-            raise file_error(
-                name,
-                f"a witness alone is not enough, since {self.key.name} does not hold the circuit",
-                "add --r1cs FILE, or give an assignment .npz",
-            )
 
     def _densities(self, name: str, given: Densities | None) -> Densities:
         """The same object as last time if they are equal, so that the device keeps its maps and jobs can be batched."""
@@ -134,6 +106,8 @@ class Intake:
             raise UnsatisfiedError(
                 f"{assignment.name} does not satisfy constraint {failing} (counting from 0)", failing
             )
+        if circuit and assignment.sides:
+            check_sides(assignment.name, circuit, assignment.witness, assignment.sides)
         return circuit is not None
 
     def explain_failure(self, assignment: Assignment, device: str) -> ProofError:
@@ -145,6 +119,37 @@ class Intake:
             return ProofError(f"the proof does not verify, although {name} satisfies the circuit: {others}")
         return ProofError(
             f"the proof does not verify: {name} may not satisfy the circuit (--r1cs FILE tests that), {others}"
+        )
+
+
+def open_for_key(path: AnyPath, key: KeyShape, has_matrices: bool) -> WitnessFile | AssignmentFile:
+    """Reads and checks the header alone."""
+    name, (source, kind) = os.fspath(path), open_as_witness(path)
+    if kind is Kind.ASSIGNMENT:
+        archive = assignment_in(source)
+        key.check_circuit(name, archive.wire_count, archive.input_count - 1, archive.row_count)
+        return archive
+    file = witness_in(source)
+    _check_wire_count(name, file.wire_count, key)
+    _check_has_matrices(name, key, has_matrices)
+    return file
+
+
+def _check_wire_count(name: str, wire_count: int, key: KeyShape) -> None:
+    if wire_count != key.wire_count:
+        raise file_error(
+            name,
+            f"it has {wire_count} wires, but {key.name} has {key.wire_count}",
+            "use a witness of the key's circuit, compiled with the same circom --O1 or --O2",
+        )
+
+
+def _check_has_matrices(name: str, key: KeyShape, has_matrices: bool) -> None:
+    if not has_matrices:
+        raise file_error(
+            name,
+            f"a witness alone is not enough, since {key.name} does not hold the circuit",
+            "add --r1cs FILE, or give an assignment .npz",
         )
 
 

@@ -10,7 +10,8 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from field.device import Device, DeviceError, Event, Stream
+from field.device import Device, DeviceError
+from field.device.base import Event, Stream
 from prover.pipeline.timeline import Timeline
 from prover.pipeline.timeline_span import Span, SpanKind
 

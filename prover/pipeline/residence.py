@@ -9,8 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from field import Fr
-from field.device import DeviceArray, Stream
-from field.device.base import HostArray
+from field.device.base import DeviceArray, HostArray, Stream
 from field.device.kinds import U8, U32, Kind, size_of
 from prover.circuit.products import BalancedMatrix, RowBlock
 from prover.formats.data import Limbs

@@ -4,7 +4,7 @@ import contextlib
 import queue
 from collections.abc import Iterable, Iterator
 
-from field.device import DeviceArray, Event, Stream
+from field.device.base import DeviceArray, Event, Stream
 from prover.pipeline.recorder import Trace
 
 

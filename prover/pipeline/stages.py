@@ -7,8 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from field import Fr
-from field.device import DeviceArray, Event, Stream
-from field.device.base import HostArray
+from field.device.base import DeviceArray, Event, HostArray, Stream
 from field.device.kinds import U8, U32, size_of
 from msm.pippenger import SUMS_PER_VECTOR, Bases, Classes, Scalars, classify, enqueue_msm
 from msm.plan import Plan

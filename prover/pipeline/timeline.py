@@ -11,15 +11,13 @@ from typing import TYPE_CHECKING, BinaryIO
 from prover.errors import InputError
 from prover.formats.output import open_outputs
 from prover.formats.source import AnyPath, file_error
-from prover.pipeline.timeline_span import Interval, Span, SpanKind
+from prover.pipeline.timeline_span import Interval, Span
 from prover.pipeline.timeline_summary import Summary, summarize
 from prover.pipeline.timeline_trace import read_trace, write_trace
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
-
-__all__ = ["Span", "SpanKind", "Summary", "Timeline", "plot_stacked", "timeline_suffix"]
 
 _SUFFIXES = ".png", ".svg", ".json"
 _CHOOSE_SUFFIX = "choose .png or .svg for a chart, or .json for a Chrome trace"

@@ -9,8 +9,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from field.device import DeviceArray, Event, Stream
-from field.device.base import HostArray
+from field.device.base import DeviceArray, Event, HostArray, Stream
 from field.device.kinds import U8
 from prover.pipeline.budget import Budget
 from prover.pipeline.memory_plan import STAGING_CHUNKS

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from field import encoding
-from field.device import DeviceArray, Stream
+from field.device.base import DeviceArray, Stream
 from field.device.kinds import I64, size_of
 from msm.digits import NO_WIRE
 from prover.formats import zkey

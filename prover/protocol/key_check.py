@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 from py_arkworks_bls12381 import GT, G1Point, G2Point
 
-from field.device import Device, Stream, get_device
+from field.device import Device, get_device
+from field.device.base import Stream
 from field.subgroup import outsiders
 from prover.display import bytes_bar
 from prover.formats.data import KeyHeader

@@ -4,8 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import BinaryIO
 
 from field import encoding
-from field.device import DeviceArray, Stream
-from field.device.base import HostArray
+from field.device.base import DeviceArray, HostArray, Stream
 from field.device.kinds import U8
 from prover.display import bytes_bar
 from prover.formats.params import write_params

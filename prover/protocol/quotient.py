@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager
 from typing import Protocol
 
 from field import Fr, vectors
-from field.device import DeviceArray, Stream
+from field.device.base import DeviceArray, Stream
 from field.parameters import R
 from ntt.domain import BELLMAN_GENERATOR, SNARKJS_GENERATOR, root_of_unity
 from ntt.transform import Transform, bit_reverse

@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from field import G1, G2, Fr, vectors
-from field.device import Device, DeviceArray, Stream, get_device
+from field.device import Device, get_device
+from field.device.base import DeviceArray, Stream
 from field.device.kinds import size_of
 from field.groups import Coordinates, Group
 from field.multiples import FixedBase
@@ -21,6 +22,7 @@ from prover.circuit.analysis import densities_of
 from prover.circuit.source import CircuitSource, constraints_of
 from prover.errors import InputError
 from prover.formats.data import Constraints, Convention, Densities, KeyHeader, VerifyingKey
+from prover.formats.keys import has_ceremony_record
 from prover.formats.output import open_outputs
 from prover.formats.source import AnyPath, file_error, printable
 from prover.protocol.columns import Columns, lagrange_values
@@ -43,6 +45,8 @@ def setup(circuit: CircuitSource, path: AnyPath, *, device: str | Device = "auto
     if convention is None:
         remedy = "end it in .zkey (snarkjs) or .params (bellman), and check the order of the arguments"
         raise file_error(path, "the name does not say which kind of key to write", remedy)
+    if has_ceremony_record(path):
+        raise file_error(path, "is a ceremony's key, which cannot be made again", "choose another name, or remove it")
     with open_outputs([path], [circuit] if isinstance(circuit, str | os.PathLike) else []) as (file,):
         constraints = constraints_of(circuit)
         _check_limits(constraints, convention, path)

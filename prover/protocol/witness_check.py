@@ -1,9 +1,11 @@
 """Tests a witness file against a circuit's constraints, with no key."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
-from prover.circuit.analysis import first_failing_constraint, first_failing_row
-from prover.errors import UnsatisfiedError
+from prover.circuit.analysis import first_failing_constraint, first_wrong_row
+from prover.errors import ProofError, UnsatisfiedError
 from prover.formats.assignment import open_assignment
 from prover.formats.data import Constraints, Limbs
 from prover.formats.detect import PROVING_KEYS, Kind, open_as, open_as_witness
@@ -44,10 +46,18 @@ def check_witness(circuit: AnyPath, witness: AnyPath) -> int:
             f"on {_wires_of(constraints, row)}; check the circuit's inputs, and compute the witness again",
             row,
         )
-    if sides and (row := first_failing_row(*sides)) is not None:
-        cause = f"{name}: its witness satisfies the circuit, but its own a * b is not c in row {row}"
-        raise UnsatisfiedError(f"{cause}; export the assignment again", row)
+    if sides:
+        check_sides(name, constraints, values, dict(zip("abc", sides, strict=True)))
     return constraints.constraint_count
+
+
+def check_sides(name: str, constraints: Constraints, witness: Limbs, sides: Mapping[str, Limbs]) -> None:
+    """For an assignment whose witness satisfies the circuit."""
+    if wrong := first_wrong_row(constraints, witness, sides):
+        raise ProofError(
+            f"{name}: its witness satisfies the circuit, but its {wrong[0]} is not what that gives in row {wrong[1]}; "
+            "export the assignment again, as docs/formats.md describes"
+        )
 
 
 def _wires_of(constraints: Constraints, row: int) -> str:

@@ -13,7 +13,7 @@ __all__ = ["Client", "ServerError"]
 def __getattr__(name: str) -> Any:
     if name != "Client":
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from prover.service.errors import require_extra
+    from prover.extras import require_extra
 
     require_extra("serve")
     from prover.service.client import Client

@@ -26,6 +26,8 @@ from prover.service.store import Store
 _READ_BYTES = 2**20
 _DRAIN_POLL_SECONDS = 0.1
 _FAREWELL_SECONDS = 1
+_IDLE_CONNECTION_SECONDS = 75
+"""Longer than clients keep a connection, so that no request meets one that is closing."""
 """After a drain, clients have this long to fetch the last proofs."""
 
 log = logging.getLogger("groth16")
@@ -71,7 +73,7 @@ def serve(options: DaemonOptions, open_provers: Callable[[], Provers]) -> None:
     keep_freed_memory()
     with contextlib.ExitStack() as stack:
         spool = stack.enter_context(contextlib.closing(Spool(options.state)))
-        store = stack.enter_context(contextlib.closing(Store(spool.state / "jobs.sqlite")))
+        store = stack.enter_context(contextlib.closing(Store(spool.store_path)))
         listener = stack.enter_context(_listen(options.host, options.port))
         provers = stack.enter_context(contextlib.closing(open_provers()))
         asyncio.run(_run(options, listener, lambda: Dispatcher(keys, spool, store, provers)))
@@ -99,6 +101,7 @@ async def _run(options: DaemonOptions, listener: socket.socket, make_dispatcher:
         lifespan="off",
         ssl_certfile=certificate,
         ssl_keyfile=private_key,
+        timeout_keep_alive=_IDLE_CONNECTION_SECONDS,
         timeout_graceful_shutdown=_FAREWELL_SECONDS,
     )
     server = _Server(config)

@@ -35,7 +35,7 @@ class Dispatcher:
     def __init__(self, keys: KeyFolder, spool: Spool, store: Store, provers: Provers) -> None:
         self.keys, self.spool, self.store, self.provers = keys, spool, store, provers
         self.active: dict[str, Job] = {}
-        self.ended_counts = store.ended_counts()
+        self.ended_counts, self._counting = store.ended_counts(), asyncio.Lock()
         self.obstacles: dict[str, str] = {}
         """Why a key's jobs wait, where that is not for their turn."""
         self.proof_count = 0
@@ -165,21 +165,24 @@ class Dispatcher:
             self._has_news.clear()
             proofs, ends, self._new_proofs, self._new_ends = self._new_proofs, self._new_ends, [], []
             going_on = {job_id for job_id, _, _ in proofs} - {job.id for job in ends}
-            await self._insist(self.store.record, proofs, [*(self.active[job_id] for job_id in going_on), *ends])
+            async with self._counting:
+                await self._insist(self.store.record, proofs, [*(self.active[job_id] for job_id in going_on), *ends])
+                for job in ends:
+                    self.ended_counts[job.state] += 1
             self.proof_count += len(proofs)
             for job_id, index, _ in proofs:
                 self.active[job_id].proved.add(index)
             if ends:
                 await asyncio.to_thread(self._delete_witnesses, ends)
             for job in ends:
-                self.ended_counts[job.state] += 1
                 del self.active[job.id]
                 self._ended.pop(job.id).set()
 
     async def keep_forgetting(self, age: float) -> None:
         while True:
             await self._insist(self.store.forget, time.time() - age)
-            self.ended_counts = await asyncio.to_thread(self.store.ended_counts)
+            async with self._counting:
+                self.ended_counts = await asyncio.to_thread(self.store.ended_counts)
             await asyncio.sleep(min(max(age, 1.0), _FORGET_SECONDS))
 
     def _delete_witnesses(self, jobs: list[Job]) -> None:

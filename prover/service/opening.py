@@ -4,8 +4,8 @@ import dataclasses
 from typing import TYPE_CHECKING
 
 from prover.errors import InputError
+from prover.extras import require_extra
 from prover.pipeline.budget import parse_size
-from prover.service.errors import require_extra
 from prover.service.provers import Provers, Settings
 from prover.service.supervisor import Supervisor, log
 

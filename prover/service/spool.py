@@ -3,6 +3,7 @@
 import contextlib
 import fcntl
 import os
+import re
 import shutil
 from collections.abc import Collection
 from pathlib import Path
@@ -10,17 +11,20 @@ from typing import BinaryIO
 
 from prover.formats.source import AnyPath, file_error
 
+_SPOOLED = re.compile(r"[0-9a-f]{32}\.[0-9]+")
 _MARGIN = 64 * 2**20
 """Left free, so that the proofs of jobs already accepted can be stored."""
 
 
 class Spool:
     def __init__(self, state: AnyPath) -> None:
-        self.state = Path(state).absolute()
-        self._folder = self.state / "witnesses"
+        root = Path(state).absolute()
+        self.store_path, self._folder = root / "jobs.sqlite", root / "witnesses"
         try:
-            self.state.mkdir(0o700, parents=True, exist_ok=True)
+            root.mkdir(0o700, parents=True, exist_ok=True)
             self._folder.mkdir(0o700, exist_ok=True)
+            if not self.store_path.exists() and any(self._folder.iterdir()):
+                raise file_error(self._folder, "holds files that no daemon put there", "choose another --state")
             self._folder.chmod(0o700)
             self._descriptor = os.open(self._folder, os.O_RDONLY)
         except OSError as error:
@@ -51,7 +55,7 @@ class Spool:
     def sweep(self, wanted: Collection[str]) -> None:
         """Deletes what a kill left behind: half an upload, or the witnesses of a job that had just ended."""
         for path in self._folder.iterdir():
-            if path.stem not in wanted:
+            if _SPOOLED.fullmatch(path.name) and path.stem not in wanted:
                 with contextlib.suppress(OSError):
                     path.unlink()
 

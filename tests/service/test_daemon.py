@@ -15,9 +15,9 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import pytest
 
-from prover import InputError, Prover
+from prover import InputError, Prover, extras
 from prover.cli import main
-from prover.service import Client, ServerError, errors
+from prover.service import Client, ServerError
 from prover.service.store import SCHEMA_VERSION
 from tests.pipeline_support import PATIENCE, eventually
 from tests.service.support import (
@@ -302,5 +302,19 @@ def test_what_is_refused_at_the_start(refusal, daemon, tmp_path, monkeypatch):
     assert f"schema version {SCHEMA_VERSION + 1}" in refusal()
     (tmp_path / "jobs.sqlite").write_bytes(b"not a database" * 100)
     assert "cannot hold the jobs" in refusal()
-    monkeypatch.setitem(errors._EXTRAS, "serve", ("an_absent_module",))
+    monkeypatch.setitem(extras.EXTRAS, "serve", ("an_absent_module",))
     assert "pip install '.[serve]'" in refusal()
+
+
+def test_a_users_own_witnesses_folder_is_left_alone(refusal, start_daemon, tmp_path):
+    (own := tmp_path / "witnesses" / "alice.wtns").parent.mkdir(0o755)
+    own.write_text("hers")
+    assert "no daemon put there" in refusal()
+    assert (own.read_text(), own.parent.stat().st_mode & 0o50) == ("hers", 0o50)
+
+    with contextlib.closing(first := start_daemon()):
+        assert first.address
+    for name in ("alice.wtns", f"{'0' * 32}.0"):
+        (first.state / "witnesses" / name).touch()
+    assert (second := start_daemon()).client.status()
+    assert [path.name for path in second.spooled()] == ["alice.wtns"]

@@ -71,6 +71,7 @@ def test_a_bad_witness_fails_its_own_job_with_the_reason_and_no_secret(daemon, k
 
 
 def test_witnesses_are_private_and_go_when_their_job_ends(daemon, tmp_path):
+    daemon.client.load("mimc")  # waits for the partitions of another test's failed job
     with daemon.faults.on("hold"):
         running, queued = (daemon.client.submit(name, MIMC.assignment) for name in ("mimc", "bare"))
         assert [daemon.client.job(job)["state"] for job in (running, queued)] == ["running", "queued"]
@@ -227,7 +228,11 @@ def test_prove_with_a_server(daemon, tmp_path, capfd):
     proof, public = str(tmp_path / "proof.json"), str(tmp_path / "public.json")
     assert prove("multiplier", product_witness(tmp_path, 3, error=1)) == 1
     assert prove("absent", MIXED.witness) == prove("mixed", MIXED.witness, "--device", "cpu") == 2
-    assert [line[:7] for line in capfd.readouterr().err.splitlines()] == ["error: "] * 3
+    (tmp_path / "circuit.wasm").write_bytes(b"\0asm" + bytes(10**6))
+    assert prove("mixed", tmp_path / "circuit.wasm") == 2
+    lines = capfd.readouterr().err.splitlines()
+    assert [line[:7] for line in lines] == ["error: "] * 4
+    assert "3-false.wtns does not satisfy" in lines[0] and "snarkjs wtns calculate" in lines[3]
     assert not (tmp_path / "proof.json").exists()
     assert prove("mixed", MIXED.witness, "--priority", "high", "--timeline", tmp_path / "trace.json") == 0
     assert main(["verify", str(MIXED.vk), public, proof]) == 0
