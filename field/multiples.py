@@ -19,9 +19,7 @@ _MOST_TABLE_BITS = 16
 
 
 @kernel_over({Fp: 1, Fp2: 1}, threads=1)
-def _sum_multiples(
-    block: int, sums: AffineArray, count: int, points: AffineArray, scalars: FrArray, terms: int
-) -> None:
+def add_multiples(block: int, sums: AffineArray, count: int, points: AffineArray, scalars: FrArray, terms: int) -> None:
     """Double and add, with the doublings shared (Straus)."""
     for i in range(count):
         total = infinity_like(points[0].x)
@@ -42,7 +40,7 @@ def sum_multiples(group: Group, terms: Sequence[tuple[Sequence[int], NDArray[np.
         row[:] = term_points
     scalars = Fr.pack([scalar for scalars, _ in terms for scalar in scalars], montgomery=False)
     sums = np.empty_like(points[0])
-    run_on_host(_sum_multiples[group.field], 1, sums, count, points, scalars.reshape(len(terms), count, -1), len(terms))
+    run_on_host(add_multiples[group.field], 1, sums, count, points, scalars.reshape(len(terms), count, -1), len(terms))
     return sums
 
 

@@ -27,6 +27,7 @@ from field.device.base import (
     host_layout,
 )
 from field.device.cpu_compiler import load_kernel
+from field.device.cpu_precompile import load_kernels
 from field.device.host import core_count, host_memory
 from field.device.kernel import Kernel
 from field.device.kinds import Kind, size_of
@@ -212,8 +213,7 @@ class CpuDevice(Device):
         return host_memory()
 
     def prepare(self, kernels: Iterable[Kernel]) -> None:
-        for kernel in kernels:
-            load_kernel(kernel)
+        load_kernels(kernels)
 
     def release_dropped(self) -> None:
         """NumPy frees at once."""

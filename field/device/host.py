@@ -1,8 +1,9 @@
-"""How many cores and how much memory this process may use, container limits included."""
+"""What the host offers this process: cores and memory, container limits included, and another Python."""
 
 import contextlib
 import math
 import os
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -48,3 +49,10 @@ def host_memory(root: Path = Path("/")) -> tuple[int, int]:
                 cache = statistics[f"{prefix}inactive_file"] + statistics[f"{prefix}active_file"]
                 available, total = min(available, limit - usage + cache), min(total, limit)
     return available, total
+
+
+def python_command(*arguments: str) -> tuple[list[str], dict[str, str]]:
+    """The command and environment of a Python that finds the same modules as this one."""
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(os.path.abspath(path) for path in sys.path)}
+    environment.pop("MALLOC_TRIM_THRESHOLD_", None)  # Dask sets it, and every large temporary then costs a system call
+    return [sys.executable, "-P", *arguments], environment

@@ -8,7 +8,7 @@ import time
 from collections.abc import Mapping
 from pathlib import Path
 
-from prover.service.supervisor import python_command
+from field.device.host import python_command
 
 _POLL_SECONDS = 0.02
 

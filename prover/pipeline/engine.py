@@ -8,7 +8,9 @@ from collections.abc import Callable
 from field import G1, G2, Fr, encoding, vectors
 from field.device import DeviceError
 from field.device.kernel import Kernel
+from field.multiples import add_multiples
 from msm.pippenger import kernels_of
+from msm.reduce import combine_sums
 from ntt import transform
 from prover.circuit.products import multiply_rows
 from prover.circuit.source import CircuitSource
@@ -35,6 +37,7 @@ _KERNELS: set[Kernel] = {
     vectors.combine[Fr],
     multiply_rows,
 }
+_HOST_KERNELS: set[Kernel] = {*add_multiples.values(), *combine_sums.values()}
 
 
 class Engine:
@@ -59,7 +62,7 @@ class Engine:
         self.plan = budget.fit(lambda: plan_memory(budget, self.key, *needs))
         self._circuit = prepared if budget.keep(prepared, prepared.nbytes) else None
 
-        budget.device.prepare(_KERNELS)
+        budget.device.prepare(_KERNELS if budget.device.is_gpu else _KERNELS | _HOST_KERNELS)
         self._staging = StagingRing(budget, self.plan.staging_bytes)
         self.uploader = Uploader(budget.device.stream("upload"), transfer, self._staging)
         self.stages = Stages(budget, self.plan, self.key, Residence(budget, self.plan, overlap), prepared.piece_count)

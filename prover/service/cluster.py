@@ -20,7 +20,7 @@ import distributed
 from distributed.comm import inproc
 
 from field.device import DeviceError
-from field.device.host import host_memory
+from field.device.host import host_memory, python_command
 from prover.errors import InputError
 from prover.formats.source import Source
 from prover.pipeline.budget import parse_size
@@ -34,7 +34,6 @@ from prover.service.activity import shifted
 from prover.service.errors import UnavailableError
 from prover.service.identity import digest_of, fingerprint_of
 from prover.service.provers import DeviceStatus, Proved, Settings
-from prover.service.supervisor import python_command
 
 THREADS = RESULT_SLOTS + 1
 """Of a worker: as many partitions as a `Prover` keeps in flight."""

@@ -5,9 +5,7 @@ import contextlib
 import dataclasses
 import itertools
 import logging
-import os
 import subprocess
-import sys
 import threading
 import time
 from collections.abc import Callable
@@ -17,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from field.device import DeviceError
+from field.device.host import python_command
 from prover.pipeline.keyring import KeyFiles
 from prover.pipeline.prover import Blinding
 from prover.pipeline.timeline_span import Span
@@ -36,13 +35,6 @@ class _Call:
     request: Request
     future: Future[Any] = dataclasses.field(default_factory=Future)
     crashes: int = 0
-
-
-def python_command(*arguments: str) -> tuple[list[str], dict[str, str]]:
-    """The command and environment of a Python that finds the same modules as this one."""
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(os.path.abspath(path) for path in sys.path)}
-    environment.pop("MALLOC_TRIM_THRESHOLD_", None)  # Dask sets it, and every large temporary then costs a system call
-    return [sys.executable, "-P", *arguments], environment
 
 
 class _Child:
