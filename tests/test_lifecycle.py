@@ -248,6 +248,10 @@ ENDINGS = {
     "unclosed": "prover.prove(witness)",
     "abandoned": "proofs = prover.prove_each(itertools.repeat(witness)); next(proofs)",
     "before the first proof": "prover._coordinator.submit(witness, None)",
+    "used by an exit handler": """
+atexit.register(lambda: later.prove(witness))
+later = Prover(key, device=device)
+""",
     "vectors pending": """
 import time
 from field import FrVector

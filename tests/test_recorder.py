@@ -43,3 +43,14 @@ def test_a_device_that_breaks_costs_only_its_unread_spans(recorder, stream, monk
     monkeypatch.setattr(type(stream.record()), "seconds_since", refuse)
     record(recorder, stream, 2)
     assert [span.name for span in recorder.timeline().spans] == ["0", "1", "2"]
+
+
+def test_ctrl_c_while_reading_loses_no_span(recorder, stream, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    record(recorder, stream, 0)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(type(stream.record()), "seconds_since", interrupt)
+        recorder.timeline()
+    assert [span.name for span in recorder.timeline().spans] == ["0", "1"]

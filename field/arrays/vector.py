@@ -174,7 +174,9 @@ class Vector(abc.ABC):
         return np.fromiter(self.tolist(), object, len(self)).astype(dtype or object)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _restore_version_1, (type(self).__name__, download(self._array), self.device.name)
+        cls = type(self)
+        named = cls.__name__ if cls.__module__.startswith("field.") else cls  # our modules may move; a user's is theirs
+        return _restore_version_1, (named, download(self._array), self.device.name)
 
     def __bool__(self) -> bool:
         raise ValueError("the truth of a vector is ambiguous: use len(), or compare it and use any() or all()")
@@ -308,9 +310,9 @@ class Vector(abc.ABC):
         return self._of(terms)[0]
 
 
-def _restore_version_1(name: str, montgomery_limbs: NDArray[np.uint64], device: str) -> Vector:
+def _restore_version_1(named: str | type[Vector], montgomery_limbs: NDArray[np.uint64], device: str) -> Vector:
     """Pickles name this function, so it stays. A vector whose device is not here goes to the default one."""
-    cls: type[Vector] = getattr(importlib.import_module("field"), name)
+    cls: type[Vector] = getattr(importlib.import_module("field"), named) if isinstance(named, str) else named
     try:
         chosen = get_device(device)
     except DeviceError:

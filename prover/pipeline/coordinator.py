@@ -45,6 +45,15 @@ _LINGER_SECONDS = 0.02
 _GROUPS_PER_BATCH = 4
 """A batch's proofs are assembled and verified in groups: few, since each hands the GIL over many times."""
 
+_unclosed: set["Coordinator"] = set()
+
+
+@atexit.register
+def _close_all() -> None:
+    """Not left to `weakref.finalize`, whose exit handler fails if another thread makes a finaliser meanwhile."""
+    for coordinator in _unclosed.copy():
+        coordinator.close()
+
 
 class Coordinator:
     def __init__(self, engine: Engine) -> None:
@@ -64,8 +73,7 @@ class Coordinator:
         self._batches = threading.Semaphore(RESULT_SLOTS - 1 if engine.overlap else 1)
         self._on_device = self._unadmitted = 0
         self._one_job = None if engine.overlap else threading.Semaphore(1)
-        # Not left to `weakref.finalize`, whose exit handler fails if another thread makes a finaliser meanwhile.
-        atexit.register(self.close)
+        _unclosed.add(self)
 
     def submit(self, witness: Witness, blinding: tuple[int, int] | None) -> Future[Proof]:
         """Never blocks. A fault of the witness is the future's, and cancelling the future skips the job if it can."""
@@ -305,7 +313,7 @@ class Coordinator:
                     workers.close()
                 self._freed = True
                 self.engine.close()
-                atexit.unregister(self.close)
+                _unclosed.discard(self)
 
 
 def _drop_frames(error: BaseException) -> None:

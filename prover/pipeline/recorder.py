@@ -82,12 +82,15 @@ class Recorder:
         """Each one continues the last: its spans are numbered from `dropped`, and keep their numbers."""
         with self._reading:
             with self._adding:
-                unread, lost = list(self._unread), self._unread_count - len(self._unread)
-                self._unread.clear()
-                self._unread_count = 0
-            if lost:
-                self._spans.clear()
+                unread, count = list(self._unread), self._unread_count
+            # This is the slow step, so the spans stay in place until it is over, in case of Ctrl-C.
             news = [span for span in _timed(unread) if span.kind != "wait" or span.seconds >= _SHORTEST_WAIT]
+            with self._adding:
+                self._unread_count -= count
+                while len(self._unread) > self._unread_count:
+                    self._unread.popleft()
+            if lost := count - len(unread):
+                self._spans.clear()
             self._spans.extend(news)
             self._count += lost + len(news)
             return Timeline(self._spans, device=repr(self._device), dropped=self._count - len(self._spans))

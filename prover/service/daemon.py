@@ -25,9 +25,9 @@ from prover.service.store import Store
 
 _READ_BYTES = 2**20
 _DRAIN_POLL_SECONDS = 0.1
-_FAREWELL_SECONDS = 1
 _IDLE_CONNECTION_SECONDS = 75
 """Longer than clients keep a connection, so that no request meets one that is closing."""
+_FAREWELL_SECONDS = 1
 """After a drain, clients have this long to fetch the last proofs."""
 
 log = logging.getLogger("groth16")

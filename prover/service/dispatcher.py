@@ -167,16 +167,15 @@ class Dispatcher:
             going_on = {job_id for job_id, _, _ in proofs} - {job.id for job in ends}
             async with self._counting:
                 await self._insist(self.store.record, proofs, [*(self.active[job_id] for job_id in going_on), *ends])
+                self.proof_count += len(proofs)
+                for job_id, index, _ in proofs:
+                    self.active[job_id].proved.add(index)
+                if ends:
+                    await asyncio.to_thread(self._delete_witnesses, ends)
                 for job in ends:
                     self.ended_counts[job.state] += 1
-            self.proof_count += len(proofs)
-            for job_id, index, _ in proofs:
-                self.active[job_id].proved.add(index)
-            if ends:
-                await asyncio.to_thread(self._delete_witnesses, ends)
-            for job in ends:
-                del self.active[job.id]
-                self._ended.pop(job.id).set()
+                    del self.active[job.id]
+                    self._ended.pop(job.id).set()
 
     async def keep_forgetting(self, age: float) -> None:
         while True:

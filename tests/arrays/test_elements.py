@@ -96,6 +96,14 @@ def test_a_pickle_of_version_1_opens_where_its_device_is_absent():
     assert pickle.loads(stored).tolist() == [5, R - 1]
 
 
+def test_a_subclass_is_copied_as_itself(device):
+    class Mine(FrVector):
+        pass
+
+    copied = copy.deepcopy(Mine([1, 2], device=device))
+    assert (type(copied), copied.tolist()) == (Mine, [1, 2])
+
+
 def test_single_values_views_and_copies(device):
     a = FrVector(range(6), device=device)
     assert (a[0], a[-1], a[np.int32(2)]) == (0, 5, 2)
