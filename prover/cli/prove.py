@@ -53,15 +53,15 @@ def prove(
 
     blinding = options.parse_blinding(insecure_blinding)
     inputs = options.given(key, witness, r1cs)
-    shape = KeyFileSource(key).shape  # Compiling and loading take a while, so a wrong file is reported first.
-    open_for_key(witness, shape, has_matrices=r1cs is not None or shape.header.convention == "snarkjs")
+    source = KeyFileSource(key)  # Compiling and loading take a while, so a wrong file is reported first.
+    open_for_key(witness, source.shape, has_matrices=r1cs is not None or source.shape.header.convention == "snarkjs")
     check_outputs([proof, public], timeline, inputs)
 
     started = time.perf_counter()
     with (
         compile_progress(),
         Prover(
-            key,
+            source,
             r1cs=r1cs,
             device=device,
             host_memory=host_memory,

@@ -68,7 +68,7 @@ class Coordinator:
         self._unfinished: set[Job] = set()
         self._numbers = itertools.count()
         self._lock, self._closed = threading.RLock(), False
-        self._closing, self._freed = threading.Lock(), False
+        self._closing = threading.Lock()
         # Forming a batch only when the device can soon take it lets small jobs gather meanwhile.
         self._batches = threading.Semaphore(RESULT_SLOTS - 1 if engine.overlap else 1)
         self._on_device = self._unadmitted = 0
@@ -307,13 +307,12 @@ class Coordinator:
         for job in unfinished:
             job.outcome.cancel()
         with self._closing:
-            if not self._freed:
+            if self in _unclosed:
                 self.engine.intake.pool.close()
                 for workers in self._all_workers:
                     workers.close()
-                self._freed = True
+                _unclosed.remove(self)
                 self.engine.close()
-                _unclosed.discard(self)
 
 
 def _drop_frames(error: BaseException) -> None:
