@@ -197,10 +197,11 @@ def test_the_timeline_has_every_step_of_every_proof(device, workloads):
 
 def test_the_timeline_keeps_only_the_latest_spans(device, workloads, monkeypatch):
     monkeypatch.setattr(recorder, "MOST_SPANS", 30)
+    monkeypatch.setattr(recorder, "_SHORTEST_WAIT", 0)  # short waits take a place until they are read, and then go
     with workloads["snarkjs"].prover(device) as prover:
         for sample in workloads["snarkjs"].in_turns(4):
             prover.prove(sample.witness())
     timeline = prover.timeline
-    assert 15 < len(timeline.spans) <= 30, "short waits are left out"
+    assert len(timeline.spans) == 30
     assert timeline.dropped > 0
     assert (timeline.spans[-1].name, timeline.spans[-1].proof) == ("verify", 3)
