@@ -8,7 +8,7 @@ A bucket belongs to the segment in which it begins. What a segment holds of an e
 from field.curve import Affine, AffineArray, Point, PointArray, add, add_affine, from_affine, infinity_like
 from field.device.kernel import kernel_over
 from field.device.kinds import I64Array, U32Array
-from field.device.language import device_function, lanes
+from field.device.language import barrier, device_function, lanes
 from field.element import is_zero
 from field.fields import ElementArray, Fp, Fp2
 from msm.entries import NO_ENTRY, slice_length
@@ -81,25 +81,28 @@ def accumulate(
 
 @kernel_over({Fp: 2, Fp2: 2}, THREADS)
 def accumulate_spills(
-    block: int,
-    buckets: PointArray,
-    spills: PointArray,
-    spill_buckets: I64Array,
-    summands: PointArray,
-    summand_buckets: I64Array,
-    count: int,
+    block: int, buckets: PointArray, spills: PointArray, spill_buckets: I64Array, source: int, target: int, count: int
 ) -> None:
-    """The same over the last level's spills, of which some are marked NO_ENTRY."""
-    for lane in lanes(min(THREADS, -(-count // SPILL_SEGMENT) - block * THREADS)):
-        segment = block * THREADS + lane
-        first = segment * SPILL_SEGMENT
-        bucket = summand_buckets[first]
-        spilling = bucket != NO_ENTRY and first > 0 and summand_buckets[first - 1] == bucket
-        spill_buckets[segment] = bucket if spilling else NO_ENTRY
-        if spilling:
-            spills[segment] = summands[first]
-        for i in range(first + spilling, min(count, first + SPILL_SEGMENT)):
-            spilling = spilling and summand_buckets[i] == bucket
-            if summand_buckets[i] != NO_ENTRY:
-                destination, at = (spills, segment) if spilling else (buckets, summand_buckets[i])
-                destination[at] = add(destination[at], summands[i])
+    """The same over `count` spills from `source`, of which some are marked NO_ENTRY. Their own go to `target`.
+
+    A block that has a whole level to itself goes on through the later ones.
+    """
+    while count > 1:  # the first segment never spills
+        segments = -(-count // SPILL_SEGMENT)
+        for lane in lanes(min(THREADS, segments - block * THREADS)):
+            segment = block * THREADS + lane
+            first, spill = source + segment * SPILL_SEGMENT, target + segment
+            bucket = spill_buckets[first]
+            spilling = bucket != NO_ENTRY and segment > 0 and spill_buckets[first - 1] == bucket
+            spill_buckets[spill] = bucket if spilling else NO_ENTRY
+            if spilling:
+                spills[spill] = spills[first]
+            for i in range(first + spilling, min(source + count, first + SPILL_SEGMENT)):
+                spilling = spilling and spill_buckets[i] == bucket
+                if spill_buckets[i] != NO_ENTRY:
+                    destination, at = (spills, spill) if spilling else (buckets, spill_buckets[i])
+                    destination[at] = add(destination[at], spills[i])
+        if segments > THREADS:
+            break
+        barrier()
+        source, target, count = target, source, segments

@@ -1,18 +1,15 @@
 """One plan's scratch memory, and the launches that fill and reduce its buckets."""
 
 from field.device.base import DeviceArray, Stream
-from field.device.kinds import size_of
 from msm import accumulate, digits, pairs, reduce, sort
-from msm.plan import Plan, aligned_size
+from msm.plan import Plan
 
 
 class Buckets:
     def __init__(self, stream: Stream, plan: Plan, scratch: DeviceArray) -> None:
         self._stream, self._plan, self._field = stream, plan, plan.group.field
-        self._arrays, offset = {}, 0
-        for name, (kind, length) in plan.arrays.items():
-            self._arrays[name] = scratch[offset : offset + length * size_of(kind)].view(kind)
-            offset += aligned_size(kind, length)
+        self._arrays = {name: scratch[place].view(kind) for name, (kind, place) in plan.layout.items()}
+        self._spills = self._arrays["spills"], self._arrays["spill_buckets"]
         self._buckets, self._entries = self._arrays["buckets"], self._arrays["entries"]
         self._total, self._padded_total = self._arrays["totals"][:1], self._arrays["totals"][1:]
 
@@ -93,42 +90,36 @@ class Buckets:
             for halvings in range(1, plan.pair_rounds + 1):
                 count = limit >> halvings
                 sums = self._arrays["odd_sums" if halvings % 2 else "even_sums"][: 2 * count]
-                slots, waves, lanes = plan.pair_launch(count)
+                blocks, lanes = plan.pair_launch(count)
                 stream.launch(
                     (pairs.add_gathered_pairs if halvings == 1 else pairs.add_summed_pairs)[field],
-                    slots * waves,
+                    blocks,
                     *(sums, sums.view(field.base), field.degree, count, points, entries, summands, len(summands) // 2),
-                    *(*extent, halvings, slots, waves, lanes),
+                    *(*extent, halvings, blocks, lanes),
                 )
                 summands = sums
             segments = plan.segments(limit >> plan.pair_rounds)
-            spills, spill_buckets = self._arrays["spills"], self._arrays["spill_buckets"]
             stream.launch_over(
                 accumulate.accumulate[field],
                 segments,
-                *(buckets, spills[:segments], spill_buckets, points, entries, summands, len(summands) // 2),
+                *(buckets, *self._spills, points, entries, summands, len(summands) // 2),
                 *(*extent, plan.pair_rounds, segments),
             )
             self._add_spills(buckets, segments)
 
     def _add_spills(self, buckets: DeviceArray, count: int) -> None:
-        spills, spill_buckets = self._arrays["spills"], self._arrays["spill_buckets"]
-        source, target = 0, count
-        while count > 1:  # the first segment never spills
+        kernel, source, target = accumulate.accumulate_spills[self._field], 0, count
+        while count > 1:
             segments = -(-count // accumulate.SPILL_SEGMENT)
-            self._stream.launch_over(
-                accumulate.accumulate_spills[self._field],
-                segments,
-                *(buckets, spills[target : target + segments], spill_buckets[target:]),
-                *(spills[source:], spill_buckets[source:], count),
-            )
-            source, target, count = target, source, segments
+            self._stream.launch_over(kernel, segments, buckets, *self._spills, source, target, count)
+            source, target, count = target, source, segments if segments > kernel.threads else 0
 
     def reduce(self, sums: DeviceArray, rows: int) -> None:
-        """Writes `window_bits` sums for each row."""
+        """Writes each row's partial sums."""
         bits = self._plan.window_bits
         for level in range(bits - 1):
             merges = rows << bits - 2 - level
             self._stream.launch_over(reduce.merge_runs[self._field], merges * (level + 1), self._buckets, merges, level)
-        arguments = sums[: rows * bits], self._buckets, rows, bits
-        self._stream.launch_over(reduce.collect_sums[self._field], rows * bits, *arguments)
+        count = rows * self._plan.row_sums
+        arguments = sums[:count], self._buckets, rows, bits, self._plan.row_sums
+        self._stream.launch_over(reduce.collect_sums[self._field], count, *arguments)

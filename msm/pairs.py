@@ -3,9 +3,6 @@
 The sort pads each bucket to a multiple of 2^rounds, so that neighbours always share a bucket. A thread takes many
 pairs and inverts all their denominators at once (Montgomery's trick), keeping the running products where the sums
 will go. Sums are stored as all x, then all y, since the first sweep reads only x.
-
-The first sweep waits for memory, the inversion for additions and the second sweep for the multiplier. So that these
-overlap, the blocks on a multiprocessor are *staggered*: they start with unequal shares, and stay out of step.
 """
 
 from collections.abc import Callable
@@ -15,7 +12,7 @@ from field.curve import Affine, AffineArray, is_affine_infinity
 from field.device.kernel import Kernel, kernel_over
 from field.device.kinds import Array, I64Array, U32Array
 from field.device.language import device_function, lanes
-from field.element import is_zero, one_like, square, zero_like
+from field.element import inline_product, inline_square, is_zero, one_like, zero_like
 from field.fields import Element, ElementArray, FieldType, Fp, Fp2
 from field.inversion import invert, invert_by_norm, norm
 from msm.entries import INDEX_MASK, NO_POINT, point_of, slice_length
@@ -56,14 +53,6 @@ def _run(p: Affine, q: Affine) -> Element:
     return p.y + q.y if p.x == q.x else q.x - p.x
 
 
-@device_function
-def _wave_start(wave: int, waves: int, slot: int, slots: int, steps: int) -> int:
-    """Of the `steps` that a slot's blocks take in turn. Its first and last block add up to one of the others."""
-    if wave == 0 or wave == waves:
-        return steps if wave else 0
-    return ((wave - 1) * slots + slot) * steps // ((waves - 1) * slots)
-
-
 def _declare(name: str, point_at: Callable[..., Affine], x_at: Callable[..., Element]) -> dict[FieldType, Kernel]:
     def add_pairs(
         block: int,
@@ -79,15 +68,13 @@ def _declare(name: str, point_at: Callable[..., Affine], x_at: Callable[..., Ele
         skipped: int,
         limit: int,
         halvings: int,
-        slots: int,
-        waves: int,
+        blocks: int,
         stride: int,
     ) -> None:
-        """The slots share the pairs equally. Each has a block in every wave, which takes `stride` pairs a step."""
+        """The blocks share the pairs equally, and each takes `stride` of them a step."""
         count = slice_length(total, skipped, limit) >> halvings
-        steps, (wave, slot) = -(-count // (slots * stride)), divmod(block, slots)
-        start = (slot * steps + _wave_start(wave, waves, slot, slots, steps)) * stride
-        end = min(count, (slot * steps + _wave_start(wave + 1, waves, slot, slots, steps)) * stride)
+        share = -(-count // (blocks * stride)) * stride
+        start, end = block * share, min(count, (block + 1) * share)
         for lane in lanes(min(stride, end - start)):
             first = i = start + lane
             product = one_like(sums_as_norms[i])
@@ -110,12 +97,12 @@ def _declare(name: str, point_at: Callable[..., Affine], x_at: Callable[..., Ele
                 if not is_zero(run):
                     rise, x_sum = q.y - p.y, p.x + q.x
                     if p.x == q.x:
-                        xx = square(p.x)
+                        xx = inline_square(p.x)
                         rise = xx + xx + xx
-                    slope = rise * invert_by_norm(run, inverse * product)
+                    slope = inline_product(rise, invert_by_norm(run, inverse * product))
                     inverse *= norm(run)
-                    x = square(slope) - x_sum
-                    p = Affine(x, slope * (p.x - x) - p.y)
+                    x = inline_square(slope) - x_sum
+                    p = Affine(x, inline_product(slope, p.x - x) - p.y)
                 elif is_affine_infinity(p):
                     p = q
                 elif not is_affine_infinity(q):

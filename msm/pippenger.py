@@ -1,5 +1,7 @@
 """Pippenger's method, from scalars on the device to a point on the host."""
 
+import contextlib
+import itertools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -15,10 +17,10 @@ from msm import accumulate, digits, pairs, reduce, sort
 from msm.buckets import Buckets
 from msm.digits import ONES, OTHERS, window_count
 from msm.entries import NO_POINT
-from msm.plan import MAX_WINDOW_BITS, Plan, choose_plan, plan_ones
+from msm.plan import Plan, choose_plan, plan_ones
 
-SUMS_PER_VECTOR = SCALAR_BITS + MAX_WINDOW_BITS
-"""The most points that the device hands to the host for one result."""
+SUMS_PER_VECTOR = SCALAR_BITS + 1
+"""The most points that the device hands to the host for one result: the ones' sum, and a window for each bit."""
 
 
 def kernels_of(group: Group) -> list[Kernel]:
@@ -115,18 +117,18 @@ def enqueue_msm(
         window_bits=window_bits,
         pair_rounds=pair_rounds,
     )
-    bits, rows = plan.window_bits, vectors * window_count(plan.window_bits) if any(others) else 0
-    buckets = Buckets(stream, plan, scratch)
+    rows = vectors * window_count(plan.window_bits) if any(others) else 0
+    branch_scratch, scratch = scratch[: (shared := plan.scratch_bytes - plan.stream_bytes)], scratch[shared:]
     # The ones get a plan of their own, in the scratch memory that the buckets leave.
     spare, most_ones = scratch[plan.bucket_bytes :], max((each[ONES] for each in counts), default=0)
     ones_plan = plan_ones(group, stream.device, most_ones, len(spare), pair_rounds) if most_ones else None
-    stream.fill(sums[: vectors * SUMS_PER_VECTOR])
-    for first_row in range(0, max(1, rows), plan.swept_rows):
-        swept, first = range(first_row, min(rows, first_row + plan.swept_rows)), 0
+
+    def sweep(buckets: Buckets, swept: range) -> None:
+        first = 0
         buckets.clear(len(swept))
         for chunk, points in enumerate(bases.chunks):
             ones, count = counts[chunk]
-            if classes and ones_plan and first_row == 0:
+            if classes and ones_plan and swept.start == 0:
                 Buckets(stream, ones_plan, spare).add_ones(sums, points, classes.members[first : first + ones])
             for start in range(0, count, plan.piece):
                 stop = min(count, start + plan.piece)
@@ -138,13 +140,21 @@ def enqueue_msm(
                     values, wires = scalars.part(first + start, stop - start)
                     buckets.add_digits(points[start:stop], values, scalars.stride, wires, None, swept)
             first += len(points)
-        buckets.reduce(sums[vectors + first_row * bits :], len(swept))
+        buckets.reduce(sums[vectors + swept.start * plan.row_sums :], len(swept))
+
+    stream.fill(sums[: vectors * SUMS_PER_VECTOR])
+    # One sweep's sort, narrow steps and last blocks leave room that the other stream's additions fill.
+    with stream.forked() if plan.streams > 1 else contextlib.nullcontext() as branch:
+        turns = [Buckets(stream, plan, scratch), *([Buckets(branch, plan, branch_scratch)] if branch else [])]
+        for buckets, first_row in zip(itertools.cycle(turns), range(0, max(1, rows), plan.swept_rows)):
+            sweep(buckets, range(first_row, min(rows, first_row + plan.swept_rows)))
     return plan
 
 
 def finish_msm(plan: Plan, sums: HostArray, chosen: range = range(1), vectors: int = 1) -> NDArray[np.uint64]:
     """The results of a run of the `vectors`, as affine points."""
     field, bits, windows = plan.group.field, plan.window_bits, window_count(plan.window_bits)
-    results, rows = np.empty((len(chosen), 2 * field.limbs), np.uint64), sums[vectors + chosen.start * windows * bits :]
-    run_on_host(reduce.combine_sums[field], 1, results, len(chosen), sums[chosen.start :], rows, windows, bits)
+    ones, rows = sums[chosen.start :], sums[vectors + chosen.start * windows * plan.row_sums :]
+    results = np.empty((len(chosen), 2 * field.limbs), np.uint64)
+    run_on_host(reduce.combine_sums[field], 1, results, len(chosen), ones, rows, windows, bits, plan.row_sums)
     return results

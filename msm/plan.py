@@ -17,7 +17,7 @@ from field.curve import SCALAR_BITS
 from field.device.base import Device
 from field.device.kinds import I64, U32, Kind, size_of
 from field.groups import G1, G2, Group
-from msm import accumulate, pairs, sort
+from msm import accumulate, pairs, reduce, sort
 from msm.digits import window_count
 
 MAX_WINDOW_BITS = 24
@@ -28,19 +28,20 @@ _LEVEL_BITS = sort.REACH_BITS - 1
 
 _MOST_SORTED, _MOST_PAIRED = 2**27, 2**26
 """Entries in one sort and in one slice. Beyond these, more scratch memory gains under 1%."""
+_STREAMS = 2
 _LEAST_SLICE = 2**10
+_SORT_STEPS = 6
+"""The launches of one level of the sort. The host takes as long over each as the device over a narrow step."""
 _INVERSION = 65
 _LEAST_PAIRS = 24
 """With fewer for each inversion, XYZZ is faster."""
 _CPU_PAIR_BATCH = 512
-_LEAST_STAGGERED, _PAIRS_PER_THREAD = 200, 400
-"""Pairs for each resident thread of a GPU: from where staggering repays its inversion, and in one more wave."""
 _SEGMENT_LENGTH = 100
 """On a GPU, one wave of threads takes all the segments until each is twice as long."""
 
 
-def aligned_size(kind: Kind, length: int) -> int:
-    return -(-size_of(kind) * length // _ALIGNMENT) * _ALIGNMENT
+def _aligned(offset: int) -> int:
+    return -(-offset // _ALIGNMENT) * _ALIGNMENT
 
 
 @dataclass(frozen=True)
@@ -73,10 +74,17 @@ class Plan:
     """How many rows have buckets at once."""
     slice: int
     """The most entries that are added in one go, a multiple of 2^pair_rounds."""
+    streams: int = 1
+    """Sweeps take turns between this many streams, each with arrays of its own."""
 
     @property
     def row_buckets(self) -> int:
         return 1 << self.window_bits - 1
+
+    @property
+    def row_sums(self) -> int:
+        """The points that the host is handed for each row."""
+        return max(1, -(-(self.window_bits - 1) // reduce.SUM_BITS))
 
     @functools.cached_property
     def sort_shifts(self) -> list[int]:
@@ -91,14 +99,13 @@ class Plan:
         multiple = 1 << self.pair_rounds
         return -(-rows * (count + min(count, self.row_buckets) * (multiple - 1)) // multiple) * multiple
 
-    def pair_launch(self, count: int) -> tuple[int, int, int]:
-        """Slots, waves, and the lanes of a block, for `count` pairs."""
+    def pair_launch(self, count: int) -> tuple[int, int]:
+        """The blocks, and the lanes of each, for `count` pairs. A GPU takes one wave, for the fewest inversions."""
+        processors = self.device.processors
         if not self.device.is_gpu:
-            slots = min(self.device.processors, -(-count // _CPU_PAIR_BATCH))
-            return slots, -(-count // (slots * _CPU_PAIR_BATCH)), 1
-        slots = min(self.device.processors * pairs.RESIDENT_BLOCKS[self.group.field], -(-count // pairs.THREADS))
-        each = count // (slots * pairs.THREADS)
-        return slots, 1 if each < _LEAST_STAGGERED else 1 + max(1, round(each / _PAIRS_PER_THREAD)), pairs.THREADS
+            batches = -(-count // _CPU_PAIR_BATCH)
+            return min(batches, processors) * -(-batches // processors), 1
+        return min(processors * pairs.RESIDENT_BLOCKS[self.group.field], -(-count // pairs.THREADS)), pairs.THREADS
 
     def segments(self, count: int) -> int:
         """Whole waves of threads, with enough points each that their spills cost little."""
@@ -109,12 +116,12 @@ class Plan:
         return max(1, min(count // 8, wave * max(1, count // (wave * _SEGMENT_LENGTH))))
 
     @functools.cached_property
-    def arrays(self) -> dict[str, tuple[Kind, int]]:
-        """The kind and length of each scratch array."""
+    def layout(self) -> dict[str, tuple[Kind, slice]]:
+        """Each scratch array's kind, and its bytes within one stream's share."""
         entries, keys = self.padded(self.piece, self.sorted_rows), self.sorted_rows * self.row_buckets
         segments = self.segments(self.slice >> self.pair_rounds)
         later_segments = -(-segments // accumulate.SPILL_SEGMENT)
-        return {
+        lengths = {
             "buckets": (self.group.point, self.swept_rows * self.row_buckets),
             "entries": (I64, max(entries, self.slice)),
             "unsorted": (I64, self.piece * self.sorted_rows),
@@ -126,15 +133,24 @@ class Plan:
             "spills": (self.group.point, segments + later_segments),
             "spill_buckets": (I64, segments + later_segments),
         }
+        layout, end = {}, 0
+        for name, (kind, length) in lengths.items():
+            start = _aligned(end)
+            layout[name] = kind, slice(start, end := start + length * size_of(kind))
+        return layout
+
+    @property
+    def stream_bytes(self) -> int:
+        return _aligned(max(place.stop for _, place in self.layout.values()))
 
     @property
     def scratch_bytes(self) -> int:
-        return sum(aligned_size(*array) for array in self.arrays.values())
+        return self.streams * self.stream_bytes
 
     @property
     def bucket_bytes(self) -> int:
         """The buckets come first. All that follows them is free between two chunks."""
-        return aligned_size(*self.arrays["buckets"])
+        return _aligned(self.layout["buckets"][1].stop)
 
     @property
     def _costs(self) -> _Costs:
@@ -156,7 +172,7 @@ class Plan:
             return cost + (entries - remaining) / _CPU_PAIR_BATCH * _INVERSION
         # A step with few threads takes as long as one that has a warp for each scheduler.
         threads = self.device.processors * 128
-        steps = -(-rows // self.swept_rows) * self.window_bits + 6 * slices
+        steps = -(-rows // self.swept_rows) * (self.window_bits + _SORT_STEPS * len(self.sort_shifts)) + 6 * slices
         return cost + threads * (steps * 1.4 * costs.mixed + slices * self.pair_rounds * 4 * _INVERSION)
 
 
@@ -168,7 +184,10 @@ def _shapes(
     while True:
         piece = -(-longest // -(-longest // capacity))
         sorted_rows = -(-rows // -(-rows // max(1, min(capacity // piece, 2**30 >> bits))))
-        plan = Plan(group, device, bits, rounds, piece, sorted_rows, rows if one_sweep else sorted_rows, 0)
+        swept_rows = rows if one_sweep else sorted_rows
+        plan = Plan(
+            group, device, bits, rounds, piece, sorted_rows, swept_rows, 0, min(_STREAMS, -(-rows // swept_rows))
+        )
         entries = plan.padded(piece, sorted_rows)
         slices = -(-entries // most_paired) if rounds else 1
         yield replace(plan, slice=-(-entries // (slices << rounds)) << rounds)

@@ -13,6 +13,8 @@ from field.fields import FieldType, Fp, Fp2
 from msm.digits import window_start
 
 THREADS = 128
+SUM_BITS = 4
+"""The device takes this many steps of Horner's rule side by side, which spares the host most of its additions."""
 
 
 def _declare_merge(field: FieldType, threads: int, resident_blocks: int) -> dict[FieldType, Kernel]:
@@ -33,26 +35,36 @@ merge_runs = _declare_merge(Fp, 128, 3) | _declare_merge(Fp2, 256, 1)
 
 
 @kernel_over({Fp: 1, Fp2: 1}, THREADS)
-def collect_sums(block: int, sums: PointArray, buckets: PointArray, rows: int, bits: int) -> None:
-    """sums[row] = (total, S[0], ..., S[bits - 2])."""
-    for lane in lanes(min(THREADS, rows * bits - block * THREADS)):
-        row, slot = divmod(block * THREADS + lane, bits)
-        sums[row * bits + slot] = buckets[(row << bits - 1) + (1 << slot >> 1)]
+def collect_sums(block: int, sums: PointArray, buckets: PointArray, rows: int, bits: int, row_sums: int) -> None:
+    """Folds each SUM_BITS of a row's S[k] into one sum, and its total into the first."""
+    for lane in lanes(min(THREADS, rows * row_sums - block * THREADS)):
+        row, part = divmod(block * THREADS + lane, row_sums)
+        first, result = row << bits - 1, infinity_like(buckets[0].x)
+        for k in range(min(bits - 1, (part + 1) * SUM_BITS) - 1, part * SUM_BITS - 1 - (part == 0), -1):
+            if k >= 0 and not is_zero(result.zz):
+                result = double(result)
+            result = add(result, buckets[first + (1 << k + 1 >> 1)])  # k = -1 stands for the total
+        sums[row * row_sums + part] = result
 
 
 @kernel_over({Fp: 1, Fp2: 1}, threads=1)
 def combine_sums(
-    block: int, results: AffineArray, vectors: int, ones: PointArray, sums: PointArray, windows: int, bits: int
+    block: int,
+    results: AffineArray,
+    vectors: int,
+    ones: PointArray,
+    sums: PointArray,
+    windows: int,
+    bits: int,
+    row_sums: int,
 ) -> None:
     """Horner's rule over each vector's sums. It is a chain of 255 doublings, which a CPU does ten times as fast."""
     for vector in range(vectors):
         result = infinity_like(ones[0].x)
         for window in range(windows - 1, -1, -1):
-            row = (vector * windows + window) * bits
             for k in range(window_start(window + 1, windows, bits) - window_start(window, windows, bits) - 1, -1, -1):
                 if not is_zero(result.zz):
                     result = double(result)
-                if k < bits - 1:
-                    result = add(result, sums[row + 1 + k])
-            result = add(result, sums[row])
+                if k % SUM_BITS == 0 and k < row_sums * SUM_BITS:
+                    result = add(result, sums[(vector * windows + window) * row_sums + k // SUM_BITS])
         results[vector] = to_affine(add(result, ones[vector]))

@@ -42,15 +42,14 @@ class _Pass:
 
 
 def _stage_counts(log_size: int) -> list[int]:
-    """The fewest passes, from the top bits down. They are even where they can be, since stages go two at a time."""
-    count = 1 + -(-max(0, log_size - TILE_BITS) // _STRIDED_STAGES)
-    stages = [log_size // count & ~1] * count
-    for step in (2, 1):
-        for i in reversed(range(count)):
-            if sum(stages) + step <= log_size and stages[i] + step <= (
-                TILE_BITS if i == count - 1 else _STRIDED_STAGES
-            ):
-                stages[i] += step
+    """The fewest passes, from the top bits down. The last, which reads whole tiles in order, takes all that it can."""
+    stages, left = [min(log_size, TILE_BITS)], max(0, log_size - TILE_BITS)
+    for later in reversed(range(-(-left // _STRIDED_STAGES))):
+        share = -(-left // (later + 1))
+        if later and share < _STRIDED_STAGES:
+            share += share & 1  # stages go two at a time
+        stages.insert(0, share)
+        left -= share
     return stages
 
 

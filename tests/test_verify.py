@@ -44,11 +44,10 @@ def shifted(point, shift):
 
 
 def verdicts(verifier, proof, public):
-    """From `verify`, from a batch of one and from a batch of two."""
-    return {
-        verifier.verify(proof, public),
-        *(v for n in (1, 2) for v in verifier.verify_all([proof] * n, [public] * n)),
-    }
+    """From `verify`, from pairings on threads and from a batch of two."""
+    with ThreadPoolExecutor(3) as pool:
+        threaded = verifier.meets(proof, pool.submit(verifier.expectation, public), pool.submit)
+    return {verifier.verify(proof, public), threaded, *verifier.verify_all([proof] * 2, [public] * 2)}
 
 
 @pytest.fixture(scope="module")

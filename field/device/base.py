@@ -1,7 +1,9 @@
 """What both devices offer: arrays, streams and events."""
 
 import abc
-from collections.abc import Iterable
+import contextlib
+import functools
+from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -85,8 +87,8 @@ class Event(abc.ABC):
 class Stream(abc.ABC):
     """A queue of device work, run in order. Calls return at once; the caller keeps host arrays alive meanwhile."""
 
-    def __init__(self, device: "Device", name: str) -> None:
-        self.device, self.name = device, name
+    def __init__(self, device: "Device", name: str, urgent: bool) -> None:
+        self.device, self.name, self._urgent = device, name, urgent
 
     @abc.abstractmethod
     def launch(self, kernel: Kernel, blocks: int, *arguments: DeviceArray | int) -> None: ...
@@ -113,6 +115,19 @@ class Stream(abc.ABC):
 
     def synchronize(self) -> None:
         self.record().synchronize()
+
+    @functools.cached_property
+    def _branch(self) -> "Stream":
+        return self.device.stream(f"{self.name} branch", self._urgent)
+
+    @contextlib.contextmanager
+    def forked(self) -> Iterator["Stream"]:
+        """A second stream, whose work follows what this one holds now and precedes what it is given afterwards."""
+        self._branch.wait(self.record())
+        try:
+            yield self._branch
+        finally:
+            self.wait(self._branch.record())
 
     def launch_over(self, kernel: Kernel, count: int, *arguments: DeviceArray | int) -> None:
         """Launches enough blocks to give a thread to each of `count` items."""

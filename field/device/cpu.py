@@ -128,8 +128,8 @@ class CpuEvent(Event):
 
 
 class CpuStream(Stream):
-    def __init__(self, device: "CpuDevice", name: str) -> None:
-        super().__init__(device, name)
+    def __init__(self, device: "CpuDevice", name: str, urgent: bool) -> None:
+        super().__init__(device, name, urgent)
         self._worker = _Workers(f"groth16 stream {name}", 1)
         self._failure: BaseException | None = None
         self._delays = None if device.chaos_seed is None else random.Random(f"{device.chaos_seed} {name}")
@@ -207,7 +207,7 @@ class CpuDevice(Device):
         return contextlib.nullcontext()
 
     def stream(self, name: str = "main", urgent: bool = False) -> Stream:
-        return CpuStream(self, name)
+        return CpuStream(self, name, urgent)
 
     def memory(self) -> tuple[int, int]:
         return host_memory()

@@ -67,7 +67,7 @@ class CudaStream(Stream):
     device: "CudaDevice"
 
     def __init__(self, device: "CudaDevice", name: str, urgent: bool) -> None:
-        super().__init__(device, name)
+        super().__init__(device, name, urgent)
         least, greatest = ctypes.c_int(), ctypes.c_int()
         device.quick.cuCtxGetStreamPriorityRange(ctypes.byref(least), ctypes.byref(greatest))
         priority = (greatest if urgent else least).value

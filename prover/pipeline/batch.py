@@ -4,7 +4,6 @@ import queue
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from py_arkworks_bls12381 import GT
 
@@ -14,13 +13,6 @@ from prover.pipeline.pool import Assignment, Loan
 from prover.pipeline.recorder import Trace
 from prover.pipeline.ring import Ring
 from prover.protocol.groth16 import Blinded, Proof
-
-
-class HeadStart(NamedTuple):
-    """The host's work that needs no MSM. A job alone in its batch starts it while the device works."""
-
-    blinded: "Future[Blinded]"
-    expected: "Future[GT]"
 
 
 @dataclass(eq=False)
@@ -33,7 +25,9 @@ class Job:
     loan: Loan | None = None
     """The job's own hold on the assignment's buffers, until it ends."""
     public: tuple[int, ...] = ()
-    head_start: HeadStart | None = None
+    blinded: "Future[Blinded] | None" = None
+    expected: "Future[GT] | None" = None
+    """These two need no MSM, so a job that is alone has them worked out before the device ends."""
 
 
 @dataclass(frozen=True)

@@ -29,9 +29,10 @@ from msm.plan import Plan
 from prover.errors import ClosedError, InputError, ProofError
 from prover.formats.detect import SMALL_WITNESS_BYTES
 from prover.formats.scalars import ints_from_limbs
+from prover.formats.source import AnyPath
 from prover.pipeline.batch import Arrival, Batch, Job
 from prover.pipeline.engine import Engine
-from prover.pipeline.finish import finish_proofs, start_early
+from prover.pipeline.finish import blind_jobs, expect, finish_proofs
 from prover.pipeline.intake import Witness
 from prover.pipeline.memory_plan import RESULT_SLOTS
 from prover.pipeline.pool import Assignment
@@ -40,6 +41,8 @@ from prover.pipeline.stages import Results
 from prover.pipeline.workers import Workers, lane
 from prover.protocol.groth16 import Proof
 
+_OPENERS = 4
+"""Opening a file waits for the GIL after each system call, which limits one thread to about 500 files a second."""
 _MOST_READERS = 8
 _LINGER_SECONDS = 0.02
 _GROUPS_PER_BATCH = 4
@@ -58,7 +61,8 @@ def _close_all() -> None:
 class Coordinator:
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
-        self._opener, self._readers = Workers("open"), Workers("read", max(2, min(_MOST_READERS, core_count() // 2)))
+        self._openers = Workers("open", _OPENERS if engine.plan.batch > 1 else 1)
+        self._readers = Workers("read", max(2, min(_MOST_READERS, core_count() // 2)))
         # An assignment in memory must not queue behind a file, which may be waiting for that assignment's buffers.
         self._acceptor = Workers("accept")
         self._last_file: list[Future[None]] = []
@@ -90,12 +94,14 @@ class Coordinator:
                     job.outcome.set_exception(error.with_traceback(None))
                     return job.outcome
                 job.loan = witness.loan
+            if self.engine.plan.batch == 1 or not self._unfinished:  # likely to be alone in its batch
+                job.blinded = self._hosts.submit(functools.partial(blind_jobs, self.engine, [job]))
             self._unfinished.add(job)
             self._unadmitted += 1
             if isinstance(witness, str | os.PathLike):
-                self._last_file = [self._opener.submit(functools.partial(self._open, job, witness))]
+                self._last_file = [self._openers.submit(functools.partial(self._open, job, witness, self._last_file))]
             else:
-                self._acceptor.submit(functools.partial(self._open, job, witness))
+                self._acceptor.submit(functools.partial(self._open, job, witness, []))
         return job.outcome
 
     def lend(self, evaluated: bool, timeout: float | None) -> Assignment:
@@ -108,16 +114,17 @@ class Coordinator:
             raise TimeoutError("earlier witnesses still wait for room in the host memory budget")
         return intake.lend((intake.row_count or intake.key.domain_size) if evaluated else None, timeout)
 
-    def _open(self, job: Job, witness: Witness) -> None:
+    def _open(self, job: Job, witness: Witness, earlier: list[Future[None]]) -> None:
         try:
             try:
                 if job.outcome.cancelled():
                     raise CancelledError
                 if isinstance(witness, str | os.PathLike):
-                    size, read = self._open_file(job, witness)
+                    size, read = self._open_file(job, witness, earlier)
                 else:
                     size, read = 0, functools.partial(self.engine.intake.accept, witness)
             finally:
+                wait(earlier)
                 if self._one_job:  # after the buffers, since their holder may need its turn to give them back
                     self._one_job.acquire()
             if size > SMALL_WITNESS_BYTES:
@@ -129,11 +136,14 @@ class Coordinator:
         self._waiting.append(job)
         self._uploader.submit(self._start_batch)
 
-    def _open_file(self, job: Job, path: str | os.PathLike[str]) -> tuple[int, Callable[[], Assignment]]:
+    def _open_file(self, job: Job, path: AnyPath, earlier: list[Future[None]]) -> tuple[int, Callable[[], Assignment]]:
         """Files get their buffers in order, so that a later one never holds what an earlier one waits for."""
-        recorder = self.engine.recorder
+        recorder, intake = self.engine.recorder, self.engine.intake
+        with recorder.host(lane(), "open", "read", job.number):
+            file = intake.open_file(path)
+        wait(earlier)
         with recorder.host(lane(), "host buffers", "wait", job.number):
-            job.loan, size, read = self.engine.intake.open_file(path)
+            job.loan, size, read = intake.lend_for(file, os.fspath(path))
 
         def traced_read() -> Assignment:
             with recorder.host(lane(), "witness", "read", job.number, size):
@@ -178,7 +188,7 @@ class Coordinator:
         for job in jobs:
             job.public = tuple(ints_from_limbs(job.ready.result().witness[1 : engine.key.public_count + 1]))
         if len(jobs) == 1:
-            jobs[0].head_start = start_early(engine, jobs[0], self._hosts)
+            jobs[0].expected = self._hosts.submit(functools.partial(expect, engine, jobs[0]))
         if not self._on_device:
             with contextlib.suppress(DeviceError):  # the batch's first call reports it
                 engine.recorder.set_anchor(engine.uploader.stream)
@@ -268,7 +278,7 @@ class Coordinator:
                 query: self._adders.submit(functools.partial(finish_msm, plan, sums[query], chosen, len(batch)))
                 for query, plan in plans.items()
             }
-            results = finish_proofs(self.engine, jobs, points)
+            results = finish_proofs(self.engine, jobs, points, self._adders)
         except BaseException as error:
             results = [error] * len(jobs)
         for job, result in zip(jobs, results, strict=True):
@@ -293,7 +303,7 @@ class Coordinator:
     @property
     def _all_workers(self) -> tuple[Workers, ...]:
         """Each gives tasks only to later ones."""
-        intake = self._opener, self._acceptor, self._readers
+        intake = self._openers, self._acceptor, self._readers
         return *intake, self._uploader, self._enqueuer, self._collector, self._hosts, self._adders
 
     def has_this_thread(self) -> bool:

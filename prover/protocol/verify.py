@@ -3,7 +3,8 @@
 arkworks releases the GIL in pairings and in multiexp only, so every scalar product here is a multiexp.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
 from typing import NamedTuple, TypeVar
 
 from py_arkworks_bls12381 import GT, G1Point, G2Point, Scalar
@@ -47,21 +48,23 @@ class Verifier:
         self._multiples = [multiple for point in ic[1:] for multiple in _multiples(point, self._piece_bytes)]
 
     def verify(self, proof: ProofPoints, public: Sequence[int]) -> bool:
-        return self.meets(proof, self.expectation(public))
+        return self.verify_all([proof], [public])[0]
 
     def expectation(self, public: Sequence[int]) -> GT:
         """e(alpha, beta) e(X, gamma), where X combines IC with the public signals: the half that needs no proof."""
         self._check_public(public)
         return self._alpha_beta * GT.pairing(self._constant + self._combine_ic(public), self._gamma)
 
-    def meets(self, proof: ProofPoints, expected: GT) -> bool:
-        """Whether e(A, B) / e(C, delta) is as expected."""
-        points = _on_curve(proof)
-        # arkworks' own test holds the GIL for 0.3 ms, but takes half as long as _in_subgroups and hands it over less.
-        return points is not None and all(point.is_in_subgroup() for point in points) and self._pair(points) == expected
+    def meets(self, proof: ProofPoints, expected: Future[GT], submit: Callable[[Callable[[], GT]], Future[GT]]) -> bool:
+        """`verify` in the least time: whether e(A, B) / e(C, delta) is as expected, with each pairing on a thread."""
+        if (points := _on_curve(proof)) is None:
+            return False
+        ab = submit(lambda: GT.pairing(points.a, points.b))
+        c_delta = submit(lambda: GT.pairing(points.c, self._minus_delta))
+        return _in_subgroups(proof, points) and ab.result() * c_delta.result() == expected.result()
 
     def verify_all(self, proofs: Sequence[ProofPoints], publics: Sequence[Sequence[int]]) -> list[bool]:
-        """What `verify` gives for each proof, except with probability 2^-128, with hardly any use of the GIL."""
+        """A verdict for each proof, with hardly any use of the GIL. Several may err, with probability 2^-128."""
         if len(proofs) != len(publics):
             raise InputError(
                 f"there are {len(proofs):,} proofs but {len(publics):,} lists of public signals; "
