@@ -14,7 +14,7 @@ from numba import extending, types
 from numba.core import cgutils
 
 from field.codegen import native, ptx
-from field.codegen.formulas import FORMULAS, component_count
+from field.codegen.formulas import FORMULAS, Formula, component_count
 from field.device.cpu_compiler import native_library
 from field.device.kinds import I64, LIMB, WORD, from_limbs, limbs_of, on_gpu, overload
 from field.device.language import device_function
@@ -53,8 +53,8 @@ def _build_library() -> ir.Module:
 _load_library = native_library("field", [f"groth16_{field}_{name}" for field, name in _CALLED_ON_CPU], _build_library)
 
 
-def _inline_ptx(builder: ir.IRBuilder, field: FieldType, name: str, limbs: Limbs) -> ir.Value:
-    text = ptx.inline_assembly(FORMULAS[field.degree][name], field.modulus, field.component_limbs)
+def _inline_ptx(builder: ir.IRBuilder, field: FieldType, formula: Formula, limbs: Limbs) -> ir.Value:
+    text = ptx.inline_assembly(formula, field.modulus, field.component_limbs)
     constraints = ",".join(["=l"] * field.limbs + ["l"] * len(limbs))
     return builder.call(ir.InlineAsm(ir.FunctionType(layout_of(field), [LIMB] * len(limbs)), text, constraints), limbs)
 
@@ -67,16 +67,19 @@ def _called_ptx(builder: ir.IRBuilder, field: FieldType, name: str, limbs: Limbs
         for attribute in ("noinline", "nounwind", "readnone"):
             function.attributes.add(attribute)
         body = ir.IRBuilder(function.append_basic_block())
-        body.ret(_inline_ptx(body, field, name, list(function.args)))
+        body.ret(_inline_ptx(body, field, FORMULAS[field.degree][name], list(function.args)))
     return builder.call(function, limbs)
 
 
 def _lower(builder: ir.IRBuilder, field: FieldType, name: str, values: list[ir.Value], inline: bool) -> ir.Value:
     limbs = [limb for value in values for limb in limbs_of(builder, value)]
+    formula = FORMULAS[field.degree][name]
     if on_gpu(builder):
-        return (_inline_ptx if inline or field.degree == 1 else _called_ptx)(builder, field, name, limbs)
+        if inline or field.degree == 1:
+            return _inline_ptx(builder, field, formula, limbs)
+        return _called_ptx(builder, field, name, limbs)
     if (field, name) not in _CALLED_ON_CPU:
-        result = native.lower(builder, FORMULAS[field.degree][name], field.modulus, field.component_limbs, limbs)
+        result = native.lower(builder, formula, field.modulus, field.component_limbs, limbs)
         return from_limbs(builder, layout_of(field), result)
     _load_library()
     slots = [cgutils.alloca_once(builder, layout_of(field))]
@@ -107,6 +110,22 @@ def square(typer: Any, a: Any) -> Any:
 inline_product = extending.intrinsic(lambda typer, a, b: _primitive("mul", a, b))
 inline_square = extending.intrinsic(lambda typer, a: _primitive("square", a))
 """For a hot loop with few enough products in Fp2 that they fit the instruction cache. There they are 7% faster."""
+
+
+@extending.intrinsic
+def times_prepared(typer: Any, a: Any, b: Any, lowered_b: Any) -> Any:
+    """a * b in a prime field, given also b * `lowering(field)`. On CUDA that saves a sixth of the multiplications."""
+
+    def codegen(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
+        if not on_gpu(builder):
+            return _lower(builder, a, "mul", list(args[:2]), inline=False)
+        return _inline_ptx(builder, a, ptx.prepared_product, [x for value in args for x in limbs_of(builder, value)])
+
+    return a(a, a, a), codegen
+
+
+def lowering(field: FieldType) -> int:
+    return pow(2, -ptx.prepared_shift(field.limbs), field.modulus)
 
 
 def constant(components: Callable[[FieldType], tuple[int, ...]]) -> Any:

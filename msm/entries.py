@@ -20,9 +20,9 @@ NO_ENTRY = -1
 def point_of(points: AffineArray, entry: int) -> Affine:
     index = entry & INDEX_MASK
     x, y = points[0 if index == NO_POINT else index]
-    if index == NO_POINT:
-        return Affine(zero_like(x), zero_like(y))
-    return Affine(x, -y if entry & NEGATIVE else y)
+    minus_y, zero = -y, zero_like(y)
+    y = minus_y if entry & NEGATIVE else y
+    return Affine(zero if index == NO_POINT else x, zero if index == NO_POINT else y)
 
 
 @device_function

@@ -9,6 +9,7 @@ length up. Wider windows mean fewer additions of points and more of buckets.
 """
 
 import functools
+import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -26,12 +27,13 @@ _ALIGNMENT = 256
 _LEVEL_BITS = sort.REACH_BITS - 1
 """One bit less than a tile can count, so that a tile which straddles two groups still reaches both."""
 
-_MOST_SORTED, _MOST_PAIRED = 2**27, 2**26
+_MOST_SORTED, _MOST_PAIRED = 2**28, 2**26
 """Entries in one sort and in one slice. Beyond these, more scratch memory gains under 1%."""
-_STREAMS = 2
 _LEAST_SLICE = 2**10
 _SORT_STEPS = 6
 """The launches of one level of the sort. The host takes as long over each as the device over a narrow step."""
+_TWO_STREAMS, _LEAST_FORKED = 0.95, {True: 2**21, False: math.inf}
+"""What a second stream does to the time, and from how many scalars a GPU and a CPU consider one."""
 _INVERSION = 65
 _LEAST_PAIRS = 24
 """With fewer for each inversion, XYZZ is faster."""
@@ -168,6 +170,8 @@ class Plan:
         remaining = entries / 2**self.pair_rounds
         cost = rows * count * len(self.sort_shifts) * costs.sort + (entries - remaining) * costs.pair
         cost += max(remaining - rows * used / 2, remaining / 2) * costs.mixed + rows * (used + buckets) * costs.full
+        if self.streams > 1:
+            cost *= _TWO_STREAMS
         if not self.device.is_gpu:
             return cost + (entries - remaining) / _CPU_PAIR_BATCH * _INVERSION
         # A step with few threads takes as long as one that has a warp for each scheduler.
@@ -177,17 +181,15 @@ class Plan:
 
 
 def _shapes(
-    group: Group, device: Device, longest: int, rows: int, bits: int, rounds: int, one_sweep: bool
+    group: Group, device: Device, longest: int, rows: int, bits: int, rounds: int, one_sweep: bool, streams: int
 ) -> Iterator[Plan]:
     """Plans for one window, from the roomiest down."""
-    capacity, most_paired = min(rows * longest, _MOST_SORTED), _MOST_PAIRED
+    capacity, most_paired = min(-(-rows // streams) * longest, _MOST_SORTED), _MOST_PAIRED
     while True:
         piece = -(-longest // -(-longest // capacity))
-        sorted_rows = -(-rows // -(-rows // max(1, min(capacity // piece, 2**30 >> bits))))
-        swept_rows = rows if one_sweep else sorted_rows
-        plan = Plan(
-            group, device, bits, rounds, piece, sorted_rows, swept_rows, 0, min(_STREAMS, -(-rows // swept_rows))
-        )
+        sweeps = max(streams, -(-rows // max(1, min(capacity // piece, 2**30 >> bits))))
+        sorted_rows = -(-rows // sweeps)
+        plan = Plan(group, device, bits, rounds, piece, sorted_rows, rows if one_sweep else sorted_rows, 0, streams)
         entries = plan.padded(piece, sorted_rows)
         slices = -(-entries // most_paired) if rounds else 1
         yield replace(plan, slice=-(-entries // (slices << rounds)) << rounds)
@@ -244,11 +246,13 @@ def _cheapest(
 ) -> Plan:
     fitting: list[Plan] = []
     smallest = math.inf
+    round_counts = range(MAX_PAIR_ROUNDS + 1) if pair_rounds is None else [pair_rounds]
+    stream_counts = [1] if one_sweep or count * vectors < _LEAST_FORKED[device.is_gpu] else [1, 2]
     for bits in [window_bits] if window_bits else range(min(MAX_WINDOW_BITS, count.bit_length() + 1), 0, -1):
-        if len(fitting) > 8 * MAX_PAIR_ROUNDS:  # far below the best window
+        if len(fitting) > 8 * MAX_PAIR_ROUNDS * len(stream_counts):  # far below the best window
             break
-        for rounds in range(MAX_PAIR_ROUNDS + 1) if pair_rounds is None else [pair_rounds]:
-            for plan in _shapes(group, device, longest, vectors * window_count(bits), bits, rounds, one_sweep):
+        for rounds, streams in itertools.product(round_counts, stream_counts):
+            for plan in _shapes(group, device, longest, vectors * window_count(bits), bits, rounds, one_sweep, streams):
                 smallest = min(smallest, plan.scratch_bytes)
                 if plan.scratch_bytes <= scratch_bytes:
                     fitting.append(plan)

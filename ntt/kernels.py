@@ -11,12 +11,14 @@ from collections.abc import Callable
 from field.device.kernel import Kernel, kernel
 from field.device.kinds import Array
 from field.device.language import barrier, device_function, lanes, reverse_bits, shared_tile
-from field.element import power
+from field.element import power, times_prepared
 from field.fields import Element, Fr, FrArray
 
 TILE_BITS = 10
 TILE = 1 << TILE_BITS
 _new_tile = shared_tile(Fr, TILE)
+LOWERED_ROOTS = TILE // 2
+"""The table of roots has them a second time from here, as `times_prepared` needs them."""
 
 NO_TWIST, WHOLE_TWIST = -1, -2
 """Values of `fine_bits`. Any other says that a twist is the product of a fine and a coarse factor."""
@@ -35,14 +37,19 @@ def _twisted(value: Element, twist: FrArray, row: int, column: int, low: int, st
 
 
 @device_function
+def _times_root(value: Element, roots: FrArray, index: int) -> Element:
+    return times_prepared(value, roots[index], roots[LOWERED_ROOTS + index])
+
+
+@device_function
 def _split_quad(tile: Array[Element], i: int, hop: int, roots: FrArray, group: int) -> None:
     """Two stages of Cooley-Tukey butterflies. Three of the first group's four factors are 1."""
     a, b, c, d = tile[i], tile[i + hop], tile[i + 2 * hop], tile[i + 3 * hop]
     if group:
-        c, d = c * roots[group], d * roots[group]
-    a, b, c, d = a + c, b + d, a - c, (b - d) * roots[2 * group + 1]
+        c, d = _times_root(c, roots, group), _times_root(d, roots, group)
+    a, b, c, d = a + c, b + d, a - c, _times_root(b - d, roots, 2 * group + 1)
     if group:
-        b *= roots[2 * group]
+        b = _times_root(b, roots, 2 * group)
     tile[i], tile[i + hop], tile[i + 2 * hop], tile[i + 3 * hop] = a + b, a - b, c + d, c - d
 
 
@@ -50,12 +57,12 @@ def _split_quad(tile: Array[Element], i: int, hop: int, roots: FrArray, group: i
 def _merge_quad(tile: Array[Element], i: int, hop: int, roots: FrArray, group: int) -> None:
     """The transpose of `_split_quad`: two stages of Gentleman-Sande butterflies."""
     a, b, c, d = tile[i], tile[i + hop], tile[i + 2 * hop], tile[i + 3 * hop]
-    a, b, c, d = a + b, a - b, c + d, (c - d) * roots[2 * group + 1]
+    a, b, c, d = a + b, a - b, c + d, _times_root(c - d, roots, 2 * group + 1)
     if group:
-        b *= roots[2 * group]
+        b = _times_root(b, roots, 2 * group)
     a, b, c, d = a + c, b + d, a - c, b - d
     if group:
-        c, d = c * roots[group], d * roots[group]
+        c, d = _times_root(c, roots, group), _times_root(d, roots, group)
     tile[i], tile[i + hop], tile[i + 2 * hop], tile[i + 3 * hop] = a, b, c, d
 
 

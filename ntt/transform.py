@@ -4,10 +4,12 @@ from dataclasses import dataclass
 
 from field.device.base import DeviceArray, Stream
 from field.device.kinds import size_of
+from field.element import lowering
 from field.fields import Fr
 from field.parameters import R
 from ntt.domain import check_root
 from ntt.kernels import (
+    LOWERED_ROOTS,
     NO_TWIST,
     TILE,
     TILE_BITS,
@@ -100,8 +102,9 @@ class Transform:
 
         # In bit-reversed order, the roots for one size of tile begin with those for every smaller size.
         root_bits = max(1, *(each.stages for each in self._passes))
-        self._roots = stream.device.empty(Fr, 1 << root_bits - 1)
-        tabulate(self._roots, 0, root_bits - 1, 1, pow(root, 1 << max(0, log_size - root_bits), R), 1)
+        self._roots = stream.device.empty(Fr, TILE)
+        for table, factor in ((self._roots, 1), (self._roots[LOWERED_ROOTS:], lowering(Fr))):
+            tabulate(table, 0, root_bits - 1, 1, pow(root, 1 << max(0, log_size - root_bits), R), factor)
         for each, twist in zip(self._passes, self._twists, strict=True):
             if each.fine_bits == WHOLE_TWIST:
                 tabulate(twist, each.low, each.stages, root, shift, scale)

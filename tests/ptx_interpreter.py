@@ -28,8 +28,6 @@ class Program:
         declared = {re.fullmatch(r"\.reg \.pred (\w+);", predicate)[1], *(f"w{i}" for i in range(count))}
         self.constants, self.steps = {}, []
         for line in lines:
-            if line == "pmevent 0;":  # signals a profiler, and changes nothing
-                continue
             opcode, operands = re.fullmatch(r"(\S+) (.*);", line).groups()
             names = re.split(r", ", operands.replace("{", "").replace("}", ""))
             self.constants |= {name: int(name) for name in names if name.isdigit()}

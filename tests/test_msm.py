@@ -10,12 +10,14 @@ from field.device.kinds import I64, U8, U32
 from field.multiples import FixedBase
 from field.parameters import R
 from msm import digits, sort
+from msm import plan as planner
 from msm.entries import NEGATIVE, NO_ENTRY
 from msm.pippenger import SUMS_PER_VECTOR, Bases, Scalars, enqueue_msm, finish_msm
 from msm.plan import MAX_WINDOW_BITS, choose_plan
 from msm.runner import Msm
 from tests.cases import data_file
 from tests.oracle import LOGARITHMS, generator_times, upload_plain, upload_points
+from tests.pipeline_support import chaotic
 
 groups = pytest.mark.parametrize("group", [G1, G2], ids=str)
 
@@ -110,6 +112,21 @@ def test_little_scratch_memory_means_more_pieces(stream, group, pair_rounds, eit
     limit = 150_000 * group.field.degree
     plan = check(stream, group, *mixed_terms(5, 3001), scratch_bytes=limit, pair_rounds=pair_rounds)
     assert plan.scratch_bytes <= limit and plan.sorted_rows < digits.window_count(plan.window_bits)
+
+
+@pytest.fixture
+def two_streams(monkeypatch):
+    monkeypatch.setattr(planner, "_LEAST_FORKED", {True: 0, False: 0})
+    monkeypatch.setattr(planner, "_TWO_STREAMS", 0)
+    monkeypatch.setattr(planner, "_cheapest", planner._cheapest.__wrapped__)
+
+
+@groups
+@pytest.mark.parametrize("seed", range(4))
+def test_sweeps_on_two_streams(device, group, seed, two_streams):
+    options = {"window_bits": 6, "pair_rounds": seed % 3, "chunk_length": 400}
+    options["scratch_bytes"] = 200_000 * group.field.degree if seed % 2 else None
+    assert check(chaotic(device, seed).stream(), group, *mixed_terms(seed, 700), **options).streams == 2
 
 
 @groups

@@ -10,8 +10,9 @@ from field.codegen import native, ptx
 from field.codegen.formulas import FORMULAS, component_count
 from field.device import cpu_compiler
 from field.device.kinds import LIMB
-from field.fields import FIELDS
-from tests.field_values import formula_cases
+from field.element import lowering
+from field.fields import FIELDS, Fp, Fr
+from tests.field_values import formula_cases, limbs_of, operand_rows
 from tests.ptx_interpreter import Program
 
 every_formula = pytest.mark.parametrize(
@@ -25,6 +26,15 @@ def test_ptx_against_integers(field, name):
     program = Program(ptx.inline_assembly(formula, field.modulus, field.component_limbs))
     for arguments, result in formula_cases(field, name, formula):
         assert program.run(field.limbs, arguments) == result, arguments
+
+
+@pytest.mark.parametrize("field", [Fp, Fr], ids=str)
+def test_prepared_product(field):
+    program, modulus = Program(ptx.inline_assembly(ptx.prepared_product, field.modulus, field.limbs)), field.modulus
+    for a, value in operand_rows(field, 2):
+        for b in (value, value * pow(lowering(field), -1, modulus) % modulus):  # so that either form is at an edge
+            result = program.run(field.limbs, limbs_of(field, [a, b, b * lowering(field) % modulus]))
+            assert result == limbs_of(field, [a * b * pow(field.radix, -1, modulus) % modulus]), (a, b)
 
 
 def test_the_interpreter_refuses_a_borrow_used_as_a_carry():

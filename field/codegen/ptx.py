@@ -11,10 +11,6 @@ from collections.abc import Sequence
 from field.codegen.formulas import Formula, component_count
 
 MASK = 0xFFFFFFFF
-_FENCED_WORDS = 12
-_FENCE = "pmevent 0;"
-"""A no-op that the assembler moves nothing across. Long products end in it: interleaved, their carry chains would
-outnumber the seven predicate registers, and spill."""
 
 Word = str | int
 """A register's name, or a constant."""
@@ -27,6 +23,7 @@ class PtxProgram:
     def __init__(self, modulus: int, size: int) -> None:
         self.size = size
         self.modulus: Words = [modulus >> 32 * i & MASK for i in range(size)]
+        self.modulus_top = modulus >> 32 * (size - 1)
         self.negated_inverse = -pow(modulus, -1, 2**32) & MASK
         self.lines: list[str] = []
         self.registers = 0
@@ -79,10 +76,6 @@ class PtxProgram:
                 row.append(self.emit("madc.hi.cc.u32", factor, word, high))
         return row
 
-    def _negate(self, word: Word) -> Word:
-        # The assembler rewrites a literal subtraction or a product by -1, and then stops fusing the row.
-        return self.emit("add.u32", self.emit("xor.b32", word, MASK), 1)
-
     def _sum_rows(self, rows: list[tuple[int, Words, Word]], size: int) -> Words:
         """Sums rows given as (position, factors, word). Even and odd positions have an accumulator each."""
         sums: list[Words] = [[0] * (size + 1), [0] * (size + 1)]
@@ -110,36 +103,57 @@ class PtxProgram:
             result += self._row([word], word, doubled[2 * i : 2 * i + 2], carry_in=i > 0)
         return result
 
-    def _montgomery(self, start: Words, a: Words | None = None, b: Words | None = None) -> Words:
-        """(start + a * b + m * p) / 2^bits for the m that makes it exact, one word at a time.
+    def _montgomery(self, start: Words, rounds: Sequence[Sequence[tuple[Words, Word]]]) -> Words:
+        """Each round adds its products of a number and a word, and the multiple of p that lets it divide by 2^32.
 
         Products of even and of odd words go to two accumulators, one word apart, so that each row is a single carry
         chain. Dividing by 2^32 swaps their roles.
         """
         low = start
         high: Words = [0] * self.size
-        for i in range(self.size):
+        top: Word = 0
+        for i, products in enumerate(rounds):
             if i:
-                low, high = [self.emit("add.cc.u32", high[0], low[1]), *high[1:]], [*low[2:], 0, 0]
-            carry_waits = i > 0
-            if a and b:
-                high, carry_waits = self._row(a[1::2], b[i], high, carry_waits), False
-                low = self._row(a[::2], b[i], low)
-                high[-1] = self.emit("addc.u32", high[-1], 0)
-            if self.negated_inverse == MASK:
-                m = self._negate(low[0])
-            else:
-                m = self.emit("mul.lo.u32", low[0], self.negated_inverse)
-            high = self._row(self.modulus[1::2], m, high, carry_waits)
-            low = self._row(self.modulus[::2], m, low)
-            high[-1] = self.emit("addc.u32", high[-1], 0)
+                low, high, top = [self.emit("add.cc.u32", high[0], low[1]), *high[1:]], [*low[2:], 0, top], 0
+            for row in range(len(products) + 1):
+                number, word = products[row] if row < len(products) else (self.modulus, self._quotient(low[0]))
+                overflows = (row + 1) * (self.modulus_top + 1) > MASK
+                high = self._row(number[1::2], word, high, carry_in=i > 0 and row == 0)
+                top = self.emit("addc.u32", top, 0) if overflows else top
+                low = self._row(number[::2], word, low)
+                high[-1] = self.emit("addc.cc.u32" if overflows else "addc.u32", high[-1], 0)
+                top = self.emit("addc.u32", top, 0) if overflows else top
         return self.plus(high, low[1:])
 
+    def _quotient(self, word: Word) -> Word:
+        if self.negated_inverse != MASK:
+            return self.emit("mul.lo.u32", word, self.negated_inverse)
+        # The assembler rewrites a literal subtraction or a product by -1, and then stops fusing the row.
+        return self.emit("add.u32", self.emit("xor.b32", word, MASK), 1)
+
     def reduce(self, wide: Words) -> Words:
-        return self.add(self._montgomery(wide[: self.size]), wide[self.size :])
+        return self.add(self._montgomery(wide[: self.size], [[]] * self.size), wide[self.size :])
 
     def multiply(self, a: Words, b: Words) -> Words:
-        return self._reduce_once(self._montgomery([0] * self.size, a, b))
+        return self._reduce_once(self._montgomery([0] * self.size, [[(a, word)] for word in b]))
+
+    def multiply_prepared(self, a: Words, b: Words, lowered_b: Words) -> Words:
+        """a * b, given also b / 2^(32 k). That stands in for b against a's k low words, and saves k rounds.
+
+        With k just under half of the words, those add less than p / 2^64 to a result below 3p / 2.
+        """
+        k = prepared_shift(self.size // 2) // 32
+        rounds = [[(b, word), *[(lowered_b, a[i])] * (i < k)] for i, word in enumerate(a[k:])]
+        return self._reduce_once(self._montgomery([0] * self.size, rounds))
+
+
+def prepared_product(z: PtxProgram, a: Words, b: Words, lowered_b: Words) -> list[Words]:
+    return [z.multiply_prepared(a, b, lowered_b)]
+
+
+def prepared_shift(limbs: int) -> int:
+    """The bits by which `multiply_prepared` wants its factor lowered."""
+    return 32 * (limbs - 1)
 
 
 @functools.cache
@@ -155,5 +169,4 @@ def inline_assembly(formula: Formula, modulus: int, limbs: int) -> str:
     unpack = [f"mov.b64 {pair}, ${i};" for i, pair in enumerate(pairs(arguments), start=limbs * len(results))]
     pack = [f"mov.b64 ${i}, {pair};" for i, pair in enumerate(pairs(results))]
     declarations = [".reg .pred below;", f".reg .u32 w<{program.registers}>;"]
-    fenced = program.size >= _FENCED_WORDS and any(line.startswith("mad") for line in program.lines)
-    return "\n".join(["{", *declarations, *unpack, *program.lines, *pack, *[_FENCE] * fenced, "}"])
+    return "\n".join(["{", *declarations, *unpack, *program.lines, *pack, "}"])

@@ -60,11 +60,13 @@ class DeviceArray:
         return DeviceArray(self.device, kind, self.nbytes // item_bytes, self.address, self.owner, item_bytes)
 
 
+def host_dtype(kind: Kind) -> np.dtype[Any]:
+    return np.dtype(kind.name if isinstance(kind, types.Integer) else np.uint64)
+
+
 def host_layout(kind: Kind, length: int) -> tuple[tuple[int, ...], np.dtype[Any]]:
     """The shape and dtype of a NumPy array of this kind. Anything but an integer is a row of uint64 limbs."""
-    if isinstance(kind, types.Integer):
-        return (length,), np.dtype(kind.name)
-    return (length, size_of(kind) // 8), np.dtype(np.uint64)
+    return (length,) if isinstance(kind, types.Integer) else (length, size_of(kind) // 8), host_dtype(kind)
 
 
 def check_transfer(array: DeviceArray, host: HostArray) -> None:

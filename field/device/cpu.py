@@ -24,6 +24,7 @@ from field.device.base import (
     OutOfMemoryError,
     Stream,
     check_transfer,
+    host_dtype,
     host_layout,
 )
 from field.device.cpu_compiler import load_kernel
@@ -102,7 +103,7 @@ def run_on_host(kernel: Kernel, blocks: int, *arguments: HostArray | int) -> Non
             if kind is not None:
                 raise TypeError(f"{kernel.name} takes an array as argument {len(words)}")
             words.append(int(argument))
-        elif kind is not None and argument.flags.c_contiguous and argument.dtype == host_layout(kind, 0)[1]:
+        elif kind is not None and argument.flags.c_contiguous and argument.dtype == host_dtype(kind):
             words.append(argument.ctypes.data)
         else:
             raise TypeError(f"{kernel.name} takes {kind or 'an integer'}, contiguous, as argument {len(words)}")

@@ -57,7 +57,8 @@ def compile_ptx(kernel: Kernel, capability: Capability) -> str:
     bounds = kernel.threads, kernel.resident_blocks
     text = function_ptx(entry, types.void(kernel.argument_types), capability, launch_bounds=bounds)
     (mangled,) = re.findall(r"\.entry (\w+)\(", text)
-    return text.replace(mangled, kernel.name)
+    # A function that other modules could call would not be held to this kernel's share of registers.
+    return text.replace(mangled, kernel.name).replace(".weak .func", ".func")
 
 
 def assemble(ptx: str, capability: Capability) -> tuple[bytes, str]:

@@ -32,9 +32,9 @@ def first_unreduced(values: Limbs) -> int | None:
     for first in range(0, len(values), _CHECK_CHUNK):
         chunk = values[first : first + _CHECK_CHUNK]
         # The top limb settles all but values next to r, such as -1.
-        suspects = np.flatnonzero(chunk[:, -1] >= _MODULUS[-1])
-        if not len(suspects):
+        if chunk[:, -1].max() < _MODULUS[-1]:
             continue
+        suspects = np.flatnonzero(chunk[:, -1] >= _MODULUS[-1])
         unreduced = np.ones(len(suspects), np.bool_)
         for limb, bound in zip(chunk[suspects].T, _MODULUS, strict=True):
             unreduced = (limb > bound) | ((limb == bound) & unreduced)

@@ -4,7 +4,7 @@ import os
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -47,17 +47,13 @@ class Source:
     @classmethod
     def at(cls, path: AnyPath, whole_up_to: int = 0) -> "Source":
         """A file of at most `whole_up_to` bytes is read at once, into the head."""
-        try:
-            status = os.stat(path)
-        except (OSError, ValueError) as error:
-            raise _unreadable(path, error) from None
-        if stat.S_ISDIR(status.st_mode):
-            raise file_error(path, "is a directory", "name a file in it")
-        if not stat.S_ISREG(status.st_mode):
-            raise file_error(path, "is a pipe or a device", "save its content to a file, and name that")
-        source = cls(Path(path), status.st_size, status.st_mtime_ns)
-        is_whole = source.size <= max(whole_up_to, HEAD_BYTES)
-        return replace(source, head=source.read(0, source.size if is_whole else HEAD_BYTES))
+        with _opened(path) as (descriptor, status):
+            if stat.S_ISDIR(status.st_mode):
+                raise file_error(path, "is a directory", "name a file in it")
+            if not stat.S_ISREG(status.st_mode):
+                raise file_error(path, "is a pipe or a device", "save its content to a file, and name that")
+            length = status.st_size if status.st_size <= max(whole_up_to, HEAD_BYTES) else HEAD_BYTES
+            return cls(Path(path), status.st_size, status.st_mtime_ns, os.pread(descriptor, length, 0))
 
     def error(self, cause: str, remedy: str = FETCH_AGAIN) -> InputError:
         return file_error(self.path, cause, remedy)
@@ -91,20 +87,27 @@ class Source:
 
     @contextmanager
     def descriptor(self) -> Iterator[int]:
-        try:
-            descriptor = os.open(self.path, os.O_RDONLY)
-            try:
-                status = os.fstat(descriptor)
-                if (status.st_size, status.st_mtime_ns) != (self.size, self.modified_ns):
-                    raise self._changed()
-                yield descriptor
-            finally:
-                os.close(descriptor)
-        except OSError as error:
-            raise _unreadable(self.path, error) from None
+        with _opened(self.path) as (descriptor, status):
+            if (status.st_size, status.st_mtime_ns) != (self.size, self.modified_ns):
+                raise self._changed()
+            yield descriptor
 
     def _changed(self) -> InputError:
         return self.error("changed while it was being read", "try again once it is completely written")
+
+
+@contextmanager
+def _opened(path: AnyPath) -> Iterator[tuple[int, os.stat_result]]:
+    try:
+        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)  # a pipe would wait for its writer
+    except (OSError, ValueError) as error:
+        raise _unreadable(path, error) from None
+    try:
+        yield descriptor, os.fstat(descriptor)
+    except OSError as error:
+        raise _unreadable(path, error) from None
+    finally:
+        os.close(descriptor)
 
 
 def _unreadable(path: AnyPath, error: Exception) -> InputError:

@@ -4,6 +4,7 @@ import queue
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from py_arkworks_bls12381 import GT
 
@@ -13,6 +14,13 @@ from prover.pipeline.pool import Assignment, Loan
 from prover.pipeline.recorder import Trace
 from prover.pipeline.ring import Ring
 from prover.protocol.groth16 import Blinded, Proof
+
+
+class HeadStart(NamedTuple):
+    """The host's work that needs no MSM. A job alone in its batch starts it while the device works."""
+
+    blinded: "Future[Blinded]"
+    expected: "Future[GT]"
 
 
 @dataclass(eq=False)
@@ -25,9 +33,7 @@ class Job:
     loan: Loan | None = None
     """The job's own hold on the assignment's buffers, until it ends."""
     public: tuple[int, ...] = ()
-    blinded: "Future[Blinded] | None" = None
-    expected: "Future[GT] | None" = None
-    """These two need no MSM, so a job that is alone has them worked out before the device ends."""
+    head_start: HeadStart | None = None
 
 
 @dataclass(frozen=True)

@@ -18,8 +18,6 @@ import traceback
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, wait
 
-import numpy as np
-
 from field.device import DeviceError
 from field.device.base import Event, HostArray
 from field.device.host import core_count
@@ -29,10 +27,9 @@ from msm.plan import Plan
 from prover.errors import ClosedError, InputError, ProofError
 from prover.formats.detect import SMALL_WITNESS_BYTES
 from prover.formats.scalars import ints_from_limbs
-from prover.formats.source import AnyPath
 from prover.pipeline.batch import Arrival, Batch, Job
 from prover.pipeline.engine import Engine
-from prover.pipeline.finish import blind_jobs, expect, finish_proofs
+from prover.pipeline.finish import finish_proofs, start_early
 from prover.pipeline.intake import Witness
 from prover.pipeline.memory_plan import RESULT_SLOTS
 from prover.pipeline.pool import Assignment
@@ -41,8 +38,6 @@ from prover.pipeline.stages import Results
 from prover.pipeline.workers import Workers, lane
 from prover.protocol.groth16 import Proof
 
-_OPENERS = 4
-"""Opening a file waits for the GIL after each system call, which limits one thread to about 500 files a second."""
 _MOST_READERS = 8
 _LINGER_SECONDS = 0.02
 _GROUPS_PER_BATCH = 4
@@ -61,8 +56,7 @@ def _close_all() -> None:
 class Coordinator:
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
-        self._openers = Workers("open", _OPENERS if engine.plan.batch > 1 else 1)
-        self._readers = Workers("read", max(2, min(_MOST_READERS, core_count() // 2)))
+        self._opener, self._readers = Workers("open"), Workers("read", max(2, min(_MOST_READERS, core_count() // 2)))
         # An assignment in memory must not queue behind a file, which may be waiting for that assignment's buffers.
         self._acceptor = Workers("accept")
         self._last_file: list[Future[None]] = []
@@ -94,14 +88,12 @@ class Coordinator:
                     job.outcome.set_exception(error.with_traceback(None))
                     return job.outcome
                 job.loan = witness.loan
-            if self.engine.plan.batch == 1 or not self._unfinished:  # likely to be alone in its batch
-                job.blinded = self._hosts.submit(functools.partial(blind_jobs, self.engine, [job]))
             self._unfinished.add(job)
             self._unadmitted += 1
             if isinstance(witness, str | os.PathLike):
-                self._last_file = [self._openers.submit(functools.partial(self._open, job, witness, self._last_file))]
+                self._last_file = [self._opener.submit(functools.partial(self._open, job, witness))]
             else:
-                self._acceptor.submit(functools.partial(self._open, job, witness, []))
+                self._acceptor.submit(functools.partial(self._open, job, witness))
         return job.outcome
 
     def lend(self, evaluated: bool, timeout: float | None) -> Assignment:
@@ -114,17 +106,16 @@ class Coordinator:
             raise TimeoutError("earlier witnesses still wait for room in the host memory budget")
         return intake.lend((intake.row_count or intake.key.domain_size) if evaluated else None, timeout)
 
-    def _open(self, job: Job, witness: Witness, earlier: list[Future[None]]) -> None:
+    def _open(self, job: Job, witness: Witness) -> None:
         try:
             try:
                 if job.outcome.cancelled():
                     raise CancelledError
                 if isinstance(witness, str | os.PathLike):
-                    size, read = self._open_file(job, witness, earlier)
+                    size, read = self._open_file(job, witness)
                 else:
                     size, read = 0, functools.partial(self.engine.intake.accept, witness)
             finally:
-                wait(earlier)
                 if self._one_job:  # after the buffers, since their holder may need its turn to give them back
                     self._one_job.acquire()
             if size > SMALL_WITNESS_BYTES:
@@ -136,14 +127,11 @@ class Coordinator:
         self._waiting.append(job)
         self._uploader.submit(self._start_batch)
 
-    def _open_file(self, job: Job, path: AnyPath, earlier: list[Future[None]]) -> tuple[int, Callable[[], Assignment]]:
+    def _open_file(self, job: Job, path: str | os.PathLike[str]) -> tuple[int, Callable[[], Assignment]]:
         """Files get their buffers in order, so that a later one never holds what an earlier one waits for."""
-        recorder, intake = self.engine.recorder, self.engine.intake
-        with recorder.host(lane(), "open", "read", job.number):
-            file = intake.open_file(path)
-        wait(earlier)
+        recorder = self.engine.recorder
         with recorder.host(lane(), "host buffers", "wait", job.number):
-            job.loan, size, read = intake.lend_for(file, os.fspath(path))
+            job.loan, size, read = self.engine.intake.open_file(path)
 
         def traced_read() -> Assignment:
             with recorder.host(lane(), "witness", "read", job.number, size):
@@ -188,7 +176,7 @@ class Coordinator:
         for job in jobs:
             job.public = tuple(ints_from_limbs(job.ready.result().witness[1 : engine.key.public_count + 1]))
         if len(jobs) == 1:
-            jobs[0].expected = self._hosts.submit(functools.partial(expect, engine, jobs[0]))
+            jobs[0].head_start = start_early(engine, jobs[0], self._hosts)
         if not self._on_device:
             with contextlib.suppress(DeviceError):  # the batch's first call reports it
                 engine.recorder.set_anchor(engine.uploader.stream)
@@ -303,7 +291,7 @@ class Coordinator:
     @property
     def _all_workers(self) -> tuple[Workers, ...]:
         """Each gives tasks only to later ones."""
-        intake = self._openers, self._acceptor, self._readers
+        intake = self._opener, self._acceptor, self._readers
         return *intake, self._uploader, self._enqueuer, self._collector, self._hosts, self._adders
 
     def has_this_thread(self) -> bool:
@@ -342,4 +330,6 @@ def _alike(one: Assignment, other: Assignment) -> bool:
 def _is_pinned(assignment: Assignment, values: HostArray) -> bool:
     """A caller may have replaced a lent array by one of their own."""
     loan = assignment.loan
-    return bool(loan and loan.pool.pinned and any(np.may_share_memory(values, buffer) for buffer in loan.buffers))
+    if not loan or not loan.pool.pinned:
+        return False
+    return any(0 <= values.ctypes.data - buffer.ctypes.data < buffer.nbytes for buffer in loan.buffers)

@@ -44,11 +44,9 @@ class Intake:
         a, b, c = [side[:row_count] for side in sides] or (None, None, None)
         return Assignment(witness[: self.key.wire_count], a, b, c, loan=loan)
 
-    def open_file(self, path: AnyPath) -> WitnessFile | AssignmentFile:
-        return open_for_key(path, self.key, self.row_count is not None)
-
-    def lend_for(self, file: WitnessFile | AssignmentFile, name: str) -> tuple[Loan, int, Callable[[], Assignment]]:
-        """Waits for buffers. Returns them, their bytes, and what fills them from the file."""
+    def open_file(self, path: str | os.PathLike[str]) -> tuple[Loan, int, Callable[[], Assignment]]:
+        """Checks a file's header and waits for buffers. Returns them, their bytes, and what fills them."""
+        file, name = open_for_key(path, self.key, self.row_count is not None), os.fspath(path)
         assignment = self.lend(file.row_count if isinstance(file, AssignmentFile) else None)
 
         def read() -> Assignment:

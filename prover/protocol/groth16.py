@@ -40,8 +40,8 @@ def blind(key: KeyHeader, fixed: Sequence[tuple[int, int] | None]) -> Blinded:
     one = [1] * len(fixed)
     alpha, delta = G1.pack([key.verifying_key.alpha_g1, key.delta_g1])
     beta_g2, delta_g2 = G2.pack([key.verifying_key.beta_g2, key.verifying_key.delta_g2])
-    a = sum_multiples(G1, [(one, alpha), (r, delta)])
-    return Blinded(r, s, a, sum_multiples(G2, [(one, beta_g2), (s, delta_g2)]))
+    b = sum_multiples(G2, [(one, beta_g2), (s, delta_g2)])
+    return Blinded(r, s, sum_multiples(G1, [(one, alpha), (r, delta)]), b)
 
 
 def assemble(key: KeyHeader, blinded: Blinded, sums: Callable[[str], Limbs]) -> list[ProofPoints]:

@@ -174,7 +174,7 @@ def _in_g1(coordinates: G1Coordinates, point: G1Point) -> bool:
     if coordinates is None:
         return True
     x, y = coordinates
-    return _point(G1Point, (x * CUBE_ROOT % P, y)) == -_times(point, _SEED_SQUARED)
+    return bool(to_arkworks(G1Point, (x * CUBE_ROOT % P, y)) == -_times(point, _SEED_SQUARED))
 
 
 def _in_g2(coordinates: G2Coordinates, point: G2Point) -> bool:
@@ -182,7 +182,7 @@ def _in_g2(coordinates: G2Coordinates, point: G2Point) -> bool:
         return True
     (x0, x1), (y0, y1) = coordinates
     psi = fp2_product((x0, -x1), PSI_X), fp2_product((y0, -y1), PSI_Y)
-    return _point(G2Point, psi) == -_times(point, _MINUS_SEED)
+    return bool(to_arkworks(G2Point, psi) == -_times(point, _MINUS_SEED))
 
 
 def _in_subgroups(proof: ProofPoints, points: _Proof) -> bool:
