@@ -6,7 +6,7 @@ from pathlib import Path
 
 import matplotlib.pyplot as plt
 
-from prover.pipeline.timeline import Timeline, plot_stacked
+from prover import Timeline, plot_stacked
 
 DOCS = Path(__file__).parent
 DESIGNS = {"pageable-serial": "Pageable memory, one step at a time", "pinned-overlapped": "Pinned memory, overlapped"}

@@ -11,7 +11,6 @@ length up. Wider windows mean fewer additions of points and more of buckets.
 import functools
 import itertools
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from field.curve import SCALAR_BITS
@@ -141,7 +140,7 @@ class Plan:
             layout[name] = kind, slice(start, end := start + length * size_of(kind))
         return layout
 
-    @property
+    @functools.cached_property
     def stream_bytes(self) -> int:
         return _aligned(max(place.stop for _, place in self.layout.values()))
 
@@ -180,26 +179,34 @@ class Plan:
         return cost + threads * (steps * 1.4 * costs.mixed + slices * self.pair_rounds * 4 * _INVERSION)
 
 
-def _shapes(
-    group: Group, device: Device, longest: int, rows: int, bits: int, rounds: int, one_sweep: bool, streams: int
-) -> Iterator[Plan]:
-    """Plans for one window, from the roomiest down."""
-    capacity, most_paired = min(-(-rows // streams) * longest, _MOST_SORTED), _MOST_PAIRED
+def _roomiest(plan: Plan, rows: int, one_sweep: bool, scratch_bytes: float) -> Plan:
+    """Cuts a plan for all of `plan.piece` points into parts until it fits, or can shrink no more."""
+    longest, rounds = plan.piece, plan.pair_rounds
+    capacity, most_paired = min(-(-rows // plan.streams) * longest, _MOST_SORTED), _MOST_PAIRED
     while True:
         piece = -(-longest // -(-longest // capacity))
-        sweeps = max(streams, -(-rows // max(1, min(capacity // piece, 2**30 >> bits))))
-        sorted_rows = -(-rows // sweeps)
-        plan = Plan(group, device, bits, rounds, piece, sorted_rows, rows if one_sweep else sorted_rows, 0, streams)
+        sorts = max(plan.streams, -(-rows // max(1, min(capacity // piece, 2**30 >> plan.window_bits))))
+        sorted_rows = -(-rows // sorts)
         entries = plan.padded(piece, sorted_rows)
         slices = -(-entries // most_paired) if rounds else 1
-        yield replace(plan, slice=-(-entries // (slices << rounds)) << rounds)
+        plan = replace(
+            plan,
+            piece=piece,
+            sorted_rows=sorted_rows,
+            swept_rows=rows if one_sweep else sorted_rows,
+            slice=-(-entries // (slices << rounds)) << rounds,
+        )
+        least_paired = max(_LEAST_SLICE, capacity // 4)
+        if plan.scratch_bytes <= scratch_bytes:
+            return plan
         # Entries take 16 bytes to sort and about 72 to pair, so slices shrink first.
-        if rounds and most_paired > max(_LEAST_SLICE, capacity // 4):
-            most_paired = min(most_paired, entries) // 2
+        if rounds and most_paired > least_paired:
+            quarters = 2 if plan.scratch_bytes > 2 * scratch_bytes else 3
+            most_paired = max(least_paired, min(most_paired, entries) * quarters // 4)
         elif capacity > _LEAST_SLICE:
             capacity //= 2
         else:
-            return
+            return plan
 
 
 def _round_up(count: int) -> int:
@@ -252,11 +259,11 @@ def _cheapest(
         if len(fitting) > 8 * MAX_PAIR_ROUNDS * len(stream_counts):  # far below the best window
             break
         for rounds, streams in itertools.product(round_counts, stream_counts):
-            for plan in _shapes(group, device, longest, vectors * window_count(bits), bits, rounds, one_sweep, streams):
-                smallest = min(smallest, plan.scratch_bytes)
-                if plan.scratch_bytes <= scratch_bytes:
-                    fitting.append(plan)
-                    break
+            whole = Plan(group, device, bits, rounds, longest, 0, 0, 0, streams)
+            plan = _roomiest(whole, vectors * window_count(bits), one_sweep, scratch_bytes)
+            smallest = min(smallest, plan.scratch_bytes)
+            if plan.scratch_bytes <= scratch_bytes:
+                fitting.append(plan)
     if not fitting:
         raise ValueError(f"this MSM needs at least {smallest} bytes of scratch memory, not {scratch_bytes}")
     return min(fitting, key=lambda plan: plan.cost(count, vectors))

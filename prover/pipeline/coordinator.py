@@ -40,7 +40,7 @@ from prover.protocol.groth16 import Proof
 
 _MOST_READERS = 8
 _LINGER_SECONDS = 0.02
-_GROUPS_PER_BATCH = 4
+_GROUPS_PER_BATCH = 2
 """A batch's proofs are assembled and verified in groups: few, since each hands the GIL over many times."""
 
 _unclosed: set["Coordinator"] = set()
@@ -61,7 +61,7 @@ class Coordinator:
         self._acceptor = Workers("accept")
         self._last_file: list[Future[None]] = []
         self._uploader, self._enqueuer, self._collector = Workers("upload"), Workers("enqueue"), Workers("collect")
-        self._hosts, self._adders = Workers("host", core_count()), Workers("add", core_count())
+        self._hosts, self._helpers = Workers("host", core_count()), Workers("helper", core_count())
         self._waiting: collections.deque[Job] = collections.deque()
         self._unfinished: set[Job] = set()
         self._numbers = itertools.count()
@@ -176,7 +176,7 @@ class Coordinator:
         for job in jobs:
             job.public = tuple(ints_from_limbs(job.ready.result().witness[1 : engine.key.public_count + 1]))
         if len(jobs) == 1:
-            jobs[0].head_start = start_early(engine, jobs[0], self._hosts)
+            jobs[0].head_start = start_early(engine, jobs[0], self._hosts, self._helpers)
         if not self._on_device:
             with contextlib.suppress(DeviceError):  # the batch's first call reports it
                 engine.recorder.set_anchor(engine.uploader.stream)
@@ -263,10 +263,10 @@ class Coordinator:
         results: Sequence[Proof | BaseException]
         try:
             points = {
-                query: self._adders.submit(functools.partial(finish_msm, plan, sums[query], chosen, len(batch)))
+                query: self._helpers.submit(functools.partial(finish_msm, plan, sums[query], chosen, len(batch)))
                 for query, plan in plans.items()
             }
-            results = finish_proofs(self.engine, jobs, points, self._adders)
+            results = finish_proofs(self.engine, jobs, points, self._helpers)
         except BaseException as error:
             results = [error] * len(jobs)
         for job, result in zip(jobs, results, strict=True):
@@ -292,7 +292,7 @@ class Coordinator:
     def _all_workers(self) -> tuple[Workers, ...]:
         """Each gives tasks only to later ones."""
         intake = self._opener, self._acceptor, self._readers
-        return *intake, self._uploader, self._enqueuer, self._collector, self._hosts, self._adders
+        return *intake, self._uploader, self._enqueuer, self._collector, self._hosts, self._helpers
 
     def has_this_thread(self) -> bool:
         return any(workers.has_this_thread() for workers in self._all_workers)

@@ -1,8 +1,9 @@
 """A proof's steps on the host: blinding, assembly and verification."""
 
+import functools
+from collections.abc import Callable
 from concurrent.futures import Future
-
-from py_arkworks_bls12381 import GT
+from typing import TypeVar
 
 from prover.formats.data import Limbs, ProofPoints
 from prover.pipeline.batch import HeadStart, Job
@@ -10,18 +11,23 @@ from prover.pipeline.engine import Engine
 from prover.pipeline.workers import Workers, lane
 from prover.protocol.groth16 import Blinded, Proof, assemble, blind
 
-
-def start_early(engine: Engine, job: Job, hosts: Workers) -> HeadStart:
-    def expect() -> GT:
-        with engine.recorder.host(lane(), "public inputs", "host", job.number):
-            return engine.verifier.expectation(job.public)
-
-    return HeadStart(hosts.submit(lambda: _blind(engine, [job])), hosts.submit(expect))
+T = TypeVar("T")
 
 
-def _blind(engine: Engine, jobs: list[Job]) -> Blinded:
-    with engine.recorder.host(lane(), "blinding", "host", jobs[0].number):
-        return blind(engine.key.header, [job.blinding for job in jobs])
+def start_early(engine: Engine, job: Job, hosts: Workers, helpers: Workers) -> HeadStart:
+    def start(workers: Workers, name: str, task: Callable[[], T]) -> Future[T]:
+        def traced() -> T:
+            with engine.recorder.host(lane(), name, "host", job.number):
+                return task()
+
+        return workers.submit(traced)
+
+    def start_blinding() -> Blinded:
+        r, s, a, b = blind(engine.key.header, [job.blinding])
+        return Blinded(r, s, start(helpers, "blinding", a).result, start(helpers, "blinding", b).result)
+
+    expect = functools.partial(engine.verifier.expectation, job.public)
+    return HeadStart(hosts.submit(start_blinding), start(hosts, "public inputs", expect))
 
 
 def finish_proofs(
@@ -29,7 +35,7 @@ def finish_proofs(
 ) -> list[Proof | Exception]:
     """Each job's verified proof, or why it has none. `sums` has each query's MSM results, a point for each job."""
     early = jobs[0].head_start
-    blinded = early.blinded.result() if early else _blind(engine, jobs)
+    blinded = early.blinded.result() if early else blind(engine.key.header, [job.blinding for job in jobs])
     with engine.recorder.host(lane(), "assemble", "host", jobs[0].number):
         points = assemble(engine.key.header, blinded, lambda query: sums[query].result())
     with engine.recorder.host(lane(), "verify", "host", jobs[0].number):

@@ -1,14 +1,13 @@
 """Decides, before anything is allocated, what lives on the device and what streams to it.
 
 Room goes first to what a proof cannot do without, then to a third vector and to fair scratch memory, then to keeping
-the matrices and the key resident, and last to a fourth vector and more scratch memory.
+the matrices and the key resident, and last to more scratch memory and vectors.
 """
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 from field import G2, Fr
-from field.device import Device
 from field.device.kinds import size_of
 from msm.pippenger import SUMS_PER_VECTOR
 from msm.plan import choose_plan
@@ -105,14 +104,6 @@ def plan_memory(budget: Budget, key: KeyShape, matrix_bytes: int, table_scalars:
     return plan
 
 
-def _liked_scratch(device: Device, key: KeyShape, batch: int) -> int:
-    if key.domain_size > _SMALL_DOMAIN:
-        return choose_plan(QUERY_GROUPS["h"], device, key.lengths["h"], vectors=batch).scratch_bytes
-    # Two MSMs run side by side already, so neither needs a second stream.
-    plans = (choose_plan(group, device, key.lengths[query], vectors=batch) for query, group in QUERY_GROUPS.items())
-    return max(plan.stream_bytes for plan in plans)
-
-
 def _plan_batch(
     budget: Budget, key: KeyShape, batch: int, matrix_bytes: int, table_scalars: int
 ) -> tuple[MemoryPlan | None, int]:
@@ -133,7 +124,12 @@ def _plan_batch(
     if least > budget.gpu.limit:
         return None, least
 
-    liked = max(least_scratch, _liked_scratch(budget.device, key, batch))
+    is_small = key.domain_size <= _SMALL_DOMAIN
+    plans = [
+        choose_plan(QUERY_GROUPS[query], budget.device, key.lengths[query], vectors=batch)
+        for query in (QUERY_GROUPS if is_small else ["h"])
+    ]
+    liked = max(least_scratch, *(plan.stream_bytes for plan in plans))
     room = budget.gpu.limit - fixed - vectors * vector - least_scratch
     chunk = _rounded_chunk(max(least_chunk, room // 16), _MOST_CHUNK)
     more_scratch = max(0, min(liked, vector) - least_scratch)
@@ -147,11 +143,14 @@ def _plan_batch(
     for name, size in sizes.items():
         resident[name] = size if size <= room else room // chunk * chunk
         room -= resident[name]
-    if room >= vector:  # so that c need not wait for the witness's MSMs to end
-        vectors, room = vectors + 1, room - vector
     extra = min(room, liked - scratch)
     scratch, room, scratch_count = scratch + extra, room - extra, 1
-    if key.domain_size <= _SMALL_DOMAIN and room >= scratch + vector:
+    if room >= vector:  # so that c need not wait for the witness's MSMs to end
+        vectors, room = vectors + 1, room - vector
+    if not is_small:  # for an MSM's second stream
+        extra = min(room, liked * (plans[0].streams - 1))
+        scratch, room = scratch + extra, room - extra
+    elif room >= scratch + vector:
         scratch_count, vectors, room = 2, vectors + 1, room - scratch - vector
     used = budget.gpu.limit - room
     return MemoryPlan(

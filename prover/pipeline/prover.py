@@ -83,7 +83,9 @@ class Prover:
     @property
     def window(self) -> int:
         """How many proofs in flight keep the device busy."""
-        return (RESULT_SLOTS + 1) * self.memory_plan.batch if self._engine.overlap else 1
+        batch = self.memory_plan.batch
+        on_host = 1 if batch == 1 else 3  # a batch of small proofs spends most of its time being verified
+        return (RESULT_SLOTS + on_host) * batch if self._engine.overlap else 1
 
     def prove_each(
         self, witnesses: Iterable[Witness], *, insecure_blinding: Blinding = None

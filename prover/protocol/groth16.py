@@ -7,6 +7,7 @@
 The five inner products are the MSMs over the key's queries. This module adds them up.
 """
 
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -25,12 +26,12 @@ _SHOWN_PUBLIC = 8
 
 
 class Blinded(NamedTuple):
-    """For several proofs: their r and s, and the parts of A and B that need no witness."""
+    """For several proofs: their r and s, and what gives the parts of A and B that need no witness."""
 
     r: Sequence[int]
     s: Sequence[int]
-    a: Limbs
-    b: Limbs
+    a: Callable[[], Limbs]
+    b: Callable[[], Limbs]
 
 
 def blind(key: KeyHeader, fixed: Sequence[tuple[int, int] | None]) -> Blinded:
@@ -40,16 +41,17 @@ def blind(key: KeyHeader, fixed: Sequence[tuple[int, int] | None]) -> Blinded:
     one = [1] * len(fixed)
     alpha, delta = G1.pack([key.verifying_key.alpha_g1, key.delta_g1])
     beta_g2, delta_g2 = G2.pack([key.verifying_key.beta_g2, key.verifying_key.delta_g2])
-    b = sum_multiples(G2, [(one, beta_g2), (s, delta_g2)])
-    return Blinded(r, s, sum_multiples(G1, [(one, alpha), (r, delta)]), b)
+    a = functools.partial(sum_multiples, G1, [(one, alpha), (r, delta)])
+    b = functools.partial(sum_multiples, G2, [(one, beta_g2), (s, delta_g2)])
+    return Blinded(r, s, a, b)
 
 
 def assemble(key: KeyHeader, blinded: Blinded, sums: Callable[[str], Limbs]) -> list[ProofPoints]:
     """`sums` gives a query's inner product for each proof, as affine points. G2's is the last to be ready."""
     r, s, one, beta = blinded.r, blinded.s, [1] * len(blinded.r), G1.pack([key.beta_g1])
-    a = sum_multiples(G1, [(one, blinded.a), (one, sums("a"))])
+    a = sum_multiples(G1, [(one, blinded.a()), (one, sums("a"))])
     c = sum_multiples(G1, [(one, sums("h")), (one, sums("l")), (s, a), (r, beta), (r, sums("b_g1"))])
-    b = sum_multiples(G2, [(one, blinded.b), (one, sums("b_g2"))])
+    b = sum_multiples(G2, [(one, blinded.b()), (one, sums("b_g2"))])
     return list(map(ProofPoints, G1.unpack(a), G2.unpack(b), G1.unpack(c)))
 
 
