@@ -40,6 +40,8 @@ _CPU_PAIR_BATCH = 512
 _SEGMENT_LENGTH = 100
 """On a GPU, one wave of threads takes all the segments until each is twice as long."""
 
+_Layout = dict[str, tuple[Kind, slice]]
+
 
 def _aligned(offset: int) -> int:
     return -(-offset // _ALIGNMENT) * _ALIGNMENT
@@ -117,7 +119,7 @@ class Plan:
         return max(1, min(count // 8, wave * max(1, count // (wave * _SEGMENT_LENGTH))))
 
     @functools.cached_property
-    def layout(self) -> dict[str, tuple[Kind, slice]]:
+    def layout(self) -> _Layout:
         """Each scratch array's kind, and its bytes within one stream's share."""
         entries, keys = self.padded(self.piece, self.sorted_rows), self.sorted_rows * self.row_buckets
         segments = self.segments(self.slice >> self.pair_rounds)
