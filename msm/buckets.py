@@ -112,7 +112,9 @@ class Buckets:
         while count > 1:
             segments = -(-count // accumulate.SPILL_SEGMENT)
             self._stream.launch_over(kernel, segments, buckets, *self._spills, source, target, count)
-            source, target, count = target, source, segments if segments > kernel.threads else 0
+            if segments <= kernel.threads:  # that one block has done the later levels too
+                break
+            source, target, count = target, source, segments
 
     def reduce(self, sums: DeviceArray, rows: int) -> None:
         """Writes each row's partial sums."""

@@ -118,7 +118,8 @@ def enqueue_msm(
         pair_rounds=pair_rounds,
     )
     rows = vectors * window_count(plan.window_bits) if any(others) else 0
-    branch_scratch, scratch = scratch[: (shared := plan.scratch_bytes - plan.stream_bytes)], scratch[shared:]
+    branch_bytes = plan.scratch_bytes - plan.stream_bytes
+    branch_scratch, scratch = scratch[:branch_bytes], scratch[branch_bytes:]
     # The ones get a plan of their own, in the scratch memory that the buckets leave.
     spare, most_ones = scratch[plan.bucket_bytes :], max((each[ONES] for each in counts), default=0)
     ones_plan = plan_ones(group, stream.device, most_ones, len(spare), pair_rounds) if most_ones else None

@@ -187,7 +187,8 @@ def _roomiest(plan: Plan, rows: int, one_sweep: bool, scratch_bytes: float) -> P
     capacity, most_paired = min(-(-rows // plan.streams) * longest, _MOST_SORTED), _MOST_PAIRED
     while True:
         piece = -(-longest // -(-longest // capacity))
-        sorts = max(plan.streams, -(-rows // max(1, min(capacity // piece, 2**30 >> plan.window_bits))))
+        most_rows = min(capacity // piece, 2**30 >> plan.window_bits + rounds)  # padded places must fit 32 bits
+        sorts = max(plan.streams, -(-rows // max(1, most_rows)))
         sorted_rows = -(-rows // sorts)
         entries = plan.padded(piece, sorted_rows)
         slices = -(-entries // most_paired) if rounds else 1

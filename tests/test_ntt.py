@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 
 from field import Fr
+from field.element import lowering
 from field.parameters import R
 from ntt.domain import root_of_unity
+from ntt.kernels import LOWERED_ROOTS
 from ntt.transform import Transform, _stage_counts, bit_reverse
 from tests.oracle import download_plain, upload_plain
 
@@ -84,6 +86,14 @@ def test_vectors_end_to_end_are_transformed_separately(stream, log_size, count):
         transform.to_reversed(stream, part)
         bit_reverse(stream, part, log_size)
     assert download_plain(stream, together) == download_plain(stream, apart) != random_values(1, count * size)
+
+
+@pytest.mark.parametrize("log_size", [3, 12])
+def test_lowered_roots_match_the_roots(stream, log_size):
+    """Only a GPU's products read them."""
+    table, count = Transform(stream, log_size, root_of_unity(log_size))._roots, min(2**log_size // 2, LOWERED_ROOTS)
+    roots, lowered = (download_plain(stream, table[first : first + count]) for first in (0, LOWERED_ROOTS))
+    assert lowered == [root * lowering(Fr) % R for root in roots] and len(set(roots)) == count
 
 
 def test_passes_cover_every_size():

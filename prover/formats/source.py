@@ -47,13 +47,17 @@ class Source:
     @classmethod
     def at(cls, path: AnyPath, whole_up_to: int = 0) -> "Source":
         """A file of at most `whole_up_to` bytes is read at once, into the head."""
-        with _opened(path) as (descriptor, status):
-            if stat.S_ISDIR(status.st_mode):
-                raise file_error(path, "is a directory", "name a file in it")
-            if not stat.S_ISREG(status.st_mode):
-                raise file_error(path, "is a pipe or a device", "save its content to a file, and name that")
-            length = status.st_size if status.st_size <= max(whole_up_to, HEAD_BYTES) else HEAD_BYTES
-            return cls(Path(path), status.st_size, status.st_mtime_ns, os.pread(descriptor, length, 0))
+        try:
+            status = os.stat(path)
+        except (OSError, ValueError) as error:
+            raise _unreadable(path, error) from None
+        if stat.S_ISDIR(status.st_mode):
+            raise file_error(path, "is a directory", "name a file in it")
+        if not stat.S_ISREG(status.st_mode):
+            raise file_error(path, "is a pipe or a device", "save its content to a file, and name that")
+        with _opened(path) as descriptor:
+            head = os.pread(descriptor, status.st_size if status.st_size <= whole_up_to else HEAD_BYTES, 0)
+        return cls(Path(path), status.st_size, status.st_mtime_ns, head[: status.st_size])
 
     def error(self, cause: str, remedy: str = FETCH_AGAIN) -> InputError:
         return file_error(self.path, cause, remedy)
@@ -87,7 +91,8 @@ class Source:
 
     @contextmanager
     def descriptor(self) -> Iterator[int]:
-        with _opened(self.path) as (descriptor, status):
+        with _opened(self.path) as descriptor:
+            status = os.fstat(descriptor)
             if (status.st_size, status.st_mtime_ns) != (self.size, self.modified_ns):
                 raise self._changed()
             yield descriptor
@@ -97,17 +102,15 @@ class Source:
 
 
 @contextmanager
-def _opened(path: AnyPath) -> Iterator[tuple[int, os.stat_result]]:
+def _opened(path: AnyPath) -> Iterator[int]:
     try:
-        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)  # a pipe would wait for its writer
-    except (OSError, ValueError) as error:
-        raise _unreadable(path, error) from None
-    try:
-        yield descriptor, os.fstat(descriptor)
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            yield descriptor
+        finally:
+            os.close(descriptor)
     except OSError as error:
         raise _unreadable(path, error) from None
-    finally:
-        os.close(descriptor)
 
 
 def _unreadable(path: AnyPath, error: Exception) -> InputError:

@@ -64,7 +64,7 @@ class Verifier:
         return _in_subgroups(proof, points) and ab.result() * c_delta.result() == expected.result()
 
     def verify_all(self, proofs: Sequence[ProofPoints], publics: Sequence[Sequence[int]]) -> list[bool]:
-        """A verdict for each proof, with hardly any use of the GIL. Several may err, with probability 2^-128."""
+        """Each proof's verdict, with hardly any use of the GIL. In a batch, a false one passes with chance 2^-128."""
         if len(proofs) != len(publics):
             raise InputError(
                 f"there are {len(proofs):,} proofs but {len(publics):,} lists of public signals; "

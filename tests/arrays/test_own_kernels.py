@@ -7,7 +7,7 @@ import numba
 import pytest
 from numba import njit
 
-from field import G1, G2, Fp, Fp2Vector, FpVector, Fr, FrVector, G1Vector, G2Vector, jit
+from field import G1, G2, Fp, Fp2, Fp2Vector, FpVector, Fr, FrVector, G1Vector, G2Vector, jit
 from field.device import cuda_compiler
 from field.jit import add_affine, array_of, double, from_affine, integer_like, kernel, lanes, load, store, to_affine
 from tests.arrays.support import FIELD_VECTORS, need_gpu
@@ -84,12 +84,25 @@ def test_cuda_jit(device, case):
 
 
 @pytest.mark.skipif(importlib.util.find_spec("numba_cuda") is None, reason="numba-cuda is not installed")
-@pytest.mark.parametrize("case", ["FpVector", "Fp2Vector", "G1Vector"])
+@pytest.mark.parametrize("case", ["FpVector", "G1Vector"])
 def test_cuda_jit_assembles_to_inline_carry_chains(case):
     ptx = cuda_compiler.function_ptx(cuda_function(CASES[case][1]), numba.void(*[LIMBS] * 4), (9, 0))
     assert "madc.hi.cc.u32" in ptx and not re.search(r"\bcall\b", ptx)
     cubin, report = cuda_compiler.assemble(ptx, (9, 0))
     assert cubin.startswith(b"\x7fELF") and " 0 bytes spill stores" in report
+
+
+@pytest.mark.skipif(importlib.util.find_spec("numba_cuda") is None, reason="numba-cuda is not installed")
+def test_products_in_fp2_are_called_and_fit_a_large_block():
+    @kernel(threads=512)
+    def fourth_power(block: int, values: array_of(Fp2)):
+        for lane in lanes(512):
+            values[lane] *= values[lane] * jit.square(values[lane])
+
+    ptx = cuda_compiler.compile_ptx(fourth_power, (9, 0))
+    assert "madc.hi.cc.u32" in ptx and "groth16_Fp2_mul" in ptx and "groth16_Fp2_square" in ptx
+    report = cuda_compiler.assemble(ptx, (9, 0))[1]
+    assert max(map(int, re.findall(r"(\d+) registers", report))) <= 2**16 // 512
 
 
 def test_limbs_of_another_field_and_stray_indices_are_refused():
