@@ -117,7 +117,7 @@ def test_little_scratch_memory_means_more_pieces(stream, group, pair_rounds, eit
 @pytest.fixture
 def two_streams(monkeypatch):
     monkeypatch.setattr(planner, "_LEAST_FORKED", {True: 0, False: 0})
-    monkeypatch.setattr(planner, "_TWO_STREAMS", 0)
+    monkeypatch.setattr(planner.Plan, "cost", lambda plan, *sizes: -plan.streams)
     monkeypatch.setattr(planner, "_cheapest", planner._cheapest.__wrapped__)
 
 

@@ -117,7 +117,7 @@ class PtxProgram:
                 low, high, top = [self.emit("add.cc.u32", high[0], low[1]), *high[1:]], [*low[2:], 0, top], 0
             for row in range(len(products) + 1):
                 number, word = products[row] if row < len(products) else (self.modulus, self._quotient(low[0]))
-                overflows = (row + 1) * (self.modulus_top + 1) > MASK
+                overflows = (row + 1) * (self.modulus_top + 1) > MASK  # a third row can, in Fr
                 high = self._row(number[1::2], word, high, carry_in=i > 0 and row == 0)
                 top = self.emit("addc.u32", top, 0) if overflows else top
                 low = self._row(number[::2], word, low)
