@@ -1,11 +1,13 @@
 """Arrays of scalars: to and from integers, and their range check."""
 
+import functools
 from collections.abc import Iterable
 
 import numpy as np
 
 from field.parameters import R
 from prover.formats.data import Limbs
+from prover.formats.parts import in_parts
 from prover.formats.source import Source
 
 SCALAR_BYTES = 32
@@ -29,8 +31,13 @@ _MODULUS = limbs_from_ints([R])[0]
 
 def first_unreduced(values: Limbs) -> int | None:
     """The index of the first value that is r or more."""
-    for first in range(0, len(values), _CHECK_CHUNK):
-        chunk = values[first : first + _CHECK_CHUNK]
+    found = in_parts(functools.partial(_first_unreduced_within, values), len(values), SCALAR_BYTES)
+    return next((index for index in found if index is not None), None)
+
+
+def _first_unreduced_within(values: Limbs, start: int, stop: int) -> int | None:
+    for first in range(start, stop, _CHECK_CHUNK):
+        chunk = values[first : min(stop, first + _CHECK_CHUNK)]
         # The top limb settles all but values next to r, such as -1.
         if chunk[:, -1].max() < _MODULUS[-1]:
             continue

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from prover.errors import InputError
+from prover.formats.parts import in_parts
 
 AnyPath = str | os.PathLike[str]
 
@@ -77,17 +78,20 @@ class Source:
 
     def read_into(self, offset: int, out: np.ndarray) -> None:
         """Fill a contiguous array. Past the head, there is no copy in between, and the GIL is not held."""
-        remaining = bytes_of(out)
-        if offset + len(remaining) <= len(self.head):
-            remaining[:] = memoryview(self.head)[offset : offset + len(remaining)]
+        memory = bytes_of(out)
+        if offset + len(memory) <= len(self.head):
+            memory[:] = memoryview(self.head)[offset : offset + len(memory)]
             return
-        with self.descriptor() as descriptor:
-            while remaining:  # One call moves at most 2 GiB.
-                count = os.preadv(descriptor, [remaining], offset)
-                if count == 0:
-                    raise self._changed()
-                offset += count
-                remaining = remaining[count:]
+
+        def read_part(start: int, stop: int) -> None:
+            with self.descriptor() as descriptor:
+                while start < stop:  # One call moves at most 2 GiB.
+                    count = os.preadv(descriptor, [memory[start:stop]], offset + start)
+                    if count == 0:
+                        raise self._changed()
+                    start += count
+
+        in_parts(read_part, len(memory))
 
     @contextmanager
     def descriptor(self) -> Iterator[int]:

@@ -7,6 +7,7 @@ import pytest
 
 from field.parameters import R
 from prover.errors import InputError
+from prover.formats import parts
 from prover.formats.assignment import open_assignment, write_assignment
 from prover.formats.detect import SMALL_WITNESS_BYTES, open_as_witness
 from prover.formats.proofs import read_publics
@@ -35,6 +36,20 @@ def test_a_witness_reads_alike_on_either_side_of_the_size_that_is_read_whole(cou
     assert (len(source.head) == source.size) == (source.size <= SMALL_WITNESS_BYTES)
     witness_in(source).read_into(read := np.zeros_like(values))
     assert (read == values).all()
+
+
+@pytest.mark.parametrize("count", [40_001, 40_002, 40_003])
+def test_a_long_witness_is_read_and_checked_in_parts(count, tmp_path, monkeypatch):
+    monkeypatch.setattr(parts, "_LEAST_PART_BYTES", 2**18)
+    assert len(parts.in_parts(range, count, 32)) == 4
+    values, path = limbs_from_ints([1, *range(R - count + 1, R)]), tmp_path / "witness"
+    write_witness(path, values)
+    assert (load_witness(path) == values).all()
+    for wire in (count - 1, count // 2, count // 2 - 1):
+        values[wire] = limbs_from_ints([R])
+        write_witness(path, values)
+        with refused(path, f"wire {wire} is not below"):
+            load_witness(path)
 
 
 def test_range_check_covers_long_and_empty_arrays():
