@@ -116,6 +116,12 @@ def test_the_chart_has_lanes_in_the_order_of_a_proof():
     assert "CPU busy" in replace(TIMELINE, device="cpu (2 cores)").plot().get_title("left")
 
 
+def test_host_steps_take_as_few_rows_as_ran_at_once():
+    times = {"host 7": (0, 2), "host 3": (1, 3), "host 12": (2, 4), "host 5": (5, 6), "helper 4": (7, 8)}
+    ax = Timeline([Span(lane, "verify", "host", *interval) for lane, interval in times.items()]).plot()
+    assert [label.get_text() for label in ax.get_yticklabels()] == ["GPU", "helper 4", "host 3", "host 5"]
+
+
 def test_the_chart_is_red_where_the_gpu_is_idle():
     red, green, blue, _ = np.moveaxis(image.imread(io.BytesIO(written(TIMELINE, ".png"))), 2, 0)
     idle = ((red > 0.8) & (green < 0.3)).sum(axis=1)

@@ -15,7 +15,7 @@ from matplotlib.path import Path
 from matplotlib.text import Text
 from matplotlib.ticker import FuncFormatter
 
-from prover.pipeline.timeline_span import Interval, busy_intervals, gaps_between, lanes_of
+from prover.pipeline.timeline_span import Interval, Span, busy_intervals, gaps_between, lanes_of, packed
 from prover.pipeline.timeline_summary import duration_text
 
 if TYPE_CHECKING:
@@ -53,7 +53,7 @@ def render(timeline: "Timeline", image_format: str) -> bytes:
 
 
 def draw_stacked(timelines: Sequence["Timeline"], figure: Figure) -> Figure:
-    rows = [len(lanes_of(timeline.spans)) - _OVERVIEW_ROW for timeline in timelines]
+    rows = [len(lanes_of(packed(timeline.spans))) - _OVERVIEW_ROW for timeline in timelines]
     figure.set_size_inches(_WIDTH_INCHES, sum(rows) * _LANE_INCHES + len(rows) * _TITLE_INCHES + _FOOT_INCHES)
     figure.set_layout_engine("constrained")
     axes = figure.subplots(len(rows), sharex=True, squeeze=False, height_ratios=rows)[:, 0]
@@ -67,10 +67,11 @@ def draw_stacked(timelines: Sequence["Timeline"], figure: Figure) -> Figure:
 
 def draw(timeline: "Timeline", ax: Axes, axis_seconds: float = 0.0) -> None:
     """Time is counted from the timeline's start, on an axis at least `axis_seconds` long."""
-    lanes, seconds = lanes_of(timeline.spans), timeline.bounds[1] - timeline.bounds[0]
+    spans = packed(timeline.spans)
+    lanes, seconds = lanes_of(spans), timeline.bounds[1] - timeline.bounds[0]
     axis_seconds = max(axis_seconds, seconds) or 1.0
     _draw_overview(timeline, ax, len(lanes))
-    _draw_spans(timeline, ax, lanes, axis_seconds)
+    _draw_spans(spans, timeline.bounds[0], ax, lanes, axis_seconds)
     _draw_frame(timeline, ax, lanes, axis_seconds)
     if 0 < seconds < 0.9 * axis_seconds:
         ax.axvline(seconds, color=_BUSY_COLOUR, linewidth=1)
@@ -98,12 +99,12 @@ def _draw_overview(timeline: "Timeline", ax: Axes, lane_count: int) -> None:
         ax.add_artist(_Labels(ax, state, color="white", weight="bold"))
 
 
-def _draw_spans(timeline: "Timeline", ax: Axes, lanes: list[str], axis_seconds: float) -> None:
-    origin, rows = timeline.bounds[0], {lane: row for row, lane in enumerate(lanes)}
-    first_proof = min((span.proof for span in timeline.spans if span.proof is not None), default=0)
+def _draw_spans(spans: list[Span], origin: float, ax: Axes, lanes: list[str], axis_seconds: float) -> None:
+    rows = {lane: row for row, lane in enumerate(lanes)}
+    first_proof = min((span.proof for span in spans if span.proof is not None), default=0)
     work: dict[str, list[_Bar]] = defaultdict(list)
     waits: dict[str, list[_Bar]] = defaultdict(list)
-    for span in timeline.spans:
+    for span in spans:
         colour = _KEY_COLOUR if span.proof is None else _PROOF_COLOURS[(span.proof - first_proof) % len(_PROOF_COLOURS)]
         bar = _Bar(span.start - origin, span.end - origin, rows[span.lane], span.name)
         (waits if span.kind == "wait" else work)[colour].append(bar)
@@ -111,7 +112,7 @@ def _draw_spans(timeline: "Timeline", ax: Axes, lanes: list[str], axis_seconds: 
         _fill(ax, bars, _BAR_HEIGHT, facecolor="none", edgecolor=colour, hatch="////", alpha=0.6, zorder=0.8)
     for colour, bars in work.items():
         wide = [bar for bar in bars if bar.end - bar.start >= _LEAST_OUTLINED_SHARE * axis_seconds]
-        hairline = 0.4 if len(timeline.spans) <= _MOST_SPANS_WITH_HAIRLINES else 0.0
+        hairline = 0.4 if len(spans) <= _MOST_SPANS_WITH_HAIRLINES else 0.0
         _fill(ax, bars, _BAR_HEIGHT, facecolor=colour, edgecolor=colour, linewidth=hairline)
         _fill(ax, wide, _BAR_HEIGHT, facecolor="none", edgecolor="white", linewidth=0.5, zorder=1.5)
     ax.add_artist(_Labels(ax, [bar for bars in work.values() for bar in bars], color="black"))

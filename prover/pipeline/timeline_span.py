@@ -1,7 +1,7 @@
 """What a timeline is made of."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from typing import Literal
 
 SpanKind = Literal["read", "stage", "upload", "kernel", "download", "wait", "host", "synthesis"]
@@ -29,6 +29,10 @@ class Span:
         return self.end - self.start
 
 
+def _family(lane: str) -> str:
+    return lane.rstrip("0123456789")
+
+
 def lanes_of(spans: Iterable[Span]) -> list[str]:
     """The lanes in the order in which a proof passes through them."""
     steps: dict[str, int] = {}
@@ -36,11 +40,23 @@ def lanes_of(spans: Iterable[Span]) -> list[str]:
         steps[span.lane] = min(_STEPS.index(span.kind), steps.get(span.lane, len(_STEPS)))
 
     def place(lane: str) -> tuple[int, str, int]:
-        family = lane.rstrip("0123456789")
         only_waits = _STEPS[steps[lane]] == "wait"  # Such a lane admits work, so it comes first.
-        return -1 if only_waits else steps[lane], family, len(lane)
+        return -1 if only_waits else steps[lane], _family(lane), len(lane)
 
     return sorted(sorted(steps), key=place)
+
+
+def packed(spans: Sequence[Span]) -> list[Span]:
+    """Moves each host step to the first lane of its pool that is free, since any of the threads may have taken it."""
+    steps = sorted((span for span in spans if span.kind == "host"), key=lambda span: span.start)
+    ends = dict.fromkeys(lanes_of(steps), float("-inf"))
+    result = [span for span in spans if span.kind != "host"]
+    for span in steps:
+        free = (lane for lane, end in ends.items() if _family(lane) == _family(span.lane) and end <= span.start)
+        lane = next(free, span.lane)
+        ends[lane] = span.end
+        result.append(replace(span, lane=lane))
+    return result
 
 
 def merged(intervals: Iterable[Interval]) -> list[Interval]:
