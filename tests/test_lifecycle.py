@@ -57,7 +57,12 @@ def traced_bytes(monkeypatch):
     tracemalloc.stop()
 
 
-def test_memory_is_flat_over_200_proofs(device, workload, traced_bytes):
+def has_the_gpu_to_itself(device):
+    """The driver counts the memory of other test processes too."""
+    return device.is_gpu and "PYTEST_XDIST_WORKER" not in os.environ
+
+
+def test_memory_is_flat_over_200_proofs(device, workload, traced_bytes, monkeypatch):
     samples = workload.in_turns(20)
     witnesses = [sample.files.witness for sample in samples]
     with workload.prover_with_buffers(device, 8) as prover:
@@ -66,11 +71,13 @@ def test_memory_is_flat_over_200_proofs(device, workload, traced_bytes):
         tracemalloc.start()
         prove_each(prover, witnesses)
         before, traced, free = accounts(prover), traced_bytes(), device.memory()[0]
+        for allocator in ("empty", "pinned"):
+            monkeypatch.setattr(type(device), allocator, lambda *_: pytest.fail("a warm prover allocated"))
         for _ in range(10):
             assert prove_each(prover, witnesses) == expected_of(samples)
         assert accounts(prover) == before
         assert traced_bytes() - traced < 200 * samples[0].witness().nbytes // 2
-        assert not device.is_gpu or device.memory()[0] >= free
+        assert not has_the_gpu_to_itself(device) or device.memory()[0] >= free
 
 
 def test_memory_is_flat_and_threads_end_over_50_keys(device, workload, traced_bytes):
@@ -89,7 +96,7 @@ def test_memory_is_flat_and_threads_end_over_50_keys(device, workload, traced_by
         load_prove_and_close()
     assert eventually(lambda: set(threading.enumerate()) <= threads)
     assert traced_bytes() - traced < 10 * key_bytes
-    if device.is_gpu and "PYTEST_XDIST_WORKER" not in os.environ:  # the driver counts other test processes too
+    if has_the_gpu_to_itself(device):
         assert device.memory()[0] >= free - 2**23  # it keeps a few blocks
 
 
