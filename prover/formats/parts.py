@@ -16,4 +16,8 @@ def in_parts(task: Callable[[int, int], T], length: int, item_bytes: int = 1) ->
         return [task(0, length)]
     edges = [length * part // count for part in range(count + 1)]
     with ThreadPoolExecutor(count, "groth16 read") as pool:
-        return list(pool.map(task, edges, edges[1:]))
+        try:
+            results = pool.map(task, edges, edges[1:])
+        except RuntimeError:  # Python is exiting, so the pool takes no tasks, but a prover may still be in use
+            results = map(task, edges, edges[1:])
+        return list(results)

@@ -1,4 +1,6 @@
 import io
+import subprocess
+import sys
 import tracemalloc
 import zipfile
 
@@ -50,6 +52,19 @@ def test_a_long_witness_is_read_and_checked_in_parts(count, tmp_path, monkeypatc
         write_witness(path, values)
         with refused(path, f"wire {wire} is not below"):
             load_witness(path)
+
+
+def test_a_long_witness_is_read_while_python_exits(tmp_path):
+    write_witness(tmp_path / "witness", np.repeat(limbs_from_ints([1]), 2**20, axis=0))
+    script = """
+import atexit, sys
+from tests.formats.support import load_witness
+atexit.register(lambda: print(load_witness(sys.argv[1]).sum()))
+"""
+    ended = subprocess.run(
+        [sys.executable, "-c", script, tmp_path / "witness"], cwd=ROOT, capture_output=True, text=True, check=True
+    )
+    assert (ended.stdout, ended.stderr) == (f"{2**20}\n", "")
 
 
 def test_range_check_covers_long_and_empty_arrays():
