@@ -41,4 +41,4 @@ def test_the_provers_layers_import_only_those_below(layer):
 
 def test_devices_know_no_arithmetic():
     own = [(path, name) for path, name in imports_under("field/device") if name[0] == "field"]
-    assert [(path, name) for path, name in own if name[1] != "device"] == []
+    assert [(path, name) for path, name in own if name[1] not in ("device", "workers")] == []

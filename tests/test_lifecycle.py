@@ -259,6 +259,13 @@ ENDINGS = {
 atexit.register(lambda: later.prove(witness))
 later = Prover(key, device=device)
 """,
+    "opened after the main thread": """
+def work():
+    threading.main_thread().join()
+    with Prover(key, device=device) as later:
+        later.prove(witness)
+threading.Thread(target=work).start()
+""",
     "vectors pending": """
 import time
 from field import FrVector

@@ -7,7 +7,6 @@ import struct
 import threading
 import weakref
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -28,6 +27,7 @@ from field.device.driver import driver, output_of
 from field.device.host import core_count
 from field.device.kernel import Kernel
 from field.device.kinds import Kind, size_of
+from field.workers import map_in_threads
 
 # Values from cuda.h.
 _MULTIPROCESSOR_COUNT, _CAPABILITY_MAJOR, _CAPABILITY_MINOR = 16, 75, 76
@@ -177,8 +177,8 @@ class CudaDevice(Device):
         return self._functions[kernel]
 
     def prepare(self, kernels: Iterable[Kernel]) -> None:
-        with ThreadPoolExecutor(core_count()) as pool:  # the assembler runs without the GIL
-            list(pool.map(self.function_of, [kernel for kernel in kernels if kernel not in self._functions]))
+        missing = [kernel for kernel in kernels if kernel not in self._functions]
+        map_in_threads(self.function_of, missing, core_count())  # the assembler runs without the GIL
 
     def empty(self, kind: Kind, length: int) -> DeviceArray:
         try:

@@ -1,11 +1,11 @@
 """Copies of constraint systems, laid out one after another as a single system."""
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
 
+from field.workers import map_in_threads
 from prover.circuit.layout import Layout
 from prover.circuit.rows import CoefficientIds
 from prover.errors import InputError
@@ -57,8 +57,7 @@ def tile(wire_count: int, public_count: int, parts: Sequence[tuple[Constraints, 
         for side, matrix in zip(sides, (part.a, part.b, part.c), strict=True):
             assert matrix is not None
             side.append((SparseMatrix(matrix.row_starts, matrix.wires, shared_ids[matrix.coefficient_ids]), layout))
-    with ThreadPoolExecutor(len(sides)) as pool:
-        a, b, c = pool.map(_tile_matrices, sides)
+    a, b, c = map_in_threads(_tile_matrices, sides, len(sides))
     return Constraints(wire_count, public_count, ids.limbs(), a, b, c)
 
 

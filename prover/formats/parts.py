@@ -1,8 +1,10 @@
 """One pass over a long array, shared among threads. One thread alone reads too slowly to feed a GPU."""
 
+import itertools
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
+
+from field.workers import map_in_threads
 
 T = TypeVar("T")
 
@@ -15,9 +17,4 @@ def in_parts(task: Callable[[int, int], T], length: int, item_bytes: int = 1) ->
     if count < 2:
         return [task(0, length)]
     edges = [length * part // count for part in range(count + 1)]
-    with ThreadPoolExecutor(count, "groth16 read") as pool:
-        try:
-            results = pool.map(task, edges, edges[1:])
-        except RuntimeError:  # Python is exiting, so the pool takes no tasks, but a prover may still be in use
-            results = map(task, edges, edges[1:])
-        return list(results)
+    return map_in_threads(lambda part: task(*part), itertools.pairwise(edges), count)

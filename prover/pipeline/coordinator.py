@@ -22,6 +22,7 @@ from field.device import DeviceError
 from field.device.base import Event, HostArray
 from field.device.host import core_count
 from field.parameters import R
+from field.workers import Workers, lane
 from msm.pippenger import finish_msm
 from msm.plan import Plan
 from prover.errors import ClosedError, InputError, ProofError
@@ -35,7 +36,6 @@ from prover.pipeline.memory_plan import RESULT_SLOTS
 from prover.pipeline.pool import Assignment
 from prover.pipeline.recorder import Trace
 from prover.pipeline.stages import Results
-from prover.pipeline.workers import Workers, lane
 from prover.protocol.groth16 import Proof
 
 _MOST_READERS = 8

@@ -5,10 +5,10 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import TypeVar
 
+from field.workers import Workers, lane
 from prover.formats.data import Limbs, ProofPoints
 from prover.pipeline.batch import HeadStart, Job
 from prover.pipeline.engine import Engine
-from prover.pipeline.workers import Workers, lane
 from prover.protocol.groth16 import Blinded, Proof, assemble, blind
 
 T = TypeVar("T")

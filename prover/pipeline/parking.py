@@ -3,13 +3,13 @@
 import functools
 import os
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
 
 from field import Fr
 from field.device.base import HostArray
+from field.workers import map_in_threads
 from prover.circuit.analysis import densities_of, montgomery_coefficients
 from prover.circuit.products import BalancedMatrix
 from prover.circuit.source import CircuitSource, constraints_of, rereader
@@ -74,8 +74,7 @@ def prepare_circuit(source: KeySource, circuit: CircuitSource | None) -> Prepare
     if constraints is None:
         return PreparedCircuit({}, np.empty((0, Fr.limbs), np.uint64), None, densities, None)
     sides = {side: matrix for side in "abc" if (matrix := getattr(constraints, side))}
-    with ThreadPoolExecutor(len(sides)) as pool:  # NumPy does the work, without the GIL
-        balanced = pool.map(functools.partial(BalancedMatrix, wire_count=key.wire_count), sides.values())
-        matrices = dict(zip(sides, balanced, strict=True))
+    balance = functools.partial(BalancedMatrix, wire_count=key.wire_count)  # NumPy does the work, without the GIL
+    matrices = dict(zip(sides, map_in_threads(balance, sides.values(), len(sides)), strict=True))
     row_count = constraints.constraint_count + key.public_count + 1
     return PreparedCircuit(matrices, montgomery_coefficients(constraints), row_count, densities, read)

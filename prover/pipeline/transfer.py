@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 
 from field.device.base import DeviceArray, Event, HostArray, Stream
 from field.device.kinds import U8
+from field.workers import Workers
 from prover.pipeline.budget import Budget
 from prover.pipeline.memory_plan import STAGING_CHUNKS
 from prover.pipeline.recorder import Trace
-from prover.pipeline.workers import Workers
 
 Transfer = Literal["pageable", "register", "staged", "pinned"]
 Bytes = NDArray[np.uint8]

@@ -21,6 +21,7 @@ from distributed.comm import inproc
 
 from field.device import DeviceError
 from field.device.host import host_memory, python_command
+from field.workers import Workers
 from prover.errors import InputError
 from prover.formats.source import Source
 from prover.pipeline.budget import parse_size
@@ -28,7 +29,6 @@ from prover.pipeline.keyring import KeyFiles
 from prover.pipeline.memory_plan import RESULT_SLOTS
 from prover.pipeline.prover import Blinding
 from prover.pipeline.timeline_span import Span
-from prover.pipeline.workers import Workers
 from prover.service import worker
 from prover.service.activity import shifted
 from prover.service.errors import UnavailableError

@@ -3,9 +3,9 @@
 import functools
 import hashlib
 import os
-from concurrent.futures import ThreadPoolExecutor
 
 from field.device.host import core_count
+from field.workers import map_in_threads
 from prover.formats.source import Source
 
 _PIECE_BYTES = 2**22
@@ -19,8 +19,9 @@ def digest_of(source: Source) -> str:
     def piece_digest(offset: int) -> bytes:
         return hashlib.sha256(os.pread(descriptor, _PIECE_BYTES, offset)).digest()
 
-    with source.descriptor() as descriptor, ThreadPoolExecutor(core_count()) as pool:
-        return hashlib.sha256(b"".join(pool.map(piece_digest, range(0, source.size, _PIECE_BYTES)))).hexdigest()
+    with source.descriptor() as descriptor:
+        pieces = map_in_threads(piece_digest, range(0, source.size, _PIECE_BYTES), core_count())
+    return hashlib.sha256(b"".join(pieces)).hexdigest()
 
 
 def fingerprint_of(source: Source) -> str:

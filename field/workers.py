@@ -1,16 +1,18 @@
 """Named threads that run tasks in order of submission.
 
-`ThreadPoolExecutor` joins its threads before `atexit` runs and then refuses new tasks, which would leave the stages of
-an unclosed prover waiting for each other. These are daemons, and stop when they are told to.
+`ThreadPoolExecutor` refuses new tasks once the main thread has ended, but other threads and exit handlers may still be
+proving then. These are daemons, and stop when they are told to.
 """
 
+import functools
 import queue
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+Item = TypeVar("Item")
 
 
 def lane() -> str:
@@ -39,7 +41,8 @@ class Workers:
     def _serve(self) -> None:
         while item := self._tasks.get():
             try:
-                item[1].set_result(item[0]())
+                if item[1].set_running_or_notify_cancel():
+                    item[1].set_result(item[0]())
             except BaseException as error:
                 item[1].set_exception(error)
             del item  # or its buffers would stay alive until the next task
@@ -59,3 +62,15 @@ class Workers:
         for thread in self._threads:
             thread.join()
         self._threads = []
+
+
+def map_in_threads(task: Callable[[Item], T], items: Iterable[Item], most: int) -> list[T]:
+    """The results in order. No task outlives the call, and an error or Ctrl-C skips those that have not begun."""
+    workers, futures = Workers("groth16 task", most), list[Future[T]]()
+    try:
+        futures.extend(workers.submit(functools.partial(task, item)) for item in items)
+        return list(map(Future.result, futures))
+    finally:
+        while futures:  # emptied, since an error's traceback holds this frame
+            futures.pop().cancel()
+        workers.close()
