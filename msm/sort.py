@@ -46,6 +46,28 @@ def _scan(values: Array[int], length: int, sums: Array[int]) -> int:
 
 
 @device_function
+def _scan_counts(values: Array[int], sums: Array[int], counts: U32Array, first: int, length: int, multiple: int) -> int:
+    """Scans the tile of counts from `first`, each rounded up to a multiple of a power of two. Returns their total."""
+    for lane in lanes(SCAN_TILE):
+        values[lane] = counts[first + lane] + multiple - 1 & -multiple if first + lane < length else 0
+    barrier()
+    return _scan(values, SCAN_TILE, sums)
+
+
+@device_function
+def _clear(counters: Array[int]) -> None:
+    for lane in lanes(_REACH):
+        counters[lane] = 0
+    barrier()
+
+
+@device_function
+def _tile_length(first: int, total: U32Array, row_length: int, rows: int) -> int:
+    """There are rows * row_length entries before the first level, and total[0] after it."""
+    return min(TILE, (rows * row_length if row_length else total[0]) - first)
+
+
+@device_function
 def _first_key(entries: I64Array, first: int, row_length: int, shift: int, sorted_shift: int) -> int:
     """The least key that a tile can hold. Before the first level, entries are only in rows of `row_length`."""
     group = first // row_length if row_length else entries[first] >> 32 + sorted_shift
@@ -63,15 +85,13 @@ def count_keys(
     shift: int,
     sorted_shift: int,
 ) -> None:
-    """Adds to counts[key]. There are rows * row_length entries before the first level, and total[0] after it."""
+    """Adds to counts[key]."""
     first, local = block * TILE, _new_counters()
-    length = min(TILE, (rows * row_length if row_length else total[0]) - first)
+    length = _tile_length(first, total, row_length, rows)
     if length <= 0:
         return
     base = _first_key(entries, first, row_length, shift, sorted_shift)
-    for lane in lanes(_REACH):
-        local[lane] = 0
-    barrier()
+    _clear(local)
     for lane in lanes(length):
         key = entries[first + lane] >> 32 + shift
         if 0 <= key - base < _REACH:
@@ -86,13 +106,8 @@ def count_keys(
 
 @kernel()
 def sum_counts(block: int, tile_sums: U32Array, counts: U32Array, length: int, multiple: int) -> None:
-    """The room that each tile of counts needs, with each count rounded up to a multiple of a power of two."""
-    values, sums = _new_scan_tile(), _new_lane_sums()
-    for lane in lanes(SCAN_TILE):
-        i = block * SCAN_TILE + lane
-        values[lane] = counts[i] + multiple - 1 & -multiple if i < length else 0
-    barrier()
-    total = _scan(values, SCAN_TILE, sums)
+    """The room that each tile of counts needs."""
+    total = _scan_counts(_new_scan_tile(), _new_lane_sums(), counts, block * SCAN_TILE, length, multiple)
     for _ in lanes(1):
         tile_sums[block] = total
 
@@ -119,12 +134,8 @@ def place_keys(
     block: int, counts: U32Array, tile_starts: U32Array, length: int, multiple: int, output: I64Array
 ) -> None:
     """Turns each count into the place where its key starts, and writes the padding after that key's entries."""
-    values, sums = _new_scan_tile(), _new_lane_sums()
-    for lane in lanes(SCAN_TILE):
-        i = block * SCAN_TILE + lane
-        values[lane] = counts[i] + multiple - 1 & -multiple if i < length else 0
-    barrier()
-    _scan(values, SCAN_TILE, sums)
+    values = _new_scan_tile()
+    _scan_counts(values, _new_lane_sums(), counts, block * SCAN_TILE, length, multiple)
     for lane in lanes(min(SCAN_TILE, length - block * SCAN_TILE)):
         key = block * SCAN_TILE + lane
         start, count = tile_starts[block] + values[lane], counts[key]
@@ -146,20 +157,13 @@ def scatter_keys(
     sorted_shift: int,
 ) -> None:
     """Moves each entry to the next place of its key."""
-    first, staged, local, offsets, sums = (
-        block * TILE,
-        _new_staged(),
-        _new_counters(),
-        _new_counters(),
-        _new_lane_sums(),
-    )
-    length = min(TILE, (rows * row_length if row_length else total[0]) - first)
+    first = block * TILE
+    staged, local, offsets, sums = _new_staged(), _new_counters(), _new_counters(), _new_lane_sums()
+    length = _tile_length(first, total, row_length, rows)
     if length <= 0:
         return
     base = _first_key(entries, first, row_length, shift, sorted_shift)
-    for lane in lanes(_REACH):
-        local[lane] = 0
-    barrier()
+    _clear(local)
     for lane in lanes(length):
         entry = entries[first + lane]
         key = entry >> 32 + shift
