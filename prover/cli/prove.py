@@ -48,7 +48,7 @@ def prove(
 
     from prover import Prover
     from prover.cli.outputs import check_outputs, proof_files, timeline_file, write_together
-    from prover.formats.detect import Kind, open_as
+    from prover.formats.r1cs import open_r1cs
     from prover.pipeline.intake import open_for_key
     from prover.protocol.key import KeyFileSource
 
@@ -57,7 +57,7 @@ def prove(
     source = KeyFileSource(key)  # Compiling and loading take a while, so a wrong file is reported first.
     open_for_key(witness, source.shape, has_matrices=r1cs is not None or source.shape.header.convention == "snarkjs")
     if r1cs is not None:
-        open_as(r1cs, Kind.R1CS.value, Kind.R1CS)
+        open_r1cs(r1cs)
     check_outputs([proof, public], timeline, inputs)
 
     started = time.perf_counter()

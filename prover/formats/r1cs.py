@@ -13,7 +13,7 @@ from field.parameters import R
 from prover.formats.coefficients import CoefficientTable
 from prover.formats.container import Container, Section, file_header, prime_field, section_header, whole_section
 from prover.formats.data import Constraints, Limbs, SparseMatrix
-from prover.formats.detect import Kind, open_as
+from prover.formats.detect import PROVING_KEYS, Kind, open_as
 from prover.formats.matrices import CHUNK_TERMS, Column, row_starts_from
 from prover.formats.output import open_outputs
 from prover.formats.source import AnyPath, Source, bytes_of
@@ -32,8 +32,14 @@ _TERM_WORDS = 1 + _COEFFICIENT_WORDS
 Words = NDArray[np.uint32]
 
 
+def open_r1cs(path: AnyPath) -> Source:
+    """Refuses a file of another kind, without the long read."""
+    lacks_c = dict.fromkeys(PROVING_KEYS, "a key lacks matrix C, so give the circuit's .r1cs")
+    return open_as(path, Kind.R1CS.value, Kind.R1CS, remedies=lacks_c)[0]
+
+
 def read_r1cs(path: AnyPath) -> Constraints:
-    source, _ = open_as(path, Kind.R1CS.value, Kind.R1CS)
+    source = open_r1cs(path)
     container = Container(source, versions=(1,))
     header = container.header(_HEADER, len(prime_field(R)) + _COUNTS.size)
     wire_count, outputs, public_inputs, _, _, constraint_count = _COUNTS.unpack(header)

@@ -8,8 +8,8 @@ from prover.circuit.analysis import first_failing_constraint, first_wrong_row
 from prover.errors import ProofError, UnsatisfiedError
 from prover.formats.assignment import open_assignment
 from prover.formats.data import Constraints, Limbs
-from prover.formats.detect import PROVING_KEYS, Kind, open_as, open_as_witness
-from prover.formats.r1cs import read_r1cs
+from prover.formats.detect import Kind, open_as_witness
+from prover.formats.r1cs import open_r1cs, read_r1cs
 from prover.formats.scalars import SCALAR_LIMBS
 from prover.formats.source import AnyPath, file_error, printable
 from prover.formats.wtns import open_witness
@@ -19,8 +19,7 @@ _LISTED_WIRES = 8
 
 def check_witness(circuit: AnyPath, witness: AnyPath) -> int:
     """Raises UnsatisfiedError for the first constraint that fails. Returns how many there are."""
-    lacks_c = dict.fromkeys(PROVING_KEYS, "a key lacks matrix C, so give the circuit's .r1cs")
-    open_as(circuit, Kind.R1CS.value, Kind.R1CS, remedies=lacks_c)
+    open_r1cs(circuit)
     (_, kind), constraints = open_as_witness(witness), read_r1cs(circuit)
 
     def allocate(things: str, count: int, expected: int) -> Limbs:
