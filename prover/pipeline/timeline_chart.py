@@ -53,20 +53,21 @@ def render(timeline: "Timeline", image_format: str) -> bytes:
 
 
 def draw_stacked(timelines: Sequence["Timeline"], figure: Figure) -> Figure:
-    rows = [len(lanes_of(packed(timeline.spans))) - _OVERVIEW_ROW for timeline in timelines]
-    figure.set_size_inches(_WIDTH_INCHES, sum(rows) * _LANE_INCHES + len(rows) * _TITLE_INCHES + _FOOT_INCHES)
     figure.set_layout_engine("constrained")
-    axes = figure.subplots(len(rows), sharex=True, squeeze=False, height_ratios=rows)[:, 0]
+    grid = figure.add_gridspec(len(timelines))
+    axes = grid.subplots(sharex=True, squeeze=False)[:, 0]
     longest = max(timeline.bounds[1] - timeline.bounds[0] for timeline in timelines)
-    for timeline, ax in zip(timelines, axes, strict=True):
-        draw(timeline, ax, longest)
+    rows = [draw(timeline, ax, longest) for timeline, ax in zip(timelines, axes, strict=True)]
+    for ax in axes:
         ax.label_outer()
+    grid.set_height_ratios(rows)
+    figure.set_size_inches(_WIDTH_INCHES, sum(rows) * _LANE_INCHES + len(rows) * _TITLE_INCHES + _FOOT_INCHES)
     figure.legend(handles=_legend(timelines), loc="outside lower center", ncols=5, frameon=False, fontsize=9)
     return figure
 
 
-def draw(timeline: "Timeline", ax: Axes, axis_seconds: float = 0.0) -> None:
-    """Time is counted from the timeline's start, on an axis at least `axis_seconds` long."""
+def draw(timeline: "Timeline", ax: Axes, axis_seconds: float = 0.0) -> float:
+    """Time counts from the timeline's start, on an axis at least `axis_seconds` long. Returns the height in rows."""
     spans = packed(timeline.spans)
     lanes, seconds = lanes_of(spans), timeline.bounds[1] - timeline.bounds[0]
     axis_seconds = max(axis_seconds, seconds) or 1.0
@@ -77,6 +78,7 @@ def draw(timeline: "Timeline", ax: Axes, axis_seconds: float = 0.0) -> None:
         ax.axvline(seconds, color=_BUSY_COLOUR, linewidth=1)
         note = f"done {duration_text(axis_seconds - seconds)} sooner"
         ax.text((seconds + axis_seconds) / 2, _OVERVIEW_ROW, note, ha="center", va="center", weight="bold")
+    return len(lanes) - _OVERVIEW_ROW
 
 
 def _processor(timeline: "Timeline") -> str:

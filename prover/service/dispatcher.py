@@ -140,17 +140,23 @@ class Dispatcher:
             self._loop.call_later(_RETRY_SECONDS, resume)
 
     def _fail(self, partition: Partition, error: BaseException) -> None:
-        job, index = partition.job, partition.index
-        name = "the witness" if len(job.sizes) == 1 else f"partition {index}"
-        path = str(self.spool.path(job.id, index))
-        message = str(error).replace(f"{shlex.quote(path)} input.json", "circuit.wasm input.json")
-        message = message.replace(f"circuit.wasm {shlex.quote(path)}", "circuit.wasm input.json").replace(path, name)
-        message = self.keys.without_paths(message).replace("--r1cs FILE", f"{job.key}.r1cs beside the key")
+        job, message = partition.job, self._for_the_client(partition, error)
         cause: Cause = (
             "input" if isinstance(error, InputError) else "proof" if isinstance(error, ProofError) else "device"
         )
-        self._end(job, "failed", message if name in message else f"{name}: {message}", cause)
+        self._end(job, "failed", message, cause)
         log.info("job %s failed: %s", job.id, message)
+
+    def _for_the_client(self, partition: Partition, error: BaseException) -> str:
+        """A prover's errors name local files and flags, and a client has neither."""
+        job, index = partition.job, partition.index
+        name = "the witness" if len(job.sizes) == 1 else f"partition {index}"
+        path, message = str(self.spool.path(job.id, index)), str(error)
+        for snarkjs_arguments in (f"{shlex.quote(path)} input.json", f"circuit.wasm {shlex.quote(path)}"):
+            message = message.replace(snarkjs_arguments, "circuit.wasm input.json")
+        message = self.keys.without_paths(message.replace(path, name))
+        message = message.replace("--r1cs FILE", f"{job.key}.r1cs beside the key")
+        return message if name in message else f"{name}: {message}"
 
     def _end(self, job: Job, state: State, error: str | None = None, cause: Cause | None = None) -> None:
         if self._unproved.pop(job.id):
