@@ -11,7 +11,7 @@ from prover import Timeline, plot_stacked
 DOCS = Path(__file__).parent
 DESIGNS = {"pageable-serial": "Pageable memory, one step at a time", "pinned-overlapped": "Pinned memory, overlapped"}
 PANELS = {"msm-g1": "G1 MSM", "msm-g2": "G2 MSM", "ntt": "NTT", "pipeline": "Ten proofs"}
-LINES = {"peer": "o-C1", "numba-groth16": "o-C0", "limit": ":k"}
+LINES = {"peer": "o-C1", "numba-groth16 on an H200": "o-C0", "limit": ":k"}
 
 
 def draw_timelines() -> None:
@@ -24,7 +24,7 @@ def draw_speeds() -> None:
     page = (DOCS / "performance.md").read_text()
     figure, axes = plt.subplots(1, len(PANELS), figsize=(12, 3.4), layout="constrained")
     for ax, (name, title) in zip(axes, PANELS.items(), strict=True):
-        rows = re.findall(rf"^\| `{name}` \| 2\^(\d+) \| ([\d.]+)\*? \| (\S+) \| (\S+) \|", page, re.MULTILINE)
+        rows = re.findall(rf"^\| `{name}` \| 2\^(\d+) \| ([\d.]+)\*? \| \S+ \| (\S+) \| (\S+) \|", page, re.MULTILINE)
         sizes, ours, peer, limit = zip(*(map(float, row) for row in rows), strict=True)
         for times, (label, style) in zip((peer, ours, limit), LINES.items(), strict=True):
             ax.semilogy(sizes, times, style, label=label)
