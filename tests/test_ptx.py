@@ -11,8 +11,7 @@ from field.codegen.formulas import FORMULAS, component_count
 from field.device import cpu_compiler
 from field.device.kinds import LIMB
 from field.element import lowering
-from field.fields import FIELDS, Fr
-from field.parameters import R
+from field.fields import FIELDS, Fp, Fr
 from tests.field_values import formula_cases, limbs_of, operand_rows
 from tests.ptx_interpreter import Program
 
@@ -29,14 +28,15 @@ def test_ptx_against_integers(field, name):
         assert program.run(field.limbs, arguments) == result, arguments
 
 
-def test_prepared_product():
-    program = Program(ptx.inline_assembly(ptx.prepared_product, R, Fr.limbs))
-    # Only about one pair in 2^32 carries from the even accumulator through the odd one's top word. This one does.
+@pytest.mark.parametrize("field", [Fp, Fr], ids=str)
+def test_prepared_product(field):
+    program, modulus = Program(ptx.inline_assembly(ptx.prepared_product, field.modulus, field.limbs)), field.modulus
+    # In Fr, only about one pair in 2^32 carries from the even accumulator through the odd one's top word. This does.
     carrying = 0xE853CC230000000000000000B77E2863, 0x6BA7823598A82B969E99598949152245F8BBF7A76890BD18E009D2A04CE2DC99
-    for a, value in [*operand_rows(Fr, 2), carrying]:
-        for b in (value, value * pow(lowering(Fr), -1, R) % R):  # so that either form is at an edge
-            result = program.run(Fr.limbs, limbs_of(Fr, [a, b, b * lowering(Fr) % R]))
-            assert result == limbs_of(Fr, [a * b * pow(Fr.radix, -1, R) % R]), (a, b)
+    for a, value in [*operand_rows(field, 2), carrying]:
+        for b in (value, value * pow(lowering(field), -1, modulus) % modulus):  # so that either form is at an edge
+            result = program.run(field.limbs, limbs_of(field, [a, b, b * lowering(field) % modulus]))
+            assert result == limbs_of(field, [a * b * pow(field.radix, -1, modulus) % modulus]), (a, b)
 
 
 def test_the_interpreter_refuses_a_borrow_used_as_a_carry():
