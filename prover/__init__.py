@@ -7,13 +7,13 @@ from prover.errors import BatchError, ClosedError, ForgeableKeyWarning, InputErr
 
 if TYPE_CHECKING:
     from prover.formats.data import Densities
+    from prover.memory.pool import Assignment
     from prover.pipeline.description import describe
-    from prover.pipeline.pool import Assignment
     from prover.pipeline.prover import Prover
-    from prover.pipeline.timeline import Timeline, plot_stacked
     from prover.protocol.groth16 import Proof
-    from prover.protocol.setup import setup
+    from prover.protocol.keygen.setup import setup
     from prover.protocol.verify_given import verify
+    from prover.timeline.timeline import Timeline, plot_stacked
 
 __all__ = [
     "Assignment",
@@ -35,14 +35,14 @@ __all__ = [
 
 # Imported on first use, so that `groth16 --help` need not wait for Numba.
 _MODULES = {
-    "Assignment": "pipeline.pool",
+    "Assignment": "memory.pool",
     "Densities": "formats.data",
     "Proof": "protocol.groth16",
     "Prover": "pipeline.prover",
-    "Timeline": "pipeline.timeline",
+    "Timeline": "timeline.timeline",
     "describe": "pipeline.description",
-    "plot_stacked": "pipeline.timeline",
-    "setup": "protocol.setup",
+    "plot_stacked": "timeline.timeline",
+    "setup": "protocol.keygen.setup",
     "verify": "protocol.verify_given",
 }
 __getattr__ = lazy_names(__name__, _MODULES)

@@ -8,7 +8,10 @@ import prover
 from tests.cases import ROOT
 
 PACKAGES_BELOW = {"field": set(), "ntt": {"field"}, "msm": {"field"}, "prover": {"field", "ntt", "msm"}}
-PROVER_LAYERS = ["errors", "extras", "display", "formats", "circuit", "protocol", "pipeline", "service", "bench", "cli"]
+PROVER_LAYERS = [
+    *("errors", "extras", "display", "files", "formats", "r1cs", "circuit", "protocol", "timeline", "memory"),
+    *("pipeline", "filecoin", "circom", "service", "bench", "cli"),
+]
 """Each builds on those before it."""
 
 

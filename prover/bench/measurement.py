@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 from field.device import Device
-from prover.pipeline.timeline import Timeline
-from prover.pipeline.transfer import Transfer
+from prover.memory.transfer import Transfer
+from prover.timeline.timeline import Timeline
 
 Result = TypeVar("Result")
 

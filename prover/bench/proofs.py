@@ -18,10 +18,10 @@ from prover.bench.usage import MemoryWatch
 from prover.bench.workload import Workload
 from prover.errors import InputError
 from prover.formats.data import Densities
-from prover.pipeline.pool import Assignment
+from prover.memory.pool import Assignment
 from prover.pipeline.prover import Prover
-from prover.pipeline.timeline import Timeline
-from prover.protocol.setup import SeededSetup
+from prover.protocol.keygen.setup import SeededSetup
+from prover.timeline.timeline import Timeline
 
 PARTITIONS = 10
 _WITNESSES = 2

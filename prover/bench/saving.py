@@ -5,14 +5,14 @@ from pathlib import Path
 
 from field.device.base import Stream
 from prover.errors import InputError
-from prover.formats.assignment import write_assignment
+from prover.files.output import open_outputs
+from prover.files.source import file_error
+from prover.formats.bellman.assignment import write_assignment
 from prover.formats.data import Constraints
+from prover.formats.iden3.r1cs import write_r1cs
+from prover.formats.iden3.wtns import write_witness
 from prover.formats.keys import open_key
-from prover.formats.output import open_outputs
-from prover.formats.r1cs import write_r1cs
-from prover.formats.source import file_error
-from prover.formats.wtns import write_witness
-from prover.pipeline.pool import Assignment
+from prover.memory.pool import Assignment
 from prover.protocol.key import KeySource
 from prover.protocol.key_pieces import write_key
 

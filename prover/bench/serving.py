@@ -21,12 +21,12 @@ from prover.bench.saving import save_assignment, save_key
 from prover.bench.workload import Workload
 from prover.extras import require_extra
 from prover.formats.keys import open_key
-from prover.pipeline.pool import Assignment
+from prover.memory.pool import Assignment
 from prover.pipeline.prover import Prover
 from prover.protocol.groth16 import Proof
-from prover.protocol.setup import SeededSetup
+from prover.protocol.keygen.setup import SeededSetup
 from prover.protocol.verify import Verifier
-from prover.service.cluster_prover import ClusterProver
+from prover.service.cluster.prover import ClusterProver
 from prover.service.provers import Settings
 
 _WITNESSES, _REPEATS = 2, 3
@@ -66,7 +66,7 @@ class _Contest:
 
     @contextlib.contextmanager
     def cluster(self) -> Iterator[_Run]:
-        from prover.service.cluster import THREADS
+        from prover.service.cluster.provers import THREADS
 
         files, settings = self.files, Settings(self.device.name, self.options.host_memory, self.options.gpu_memory)
         with (

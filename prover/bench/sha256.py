@@ -11,15 +11,15 @@ from prover.bench.measurement import BenchOptions, Measurement, timed
 from prover.bench.proofs import details_of, median_run, open_prover, traced
 from prover.bench.saving import save_assignment, save_key
 from prover.bench.usage import MemoryWatch
-from prover.circuit.analysis import densities_of
 from prover.circuit.builder import ConstraintSystem
 from prover.circuit.compiled import Circuit
 from prover.circuit.gadgets import bits_of_bytes, from_bits, sha256
 from prover.circuit.signals import port_count
 from prover.formats.data import Densities
 from prover.pipeline.prover import Prover
-from prover.pipeline.timeline import Timeline
-from prover.protocol.setup import SeededSetup
+from prover.protocol.keygen.setup import SeededSetup
+from prover.r1cs.analysis import densities_of
+from prover.timeline.timeline import Timeline
 
 _BLOCKS, _REPEATS = 500, 3
 _MESSAGE_BYTES = 55

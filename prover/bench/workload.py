@@ -25,7 +25,7 @@ from field.parameters import R
 from prover.bench.randomness import below, uniform_scalar
 from prover.errors import InputError
 from prover.formats.data import PLUS_ONE_ID, Constraints, Densities, SparseMatrix
-from prover.pipeline.pool import Assignment
+from prover.memory.pool import Assignment
 
 LOG_SIZES = range(6, 31)
 _COEFFICIENTS = 1024

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from prover.circuit.analysis import first_failing_constraint
 from prover.circuit.layout import Layout
 from prover.circuit.linear import signed
 from prover.circuit.program import Stage, stages_within
@@ -14,11 +13,12 @@ from prover.circuit.rows import row_value
 from prover.circuit.signals import Signal, checked_count, inputs_named, port_count
 from prover.circuit.tiling import ConstraintNames, require_room, tile
 from prover.errors import InputError, UnsatisfiedError
+from prover.files.source import AnyPath
 from prover.formats.data import Constraints, Limbs, SparseMatrix
-from prover.formats.r1cs import write_r1cs
+from prover.formats.iden3.r1cs import write_r1cs
+from prover.formats.iden3.wtns import write_witness
 from prover.formats.scalars import SCALAR_LIMBS, first_unreduced, ints_from_limbs
-from prover.formats.source import AnyPath
-from prover.formats.wtns import write_witness
+from prover.r1cs.analysis import first_failing_constraint
 
 if TYPE_CHECKING:
     from field import FrVector

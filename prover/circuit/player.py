@@ -10,7 +10,7 @@ from field.device.language import device_function
 from field.element import is_zero, plain_one_like, radix_like, raw_bits, raw_element, zero_like
 from field.fields import Element, FrArray
 from field.inversion import invert
-from prover.circuit.products import term_value
+from prover.r1cs.products import term_value
 
 COPY, MULTIPLY, INVERT, SPLIT = range(256, 260)
 OPERATION_WORDS = 5

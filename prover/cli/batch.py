@@ -38,7 +38,7 @@ def batch(
     from prover import Prover
     from prover.cli.outputs import check_outputs, output_directory, timeline_file, write_together
     from prover.formats.detect import Kind, kind_of
-    from prover.service.cluster_prover import ClusterProver
+    from prover.service.cluster.prover import ClusterProver
     from prover.service.provers import Settings
 
     blinding = options.parse_blinding(insecure_blinding)
@@ -95,7 +95,7 @@ def _write_each(
     from tqdm import tqdm
 
     from prover.cli.outputs import proof_files, write_together
-    from prover.formats.source import printable
+    from prover.files.source import printable
 
     proofs, code = [], 0
     with tqdm(desc="proving", total=len(witnesses), unit="proof", leave=False, disable=not on_terminal()) as bar:

@@ -18,7 +18,7 @@ def check(
     """Test every point of a key, or a witness against its circuit."""
     from prover.formats.detect import Kind, kind_of
     from prover.protocol.key_check import check_key
-    from prover.protocol.witness_check import check_witness
+    from prover.r1cs.witness_check import check_witness
 
     with compile_progress():
         if witness is not None:

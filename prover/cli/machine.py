@@ -10,8 +10,8 @@ from field.device import Device, DeviceError, get_device
 from field.device.cache import cache_folders
 from field.device.selection import gpu_count
 from prover.extras import EXTRAS, first_missing, how_to_install
-from prover.formats.source import printable
-from prover.pipeline.budget import format_size
+from prover.files.source import printable
+from prover.memory.budget import format_size
 from prover.pipeline.description import Description
 
 

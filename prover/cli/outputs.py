@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from prover.errors import InputError
+from prover.files.output import open_outputs
+from prover.files.source import AnyPath, file_error
 from prover.formats.detect import KEYS, Kind, kind_of
-from prover.formats.output import open_outputs
-from prover.formats.source import AnyPath, file_error
-from prover.pipeline.timeline import Timeline, timeline_suffix
+from prover.timeline.timeline import Timeline, timeline_suffix
 
 if TYPE_CHECKING:
     from prover import Proof

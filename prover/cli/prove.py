@@ -48,14 +48,14 @@ def prove(
 
     from prover import Prover
     from prover.cli.outputs import check_outputs, proof_files, timeline_file, write_together
-    from prover.formats.r1cs import open_r1cs
+    from prover.formats.iden3.r1cs import open_r1cs
     from prover.pipeline.intake import open_for_key
     from prover.protocol.key import KeyFileSource
 
     blinding = options.parse_blinding(insecure_blinding)
     inputs = options.given(key, witness, r1cs)
     source = KeyFileSource(key)  # Compiling and loading take a while, so a wrong file is reported first.
-    open_for_key(witness, source.shape, has_matrices=r1cs is not None or source.shape.header.convention == "snarkjs")
+    open_for_key(witness, source.shape, has_matrices=r1cs is not None or source.shape.header.convention.holds_matrices)
     if r1cs is not None:
         open_r1cs(r1cs)
     check_outputs([proof, public], timeline, inputs)
@@ -88,8 +88,8 @@ def _prove_remotely(
 ) -> None:
     from prover.cli.outputs import check_outputs, proof_files, timeline_file, write_together
     from prover.errors import InputError, ProofError
+    from prover.files.source import printable
     from prover.formats.detect import open_as_witness
-    from prover.formats.source import printable
     from prover.service import Client
 
     open_as_witness(witness)

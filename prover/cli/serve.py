@@ -46,9 +46,9 @@ def serve(
     token = _read_token(token_file)
     require_extra("serve")
 
-    from prover.service import daemon
     from prover.service.opening import open_provers
     from prover.service.provers import Settings
+    from prover.service.server import daemon
 
     logging.basicConfig(format="%(asctime)s %(message)s")
     logging.getLogger("groth16").setLevel(logging.INFO)
@@ -61,7 +61,7 @@ def serve(
 def _read_token(path: str | None) -> str | None:
     """Never an argument, which other users could read."""
     from prover.errors import InputError
-    from prover.formats.source import file_error
+    from prover.files.source import file_error
 
     if path is None and "GROTH16_TOKEN" not in os.environ:
         return None

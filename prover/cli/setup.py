@@ -17,7 +17,7 @@ def setup(
     """Make a one-party proving key, for development only."""
     import prover
     from field.device import get_device
-    from prover.formats.source import printable
+    from prover.files.source import printable
 
     started, chosen = time.perf_counter(), get_device(device)
     with compile_progress():

@@ -17,8 +17,8 @@ def verify(
 ) -> None:
     """Check a proof, or several end to end."""
     from prover.errors import ProofError
+    from prover.files.source import file_error, printable
     from prover.formats.proofs import read_proofs, read_publics
-    from prover.formats.source import file_error, printable
     from prover.protocol.forgery import load_verifying_key
     from prover.protocol.verify import Verifier
 

@@ -12,9 +12,9 @@ from field.device.language import device_function
 from field.element import radix_like
 from field.fields import FrArray
 from field.parameters import R
+from prover.files.source import Source
 from prover.formats.data import Limbs
 from prover.formats.scalars import SCALAR_LIMBS, first_unreduced, limbs_from_ints
-from prover.formats.source import Source
 
 _MAX_COEFFICIENTS = 1 << 31
 _PRODUCTS_PER_BLOCK = 1 << 14

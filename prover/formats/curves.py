@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from field.parameters import R
 from prover.errors import InputError
-from prover.formats.source import Source
+from prover.files.source import Source
 
 BN254_R = 0x30644E72E131A029B85045B68181585D2833E84879B9709143E1F593F0000001
 BN254_P = 0x30644E72E131A029B85045B68181585D97816A916871CA8D3C208C16D87CFD47

@@ -1,18 +1,15 @@
 """The plain data that files hold, whichever program wrote them."""
 
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from field.parameters import G1Coordinates, G2Coordinates
+from field.parameters import DEFAULT_CURVE, Curve, G1Coordinates, G2Coordinates
+from prover.formats.convention import Convention
 
 Limbs = NDArray[np.uint64]
 """Scalars as an array of shape [count, 4]: plain values, least significant limb first."""
-
-Convention = Literal["snarkjs", "bellman"]
-"""Whose key it is. That fixes the encoding of points, the root of unity and the basis of H."""
 
 
 @dataclass(frozen=True)
@@ -20,6 +17,7 @@ class ProofPoints:
     a: G1Coordinates
     b: G2Coordinates
     c: G1Coordinates
+    curve: Curve = DEFAULT_CURVE
 
 
 @dataclass(frozen=True)
@@ -30,6 +28,7 @@ class VerifyingKey:
     delta_g2: G2Coordinates
     ic: tuple[G1Coordinates, ...]
     """One point for the constant wire, then one for each public signal."""
+    curve: Curve = DEFAULT_CURVE
 
 
 @dataclass(frozen=True)
@@ -40,6 +39,10 @@ class KeyHeader:
     verifying_key: VerifyingKey
     beta_g1: G1Coordinates
     delta_g1: G1Coordinates
+
+    @property
+    def curve(self) -> Curve:
+        return self.verifying_key.curve
 
 
 @dataclass(frozen=True)
@@ -69,6 +72,7 @@ class Constraints:
     b: SparseMatrix
     c: SparseMatrix | None
     """None where the source lacks it, as a .zkey does."""
+    curve: Curve = DEFAULT_CURVE
 
     @property
     def constraint_count(self) -> int:

@@ -6,10 +6,11 @@ from enum import Enum
 from typing import Any
 
 from field.parameters import R
+from prover.files.source import FETCH_AGAIN, HEAD_BYTES, AnyPath, Source, printable
+from prover.formats.convention import BELLMAN
 from prover.formats.curves import BN254_R
 from prover.formats.json_values import load_json, require_groth16
 from prover.formats.points import COMPRESSED_FLAG, G1_BYTES, INFINITY_FLAG, decode_point
-from prover.formats.source import FETCH_AGAIN, HEAD_BYTES, AnyPath, Source, printable
 
 
 class Kind(Enum):
@@ -146,7 +147,7 @@ def _has_bellman_points(head: bytes) -> bool:
     """bellman's keys have no signature, but start with two G1 points. One will do, since the other may be damaged."""
     for at in (0, G1_BYTES):
         try:
-            if len(head) >= at + G1_BYTES and decode_point(head[at : at + G1_BYTES], "bellman"):
+            if len(head) >= at + G1_BYTES and decode_point(head[at : at + G1_BYTES], BELLMAN):
                 return True
         except ValueError:
             continue

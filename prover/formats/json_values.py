@@ -5,9 +5,9 @@ import re
 from typing import Any
 
 from field.parameters import G1Coordinates, G2Coordinates, P
+from prover.files.source import Source
 from prover.formats.curves import is_on_bn254, require_curve_name, wrong_curve
 from prover.formats.points import flatten, unflatten
-from prover.formats.source import Source
 
 MAX_JSON_BYTES = 256 << 20
 EXPORT_AGAIN = "export the file again in snarkjs's form"

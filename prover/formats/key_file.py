@@ -8,9 +8,10 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from field.parameters import G1Coordinates
-from prover.formats.data import Convention, KeyHeader, VerifyingKey
+from prover.files.source import Source, bytes_of
+from prover.formats.convention import Convention
+from prover.formats.data import KeyHeader, VerifyingKey
 from prover.formats.points import G1_BYTES, G2_BYTES, encode_point
-from prover.formats.source import Source, bytes_of
 
 QUERY_POINT_BYTES = {"h": G1_BYTES, "l": G1_BYTES, "a": G1_BYTES, "b_g1": G1_BYTES, "b_g2": G2_BYTES}
 

@@ -1,11 +1,11 @@
 """Opening a proving key of either convention."""
 
 from prover.errors import InputError
+from prover.files.source import AnyPath
+from prover.formats.bellman.params import open_params
 from prover.formats.detect import PROVING_KEYS, Kind, open_as
+from prover.formats.iden3.zkey import contribution_count, open_zkey
 from prover.formats.key_file import KeyFile
-from prover.formats.params import open_params
-from prover.formats.source import AnyPath
-from prover.formats.zkey import contribution_count, open_zkey
 
 _REMEDIES = {
     Kind.R1CS: "give its key here and this file as --r1cs; `groth16 setup` makes a key for development",

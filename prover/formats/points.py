@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from field.parameters import G1_B, G2_B, G1Coordinates, G2Coordinates, P
-from prover.formats.data import Convention
-from prover.formats.source import Source
+from prover.files.source import Source
+from prover.formats.convention import Convention
 
 COORDINATE_BYTES = 48
 G1_BYTES, G2_BYTES = 2 * COORDINATE_BYTES, 4 * COORDINATE_BYTES
@@ -59,7 +59,7 @@ def _swap_pairs(values: Sequence[int]) -> Sequence[int]:
 def encode_point(point: G1Coordinates | G2Coordinates, size: int, convention: Convention) -> bytes:
     """An uncompressed point of G1_BYTES or G2_BYTES."""
     values = flatten(point)
-    if convention == "snarkjs":
+    if not convention.big_endian:
         return b"".join((value * _RADIX % P).to_bytes(COORDINATE_BYTES, "little") for value in values) or bytes(size)
     encoded = b"".join(value.to_bytes(COORDINATE_BYTES, "big") for value in _swap_pairs(values))
     return encoded or bytes([INFINITY_FLAG]).ljust(size, b"\0")
@@ -70,10 +70,10 @@ def decode_point(data: bytes, convention: Convention) -> Any:
     if data == encode_point(None, len(data), convention):
         return None
     pieces = [data[at : at + COORDINATE_BYTES] for at in range(0, len(data), COORDINATE_BYTES)]
-    stored = [int.from_bytes(piece, "little" if convention == "snarkjs" else "big") for piece in pieces]
+    stored = [int.from_bytes(piece, "big" if convention.big_endian else "little") for piece in pieces]
     if max(stored) >= P:
         raise ValueError("has a coordinate that is not below the modulus")
-    values = [value * _RADIX_INVERSE % P for value in stored] if convention == "snarkjs" else _swap_pairs(stored)
+    values = _swap_pairs(stored) if convention.big_endian else [value * _RADIX_INVERSE % P for value in stored]
     if not is_on_curve(values):
         raise ValueError("is not on the curve")
     return unflatten(values)

@@ -7,6 +7,7 @@ from py_arkworks_bls12381 import G1Point, G2Point
 
 from field.parameters import G1Coordinates, G2Coordinates, P, R
 from prover.errors import InputError
+from prover.files.source import FETCH_AGAIN, AnyPath, Source
 from prover.formats.data import ProofPoints
 from prover.formats.detect import Kind, open_as, proof_object
 from prover.formats.json_values import (
@@ -20,7 +21,6 @@ from prover.formats.json_values import (
     require_groth16,
 )
 from prover.formats.points import COMPRESSED_FLAG, COORDINATE_BYTES, GREATER_FLAG, INFINITY_FLAG, flatten, unflatten
-from prover.formats.source import FETCH_AGAIN, AnyPath, Source
 
 PROOF_BYTES = 4 * COORDINATE_BYTES
 

@@ -6,9 +6,9 @@ from collections.abc import Iterable
 import numpy as np
 
 from field.parameters import R
+from prover.files.parts import in_parts
+from prover.files.source import Source
 from prover.formats.data import Limbs
-from prover.formats.parts import in_parts
-from prover.formats.source import Source
 
 SCALAR_BYTES = 32
 SCALAR_LIMBS = 4

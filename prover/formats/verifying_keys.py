@@ -5,7 +5,8 @@ from typing import TypeVar
 from py_arkworks_bls12381 import GT, G1Point, G2Point
 
 from field.parameters import G1Coordinates, G2Coordinates
-from prover.formats import params
+from prover.files.source import AnyPath, Source
+from prover.formats.bellman import params
 from prover.formats.data import KeyHeader, VerifyingKey
 from prover.formats.detect import KEYS, PROVING_KEYS, Kind, open_as
 from prover.formats.json_values import (
@@ -20,7 +21,6 @@ from prover.formats.json_values import (
 )
 from prover.formats.keys import open_key
 from prover.formats.points import COORDINATE_BYTES, flatten, is_on_curve, to_arkworks
-from prover.formats.source import AnyPath, Source
 
 _Point = TypeVar("_Point", G1Coordinates, G2Coordinates)
 

@@ -1,0 +1,1 @@
+"""The `Prover`, and the threads and streams that keep its device busy."""

@@ -10,10 +10,10 @@ from py_arkworks_bls12381 import GT
 
 from field.device.base import DeviceArray, Event, Stream
 from prover.formats.data import Densities
-from prover.pipeline.pool import Assignment, Loan
-from prover.pipeline.recorder import Trace
-from prover.pipeline.ring import Ring
+from prover.memory.pool import Assignment, Loan
+from prover.memory.ring import Ring
 from prover.protocol.groth16 import Blinded, Proof
+from prover.timeline.recorder import Trace
 
 
 class HeadStart(NamedTuple):

@@ -28,15 +28,15 @@ from msm.plan import Plan
 from prover.errors import ClosedError, InputError, ProofError
 from prover.formats.detect import SMALL_WITNESS_BYTES
 from prover.formats.scalars import ints_from_limbs
+from prover.memory.plan import RESULT_SLOTS
+from prover.memory.pool import Assignment
 from prover.pipeline.batch import Arrival, Batch, Job
 from prover.pipeline.engine import Engine
 from prover.pipeline.finish import finish_proofs, start_early
 from prover.pipeline.intake import Witness
-from prover.pipeline.memory_plan import RESULT_SLOTS
-from prover.pipeline.pool import Assignment
-from prover.pipeline.recorder import Trace
 from prover.pipeline.stages import Results
 from prover.protocol.groth16 import Proof
+from prover.timeline.recorder import Trace
 
 _MOST_READERS = 8
 _LINGER_SECONDS = 0.02

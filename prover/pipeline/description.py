@@ -5,16 +5,16 @@ from collections.abc import Iterator, Mapping
 
 from field.device import Device, get_device
 from prover.display import bytes_bar, html_table
-from prover.formats.assignment import open_assignment
+from prover.files.source import AnyPath, Source, printable
+from prover.formats.bellman.assignment import open_assignment
 from prover.formats.data import Constraints
 from prover.formats.detect import KEYS, PROVING_KEYS, Kind, open_as
+from prover.formats.iden3.r1cs import read_r1cs
+from prover.formats.iden3.wtns import open_witness
 from prover.formats.proofs import read_proofs, read_publics
-from prover.formats.r1cs import read_r1cs
-from prover.formats.source import AnyPath, Source, printable
 from prover.formats.verifying_keys import read_verifying_key
-from prover.formats.wtns import open_witness
-from prover.pipeline.budget import format_size
-from prover.pipeline.memory_needs import memory_needs
+from prover.memory.budget import format_size
+from prover.memory.needs import memory_needs
 from prover.protocol.forgery import warn_if_forgeable
 from prover.protocol.key import KeyFileSource
 

@@ -12,22 +12,22 @@ from field.multiples import add_multiples
 from msm.pippenger import kernels_of
 from msm.reduce import combine_sums
 from ntt import transform
-from prover.circuit.products import multiply_rows
-from prover.circuit.source import CircuitSource
 from prover.display import bytes_bar
 from prover.errors import ForgeableKeyWarning, InputError
-from prover.pipeline.budget import Budget
+from prover.memory.budget import Budget
+from prover.memory.parking import ParkedKey, prepare_circuit
+from prover.memory.plan import plan_memory
+from prover.memory.pool import Pool
+from prover.memory.residence import Residence
+from prover.memory.transfer import StagingRing, Transfer, Uploader
 from prover.pipeline.intake import Intake
-from prover.pipeline.memory_plan import plan_memory
-from prover.pipeline.parking import ParkedKey, prepare_circuit
-from prover.pipeline.pool import Pool
-from prover.pipeline.recorder import Recorder, Trace
-from prover.pipeline.residence import Residence
 from prover.pipeline.stages import Stages
-from prover.pipeline.transfer import StagingRing, Transfer, Uploader
 from prover.protocol.groth16 import QUERY_GROUPS
 from prover.protocol.key import KeySource
 from prover.protocol.verify import Verifier, forgery_risk
+from prover.r1cs.products import multiply_rows
+from prover.r1cs.source import CircuitSource
+from prover.timeline.recorder import Recorder, Trace
 
 _KERNELS: set[Kernel] = {
     *kernels_of(G1),

@@ -8,17 +8,17 @@ from typing import TYPE_CHECKING, Union
 import numpy as np
 
 from field import Fr
-from prover.circuit.analysis import first_failing_constraint, first_failing_row
 from prover.errors import ProofError, UnsatisfiedError
-from prover.formats.assignment import AssignmentFile, assignment_in
+from prover.files.source import AnyPath, file_error
+from prover.formats.bellman.assignment import AssignmentFile, assignment_in
 from prover.formats.data import Constraints, Densities, Limbs
 from prover.formats.detect import Kind, open_as_witness
+from prover.formats.iden3.wtns import WitnessFile, witness_in
 from prover.formats.scalars import first_unreduced
-from prover.formats.source import AnyPath, file_error
-from prover.formats.wtns import WitnessFile, witness_in
-from prover.pipeline.pool import Assignment, Loan, Pool
+from prover.memory.pool import Assignment, Loan, Pool
 from prover.protocol.key import KeyShape
-from prover.protocol.witness_check import check_sides
+from prover.r1cs.analysis import first_failing_constraint, first_failing_row
+from prover.r1cs.witness_check import check_sides
 
 if TYPE_CHECKING:
     from field import FrVector

@@ -13,13 +13,13 @@ from field import Fr
 from field.device import Device, OutOfMemoryError
 from field.device.base import HostArray
 from field.device.kinds import Kind, size_of
-from prover.formats.source import Source
-from prover.pipeline.budget import Budget, BudgetError, format_size, free_on, parse_size
+from prover.files.source import Source
+from prover.memory.budget import Budget, BudgetError, format_size, free_on, parse_size
+from prover.memory.parking import ParkedKey
+from prover.memory.plan import MemoryPlan
+from prover.memory.transfer import Transfer
 from prover.pipeline.engine import Engine
-from prover.pipeline.memory_plan import MemoryPlan
-from prover.pipeline.parking import ParkedKey
 from prover.pipeline.prover import Prover
-from prover.pipeline.transfer import Transfer
 from prover.protocol.key import KeyFileSource
 
 Place = Literal["device", "pinned", "disk"]

@@ -12,19 +12,19 @@ from types import TracebackType
 from typing import Self
 
 from field.device import Device, get_device
-from prover.circuit.source import CircuitSource
 from prover.display import html_table
 from prover.errors import BatchError, InputError
-from prover.pipeline.budget import Budget
+from prover.memory.budget import Budget
+from prover.memory.plan import RESULT_SLOTS, MemoryPlan
+from prover.memory.pool import Assignment
+from prover.memory.transfer import Transfer
 from prover.pipeline.coordinator import Coordinator
 from prover.pipeline.engine import Engine
 from prover.pipeline.intake import Witness
-from prover.pipeline.memory_plan import RESULT_SLOTS, MemoryPlan
-from prover.pipeline.pool import Assignment
-from prover.pipeline.timeline import Timeline
-from prover.pipeline.transfer import Transfer
 from prover.protocol.groth16 import Proof
 from prover.protocol.key import KeyFileSource, KeySource
+from prover.r1cs.source import CircuitSource
+from prover.timeline.timeline import Timeline
 
 Blinding = tuple[int, int] | None
 

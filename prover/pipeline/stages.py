@@ -13,11 +13,11 @@ from msm.pippenger import SUMS_PER_VECTOR, Bases, Classes, Scalars, classify, en
 from msm.plan import Plan
 from ntt.transform import table_bytes
 from prover.formats.data import Densities
+from prover.memory.budget import Budget
+from prover.memory.plan import RESULT_SLOTS, MemoryPlan, result_bytes
+from prover.memory.residence import Residence
+from prover.memory.ring import Ring
 from prover.pipeline.batch import Batch
-from prover.pipeline.budget import Budget
-from prover.pipeline.memory_plan import RESULT_SLOTS, MemoryPlan, result_bytes
-from prover.pipeline.residence import Residence
-from prover.pipeline.ring import Ring
 from prover.protocol.groth16 import QUERY_GROUPS, WITNESS_QUERIES
 from prover.protocol.key import KeyShape
 from prover.protocol.quotient import QUOTIENTS

@@ -9,10 +9,10 @@ from field import FrVector
 from field.arrays import plain
 from field.fields import Fr
 from prover.errors import InputError
+from prover.files.source import Source, file_error
 from prover.formats.data import Limbs
+from prover.formats.iden3.wtns import witness_in
 from prover.formats.scalars import SCALAR_BYTES, SCALAR_LIMBS, check_witness
-from prover.formats.source import Source, file_error
-from prover.formats.wtns import witness_in
 
 _NAME = "the witness"
 

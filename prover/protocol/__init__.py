@@ -1,0 +1,1 @@
+"""Groth16 itself: the prover's algorithm, keys, proofs and verification."""

@@ -3,10 +3,10 @@
 import warnings
 
 from prover.errors import ForgeableKeyWarning
+from prover.files.source import AnyPath, printable
 from prover.formats.data import VerifyingKey
 from prover.formats.detect import PROVING_KEYS, kind_of
 from prover.formats.keys import open_key
-from prover.formats.source import AnyPath, printable
 from prover.formats.verifying_keys import read_verifying_key
 from prover.protocol.verify import forgery_risk
 

@@ -11,10 +11,10 @@ from field import encoding
 from field.device.base import DeviceArray, Stream
 from field.device.kinds import I64, size_of
 from msm.digits import NO_WIRE
-from prover.formats import zkey
+from prover.files.source import file_error
 from prover.formats.data import Constraints, Densities, KeyHeader
+from prover.formats.iden3 import zkey
 from prover.formats.keys import open_key
-from prover.formats.source import file_error
 from prover.protocol.groth16 import QUERY_GROUPS
 
 
@@ -53,7 +53,7 @@ class KeyShape:
         raise file_error(name, cause, "use files of one circuit, compiled with the same circom --O1 or --O2 as the key")
 
     def check_densities(self, name: str, densities: Densities) -> None:
-        if self.header.convention == "bellman":
+        if self.header.convention.drops_absent_wires:
             for query, flags in (("a", densities.a), ("b_g1", densities.b)):
                 if len(flags) != self.wire_count or np.count_nonzero(flags) != self.lengths[query]:
                     cause = f"it uses {np.count_nonzero(flags)} of {len(flags)} wires in {query[0].upper()},"
@@ -63,7 +63,7 @@ class KeyShape:
     def wire_map(self, flags: NDArray[np.bool_]) -> NDArray[np.uint32]:
         """The wire of each point of the A or B query. bellman drops the points of absent wires; snarkjs keeps them."""
         wires = np.arange(self.wire_count, dtype=np.uint32)
-        return wires[flags] if self.header.convention == "bellman" else np.where(flags, wires, np.uint32(NO_WIRE))
+        return wires[flags] if self.header.convention.drops_absent_wires else np.where(flags, wires, np.uint32(NO_WIRE))
 
 
 class KeySource(abc.ABC):
@@ -110,7 +110,7 @@ class KeyFileSource(KeySource):
         if self._report is None:
             self._report = stream.to_device(I64, np.zeros(4, np.int64))
         stream.copy(points, raw.view(points.kind))
-        arguments = points, len(points), self.shape.header.convention == "bellman", self._report, first
+        arguments = points, len(points), self.shape.header.convention.big_endian, self._report, first
         stream.launch_over(encoding.decode_points[QUERY_GROUPS[query].field], len(points), *arguments)
 
     def conclude(self, stream: Stream, query: str) -> int:
@@ -126,4 +126,4 @@ class KeyFileSource(KeySource):
         return int(report[encoding.INFINITY_COUNT])
 
     def constraints(self) -> Constraints | None:
-        return zkey.read_constraints(self._file) if self.shape.header.convention == "snarkjs" else None
+        return zkey.read_constraints(self._file) if self.shape.header.convention.holds_matrices else None

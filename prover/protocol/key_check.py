@@ -8,10 +8,10 @@ from field.device import Device, get_device
 from field.device.base import Stream
 from field.subgroup import outsiders
 from prover.display import bytes_bar
+from prover.files.source import AnyPath, file_error, printable
 from prover.formats.data import KeyHeader
 from prover.formats.detect import KEYS, PROVING_KEYS, Kind, open_as
 from prover.formats.points import to_arkworks
-from prover.formats.source import AnyPath, file_error, printable
 from prover.formats.verifying_keys import read_key_header
 from prover.protocol.forgery import load_verifying_key
 from prover.protocol.key import KeyFileSource

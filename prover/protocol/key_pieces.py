@@ -7,8 +7,8 @@ from field import encoding
 from field.device.base import DeviceArray, HostArray, Stream
 from field.device.kinds import U8
 from prover.display import bytes_bar
-from prover.formats.params import write_params
-from prover.formats.zkey import write_zkey
+from prover.formats.bellman.params import write_params
+from prover.formats.iden3.zkey import write_zkey
 from prover.protocol.groth16 import QUERY_GROUPS
 from prover.protocol.key import KeySource
 
@@ -41,7 +41,7 @@ def write_key(file: BinaryIO, stream: Stream, source: KeySource, progress: bool 
         sections = {
             query: (count, _encoded(stream, source, query, bar.update)) for query, count in shape.lengths.items()
         }
-        if shape.header.convention == "bellman":
+        if not shape.header.convention.holds_matrices:
             write_params(file, shape.header, sections)
         else:
             constraints = source.constraints()
@@ -51,7 +51,7 @@ def write_key(file: BinaryIO, stream: Stream, source: KeySource, progress: bool 
 
 def _encoded(stream: Stream, source: KeySource, query: str, advance: Callable[[int], object]) -> Iterator[HostArray]:
     for _, points in query_pieces(stream, source, query):
-        if source.shape.header.convention == "bellman":  # snarkjs stores points as the device does
+        if source.shape.header.convention.big_endian:  # snarkjs stores points as the device does
             stream.launch_over(encoding.encode_big_endian[QUERY_GROUPS[query].field], len(points), points, len(points))
         yield stream.to_host(points)
         advance(points.nbytes)

@@ -13,7 +13,7 @@ from field.device.base import DeviceArray, Stream
 from field.parameters import R
 from ntt.domain import BELLMAN_GENERATOR, SNARKJS_GENERATOR, root_of_unity
 from ntt.transform import Transform, bit_reverse
-from prover.formats.data import Convention
+from prover.formats.convention import BELLMAN, SNARKJS, Convention
 
 
 class Evaluations(Protocol):
@@ -113,6 +113,6 @@ class SnarkjsQuotient(Quotient):
 
 
 QUOTIENTS: dict[Convention, type[BellmanQuotient | SnarkjsQuotient]] = {
-    "bellman": BellmanQuotient,
-    "snarkjs": SnarkjsQuotient,
+    BELLMAN: BellmanQuotient,
+    SNARKJS: SnarkjsQuotient,
 }

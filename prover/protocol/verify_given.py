@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, TypeVar
 
 from prover.errors import InputError
+from prover.files.source import AnyPath, file_error, printable
 from prover.formats.data import ProofPoints
 from prover.formats.proofs import proof_from_bytes, read_proofs, read_publics
-from prover.formats.source import AnyPath, file_error, printable
 from prover.protocol.forgery import load_verifying_key
 from prover.protocol.verify import Verifier
 

@@ -6,8 +6,8 @@ import threading
 import time
 from collections.abc import Iterable, Mapping
 
-from prover.pipeline.timeline import Timeline
-from prover.pipeline.timeline_span import Interval, Span, busy_intervals, merged
+from prover.timeline.span import Interval, Span, busy_intervals, merged
+from prover.timeline.timeline import Timeline
 
 _MOST_SPANS = 20_000
 _RECENT_SECONDS = 60.0

@@ -15,12 +15,12 @@ from urllib.parse import quote
 import httpx
 
 from prover.errors import InputError, ProofError
+from prover.files.source import AnyPath, Source
 from prover.formats.proofs import PROOF_BYTES, proof_from_bytes
-from prover.formats.source import AnyPath, Source
-from prover.pipeline.timeline import Timeline
 from prover.protocol.groth16 import Proof
 from prover.service.errors import ServerError
 from prover.service.jobs import Priority
+from prover.timeline.timeline import Timeline
 
 _BLOCK_BYTES = 2**20
 _MOST_PARTITIONS = 4000

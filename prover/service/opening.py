@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING
 
 from prover.errors import InputError
 from prover.extras import require_extra
-from prover.pipeline.budget import parse_size
+from prover.memory.budget import parse_size
+from prover.service.process.supervisor import Supervisor, log
 from prover.service.provers import Provers, Settings
-from prover.service.supervisor import Supervisor, log
 
 if TYPE_CHECKING:
-    from prover.service.cluster import Cluster
+    from prover.service.cluster.provers import Cluster
 
 
 def open_cluster(address: str | None, settings: Settings) -> "Cluster":
@@ -20,7 +20,7 @@ def open_cluster(address: str | None, settings: Settings) -> "Cluster":
     if address is not None and settings.device == "all":
         raise InputError("--device all starts a cluster of its own; with --cluster, choose auto, cpu or cuda")
     require_extra("cluster")
-    from prover.service import cluster
+    from prover.service.cluster import provers as cluster
 
     if address is not None:
         return cluster.Cluster(address, settings)

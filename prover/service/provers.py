@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, Protocol
 
+from prover.memory.transfer import Transfer
 from prover.pipeline.keyring import KeyFiles, KeyState
-from prover.pipeline.timeline_span import Span
-from prover.pipeline.transfer import Transfer
 from prover.protocol.groth16 import Proof
+from prover.timeline.span import Span
 
 
 @dataclass(frozen=True)

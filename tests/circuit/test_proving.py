@@ -6,11 +6,11 @@ import pytest
 
 from prover import Prover, UnsatisfiedError
 from prover.circuit import ConstraintSystem
-from prover.circuit.analysis import densities_of
 from prover.circuit.gadgets import bits_of_bytes, sha256
-from prover.formats.r1cs import read_r1cs
-from prover.formats.wtns import open_witness
-from prover.protocol.setup import SeededSetup
+from prover.formats.iden3.r1cs import read_r1cs
+from prover.formats.iden3.wtns import open_witness
+from prover.protocol.keygen.setup import SeededSetup
+from prover.r1cs.analysis import densities_of
 from tests.cases import ROOT, run_snarkjs
 from tests.circuit.support import cubic, rows_of
 
@@ -59,5 +59,5 @@ def test_snarkjs_accepts_an_exported_witness_and_refuses_a_wrong_one(tmp_path):
 
 
 def test_proving_does_not_import_the_builder():
-    code = "import sys, prover.circuit.products; print(*(name for name in sys.modules if 'prover.circuit.' in name))"
-    assert subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True) == "prover.circuit.products\n"
+    code = "import sys, prover.pipeline.prover; print(*(name for name in sys.modules if 'prover.circuit.' in name))"
+    assert subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True) == "\n"

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 from prover.errors import InputError
-from prover.formats.assignment import open_assignment
+from prover.formats.bellman.assignment import open_assignment
+from prover.formats.iden3.wtns import open_witness
 from prover.formats.scalars import ints_from_limbs
-from prover.formats.wtns import open_witness
 from tests.reference.files import container
 
 

@@ -9,10 +9,10 @@ from field.parameters import R
 from prover.formats.coefficients import scaled
 from prover.formats.curves import BN254_R
 from prover.formats.data import Constraints, SparseMatrix
+from prover.formats.iden3.r1cs import read_r1cs, write_r1cs
+from prover.formats.iden3.zkey import read_constraints, write_zkey
 from prover.formats.keys import open_key
-from prover.formats.r1cs import read_r1cs, write_r1cs
 from prover.formats.scalars import ints_from_limbs, limbs_from_ints
-from prover.formats.zkey import read_constraints, write_zkey
 from tests.cases import CASE
 from tests.formats.support import load_witness, refused, rows_of, saved, sections_of, with_patch, with_sections
 from tests.reference import EDGE_CIRCUITS, Setup

@@ -6,13 +6,13 @@ import pytest
 
 from field.parameters import R
 from prover.errors import InputError
-from prover.formats.assignment import open_assignment
+from prover.formats.bellman.assignment import open_assignment
 from prover.formats.detect import Kind, kind_of
+from prover.formats.iden3.r1cs import read_r1cs
+from prover.formats.iden3.wtns import open_witness
 from prover.formats.keys import open_key
 from prover.formats.proofs import read_proofs, read_publics
-from prover.formats.r1cs import read_r1cs
 from prover.formats.verifying_keys import read_verifying_key
-from prover.formats.wtns import open_witness
 from tests.cases import CASE, data_file
 from tests.formats.support import refused, saved
 

@@ -6,14 +6,15 @@ import numpy as np
 import pytest
 
 from field.parameters import P
+from prover.formats.bellman.params import write_params
+from prover.formats.convention import CONVENTIONS
+from prover.formats.iden3.r1cs import read_r1cs
+from prover.formats.iden3.wtns import open_witness
+from prover.formats.iden3.zkey import write_zkey
 from prover.formats.keys import open_key
-from prover.formats.params import write_params
 from prover.formats.points import decode_point
 from prover.formats.proofs import read_proofs, read_publics
-from prover.formats.r1cs import read_r1cs
 from prover.formats.verifying_keys import read_verifying_key, verifying_key_to_bytes
-from prover.formats.wtns import open_witness
-from prover.formats.zkey import write_zkey
 from prover.protocol.verify import Verifier
 from tests.cases import BELLMAN_CASES, CASE, CASES, run_snarkjs
 from tests.formats.support import load_query, patched, refused, saved, sections_of, with_patch, with_sections
@@ -29,7 +30,7 @@ def chunks_of(key):
 @pytest.mark.parametrize("case", CASES, ids=str)
 def test_real_keys_agree_with_their_other_files(case):
     key = open_key(case.key)
-    assert key.header.convention == case.convention
+    assert key.header.convention.name == case.convention
     assert key.header.verifying_key == read_verifying_key(case.vk) == read_verifying_key(case.key)
     assert key.wire_count == open_witness(case.witness).wire_count
 
@@ -46,7 +47,7 @@ def test_queries_hold_the_points_of_the_setup(name, convention, tmp_path):
     u, v = ([value for value in column if value or convention == "snarkjs"] for column in (setup.u, setup.v))
     expected = {"h": setup.h, "l": setup.private, "a": u, "b_g1": v, "b_g2": v}
     for query, logarithms in expected.items():
-        points = [decode_point(point.tobytes(), convention) for point in load_query(key.sections[query])]
+        points = [decode_point(point.tobytes(), CONVENTIONS[convention]) for point in load_query(key.sections[query])]
         assert points == list(map(g2 if query == "b_g2" else g1, logarithms))
 
 

@@ -11,12 +11,12 @@ import numpy as np
 import pytest
 
 from prover import InputError, ProofError, Prover
+from prover.formats.iden3.r1cs import read_r1cs
+from prover.formats.iden3.zkey import read_constraints
 from prover.formats.keys import open_key
 from prover.formats.proofs import read_proofs, read_publics
-from prover.formats.r1cs import read_r1cs
 from prover.formats.scalars import first_unreduced
 from prover.formats.verifying_keys import read_verifying_key
-from prover.formats.zkey import read_constraints
 from prover.protocol.verify import Verifier
 from tests.cases import CASE
 from tests.formats.support import load_assignment, load_query, load_witness, patched, saved
@@ -77,7 +77,7 @@ def assert_safe_for_kernels(constraints):
 def check_key(path):
     key = open_key(path)
     assert sum(load_query(section).nbytes for section in key.sections.values()) < path.stat().st_size
-    if key.header.convention == "snarkjs":
+    if key.header.convention.holds_matrices:
         constraints = read_constraints(key)
         assert_safe_for_kernels(constraints)
         assert constraints.constraint_count + key.public_count < key.domain_size

@@ -9,12 +9,12 @@ import pytest
 
 from field.parameters import R
 from prover.errors import InputError
-from prover.formats import parts
-from prover.formats.assignment import open_assignment, write_assignment
+from prover.files import parts
+from prover.formats.bellman.assignment import open_assignment, write_assignment
 from prover.formats.detect import SMALL_WITNESS_BYTES, open_as_witness
+from prover.formats.iden3.wtns import open_witness, witness_in, write_witness
 from prover.formats.proofs import read_publics
 from prover.formats.scalars import first_unreduced, ints_from_limbs, limbs_from_ints
-from prover.formats.wtns import open_witness, witness_in, write_witness
 from tests.cases import BELLMAN_CASES, CASE, CASES, ROOT
 from tests.formats.support import load_assignment, load_witness, refused, with_patch
 from tests.reference import EDGE_CIRCUITS

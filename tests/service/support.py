@@ -12,13 +12,13 @@ import psutil
 import pytest
 
 from prover.bench.processes import DaemonProcess
+from prover.formats.iden3.wtns import write_witness
 from prover.formats.keys import open_key
 from prover.formats.scalars import limbs_from_ints
-from prover.formats.wtns import write_witness
 from prover.protocol.verify import Verifier
 from prover.service import Client
 from tests.cases import CASE
-from tests.pipeline_support import PATIENCE, eventually
+from tests.pipeline.support import PATIENCE, eventually
 
 FULL = os.environ.get("GROTH16_FULL_TESTS") == "1"
 MULTIPLIER, MIMC, MIXED = CASE["multiplier"], CASE["mimc"], CASE["mixed"]

@@ -12,12 +12,12 @@ from prover.bench import BenchOptions, run_benchmark
 from prover.bench.processes import SchedulerProcess
 from prover.cli import main
 from prover.formats.proofs import read_proofs
-from prover.service import cluster as cluster_module
-from prover.service.cluster import THREADS, Cluster
-from prover.service.cluster_prover import ClusterProver
+from prover.service.cluster import provers as cluster_module
+from prover.service.cluster.prover import ClusterProver
+from prover.service.cluster.provers import THREADS, Cluster
 from prover.service.provers import Settings
 from tests.cases import FIXED_R, FIXED_S
-from tests.pipeline_support import PATIENCE, eventually
+from tests.pipeline.support import PATIENCE, eventually
 from tests.service.support import MIMC, MIXED, MULTIPLIER, SECRET, Faults, has_ended, numbers_proved, product_witness
 
 CPU = Settings("cpu")

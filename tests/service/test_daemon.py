@@ -18,8 +18,8 @@ import pytest
 from prover import InputError, Prover, extras
 from prover.cli import main
 from prover.service import Client, ServerError
-from prover.service.store import SCHEMA_VERSION
-from tests.pipeline_support import PATIENCE, eventually
+from prover.service.server.store import SCHEMA_VERSION
+from tests.pipeline.support import PATIENCE, eventually
 from tests.service.support import (
     FULL,
     MIMC,

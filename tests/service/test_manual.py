@@ -12,7 +12,7 @@ import time
 
 from prover.cli import main
 from tests.cases import EXAMPLES, ROOT
-from tests.pipeline_support import PATIENCE
+from tests.pipeline.support import PATIENCE
 from tests.service.support import MIXED, require_programs
 
 PRELUDE = f"""

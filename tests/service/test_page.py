@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from prover.service import Client
-from tests.pipeline_support import PATIENCE
+from tests.pipeline.support import PATIENCE
 from tests.service.support import MIXED
 
 QUIET = "--disable-gpu --disable-quic --disable-background-networking --disable-component-update --disable-sync"

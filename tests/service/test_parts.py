@@ -7,13 +7,13 @@ from types import SimpleNamespace
 import pytest
 from fastapi import HTTPException
 
-from prover.service import admission
-from prover.service.admission import Admission, Submission
 from prover.service.jobs import Job
-from prover.service.keys import KeyFolder
-from prover.service.schedule import Schedule
-from prover.service.spool import Spool
-from prover.service.store import Store
+from prover.service.server import admission
+from prover.service.server.admission import Admission, Submission
+from prover.service.server.keys import KeyFolder
+from prover.service.server.schedule import Schedule
+from prover.service.server.spool import Spool
+from prover.service.server.store import Store
 
 
 def add(schedule, *names, priority="normal", partitions=1):

@@ -15,7 +15,7 @@ from prover import InputError, ProofError, Timeline
 from prover.cli import main
 from prover.formats.proofs import proof_from_bytes, read_proofs
 from prover.service import Client, ServerError
-from tests.pipeline_support import PATIENCE, eventually
+from tests.pipeline.support import PATIENCE, eventually
 from tests.service.support import MIMC, MIXED, MULTIPLIER, SECRET, numbers_proved, product_witness, verifies
 
 

@@ -56,5 +56,5 @@ def inject(folder):
     cpu.CpuDevice.pinned = resident
 
 
-if "prover.service.child" in sys.orig_argv:
+if "prover.service.process.child" in sys.orig_argv:
     inject(Path(os.environ["GROTH16_TEST_FAULTS"]))

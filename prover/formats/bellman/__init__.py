@@ -1,0 +1,1 @@
+"""The files of bellman: .params, .vk and assignments."""

@@ -1,0 +1,93 @@
+"""bellman's ProvingAssignment as a NumPy archive (.npz): a witness with its rows already evaluated."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from prover.files.output import open_outputs
+from prover.files.source import AnyPath, Source
+from prover.formats.bellman.npz import Member, read_array, read_members, write_arrays
+from prover.formats.data import Densities, Limbs
+from prover.formats.detect import Kind, open_as
+from prover.formats.scalars import SCALAR_LIMBS, check_witness, first_unreduced, require_shape
+
+_SCALARS, _FLAGS = ("<u8",), ("|b1", "|u1")
+_TYPES = {
+    **dict.fromkeys(("a", "b", "c", "inputs", "aux"), _SCALARS),
+    **dict.fromkeys(("a_aux_density", "b_input_density", "b_aux_density"), _FLAGS),
+}
+_EXPORT_AGAIN = "export the assignment again, as docs/formats.md describes"
+
+
+@dataclass(frozen=True)
+class AssignmentFile:
+    path: Path
+    row_count: int
+    """With the rows appended for the inputs, without padding."""
+    input_count: int
+    """With the constant ONE."""
+    wire_count: int
+    source: Source = field(repr=False)
+    members: dict[str, Member] = field(repr=False)
+
+    def read_densities(self) -> Densities:
+        # The appended rows put every input in A.
+        a, b = np.ones((2, self.wire_count), np.uint8)
+        self._read("a_aux_density", a[self.input_count :])
+        self._read("b_input_density", b[: self.input_count])
+        self._read("b_aux_density", b[self.input_count :])
+        return Densities(a != 0, b != 0)
+
+    def read_into(self, witness: Limbs, a: Limbs, b: Limbs, c: Limbs) -> None:
+        """Fill exactly wire_count rows of `witness` and row_count rows of the others, and check their range."""
+        require_shape(witness, self.wire_count)
+        self._read("inputs", witness[: self.input_count])
+        self._read("aux", witness[self.input_count :])
+        check_witness(self.source, witness)
+        for name, out in (("a", a), ("b", b), ("c", c)):
+            require_shape(out, self.row_count)
+            self._read(name, out)
+            if (row := first_unreduced(out)) is not None:
+                raise self.source.error(f"row {row} of array {name} is not below the modulus r", _EXPORT_AGAIN)
+
+    def _read(self, name: str, out: np.ndarray) -> None:
+        read_array(self.source, self.members[name], out)
+
+
+def open_assignment(path: AnyPath) -> AssignmentFile:
+    return assignment_in(open_as(path, "an assignment (.npz)", Kind.ASSIGNMENT)[0])
+
+
+def assignment_in(source: Source) -> AssignmentFile:
+    """Read the arrays' headers alone, so that the caller can compare the counts with its key before any inflating."""
+    members = read_members(source, _TYPES)
+    rows, inputs, aux = ((*members[name].shape, 0)[0] for name in ("a", "inputs", "aux"))
+    lengths = dict(zip(_TYPES, (rows, rows, rows, inputs, aux, aux, inputs, aux), strict=True))
+    for name, member in members.items():
+        shape = (lengths[name], SCALAR_LIMBS) if _TYPES[name] is _SCALARS else (lengths[name],)
+        if member.shape != shape:
+            raise source.error(f"array {name} has the shape {member.shape}, not {shape}", _EXPORT_AGAIN)
+    if inputs == 0:
+        raise source.error("array inputs is empty, but must start with the constant 1", _EXPORT_AGAIN)
+    if rows < inputs:
+        raise source.error(f"has {rows:,} rows, too few to end with one for each of {inputs:,} inputs", _EXPORT_AGAIN)
+    return AssignmentFile(source.path, rows, inputs, inputs + aux, source, members)
+
+
+def write_assignment(
+    path: AnyPath, witness: Limbs, a: Limbs, b: Limbs, c: Limbs, input_count: int, densities: Densities
+) -> None:
+    """The arrays are stored, not deflated, so that they load at the speed of the disk."""
+    arrays = {
+        "a": a,
+        "b": b,
+        "c": c,
+        "inputs": witness[:input_count],
+        "aux": witness[input_count:],
+        "a_aux_density": densities.a[input_count:],
+        "b_input_density": densities.b[:input_count],
+        "b_aux_density": densities.b[input_count:],
+    }
+    with open_outputs([path]) as (file,):
+        write_arrays(file, arrays)

@@ -1,0 +1,74 @@
+"""bellman's proving keys (.params) and the verifying key (.vk) that they start with."""
+
+from typing import BinaryIO
+
+from prover.files.source import Source
+from prover.formats.convention import BELLMAN
+from prover.formats.data import KeyHeader
+from prover.formats.key_file import (
+    HEADER_POINT_BYTES,
+    QUERY_POINT_BYTES,
+    KeyFile,
+    PointSection,
+    QueryChunks,
+    encode_header_points,
+    encode_ic,
+    header_from_points,
+    write_query,
+)
+from prover.formats.points import G1_BYTES, PointReader
+
+_COUNT_BYTES = 4
+_IC_COUNT_OFFSET = sum(HEADER_POINT_BYTES.values())
+_IC_OFFSET = _IC_COUNT_OFFSET + _COUNT_BYTES
+
+
+def read_header(source: Source) -> KeyHeader:
+    reader = PointReader(source, BELLMAN)
+    points = reader.named(0, HEADER_POINT_BYTES)
+    input_count = _read_count(source, _IC_COUNT_OFFSET, "IC")
+    if input_count == 0:
+        raise source.error("is damaged: section IC lacks the point of the constant wire")
+    return header_from_points(BELLMAN, points, reader.ic(_IC_OFFSET, input_count))
+
+
+def open_params(source: Source) -> KeyFile:
+    """Whatever follows the last query, such as a ceremony's record, is ignored."""
+    sections = {}
+    offset = _IC_OFFSET + G1_BYTES * _read_count(source, _IC_COUNT_OFFSET, "IC")
+    for name, point_bytes in QUERY_POINT_BYTES.items():
+        count = _read_count(source, offset, name)
+        sections[name] = PointSection(name, count, point_bytes, offset + _COUNT_BYTES, source)
+        offset += _COUNT_BYTES + count * point_bytes
+        source.require(offset, f"section {name} ({count:,} points)")
+
+    header = read_header(source)
+    counts = {name: section.count for name, section in sections.items()}
+    input_count = len(header.verifying_key.ic)
+    domain_size, wire_count = counts["h"] + 1, input_count + counts["l"]
+    if domain_size.bit_count() != 1 or domain_size < input_count:
+        raise source.error(f"is damaged: section h has {counts['h']:,} points, not one less than a domain's size")
+    if not (input_count <= counts["a"] <= wire_count and counts["b_g1"] == counts["b_g2"] <= wire_count):
+        raise source.error(f"is damaged: the lengths of sections a, b_g1 and b_g2 do not fit {wire_count:,} wires")
+    return KeyFile(source.path, header, domain_size, wire_count, input_count - 1, sections)
+
+
+def header_to_bytes(header: KeyHeader) -> bytes:
+    input_count = _encode_count(len(header.verifying_key.ic))
+    return encode_header_points(header, BELLMAN) + input_count + encode_ic(header, BELLMAN)
+
+
+def write_params(file: BinaryIO, header: KeyHeader, sections: QueryChunks) -> None:
+    """The queries are consumed in the order h, l, a, b_g1, b_g2."""
+    file.write(header_to_bytes(header))
+    for name in QUERY_POINT_BYTES:
+        file.write(_encode_count(sections[name][0]))
+        write_query(file, name, sections)
+
+
+def _read_count(source: Source, offset: int, name: str) -> int:
+    return int.from_bytes(source.read(offset, _COUNT_BYTES, f"the length of section {name}"), "big")
+
+
+def _encode_count(count: int) -> bytes:
+    return count.to_bytes(_COUNT_BYTES, "big")

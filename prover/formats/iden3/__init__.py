@@ -1,0 +1,1 @@
+"""The files of circom and snarkjs: .zkey, .r1cs and .wtns."""

@@ -1,0 +1,166 @@
+"""circom's constraint systems (.r1cs)."""
+
+import struct
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from field.device.cpu import run_on_host
+from field.device.kernel import kernel
+from field.device.kinds import I64Array, U32Array
+from field.parameters import R
+from prover.files.output import open_outputs
+from prover.files.source import AnyPath, Source, bytes_of
+from prover.formats.coefficients import CoefficientTable
+from prover.formats.data import Constraints, Limbs, SparseMatrix
+from prover.formats.detect import PROVING_KEYS, Kind, open_as
+from prover.formats.iden3.container import Container, Section, file_header, prime_field, section_header, whole_section
+from prover.formats.matrices import CHUNK_TERMS, Column, row_starts_from
+
+_HEADER, _CONSTRAINTS, _LABELS = 1, 2, 3
+_COUNTS = struct.Struct("<IIIIQI")
+"""Wires, public outputs, public inputs, private inputs, labels, constraints."""
+_LABEL_BYTES = 8
+
+# The constraints are a stream of 32-bit words. Each has three sums, and a sum is its length followed by its terms.
+_WORD_BYTES = 4
+_SIDES = 3
+_COEFFICIENT_WORDS = 8
+_TERM_WORDS = 1 + _COEFFICIENT_WORDS
+
+Words = NDArray[np.uint32]
+
+
+def open_r1cs(path: AnyPath) -> Source:
+    """Refuses a file of another kind, without the long read."""
+    lacks_c = dict.fromkeys(PROVING_KEYS, "a key lacks matrix C, so give the circuit's .r1cs")
+    return open_as(path, Kind.R1CS.value, Kind.R1CS, remedies=lacks_c)[0]
+
+
+def read_r1cs(path: AnyPath) -> Constraints:
+    source = open_r1cs(path)
+    container = Container(source, versions=(1,))
+    header = container.header(_HEADER, len(prime_field(R)) + _COUNTS.size)
+    wire_count, outputs, public_inputs, _, _, constraint_count = _COUNTS.unpack(header)
+    public_count = outputs + public_inputs
+    if public_count >= wire_count:
+        raise source.error(f"is damaged: it claims {public_count:,} public signals among {wire_count:,} wires")
+    if wire_count * _LABEL_BYTES > source.size:  # A wire has a label, or at least a term, which is longer.
+        raise source.error(f"is damaged: {wire_count:,} wires cannot be described in {source.size:,} bytes")
+    section = container.section(_CONSTRAINTS, "constraints")
+    term_bytes = section.size - constraint_count * _SIDES * _WORD_BYTES
+    if term_bytes < 0 or term_bytes % (_TERM_WORDS * _WORD_BYTES):
+        raise source.error(f"is damaged: {constraint_count:,} constraints cannot take {section.size:,} bytes")
+
+    table = CoefficientTable(source)
+    lengths = np.zeros(constraint_count * _SIDES, np.uint32)
+    columns = [(Column(), Column()) for _ in range(_SIDES)]
+    for sums, wires, coefficients in _read_terms(source, section, lengths):
+        if (beyond := wires >= wire_count).any():
+            term = beyond.argmax()
+            raise source.error(
+                f"is damaged: constraint {sums[term] // _SIDES} names wire {wires[term]}, of {wire_count:,} wires"
+            )
+        ids, sides = table.ids_of(coefficients), sums % _SIDES
+        for side, (wire_column, id_column) in enumerate(columns):
+            chosen = np.flatnonzero(sides == side)
+            wire_column.extend(wires[chosen])
+            id_column.extend(ids[chosen])
+    a, b, c = (
+        SparseMatrix(row_starts_from(lengths[side::_SIDES]), wire_column.array(), id_column.array())
+        for side, (wire_column, id_column) in enumerate(columns)
+    )
+    return Constraints(wire_count, public_count, table.distinct(), a, b, c)
+
+
+def _read_terms(source: Source, section: Section, lengths: Words) -> Iterator[tuple[NDArray[np.int64], Words, Limbs]]:
+    """Each term's sum, wire and coefficient, in chunks that overwrite each other. Fills in the sums' lengths."""
+    word_count = section.size // _WORD_BYTES
+    room = min(CHUNK_TERMS, word_count // _TERM_WORDS + 1)
+    buffer = np.empty(room * _TERM_WORDS, np.uint32)
+    sums, wires = np.empty(room, np.int64), np.empty(room, np.uint32)
+    coefficients = np.empty((room, _COEFFICIENT_WORDS), np.uint32)
+    progress = np.zeros(4, np.int64)
+    position = begun = pending = 0
+    while position < word_count:
+        words = buffer[: word_count - position]
+        source.read_into(section.offset + position * _WORD_BYTES, words)
+        run_on_host(_scan_terms, 1, words, len(words), progress, lengths, len(lengths), sums, wires, coefficients)
+        begun, pending, used, found = progress.tolist()
+        if used == 0:
+            break
+        position += used
+        yield sums[:found], wires[:found], coefficients[:found].view(np.uint64)
+    if (position, begun, pending) != (word_count, len(lengths), 0):
+        raise source.error("is damaged: the constraints' numbers of terms do not add up to the size of their section")
+
+
+@kernel(threads=1)
+def _scan_terms(
+    block: int,
+    words: U32Array,
+    word_count: int,
+    progress: I64Array,
+    lengths: U32Array,
+    sum_count: int,
+    sums: I64Array,
+    wires: U32Array,
+    coefficients: U32Array,
+) -> None:
+    """Take whole lengths and terms from `words`, going on from the sums begun and the terms pending in `progress`.
+
+    `sums`, `wires` and `coefficients` have room for as many terms as the words can hold.
+    """
+    begun, pending, used, found = progress[0], progress[1], 0, 0
+    while True:
+        if pending == 0 and begun < sum_count and used < word_count:
+            lengths[begun] = words[used]
+            pending = words[used]
+            begun += 1
+            used += 1
+        elif pending > 0 and used + _TERM_WORDS <= word_count:
+            sums[found] = begun - 1
+            wires[found] = words[used]
+            for word in range(_COEFFICIENT_WORDS):
+                coefficients[found * _COEFFICIENT_WORDS + word] = words[used + 1 + word]
+            pending -= 1
+            used += _TERM_WORDS
+            found += 1
+        else:
+            break
+    progress[0], progress[1], progress[2], progress[3] = begun, pending, used, found
+
+
+def write_r1cs(path: AnyPath, constraints: Constraints) -> None:
+    """Public wires are written as inputs, and each wire is its own label."""
+    if constraints.c is None:
+        raise ValueError("an .r1cs needs matrix C")
+    matrices = constraints.a, constraints.b, constraints.c
+    wire_count, row_count = constraints.wire_count, constraints.constraint_count
+    counts = _COUNTS.pack(wire_count, 0, constraints.public_count, 0, wire_count, row_count)
+    terms_before = constraints.a.row_starts + constraints.b.row_starts + constraints.c.row_starts
+    with open_outputs([path]) as (file,):
+        file.write(file_header(b"r1cs", version=1, section_count=3))
+        file.write(whole_section(_HEADER, prime_field(R) + counts))
+        file.write(section_header(_CONSTRAINTS, (row_count * _SIDES + terms_before[-1] * _TERM_WORDS) * _WORD_BYTES))
+        first = 0
+        while first < row_count:
+            end = int(np.searchsorted(terms_before, terms_before[first] + CHUNK_TERMS))
+            end = min(end, first + CHUNK_TERMS, row_count)
+            file.write(bytes_of(_encode_rows(matrices, constraints.coefficients, first, end)))
+            first = end
+        file.write(section_header(_LABELS, _LABEL_BYTES * wire_count))
+        for first in range(0, wire_count, CHUNK_TERMS):
+            file.write(bytes_of(np.arange(first, min(first + CHUNK_TERMS, wire_count), dtype=np.uint64)))
+
+
+def _encode_rows(matrices: Sequence[SparseMatrix], coefficients: Limbs, first: int, end: int) -> Words:
+    lengths = np.stack([np.diff(matrix.row_starts[first : end + 1]) for matrix in matrices], axis=1).ravel()
+    sides = np.repeat(np.arange(len(lengths)) % _SIDES, lengths)
+    terms = np.empty((len(sides), _TERM_WORDS), np.uint32)
+    for side, matrix in enumerate(matrices):
+        span, chosen = slice(matrix.row_starts[first], matrix.row_starts[end]), np.flatnonzero(sides == side)
+        terms[chosen, 0] = matrix.wires[span]
+        terms[chosen, 1:] = coefficients[matrix.coefficient_ids[span]].view(np.uint32)
+    return np.insert(terms.ravel(), row_starts_from(lengths)[:-1] * _TERM_WORDS, lengths)

@@ -1,0 +1,1 @@
+"""Host and device memory: planned first, then allocated once."""

@@ -1,0 +1,52 @@
+"""The memory that a key will need, found by asking the planner, so that the two cannot disagree."""
+
+import bisect
+from collections.abc import Callable
+from typing import NamedTuple
+
+from field.device import Device
+from prover.errors import InputError
+from prover.formats.data import Constraints
+from prover.memory.budget import Budget, format_size, parse_size
+from prover.memory.plan import MemoryPlan, plan_memory
+from prover.protocol.key import KeyShape
+from prover.r1cs.products import BalancedMatrix
+
+_UNLIMITED = 2**50
+
+
+class Need(NamedTuple):
+    device: int
+    host: int
+
+
+def memory_needs(key: KeyShape, constraints: Constraints | None, device: Device) -> tuple[Need, Need]:
+    """At full speed, and with the least device memory. Both are for one witness at a time."""
+    sides = filter(None, (constraints.a, constraints.b, constraints.c)) if constraints else ()
+    matrices = [BalancedMatrix(matrix, key.wire_count) for matrix in sides]
+    matrix_bytes = sum(matrix.nbytes for matrix in matrices)
+    piece_count = max((matrix.piece_count for matrix in matrices), default=0)
+    budget = Budget(device, None, None)
+
+    def plan(device_limit: int, host_limit: int) -> MemoryPlan | None:
+        budget.gpu.limit, budget.host.limit = device_limit, host_limit
+        try:
+            return plan_memory(
+                budget, key, matrix_bytes, len(constraints.coefficients) if constraints else 0, piece_count
+            )
+        except InputError:
+            return None
+
+    best = plan(_UNLIMITED, _UNLIMITED)
+    assert best is not None
+    # The host's share must fit the budget as a user reads and types it, which is rounded up.
+    least = _least(lambda limit: plan(limit, _UNLIMITED))
+    typed = parse_size(format_size(least))
+    return (
+        Need(best.device_bytes, _least(lambda limit: plan(_UNLIMITED, limit))),
+        Need(least, _least(lambda limit: plan(typed, limit))),
+    )
+
+
+def _least(plan: Callable[[int], MemoryPlan | None]) -> int:
+    return bisect.bisect_left(range(_UNLIMITED), True, key=lambda limit: plan(limit) is not None)

@@ -1,0 +1,158 @@
+"""Decides, before anything is allocated, what lives on the device and what streams to it.
+
+Room goes first to what a proof cannot do without, then to a third vector and to fair scratch memory, then to keeping
+the matrices and the key resident, and last to more scratch memory and vectors.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from field import G2, Fr
+from field.device.kinds import size_of
+from msm.pippenger import SUMS_PER_VECTOR
+from msm.plan import choose_plan
+from ntt.transform import table_bytes
+from prover.display import html_table
+from prover.memory.budget import Budget, format_size
+from prover.protocol.groth16 import QUERY_GROUPS, WITNESS_QUERIES
+from prover.protocol.key import KeyShape
+from prover.protocol.quotient import QUOTIENTS
+
+RESULT_SLOTS = 3
+"""Batches between the start of their MSMs and the reading of their results."""
+STAGING_CHUNKS = 8
+CHUNK_SLOTS = 2
+
+_BATCH_POINTS, _MOST_BATCH = {True: 2**18, False: 2**11}, 32
+"""Small proofs go through each launch together, until they amount to this many points on a GPU or a CPU."""
+_SMALL_DOMAIN = 2**23
+"""Up to here an MSM's narrow steps matter, so the witness's MSMs get scratch memory to run beside the quotient's."""
+_MOST_CHUNK, _MOST_STAGING_CHUNK, _LEAST_CHUNK = 384 * 2**20, 16 * 2**20, 3 * 2**10
+_LEAST_SCRATCH = 2**18
+MATRICES = "matrices"
+
+
+@dataclass(frozen=True, repr=False)
+class MemoryPlan:
+    batch: int
+    """The most proofs that share each launch."""
+    vector_length: int
+    """Scalars in a buffer that holds one proof's witness, a, b or c."""
+    vectors: int
+    scratch_bytes: int
+    scratch_count: int
+    chunk_bytes: int
+    """Of each piece that streams."""
+    staging_bytes: int
+    """Of each chunk of the pinned ring through which ordinary memory and key files go."""
+    sizes: Mapping[str, int]
+    """Bytes of each query, and of the matrices."""
+    resident: Mapping[str, int]
+    """How many of those bytes may stay on the device."""
+    device_bytes: int
+
+    @property
+    def streamed_bytes(self) -> int:
+        return sum(self.sizes.values()) - sum(self.resident.values())
+
+    def _rows(self) -> list[tuple[str, str]]:
+        rows = [
+            (name, f"{format_size(size)}, " + ("resident" if kept == size else f"{format_size(size - kept)} streamed"))
+            for name, size in self.sizes.items()
+            for kept in [self.resident[name]]
+            if size
+        ]
+        rows.append(("vectors", f"{self.vectors} of {format_size(self.batch * self.vector_length * size_of(Fr))}"))
+        rows.append(("scratch", f"{self.scratch_count} of {format_size(self.scratch_bytes)}"))
+        return [*rows, ("on the device", format_size(self.device_bytes))]
+
+    def __repr__(self) -> str:
+        return "\n".join(f"{name:14}{text}" for name, text in self._rows())
+
+    def _repr_html_(self) -> str:
+        return html_table("Memory plan", dict(self._rows()))
+
+
+def result_bytes(batch: int) -> int:
+    return batch * SUMS_PER_VECTOR * sum(size_of(group.point) for group in QUERY_GROUPS.values())
+
+
+def _rounded_chunk(size: int, most: int) -> int:
+    """Whole points of either group."""
+    return max(_LEAST_CHUNK, min(most, size)) // size_of(G2.affine) * size_of(G2.affine)
+
+
+def plan_memory(budget: Budget, key: KeyShape, matrix_bytes: int, table_scalars: int, piece_scalars: int) -> MemoryPlan:
+    """`table_scalars` counts the distinct coefficients, and `piece_scalars` the pieces of one matrix's long rows."""
+    vector_length = max(key.domain_size, key.wire_count)
+    batch = max(1, min(_MOST_BATCH, _BATCH_POINTS[budget.device.is_gpu] // vector_length))
+    while True:
+        plan, needed = _plan_batch(budget, key, batch, matrix_bytes, table_scalars + batch * piece_scalars)
+        if batch == 1 or (plan and not plan.streamed_bytes):
+            break
+        batch //= 2
+    if plan is None:
+        raise budget.gpu.refusal(needed)
+    # Beside what streams, the host needs room for one job's buffers.
+    vector = vector_length * size_of(Fr)
+    job_bytes = (1 if matrix_bytes else 4) * vector
+    needed = plan.streamed_bytes + job_bytes + STAGING_CHUNKS * plan.staging_bytes + RESULT_SLOTS * result_bytes(batch)
+    needed += 2 * plan.chunk_bytes if plan.streamed_bytes else 0  # a piece that only partly fits streams whole
+    needed += 8 * (len(WITNESS_QUERIES) + sum(plan.sizes.values()) // plan.chunk_bytes)  # the counts of scalars
+    if needed > budget.host.limit:
+        raise budget.host.refusal(needed, needed + 3 * vector if matrix_bytes else None)
+    return plan
+
+
+def _plan_batch(
+    budget: Budget, key: KeyShape, batch: int, matrix_bytes: int, table_scalars: int
+) -> tuple[MemoryPlan | None, int]:
+    """The plan, or None if there is none, and the least device memory that has one."""
+    quotient, vector_length = QUOTIENTS[key.header.convention], max(key.domain_size, key.wire_count)
+    vector = batch * vector_length * size_of(Fr)
+    # Streaming is cheapest under the longest compute, so H is the last to stay.
+    sizes = {MATRICES: matrix_bytes} | {query: key.query_bytes(query) for query in (*WITNESS_QUERIES, "h")}
+    stored = sum(sizes.values())
+    staging = _rounded_chunk(max(stored, vector) // STAGING_CHUNKS, _MOST_STAGING_CHUNK)
+    least_chunk = _rounded_chunk(stored // 512, _MOST_CHUNK)
+    vectors = 3 if matrix_bytes else quotient.least_vectors
+    index_words = sum(key.lengths[query] for query in (*WITNESS_QUERIES, "a", "b_g1")) + 4 * stored // least_chunk + 64
+    fixed = budget.reserve + quotient.TRANSFORMS * table_bytes(key.log_size) + table_scalars * size_of(Fr)
+    fixed += 4 * index_words + RESULT_SLOTS * result_bytes(batch)
+    least_scratch = max(_LEAST_SCRATCH * batch, 2 * staging, vector // 16)
+    least = fixed + vectors * vector + least_scratch + CHUNK_SLOTS * least_chunk
+    if least > budget.gpu.limit:
+        return None, least
+
+    is_small = key.domain_size <= _SMALL_DOMAIN
+    plans = [
+        choose_plan(QUERY_GROUPS[query], budget.device, key.lengths[query], vectors=batch)
+        for query in (QUERY_GROUPS if is_small else ["h"])
+    ]
+    liked = max(least_scratch, *(plan.stream_bytes for plan in plans))
+    room = budget.gpu.limit - fixed - vectors * vector - least_scratch
+    chunk = _rounded_chunk(max(least_chunk, room // 16), _MOST_CHUNK)
+    more_scratch = max(0, min(liked, vector) - least_scratch)
+    if stored + (3 - vectors) * vector + more_scratch > room:
+        room -= CHUNK_SLOTS * chunk
+    more_scratch = min(more_scratch, room)
+    scratch, room = least_scratch + more_scratch, room - more_scratch
+    if vectors < 3 and room >= vector:
+        vectors, room = 3, room - vector
+    resident = {}
+    for name, size in sizes.items():
+        resident[name] = size if size <= room else room // chunk * chunk
+        room -= resident[name]
+    extra = min(room, liked - scratch)
+    scratch, room, scratch_count = scratch + extra, room - extra, 1
+    if room >= vector:  # so that c need not wait for the witness's MSMs to end
+        vectors, room = vectors + 1, room - vector
+    if not is_small:  # for an MSM's second stream
+        extra = min(room, liked * (plans[0].streams - 1))
+        scratch, room = scratch + extra, room - extra
+    elif room >= scratch + vector:
+        scratch_count, vectors, room = 2, vectors + 1, room - scratch - vector
+    used = budget.gpu.limit - room
+    return MemoryPlan(
+        batch, vector_length, vectors, scratch, scratch_count, chunk, staging, sizes, resident, used
+    ), least

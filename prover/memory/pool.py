@@ -1,0 +1,127 @@
+"""Host buffers that are allocated once and lent out, and the assignments that live in them."""
+
+import threading
+import weakref
+from dataclasses import dataclass, field
+from types import TracebackType
+from typing import Self
+
+from field import Fr
+from field.device.kinds import size_of
+from prover.errors import ClosedError, InputError
+from prover.formats.data import Densities, Limbs
+from prover.memory.budget import Budget
+
+
+class Loan:
+    """Buffers that go back to the pool when their last holder lets go, or when nobody refers to them any more."""
+
+    def __init__(self, pool: "Pool", buffers: list[Limbs]) -> None:
+        self.pool, self.buffers = pool, buffers
+        self._holders, self._lock = 1, threading.Lock()
+        self._give_back = weakref.finalize(self, pool.take_back, buffers)
+        self._give_back.atexit = False
+
+    def hold(self) -> None:
+        with self._lock:
+            if not self._holders:
+                raise InputError("this assignment was released, and its buffers may hold another by now")
+            self._holders += 1
+
+    def release(self) -> None:
+        with self._lock:
+            self._holders -= 1
+            if not self._holders:
+                self._give_back()
+
+
+class Pool:
+    def __init__(self, budget: Budget, length: int, pinned: bool) -> None:
+        self.pinned = pinned
+        self._budget, self._length = budget, length
+        self._free: list[Limbs] = []
+        self._lent, self._closed = 0, False
+        self._changed = threading.Condition()
+
+    @property
+    def lent(self) -> int:
+        return self._lent
+
+    def lend(self, count: int, timeout: float | None = None) -> Loan:
+        """Waits until `count` buffers are free or fit the budget, so that no borrower holds some while it waits."""
+        host, size = self._budget.host, self._length * size_of(Fr)
+        with self._changed:
+            if not self._closed and len(self._free) + self._lent + host.room // size < count:
+                raise host.refusal(host.used + (count - len(self._free) - self._lent) * size)
+            if not self._changed.wait_for(
+                lambda: self._closed or len(self._free) + host.room // size >= count, timeout
+            ):
+                raise TimeoutError("the host memory budget has no room for another assignment until one is released")
+            if self._closed:
+                raise ClosedError("the prover is closed")
+            while len(self._free) < count:
+                self._free.append(self._budget.on_host(Fr, self._length, self.pinned))
+            self._lent += count
+            return Loan(self, [self._free.pop() for _ in range(count)])
+
+    def take_back(self, buffers: list[Limbs]) -> None:
+        with self._changed:
+            self._lent -= len(buffers)
+            if not self._closed:
+                self._free += buffers
+            buffers.clear()
+            self._changed.notify_all()
+
+    @property
+    def held_bytes(self) -> int:
+        return (len(self._free) + self._lent) * self._length * size_of(Fr)
+
+    def trim(self) -> None:
+        """Gives the buffers that are not lent back to the budget."""
+        with self._changed:
+            self._free.clear()
+
+    def close(self) -> None:
+        with self._changed:
+            self._closed = True
+            self._free.clear()
+            self._changed.notify_all()
+
+
+@dataclass(eq=False, repr=False)
+class Assignment:
+    """A witness, and optionally the rows a = A.w, b = B.w and c = C.w, with one more row for each input.
+
+    Each is a uint64 array of shape [count, 4] holding plain values, least significant limb first. They may be any
+    arrays, or those of `Prover.lend`, which upload with no copy. Leave them unchanged until their proof is done.
+    """
+
+    witness: Limbs
+    a: Limbs | None = None
+    b: Limbs | None = None
+    c: Limbs | None = None
+    densities: Densities | None = None
+    """A bellman key needs them, unless the prover has the circuit."""
+    name: str = "the witness"
+    """What errors call it."""
+    loan: Loan | None = field(default=None, kw_only=True)
+    _released: bool = field(default=False, init=False)
+
+    @property
+    def sides(self) -> dict[str, Limbs]:
+        return {side: rows for side, rows in zip("abc", (self.a, self.b, self.c), strict=True) if rows is not None}
+
+    def release(self) -> None:
+        """Returns lent buffers to the pool, as soon as the proofs already submitted are done with them."""
+        if self.loan and not self._released:
+            self._released = True
+            self.loan.release()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type | None, error: BaseException | None, traceback: TracebackType | None) -> None:
+        self.release()
+
+    def __repr__(self) -> str:
+        return f"<assignment of {len(self.witness)} wires{', evaluated' * bool(self.sides)}>"  # values are secret

@@ -1,0 +1,112 @@
+"""The columns of a circuit's matrices as polynomials, evaluated on the device at a setup's secret point."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from field import vectors
+from field.device.base import DeviceArray, Stream
+from field.device.kernel import kernel
+from field.device.kinds import I64, U32, I64Array, U32Array
+from field.device.language import atomic_add, lanes
+from field.element import constant, raw_bits, raw_element, zero_like
+from field.fields import Fr, FrArray
+from field.parameters import R
+from ntt.transform import Transform, bit_reverse
+from prover.formats.data import Constraints, Limbs, SparseMatrix
+from prover.r1cs.analysis import montgomery_coefficients
+from prover.r1cs.products import term_value
+
+_WORDS = 8
+_STEP = 2**22
+"""Rows or wires that pass between host and device at a time."""
+
+_word_like = constant(lambda field: (2**32 * field.radix % field.modulus,))
+
+
+@kernel()
+def spread_rows(
+    block: int,
+    columns: I64Array,
+    weights: FrArray,
+    starts: I64Array,
+    rows: int,
+    wires: U32Array,
+    ids: U32Array,
+    coefficients: FrArray,
+) -> None:
+    """Adds weight * row into the columns. A column is 8 sums of 32-bit words, so that adding needs no carry."""
+    for lane in lanes(min(256, rows - 256 * block)):
+        row = 256 * block + lane
+        for term in range(starts[row] - starts[0], starts[row + 1] - starts[0]):
+            value = term_value(weights[row], ids[term], coefficients)
+            for word in range(_WORDS):
+                atomic_add(columns, _WORDS * wires[term] + word, raw_bits(value, 32 * word, 32))
+
+
+@kernel()
+def carry_columns(block: int, values: FrArray, columns: I64Array, count: int) -> None:
+    for lane in lanes(min(256, count - 256 * block)):
+        i, value = 256 * block + lane, zero_like(values[0])
+        for word in range(_WORDS - 1, -1, -1):
+            value = value * _word_like(value) + raw_element(value, (columns[_WORDS * i + word],))
+        values[i] = value
+
+
+def lagrange_values(stream: Stream, log_size: int, root: int, at: int, scale: int = 1) -> DeviceArray:
+    """`scale` times each Lagrange polynomial of the root's powers, at one point. The values are plain."""
+    values = stream.device.empty(Fr, 2**log_size)
+    vectors.fill_powers(stream, values, at, scale * pow(Fr.radix, -1, R))
+    interpolate = Transform.inverse(stream, log_size, root)
+    interpolate.to_reversed(stream, values)
+    bit_reverse(stream, values, log_size)
+    stream.synchronize()
+    return values
+
+
+class Columns:
+    """Evaluates the wires' polynomials at tau: a matrix's transpose times the Lagrange polynomials' values there."""
+
+    def __init__(self, stream: Stream, constraints: Constraints, lagrange: DeviceArray) -> None:
+        self._stream, self._constraints = stream, constraints
+        self._coefficients = stream.to_device(Fr, montgomery_coefficients(constraints))
+        self._lagrange = lagrange
+        self._columns = stream.device.empty(I64, _WORDS * constraints.wire_count)
+        self._piece = stream.device.empty(Fr, min(_STEP, max(len(lagrange), constraints.wire_count)))
+        stream.synchronize()
+
+    def _spread(self, matrix: SparseMatrix, first_row: int, factor: int) -> None:
+        stream, scale = self._stream, self._stream.to_device(Fr, Fr.pack([factor]))
+        for row in range(0, len(matrix.row_starts) - 1, _STEP):
+            starts = matrix.row_starts[row : row + _STEP + 1]
+            weights, terms = self._piece[: len(starts) - 1], slice(starts[0], starts[-1])
+            vectors.multiply(stream, weights, self._lagrange[first_row + row :][: len(weights)], scale)
+            wires, ids = (stream.to_device(U32, part[terms]) for part in (matrix.wires, matrix.coefficient_ids))
+            arguments = weights, stream.to_device(I64, starts), len(weights), wires, ids, self._coefficients
+            stream.launch_over(spread_rows, len(weights), self._columns, *arguments)
+            stream.synchronize()
+
+    def combination(self, a: int, b: int, c: int, flags: NDArray[np.bool_] | None = None) -> Limbs:
+        """a * A(tau) + b * B(tau) + c * C(tau) for every wire, or every flagged one."""
+        stream, system = self._stream, self._constraints
+        assert system.c is not None
+        inputs = np.arange(system.public_count + 2)
+        appended = SparseMatrix(inputs, inputs[:-1].astype(np.uint32), np.zeros(len(inputs) - 1, np.uint32))
+        stream.fill(self._columns)
+        for matrix, first_row, factor in (
+            *((system.a, 0, a), (appended, system.constraint_count, a)),
+            *((system.b, 0, b), (system.c, 0, c)),
+        ):
+            if factor:
+                self._spread(matrix, first_row, factor)
+        flags = np.ones(system.wire_count, np.bool_) if flags is None else flags
+        result, filled = np.empty((np.count_nonzero(flags), Fr.limbs), np.uint64), 0
+        staging = stream.device.pinned(Fr, len(self._piece))
+        for first in range(0, system.wire_count, _STEP):
+            kept = flags[first : first + _STEP]
+            values, count = self._piece[: len(kept)], int(np.count_nonzero(kept))
+            stream.launch_over(carry_columns, len(kept), values, self._columns[_WORDS * first :], len(kept))
+            stream.download(staging[: len(kept)], values, pinned=True)
+            stream.synchronize()
+            np.take(staging, np.flatnonzero(kept), axis=0, out=result[filled : filled + count], mode="clip")
+            filled += count
+        return result

@@ -1,0 +1,165 @@
+"""A one-party Groth16 setup, run on the device. Whoever runs it could forge proofs: it is for development."""
+
+import os
+import random
+import secrets
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from field import G1, G2, Fr, vectors
+from field.device import Device, get_device
+from field.device.base import DeviceArray, Stream
+from field.device.kinds import size_of
+from field.groups import Coordinates, Group
+from field.multiples import FixedBase
+from field.parameters import TWO_ADICITY, R
+from ntt.domain import root_of_unity
+from prover.errors import InputError
+from prover.files.output import open_outputs
+from prover.files.source import AnyPath, file_error, printable
+from prover.formats.convention import BELLMAN, CONVENTIONS, Convention
+from prover.formats.data import Constraints, Densities, KeyHeader, VerifyingKey
+from prover.formats.keys import has_ceremony_record
+from prover.protocol.groth16 import QUERY_GROUPS
+from prover.protocol.key import KeyShape, KeySource
+from prover.protocol.key_pieces import write_key
+from prover.protocol.keygen.columns import Columns, lagrange_values
+from prover.r1cs.analysis import densities_of
+from prover.r1cs.source import CircuitSource, constraints_of
+
+_BY_SUFFIX = {convention.suffix: convention for convention in CONVENTIONS.values()}
+_MOST_ROWS = 2 ** (TWO_ADICITY - 1)
+_MOST_ZKEY_TERMS = 2**32 - 1
+
+
+def setup(circuit: CircuitSource, path: AnyPath, *, device: str | Device = "auto", progress: bool = False) -> Path:
+    """Writes a fresh proving key for an .r1cs or a `Circuit`: a .zkey or a .params, by the ending of `path`.
+
+    The secrets are never stored, but no one else can know that, so the key is for development only. Returns the path.
+    """
+    convention = _BY_SUFFIX.get(Path(path).suffix.lower())
+    if convention is None:
+        remedy = "end it in .zkey (snarkjs) or .params (bellman), and check the order of the arguments"
+        raise file_error(path, "the name does not say which kind of key to write", remedy)
+    if has_ceremony_record(path):
+        raise file_error(path, "is a ceremony's key, which cannot be made again", "choose another name, or remove it")
+    with open_outputs([path], [circuit] if isinstance(circuit, str | os.PathLike) else []) as (file,):
+        constraints = constraints_of(circuit)
+        _check_limits(constraints, convention, path)
+        stream = get_device(device).stream()
+        source = Setup(stream, constraints, convention, densities_of(constraints), secrets.SystemRandom())
+        if convention is BELLMAN and (unused := source.count_unconstrained()):
+            warnings.warn(
+                f"{printable(path)}: private wires that are in no constraint ({unused:,}) have their point at "
+                "infinity; the key proves here, but bellman itself refuses it",
+                stacklevel=2,
+            )
+        write_key(file, stream, source, progress)
+    return Path(path)
+
+
+def _check_limits(constraints: Constraints, convention: Convention, path: AnyPath) -> None:
+    inputs = constraints.public_count + 1
+    if constraints.c is None:
+        raise InputError("the circuit has no matrix C: give one from an .r1cs")
+    if constraints.constraint_count + inputs > _MOST_ROWS:
+        raise file_error(path, f"a key can have at most {_MOST_ROWS:,} rows", "split the circuit")
+    if convention.holds_matrices and len(constraints.a.wires) + len(constraints.b.wires) + inputs > _MOST_ZKEY_TERMS:
+        raise file_error(path, f"a .zkey can hold at most {_MOST_ZKEY_TERMS:,} terms", "write a .params")
+
+
+@dataclass(frozen=True, repr=False)
+class _Secrets:
+    tau: int
+    alpha: int
+    beta: int
+    gamma: int
+    delta: int
+
+
+class Setup(KeySource):
+    """The key for a circuit, with secrets drawn from `randomness`. Points are computed as they are asked for."""
+
+    def __init__(
+        self,
+        stream: Stream,
+        constraints: Constraints,
+        convention: Convention,
+        densities: Densities,
+        randomness: random.Random,
+    ) -> None:
+        self._secrets = secret = _Secrets(*(randomness.randrange(1, R) for _ in range(5)))
+        self._constraints = constraints if convention.holds_matrices else None
+        inputs, inverse_delta = constraints.public_count + 1, pow(secret.delta, -1, R)
+        log_size = (constraints.constraint_count + inputs - 1).bit_length()
+        size, generator = 2**log_size, convention.root_generator
+        root = root_of_unity(log_size, generator)
+
+        columns = Columns(stream, constraints, lagrange_values(stream, log_size, root, secret.tau))
+        mixed = columns.combination(secret.beta * inverse_delta, secret.alpha * inverse_delta, inverse_delta)
+        # bellman drops the points of wires that are absent from a matrix. snarkjs keeps them, as infinity.
+        a_flags, b_flags = (densities.a, densities.b) if convention.drops_absent_wires else (None, None)
+        a, b = columns.combination(1, 0, 0, a_flags), columns.combination(0, 1, 0, b_flags)
+        del columns
+        self._scalars = {"l": mixed[inputs:], "a": a, "b_g1": b, "b_g2": b}
+
+        # bellman's H is tau^i times this, which `decode` computes as it goes.
+        self._h_scale = (pow(secret.tau, size, R) - 1) * inverse_delta
+        if convention.h_basis == "odd lagrange":
+            # With g^2 = root, Lagrange polynomial 2i + 1 of g's powers is (1 - X^n) / 2 * L_i(X / g).
+            at = secret.tau * pow(root_of_unity(log_size + 1, generator), -1, R)
+            h = lagrange_values(stream, log_size, root, at, self._h_scale * pow(-2, -1, R))
+            self._scalars["h"] = stream.to_host(h)
+
+        self._bases = {group: FixedBase(stream, group, group.generator, size) for group in (G1, G2)}
+        header = self._header(stream, convention, Fr.unpack(mixed[:inputs], montgomery=False))
+        lengths = {"h": size - 1} | {query: len(scalars) for query, scalars in self._scalars.items()}
+        self.shape = KeyShape("the test key", header, size, constraints.wire_count, inputs - 1, lengths)
+        self.densities = densities
+
+    def _header(self, stream: Stream, convention: Convention, inputs_over_delta: list[int]) -> KeyHeader:
+        secret = self._secrets
+        to_ic = secret.delta * pow(secret.gamma, -1, R)
+        ic = [value * to_ic for value in inputs_over_delta]
+        alpha, beta, delta, *ic_points = self._multiples(stream, G1, [secret.alpha, secret.beta, secret.delta, *ic])
+        beta_g2, gamma_g2, delta_g2 = self._multiples(stream, G2, [secret.beta, secret.gamma, secret.delta])
+        return KeyHeader(convention, VerifyingKey(alpha, beta_g2, gamma_g2, delta_g2, tuple(ic_points)), beta, delta)
+
+    def _multiples(self, stream: Stream, group: Group, scalars: list[int]) -> list[Coordinates]:
+        points, plain = stream.device.empty(group.affine, len(scalars)), Fr.pack(scalars, montgomery=False)
+        self._bases[group].multiply(stream, points, on_device := stream.to_device(Fr, plain))
+        result = group.unpack(stream.to_host(points))
+        del on_device
+        return result
+
+    def count_unconstrained(self) -> int:
+        """How many private wires are in no constraint."""
+        return int(np.count_nonzero(~self._scalars["l"].any(axis=1)))
+
+    def raw_size(self, query: str) -> int:
+        return size_of(Fr)
+
+    def read(self, query: str, first: int, raw: NDArray[np.uint8]) -> None:
+        if query in self._scalars:
+            scalars = raw.view(np.uint64).reshape(-1, Fr.limbs)
+            scalars[:] = self._scalars[query][first : first + len(scalars)]
+
+    def decode(self, stream: Stream, query: str, first: int, points: DeviceArray, raw: DeviceArray) -> None:
+        if query not in self._scalars:
+            tau = self._secrets.tau
+            vectors.fill_powers(stream, raw.view(Fr), tau, self._h_scale * pow(tau, first, R) * pow(Fr.radix, -1, R))
+        self._bases[QUERY_GROUPS[query]].multiply(stream, points, raw.view(Fr))
+
+    def constraints(self) -> Constraints | None:
+        return self._constraints
+
+
+class SeededSetup(Setup):
+    """A key in bellman's convention whose secrets follow from a seed, for benchmarks and tests."""
+
+    def __init__(self, stream: Stream, constraints: Constraints, densities: Densities, seed: int = 0) -> None:
+        super().__init__(stream, constraints, BELLMAN, densities, random.Random(seed))

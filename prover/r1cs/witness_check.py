@@ -1,0 +1,68 @@
+"""Tests a witness file against a circuit's constraints, with no key."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from prover.errors import ProofError, UnsatisfiedError
+from prover.files.source import AnyPath, file_error, printable
+from prover.formats.bellman.assignment import open_assignment
+from prover.formats.data import Constraints, Limbs
+from prover.formats.detect import Kind, open_as_witness
+from prover.formats.iden3.r1cs import open_r1cs, read_r1cs
+from prover.formats.iden3.wtns import open_witness
+from prover.formats.scalars import SCALAR_LIMBS
+from prover.r1cs.analysis import first_failing_constraint, first_wrong_row
+
+_LISTED_WIRES = 8
+
+
+def check_witness(circuit: AnyPath, witness: AnyPath) -> int:
+    """Raises UnsatisfiedError for the first constraint that fails. Returns how many there are."""
+    open_r1cs(circuit)
+    (_, kind), constraints = open_as_witness(witness), read_r1cs(circuit)
+
+    def allocate(things: str, count: int, expected: int) -> Limbs:
+        if count != expected:
+            cause = f"it has {count} {things}, but {printable(circuit)} has {expected}"
+            raise file_error(witness, cause, "use files of one circuit, compiled with the same circom --O1 or --O2")
+        return np.empty((count, SCALAR_LIMBS), np.uint64)
+
+    sides = []
+    if kind is Kind.WITNESS:
+        file = open_witness(witness)
+        file.read_into(values := allocate("wires", file.wire_count, constraints.wire_count))
+    else:
+        archive, rows = open_assignment(witness), constraints.constraint_count + constraints.public_count + 1
+        values = allocate("wires", archive.wire_count, constraints.wire_count)
+        sides = [allocate("rows", archive.row_count, rows) for _ in "abc"]
+        archive.read_into(values, *sides)
+
+    name = printable(witness)
+    if (row := first_failing_constraint(constraints, values)) is not None:
+        raise UnsatisfiedError(
+            f"{name} does not satisfy constraint {row} (counting from 0) of {printable(circuit)}, "
+            f"on {_wires_of(constraints, row)}; check the circuit's inputs, and compute the witness again",
+            row,
+        )
+    if sides:
+        check_sides(name, constraints, values, dict(zip("abc", sides, strict=True)))
+    return constraints.constraint_count
+
+
+def check_sides(name: str, constraints: Constraints, witness: Limbs, sides: Mapping[str, Limbs]) -> None:
+    """For an assignment whose witness satisfies the circuit."""
+    if wrong := first_wrong_row(constraints, witness, sides):
+        raise ProofError(
+            f"{name}: its witness satisfies the circuit, but its {wrong[0]} is not what that gives in row {wrong[1]}; "
+            "export the assignment again, as docs/formats.md describes"
+        )
+
+
+def _wires_of(constraints: Constraints, row: int) -> str:
+    matrices = filter(None, (constraints.a, constraints.b, constraints.c))
+    wires = np.unique(
+        np.concatenate([each.wires[each.row_starts[row] : each.row_starts[row + 1]] for each in matrices])
+    )
+    more = f" and {len(wires) - _LISTED_WIRES:,} more" * (len(wires) > _LISTED_WIRES)
+    return f"wire{'s' * (len(wires) != 1)} {', '.join(map(str, wires[:_LISTED_WIRES]))}{more}"

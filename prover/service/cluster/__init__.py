@@ -1,0 +1,1 @@
+"""Provers on the workers of a Dask cluster."""

@@ -1,0 +1,1 @@
+"""A prover in a supervised process of its own."""

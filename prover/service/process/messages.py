@@ -1,0 +1,51 @@
+"""What a supervisor and its prover process send each other."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from prover.pipeline.keyring import KeyFiles, KeyState
+from prover.pipeline.prover import Blinding
+from prover.protocol.groth16 import Proof
+from prover.service.provers import Memory
+from prover.timeline.span import Span
+
+REPORT_SECONDS = 0.5
+
+
+@dataclass(frozen=True)
+class Request:
+    action: Literal["prove", "load", "evict"]
+    files: KeyFiles
+    witness: Path | None = None
+    blinding: Blinding = None
+
+
+@dataclass(frozen=True)
+class Answer:
+    number: int
+    result: Proof | Exception | None
+
+
+@dataclass(frozen=True)
+class Report:
+    """The first one says that the device is open."""
+
+    device_name: str
+    device: str
+    memory: Memory
+    keys: list[KeyState]
+    windows: dict[str, int]
+    spans: list[Span]
+    """Those since the last report, on the clock of `time.time`."""
+    time: float
+
+
+@dataclass(frozen=True)
+class LastWords:
+    reason: str
+
+
+@dataclass(frozen=True)
+class Notice:
+    text: str

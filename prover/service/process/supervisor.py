@@ -1,0 +1,238 @@
+"""Keeps a prover process for one device: starts it on demand, replaces it after a fault, and ends it when idle."""
+
+import collections
+import contextlib
+import dataclasses
+import itertools
+import logging
+import subprocess
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from multiprocessing import Pipe
+from pathlib import Path
+from typing import Any
+
+from field.device import DeviceError
+from field.device.host import python_command
+from prover.pipeline.keyring import KeyFiles
+from prover.pipeline.prover import Blinding
+from prover.service.activity import Activity
+from prover.service.errors import UnavailableError
+from prover.service.process.messages import REPORT_SECONDS, Answer, LastWords, Notice, Report, Request
+from prover.service.provers import DeviceStatus, Memory, Proved, Settings
+from prover.timeline.span import Span
+
+MOST_CRASHES = 3
+"""A request that was in flight in a crash is repeated alone, so all but the first of these are its own doing."""
+
+log = logging.getLogger("groth16")
+
+
+@dataclasses.dataclass(eq=False)
+class _Call:
+    request: Request
+    future: Future[Any] = dataclasses.field(default_factory=Future)
+    crashes: int = 0
+
+
+class _Child:
+    def __init__(self, settings: Settings, variables: dict[str, str]) -> None:
+        self.connection, theirs = Pipe()
+        with theirs:
+            command, environment = python_command("-m", "prover.service.process.child", str(theirs.fileno()))
+            self.process = subprocess.Popen(
+                command,
+                stdin=subprocess.DEVNULL,
+                env=environment | variables,
+                pass_fds=[theirs.fileno()],
+                start_new_session=True,  # Ctrl-C is for the supervisor
+            )
+        self.report: Report | None = None
+        self.last_words: str | None = None
+        self.send(settings)
+
+    def send(self, message: object) -> None:
+        with contextlib.suppress(OSError):  # its listener is about to see why
+            self.connection.send(message)
+
+    def end(self) -> int:
+        self.process.kill()
+        return self.process.wait()
+
+
+class Supervisor:
+    """`Provers` on one device. `variables` are added to the process's environment."""
+
+    def __init__(self, settings: Settings, name: str = "local", variables: dict[str, str] | None = None) -> None:
+        self.on_change: Callable[[], None] = lambda: None
+        self._settings, self._name, self._variables = settings, name, variables or {}
+        self._changed = threading.Condition()
+        self._child: _Child | None = None
+        self._held: collections.deque[_Call] = collections.deque()
+        self._sent: dict[int, _Call] = {}
+        self._numbers, self._activity = itertools.count(), Activity()
+        self._windows: dict[str, int] = {}
+        self._device, self._restarts, self._last_used, self._closed = settings.device, 0, time.time(), False
+
+    def open(self) -> str:
+        """Waits until the device is open, and describes it."""
+        with self._changed:
+            child = self._child or self._start()
+            self._changed.wait_for(lambda: child.report or self._child is not child)
+            if not child.report:
+                raise DeviceError(child.last_words)
+            return self._device
+
+    def has_room(self, key: str, in_flight: dict[str, int]) -> bool:
+        return in_flight.keys() <= {key} and in_flight.get(key, 0) < self._windows.get(key, 1)
+
+    def prove(self, files: KeyFiles, witness: Path, priority: int = 0, blinding: Blinding = None) -> Future[Proved]:
+        return self._call(Request("prove", files, witness, blinding))
+
+    def load(self, files: KeyFiles) -> Future[None]:
+        return self._call(Request("load", files))
+
+    def evict(self, files: KeyFiles) -> Future[None]:
+        with self._changed:
+            if self._child:
+                return self._call(Request("evict", files))
+        nothing: Future[None] = Future()
+        nothing.set_result(None)
+        return nothing
+
+    def statuses(self) -> list[DeviceStatus]:
+        child = self._child
+        pid, report = (child.process.pid, child.report) if child else (None, None)
+        memory, keys = (report.memory, report.keys) if report else (Memory(), [])
+        state: Any = "ready" if report else "starting" if child else "released"
+        return [
+            DeviceStatus(self._name, self._device, state, pid, self._restarts, memory, keys, *self._activity.rates())
+        ]
+
+    def spans(self, start: float, end: float, complete: bool) -> dict[str, list[Span]]:
+        def has_arrived() -> bool:
+            return not (self._child and self._child.report) or self._child.report.time >= end
+
+        if complete:
+            with self._changed:
+                self._changed.wait_for(has_arrived, 10 * REPORT_SECONDS)
+        return {self._name: self._activity.between(start, end)}
+
+    def close(self) -> None:
+        with self._changed:
+            self._closed, calls = True, self._take_calls()
+            self._end_child()
+        for call in calls:
+            call.future.set_exception(UnavailableError("the prover was stopped"))
+
+    def _call(self, request: Request) -> Future[Any]:
+        call = _Call(request)
+        with self._changed:
+            try:
+                if self._closed:
+                    raise OSError("it was stopped")
+                self._child = self._child or self._start()
+            except OSError as error:
+                call.future.set_exception(UnavailableError(f"the prover does not start: {error}"))
+            else:
+                self._held.append(call)
+                self._send_held()
+        return call.future
+
+    def _start(self) -> _Child:
+        self._child = child = _Child(self._settings, self._variables)
+        threading.Thread(target=self._listen, args=(child,), name="supervise", daemon=True).start()
+        return child
+
+    def _end_child(self) -> None:
+        if self._child:
+            self._child.end()
+        self._child = None
+        self._changed.notify_all()
+
+    def _send_held(self) -> None:
+        while self._held and self._child:
+            if self._sent and (self._held[0].crashes or next(iter(self._sent.values())).crashes):
+                return
+            self._sent[number := next(self._numbers)] = call = self._held.popleft()
+            self._child.send((number, call.request))
+
+    def _take_calls(self) -> list[_Call]:
+        calls = [*self._sent.values(), *self._held]
+        self._sent.clear()
+        self._held.clear()
+        return calls
+
+    def _listen(self, child: _Child) -> None:
+        while True:
+            try:
+                message = child.connection.recv()
+            except (EOFError, OSError):
+                break
+            if isinstance(message, Answer):
+                self._take_answer(message)
+            elif isinstance(message, Report):
+                self._take_report(child, message)
+            elif isinstance(message, Notice):
+                log.warning("%s", message.text)
+            elif isinstance(message, LastWords):
+                child.last_words = message.reason
+                break  # with a broken driver, even exiting may hang
+        self._replace(child)
+        child.connection.close()
+
+    def _take_answer(self, answer: Answer) -> None:
+        with self._changed:
+            call, self._last_used = self._sent.pop(answer.number, None), time.time()
+            self._send_held()
+        if call is None:
+            return
+        if isinstance(answer.result, Exception):
+            call.future.set_exception(answer.result)
+        else:
+            call.future.set_result(answer.result and Proved(answer.result, self._name))
+
+    def _take_report(self, child: _Child, report: Report) -> None:
+        self._activity.add(report.spans)
+        with self._changed:
+            if not child.report:
+                # From here on "auto" means this device, even if another process has filled it by the next start.
+                self._settings = dataclasses.replace(self._settings, device=report.device_name)
+                self._device, self._last_used = report.device, report.time
+            child.report, grown = report, not report.windows.items() <= self._windows.items()
+            self._windows |= report.windows
+            self._changed.notify_all()
+            patience, idle = self._settings.idle_release, self._child is child and not (self._sent or self._held)
+            if patience is not None and idle and report.time - self._last_used > patience:
+                log.info("released %s after %g idle seconds", self._device, patience)
+                self._end_child()
+        if grown:
+            self.on_change()
+
+    def _replace(self, child: _Child) -> None:
+        code, failed = child.end(), []
+        reason = child.last_words = child.last_words or f"the process ended with status {code}"
+        with self._changed:
+            if self._child is not child:
+                return
+            self._end_child()
+            if child.report:
+                log.warning("replacing the prover on %s, because %s", self._device, reason)
+                self._restarts += 1
+                for call in reversed(self._sent.values()):
+                    call.crashes += 1
+                    if call.crashes < MOST_CRASHES:
+                        self._held.appendleft(call)
+                    else:
+                        failed.append(call)
+                self._sent.clear()
+                with contextlib.suppress(OSError):
+                    self._start()
+                self._send_held()
+            stranded = [] if self._child else self._take_calls()
+        for call in failed:
+            call.future.set_exception(DeviceError(f"it brought the prover down {call.crashes} times: {reason}"))
+        for call in stranded:
+            call.future.set_exception(UnavailableError(f"the prover does not start: {reason}"))

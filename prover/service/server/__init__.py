@@ -1,0 +1,1 @@
+"""The daemon: its routes, job store and scheduler."""

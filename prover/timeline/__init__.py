@@ -1,0 +1,1 @@
+"""What ran when: recording it, summing it up, drawing it and saving it."""

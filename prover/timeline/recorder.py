@@ -1,0 +1,138 @@
+"""Records spans of host and device work on one clock, keeping only the latest.
+
+Asking the device for a proof's times takes about a millisecond, so that waits until someone reads the timeline.
+"""
+
+import collections
+import contextlib
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from field.device import Device, DeviceError
+from field.device.base import Event, Stream
+from prover.timeline.span import Span, SpanKind
+from prover.timeline.timeline import Timeline
+
+MOST_SPANS = 20_000
+_SHORTEST_WAIT = 50e-6
+_ANCHOR_SECONDS = 5.0
+"""A device's clock drifts from the host's, so it is read again whenever it is this old and the device is idle."""
+
+
+class _Anchor(NamedTuple):
+    event: Event
+    time: float
+
+
+class _OpenSpan(NamedTuple):
+    name: str
+    kind: SpanKind
+    nbytes: int
+    start: Event
+
+
+class _DeviceSpan(NamedTuple):
+    lane: str
+    opened: _OpenSpan
+    end: Event
+    anchor: _Anchor
+    proof: int | None
+
+    def timed(self) -> Span:
+        name, kind, nbytes, first = self.opened
+        self.end.synchronize()
+        start = self.anchor.time + first.seconds_since(self.anchor.event)
+        return Span(self.lane, name, kind, start, start + max(0.0, self.end.seconds_since(first)), nbytes, self.proof)
+
+
+class Recorder:
+    def __init__(self, device: Device) -> None:
+        self._device, self._origin = device, time.perf_counter()
+        self._unread: collections.deque[Span | _DeviceSpan] = collections.deque(maxlen=MOST_SPANS)
+        self._unread_count, self._adding = 0, threading.Lock()
+        self._spans: collections.deque[Span] = collections.deque(maxlen=MOST_SPANS)
+        self._count, self._reading = 0, threading.Lock()
+        self.anchor: _Anchor | None = None
+
+    def now(self) -> float:
+        return time.perf_counter() - self._origin
+
+    def set_anchor(self, idle_stream: Stream) -> None:
+        if self.anchor is None or self.now() - self.anchor.time > _ANCHOR_SECONDS:
+            event, now = idle_stream.record(), self.now()
+            event.synchronize()
+            self.anchor = _Anchor(event, now)
+
+    def add(self, spans: Sequence[Span | _DeviceSpan]) -> None:
+        with self._adding:
+            self._unread.extend(spans)
+            self._unread_count += len(spans)
+
+    @contextlib.contextmanager
+    def host(self, lane: str, name: str, kind: SpanKind, proof: int | None = None, nbytes: int = 0) -> Iterator[None]:
+        start = self.now()
+        try:
+            yield
+        finally:
+            self.add([Span(lane, name, kind, start, self.now(), nbytes, proof)])
+
+    def timeline(self) -> Timeline:
+        """Each one continues the last: its spans are numbered from `dropped`, and keep their numbers."""
+        with self._reading:
+            with self._adding:
+                unread, count = list(self._unread), self._unread_count
+            # This is the slow step, so the spans stay in place until it is over, in case of Ctrl-C.
+            news = [span for span in _timed(unread) if span.kind != "wait" or span.seconds >= _SHORTEST_WAIT]
+            with self._adding:
+                self._unread_count -= count
+                while len(self._unread) > self._unread_count:
+                    self._unread.popleft()
+            if lost := count - len(unread):
+                self._spans.clear()
+            self._spans.extend(news)
+            self._count += lost + len(news)
+            return Timeline(self._spans, device=repr(self._device), dropped=self._count - len(self._spans))
+
+
+def _timed(spans: list[Span | _DeviceSpan]) -> Iterator[Span]:
+    for span in spans:
+        with contextlib.suppress(DeviceError):  # a device that has broken since can tell no times
+            yield span if isinstance(span, Span) else span.timed()
+
+
+class Trace:
+    """The device's spans for one proof or batch. They are timed by events, and published once all have happened."""
+
+    def __init__(self, recorder: Recorder, proof: int | None) -> None:
+        self.recorder, self.proof, self._anchor = recorder, proof, recorder.anchor
+        self._open: dict[Stream, _OpenSpan] = {}
+        self._closed: list[tuple[str, _OpenSpan, Event]] = []
+
+    @contextlib.contextmanager
+    def span(self, stream: Stream, name: str, kind: SpanKind = "kernel", nbytes: int = 0) -> Iterator[None]:
+        self._open[stream] = _OpenSpan(name, kind, nbytes, stream.record())
+        try:
+            yield
+            self._closed.append((stream.name, self._open[stream], stream.record()))
+        finally:
+            del self._open[stream]
+
+    def wait(self, stream: Stream, events: list[Event], reason: str) -> None:
+        """Makes the stream wait. A span that is open is cut around the wait, which thus never counts as work."""
+        if not events:
+            return
+        before = stream.record()
+        for event in events:
+            stream.wait(event)
+        after = stream.record()
+        self._closed.append((stream.name, _OpenSpan(reason, "wait", 0, before), after))
+        if interrupted := self._open.get(stream):
+            self._closed.append((stream.name, interrupted, before))
+            self._open[stream] = _OpenSpan(interrupted.name, interrupted.kind, 0, after)
+
+    def publish(self) -> None:
+        assert self._anchor
+        closed, self._closed = self._closed, []
+        self.recorder.add([_DeviceSpan(*span, self._anchor, self.proof) for span in closed])

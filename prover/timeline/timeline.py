@@ -1,0 +1,120 @@
+"""What ran when, as plain data that can be summarised, drawn and saved."""
+
+import base64
+import html
+import io
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, BinaryIO
+
+from prover.errors import InputError
+from prover.files.output import open_outputs
+from prover.files.source import AnyPath, file_error
+from prover.timeline.chrome_trace import read_trace, write_trace
+from prover.timeline.span import Interval, Span
+from prover.timeline.summary import Summary, summarize
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+_SUFFIXES = ".png", ".svg", ".json"
+_CHOOSE_SUFFIX = "choose .png or .svg for a chart, or .json for a Chrome trace"
+
+
+@dataclass(frozen=True, init=False, repr=False)
+class Timeline:
+    spans: tuple[Span, ...]
+    device: str
+    title: str
+    dropped: int
+    """How many earlier spans were forgotten, to bound memory."""
+    bounds: Interval
+    """The time that it covers: from the first span to the last, unless given."""
+
+    def __init__(
+        self, spans: Iterable[Span], device: str = "", title: str = "", dropped: int = 0, bounds: Interval | None = None
+    ) -> None:
+        spans = tuple(spans)
+        bounds = bounds or (min((s.start for s in spans), default=0.0), max((s.end for s in spans), default=0.0))
+        vars(self).update(spans=spans, device=device, title=title, dropped=dropped, bounds=bounds)
+
+    def between(self, start: float, end: float) -> "Timeline":
+        """This interval alone. A span that is cut keeps its share of the bytes, and so its rate."""
+        if end < start:
+            raise ValueError(f"the interval ends at {end}, before its start at {start}")
+        spans = []
+        for span in self.spans:
+            first, last = max(start, span.start), min(end, span.end)
+            if (first, last) == (span.start, span.end):
+                spans.append(span)
+            elif first < last:
+                nbytes = round(span.nbytes * (last - first) / span.seconds)
+                spans.append(replace(span, start=first, end=last, nbytes=nbytes))
+        return replace(self, spans=tuple(spans), bounds=(start, end))
+
+    def summary(self) -> Summary:
+        return summarize(self.spans, self.bounds)
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draws a lane for each stream and a colour for each proof, on new pyplot axes unless some are given."""
+        from prover.timeline import chart  # matplotlib takes half a second to import
+
+        if ax is None:
+            return plot_stacked([self]).axes[0]
+        chart.draw(self, ax)
+        return ax
+
+    def save(self, path: AnyPath) -> None:
+        """Writes a chart (.png or .svg), or a Chrome trace (.json) that Perfetto opens and `load` reads."""
+        suffix = timeline_suffix(path)
+        with open_outputs([path]) as (file,):
+            self.write(file, suffix)
+
+    def write(self, file: BinaryIO, suffix: str) -> None:
+        """What `save` writes for a name with this suffix."""
+        if suffix not in _SUFFIXES:
+            raise InputError(f"a timeline cannot be written as {suffix!r}; {_CHOOSE_SUFFIX}")
+        if suffix == ".json":
+            write_trace(file, self.spans, self.device, self.title, self.dropped, self.bounds)
+        else:
+            from prover.timeline import chart
+
+            file.write(chart.render(self, suffix[1:]))
+
+    @classmethod
+    def load(cls, path: AnyPath) -> "Timeline":
+        return cls(*read_trace(path))
+
+    def __repr__(self) -> str:
+        proofs = len({span.proof for span in self.spans} - {None})
+        title, device = f" {self.title!r}" if self.title else "", f" on {self.device}" if self.device else ""
+        counts = f"{proofs:,} proof{'s' * (proofs != 1)}, {len(self.spans):,} span{'s' * (len(self.spans) != 1)}"
+        return f"<Timeline{title}{device}: {counts}, {self.bounds[1] - self.bounds[0]:.3f} s>"
+
+    def _repr_html_(self) -> str:
+        chart = io.BytesIO()
+        self.write(chart, ".png")
+        source = f"data:image/png;base64,{base64.b64encode(chart.getvalue()).decode()}"
+        image = f'<img src="{source}" alt="{html.escape(repr(self))}" style="max-width: 100%">'
+        return f"{image}<pre>{html.escape(str(self.summary()))}</pre>"
+
+
+def plot_stacked(timelines: Iterable[Timeline]) -> "Figure":
+    """A pyplot figure with the timelines above each other, each from its own start, on one time axis."""
+    from matplotlib import pyplot
+
+    from prover.timeline import chart
+
+    if not (stack := list(timelines)):
+        raise ValueError("there is no timeline to plot")
+    return chart.draw_stacked(stack, pyplot.figure())
+
+
+def timeline_suffix(path: AnyPath) -> str:
+    """The suffix that decides how a timeline is written to this path."""
+    suffix = Path(path).suffix.lower()
+    if suffix not in _SUFFIXES:
+        raise file_error(path, "is not a name that a timeline can be saved under", _CHOOSE_SUFFIX)
+    return suffix

@@ -1,0 +1,52 @@
+"""Helper processes fill the cache on a first run. They cost nothing later, and never outlive the call."""
+
+import subprocess
+import sys
+
+import pytest
+
+from field.device import cache, cpu_precompile
+from msm.digits import classify, list_ones
+from tests.pipeline.support import eventually
+
+
+@pytest.fixture
+def helpers(tmp_path, monkeypatch):
+    started, popen = [], subprocess.Popen
+    monkeypatch.setenv("GROTH16_CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(cpu_precompile, "core_count", lambda: 2)
+    monkeypatch.setattr(
+        subprocess, "Popen", lambda *words, **options: started.append(popen(*words, **options)) or started[-1]
+    )
+    return started
+
+
+def load(monkeypatch, compile_entry):
+    """The caller's own loading is replaced, since this process may have the kernels already."""
+    monkeypatch.setattr(cpu_precompile, "load_kernel", lambda kernel: cache.cached("own", kernel.name, compile_entry))
+    cpu_precompile.load_kernels([classify, list_ones])
+
+
+def test_a_helper_compiles_from_the_other_end_on_the_first_run_only(helpers, tmp_path, monkeypatch):
+    def wait_for_helper():
+        assert eventually(lambda: list(tmp_path.glob("list_ones-cpu-*.bin")))
+        return b"code"
+
+    for _ in range(2):
+        load(monkeypatch, wait_for_helper)
+        assert [helper.returncode is not None for helper in helpers] == [True]
+
+
+def test_ctrl_c_stops_the_helper(helpers, monkeypatch):
+    def interrupted():
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        load(monkeypatch, interrupted)
+    assert [helper.returncode < 0 for helper in helpers] == [True]
+
+
+def test_a_helper_that_cannot_start_costs_only_time(helpers, tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "executable", str(tmp_path / "absent"))
+    load(monkeypatch, lambda: b"code")
+    assert (helpers, len(list(tmp_path.glob("own-*.bin")))) == ([], 2)

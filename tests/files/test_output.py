@@ -1,0 +1,135 @@
+import errno
+import os
+import stat
+import subprocess
+import sys
+
+import pytest
+
+from prover.files.output import open_outputs
+from tests.cases import ROOT
+from tests.formats.support import refused, saved
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()}
+
+
+def write(paths, inputs=()):
+    with open_outputs(paths, inputs) as files:
+        for file in files:
+            file.write(b"new")
+
+
+def test_outputs_appear_only_at_the_end_and_keep_their_mode(tmp_path):
+    saved(tmp_path / "old", b"old").chmod(0o600)
+    with open_outputs([tmp_path / "old", str(tmp_path / "新 file"), tmp_path / "empty"]) as (old, new, _):
+        assert contents(tmp_path) == {"old": b"old"}
+        old.write(b"1")
+        new.write(b"2")
+        assert (tmp_path / "old").read_bytes() == b"old" and not (tmp_path / "新 file").exists()
+    assert contents(tmp_path) == {"old": b"1", "新 file": b"2", "empty": b""}
+    assert stat.S_IMODE((tmp_path / "old").stat().st_mode) == 0o600
+
+
+@pytest.mark.parametrize("failure", [KeyboardInterrupt, OSError])
+def test_a_failure_in_the_block_changes_nothing(failure, tmp_path):
+    saved(tmp_path / "old", b"old")
+    with pytest.raises(failure), open_outputs([tmp_path / "old", tmp_path / "new"]) as files:
+        for file in files:
+            file.write(b"half")
+        raise failure
+    assert contents(tmp_path) == {"old": b"old"}
+
+
+@pytest.mark.parametrize("has_hard_links", [True, False])
+def test_an_interrupt_between_two_replacements_undoes_the_first(has_hard_links, tmp_path, monkeypatch):
+    replace = os.replace
+
+    def interrupted(source, target):
+        if target.name == "last" and source.suffix == ".new":
+            raise KeyboardInterrupt
+        replace(source, target)
+
+    def unsupported(*_, **__):
+        raise OSError(errno.EPERM, "no hard links")
+
+    monkeypatch.setattr(os, "replace", interrupted)
+    if not has_hard_links:
+        monkeypatch.setattr(os, "link", unsupported)
+    with pytest.raises(KeyboardInterrupt):
+        write([saved(tmp_path / "old", b"old"), tmp_path / "new", saved(tmp_path / "last", b"last")])
+    assert contents(tmp_path) == {"old": b"old", "last": b"last"}
+
+
+def test_a_stream_that_fails_undoes_the_files(tmp_path):
+    reading, writing = os.pipe()
+    os.close(reading)
+    with open(writing, "wb"), refused(f"/dev/fd/{writing}", "cannot be written"):
+        write([f"/dev/fd/{writing}", saved(tmp_path / "old", b"old")])
+    assert contents(tmp_path) == {"old": b"old"}
+
+
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [
+        ("folder", "is a directory"),
+        ("absent/", "is a directory"),
+        ("absent/proof", "directory does not exist"),
+        ("key/proof", "cannot be written"),
+        ("x" * 300, "cannot be written"),
+        ("key", "overwrite the input"),
+        ("folder/../key", "overwrite the input"),
+        ("symbolic", "overwrite the input"),
+        ("hard", "overwrite the input"),
+        ("folder/../first", "same file as the output"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_bad_paths_are_refused_before_the_work(name, words, tmp_path):
+    key = saved(tmp_path / "key", b"key")
+    (tmp_path / "folder").mkdir()
+    (tmp_path / "symbolic").symlink_to(key)
+    (tmp_path / "hard").hardlink_to(key)
+    path, before = f"{tmp_path}/{name}", contents(tmp_path)
+    with refused(path, words), open_outputs([tmp_path / "first", path], inputs=[key]):
+        pytest.fail("the block ran")
+    assert contents(tmp_path) == before
+
+
+def test_a_read_only_file_is_not_replaced(tmp_path, monkeypatch):
+    monkeypatch.setattr(os, "access", lambda *_: False)  # The mode alone would not stop root.
+    with refused(tmp_path / "old", "read-only"):
+        write([saved(tmp_path / "old", b"old")])
+
+
+def test_symbolic_links_are_written_through(tmp_path):
+    (tmp_path / "link").symlink_to(saved(tmp_path / "old", b"old"))
+    (tmp_path / "dangling").symlink_to("absent")
+    write([tmp_path / "link", tmp_path / "dangling"])
+    assert (tmp_path / "link").is_symlink() and (tmp_path / "dangling").is_symlink()
+    assert contents(tmp_path) == dict.fromkeys(["link", "old", "dangling", "absent"], b"new")
+
+
+def test_a_pipe_is_written_not_replaced_and_may_be_named_twice(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    with open(os.open(tmp_path / "pipe", os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:
+        write([tmp_path / "pipe", tmp_path / "pipe"])
+        assert reader.read() == b"newnew"
+
+
+def test_a_descriptor_redirected_to_a_file_is_appended_to(tmp_path):
+    with open(saved(tmp_path / "log", b"log "), "ab") as log:
+        (tmp_path / "stdout").symlink_to(f"/dev/fd/{log.fileno()}")
+        write([tmp_path / "stdout"])
+    assert (tmp_path / "log").read_bytes() == b"log new"
+
+
+def test_a_killed_writer_leaves_nothing(tmp_path):
+    script = (
+        "import os, sys; from prover.files.output import open_outputs\n"
+        "with open_outputs([sys.argv[1]]) as (file,): file.write(bytes(1 << 20)); os._exit(3 + file.is_nameless)"
+    )
+    code = subprocess.run([sys.executable, "-c", script, tmp_path / "key"], cwd=ROOT, timeout=60).returncode
+    assert code in (3, 4)
+    assert [path.suffix for path in tmp_path.iterdir()] == ([] if code == 4 else [".new"])  # by the file system

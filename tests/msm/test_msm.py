@@ -1,0 +1,207 @@
+import json
+import lzma
+import random
+
+import numpy as np
+import pytest
+
+from field import G1, G2
+from field.device.kinds import I64, U8, U32
+from field.multiples import FixedBase
+from field.parameters import R
+from msm import digits, sort
+from msm import plan as planner
+from msm.entries import NEGATIVE, NO_ENTRY
+from msm.pippenger import SUMS_PER_VECTOR, Bases, Scalars, enqueue_msm, finish_msm
+from msm.plan import MAX_WINDOW_BITS, choose_plan
+from msm.runner import Msm
+from tests.cases import data_file
+from tests.oracle import LOGARITHMS, generator_times, upload_plain, upload_points
+from tests.pipeline.support import chaotic
+
+groups = pytest.mark.parametrize("group", [G1, G2], ids=str)
+
+
+def expected(group, logarithms, scalars):
+    return generator_times(group, sum(a * b for a, b in zip(logarithms, scalars, strict=True)) % R)
+
+
+def check(stream, group, logarithms, scalars, **options):
+    msm = Msm(stream, group, len(scalars), **options)
+    result = msm(upload_points(stream, group, logarithms), upload_plain(stream, scalars))
+    assert result == expected(group, logarithms, scalars)
+    return msm.plan
+
+
+def mixed_terms(seed, length):
+    rng = random.Random(seed)
+    logarithms = [rng.choice([1, 1, -1]) * rng.choice([0, *LOGARITHMS]) for _ in range(length)]
+    kinds = [0, 1, R - 1, 2, R // 2, R // 2 + 1]
+    return logarithms, [rng.choice(kinds) if rng.random() < 0.4 else rng.randrange(R) for _ in range(length)]
+
+
+def carry_boundaries(bits):
+    starts = [
+        digits.window_start.py_func(window, digits.window_count(bits), bits)
+        for window in range(1, digits.window_count(bits))
+    ]
+    halves = sum(1 << start - 1 for start in starts)
+    values = [R - 1, R // 2, R // 2 + 1, 2**254 - 1, 2**253 - 1, halves, halves - 1, halves + 1]
+    values += [(1 << start - 1) + step for start in starts[:2] + starts[-2:] for step in (-1, 0, 1)]
+    return [value % R for value in values] + [-value % R for value in values]
+
+
+@groups
+@pytest.mark.parametrize("pair_rounds", [None, 2])
+@pytest.mark.parametrize("length", [0, 1, 2, 31, 33, 237])
+def test_lengths(stream, group, length, pair_rounds, either_lane_order):
+    check(stream, group, *mixed_terms(length, length), pair_rounds=pair_rounds)
+
+
+@groups
+@pytest.mark.parametrize("length", [99, 100, 101, 199, 201])
+def test_lengths_around_a_chunk(stream, group, length):
+    check(stream, group, *mixed_terms(length, length), chunk_length=100)
+
+
+@pytest.mark.parametrize("length", [size + step for size in (digits.CLASSIFY_TILE, sort.TILE) for step in (-1, 0, 1)])
+def test_lengths_around_a_tile(stream, length, either_lane_order):
+    check(stream, G1, *mixed_terms(length, length))
+
+
+@pytest.mark.parametrize("bits", range(1, MAX_WINDOW_BITS + 1))
+def test_digits_add_up_to_the_scalar(stream, bits):
+    scalars, windows = carry_boundaries(bits) + mixed_terms(bits, 40)[1], digits.window_count(bits)
+    entries, unused = stream.device.empty(I64, windows * len(scalars)), stream.device.empty(U32, 1)
+    arguments = upload_plain(stream, scalars), 0, unused, 0, unused, 0, len(scalars), bits, 0, 0, windows, windows
+    stream.launch_over(digits.list_digits, len(scalars), entries, *arguments)
+    totals = [0] * len(scalars)
+    for window, row in enumerate(stream.to_host(entries).reshape(windows, -1).tolist()):
+        for entry in filter(NO_ENTRY.__ne__, row):
+            assert entry >> 32 + bits - 1 == window
+            digit = ((entry >> 32) % 2 ** (bits - 1) + 1) * (-1 if entry & NEGATIVE else 1)
+            totals[entry % NEGATIVE] += digit << digits.window_start.py_func(window, windows, bits)
+    assert [total % R for total in totals] == scalars
+
+
+@groups
+@pytest.mark.parametrize("bits", range(1, MAX_WINDOW_BITS + 1))
+def test_every_window_size(stream, group, bits):
+    if bits > 16 and not stream.device.is_gpu:
+        pytest.skip("a window this wide needs a GPU")
+    scalars = carry_boundaries(bits) + mixed_terms(bits, 40)[1]
+    plan = check(stream, group, mixed_terms(bits, len(scalars))[0], scalars, window_bits=bits, pair_rounds=bits % 3)
+    assert plan.window_bits == bits
+
+
+@groups
+@pytest.mark.parametrize("pair_rounds", range(4))
+@pytest.mark.parametrize("scalar", [1, R - 1, 5, LOGARITHMS[9]], ids=["one", "minus one", "small", "large"])
+@pytest.mark.parametrize(
+    "logarithms",
+    [[7] * 2, [7, -7], [0, 0], [0, 7], [7, 0], [7] * 700, [7, -7] * 350, [7, 7, -14, 0, 3] * 140],
+    ids=lambda logarithms: f"{logarithms[:5]} of {len(logarithms)}",
+)
+def test_equal_opposite_and_infinite_points_in_one_bucket(stream, group, logarithms, scalar, pair_rounds):
+    check(stream, group, logarithms, [scalar] * len(logarithms), window_bits=8, pair_rounds=pair_rounds)
+
+
+@groups
+@pytest.mark.parametrize("pair_rounds", [0, 1, 3])
+def test_little_scratch_memory_means_more_pieces(stream, group, pair_rounds, either_lane_order):
+    limit = 150_000 * group.field.degree
+    plan = check(stream, group, *mixed_terms(5, 3001), scratch_bytes=limit, pair_rounds=pair_rounds)
+    assert plan.scratch_bytes <= limit and plan.sorted_rows < digits.window_count(plan.window_bits)
+
+
+@pytest.fixture
+def two_streams(monkeypatch):
+    monkeypatch.setattr(planner, "_LEAST_FORKED", {True: 0, False: 0})
+    monkeypatch.setattr(planner.Plan, "cost", lambda plan, *sizes: -plan.streams)
+    monkeypatch.setattr(planner, "_cheapest", planner._cheapest.__wrapped__)
+
+
+@groups
+@pytest.mark.parametrize("seed", range(4))
+def test_sweeps_on_two_streams(device, group, seed, two_streams):
+    options = {"window_bits": 6, "pair_rounds": seed % 3, "chunk_length": 400}
+    options["scratch_bytes"] = 200_000 * group.field.degree if seed % 2 else None
+    assert check(chaotic(device, seed).stream(), group, *mixed_terms(seed, 700), **options).streams == 2
+
+
+@groups
+@pytest.mark.parametrize("streamed", [False, True])
+def test_several_vectors_through_a_wire_map(stream, group, streamed):
+    logarithms, rng = mixed_terms(1, 150)[0], random.Random(2)
+    wires, vectors = [rng.randrange(77) for _ in logarithms], [mixed_terms(seed, 77)[1] for seed in range(5)]
+    values = upload_plain(stream, [value for vector in vectors for value in vector])
+    scalars = Scalars(values, stream.to_device(U32, np.array(wires, np.uint32)), len(vectors), stride=77)
+    chunks = Bases.of(upload_points(stream, group, logarithms), 64)
+    bases = Bases(group, chunks.lengths, iter(chunks.chunks), streamed) if streamed else chunks
+    sums, scratch = stream.device.empty(group.point, 5 * SUMS_PER_VECTOR), stream.device.empty(U8, 700_000)
+    plan = enqueue_msm(stream, sums, scratch, bases, scalars)
+    results = [
+        point
+        for chosen in (range(1), range(1, len(vectors)))
+        for point in group.unpack(finish_msm(plan, stream.to_host(sums), chosen, len(vectors)))
+    ]
+    assert results == [expected(group, logarithms, [vector[wire] for wire in wires]) for vector in vectors]
+
+
+@groups
+@pytest.mark.parametrize("seed", range(6))
+def test_random_plans_on_distinct_points(stream, group, seed):
+    rng = random.Random(seed)
+    length = rng.randrange(1, 9000 // group.field.degree**2)
+    logarithms = [rng.randrange(R) for _ in range(length)]
+    scalars = [rng.randrange(R) >> rng.choice([0, 0, 0, 200, 254]) for _ in range(length)]
+    points = stream.device.empty(group.affine, length)
+    FixedBase(stream, group, group.generator, length).multiply(stream, points, upload_plain(stream, logarithms))
+    options = {"window_bits": rng.randrange(7, 14), "pair_rounds": rng.randrange(4)}
+    msm = Msm(stream, group, length, chunk_length=rng.randrange(length // 3 + 1, 2 * length), **options)
+    assert msm(points, upload_plain(stream, scalars)) == expected(group, logarithms, scalars)
+
+
+def test_the_window_follows_the_scalars_that_are_left(stream):
+    logarithms, dense = mixed_terms(3, 3000)
+    sparse = [scalar if i < 20 else i % 2 for i, scalar in enumerate(dense)]
+    assert check(stream, G1, logarithms, sparse).window_bits < check(stream, G1, logarithms, dense).window_bits
+
+
+def test_bad_arguments_are_refused(stream):
+    points, scalars = upload_points(stream, G1, [1, 2]), upload_plain(stream, [1, 2, 3])
+    with pytest.raises(ValueError, match="not 2 and 3"):
+        Msm(stream, G1, 2)(points, scalars)
+    with pytest.raises(TypeError, match="points of G2"):
+        Msm(stream, G2, 2)(points, scalars[:2])
+    with pytest.raises(ValueError, match="needs at least"):
+        choose_plan(G1, stream.device, 1000, scratch_bytes=100)
+
+
+@pytest.mark.parametrize(
+    ("name", "group"), [("multiexp_G1_bls.json", G1), ("msm_G1_bls.json.xz", G1), ("multiexp_G2_bls.json", G2)]
+)
+def test_eip_2537_vectors(stream, name, group):
+    raw = data_file(f"third_party/eip2537/{name}").read_bytes()
+    vectors = json.loads(lzma.decompress(raw) if raw.startswith(b"\xfd7zXZ") else raw)
+    size = 128 * group.field.degree
+
+    def point(encoded):
+        values = [int.from_bytes(encoded[i : i + 64]) for i in range(0, size, 64)]
+        return None if not any(values) else tuple(values) if group is G1 else (tuple(values[:2]), tuple(values[2:]))
+
+    assert len(vectors) >= 13
+    for vector in vectors:
+        given = bytes.fromhex(vector["Input"])
+        terms = [given[i : i + size + 32] for i in range(0, len(given), size + 32)]
+        points = stream.to_device(group.affine, group.pack(map(point, terms)))
+        scalars = upload_plain(stream, [int.from_bytes(term[size:]) % R for term in terms])
+        assert Msm(stream, group, len(terms))(points, scalars) == point(bytes.fromhex(vector["Expected"]))
+
+
+@pytest.mark.parametrize("scalar", [1, R - 1], ids=["one", "minus one"])
+def test_ones_alone_take_few_launches(stream, scalar, monkeypatch):
+    launch, launched = stream.launch, []
+    monkeypatch.setattr(stream, "launch", lambda *arguments: (launched.append(arguments[0]), launch(*arguments)))
+    check(stream, G1, mixed_terms(1, 5000)[0], [scalar] * 5000)
+    assert launched.count(digits.list_ones) == 1
