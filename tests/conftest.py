@@ -6,6 +6,13 @@ from field.device import cpu_compiler, get_device
 def pytest_addoption(parser):
     parser.addoption("--device", default="cpu", help="where kernels run: cpu, cuda or cuda:N")
     parser.addoption("--no-skips", action="store_true", help="fail a test that would skip, unless it needs a GPU")
+    parser.addoption("--slow", action="store_true", help="also run the tests that are marked slow")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--slow"):
+        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("slow")])
+        items[:] = [item for item in items if not item.get_closest_marker("slow")]
 
 
 @pytest.hookimpl(wrapper=True)
