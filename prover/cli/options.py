@@ -45,7 +45,7 @@ InsecureBlinding = Annotated[
 
 
 def parse_blinding(text: str | None) -> tuple[int, int] | None:
-    from field.parameters import R
+    from field.parameters import CURVES
 
     if text is None:
         return None
@@ -53,7 +53,7 @@ def parse_blinding(text: str | None) -> tuple[int, int] | None:
         r, s = (int(part, 16 if part.strip().lower().startswith("0x") else 10) for part in text.split(","))
     except ValueError:
         r = s = -1
-    if not (0 <= r < R and 0 <= s < R):
+    if min(r, s) < 0 or max(r, s) >= max(curve.r for curve in CURVES):
         expected = "expected two whole numbers below the modulus r, with a comma between them"
         raise BadParameter(expected, param_hint="'--insecure-blinding'")
     warnings.warn("with --insecure-blinding a proof does not hide the witness; use it for tests only", stacklevel=1)

@@ -48,6 +48,7 @@ def prove(
 
     from prover import Prover
     from prover.cli.outputs import check_outputs, proof_files, timeline_file, write_together
+    from prover.formats.curves import require_same_curve
     from prover.formats.iden3.r1cs import open_r1cs
     from prover.pipeline.intake import open_for_key
     from prover.protocol.key import KeyFileSource
@@ -55,7 +56,9 @@ def prove(
     blinding = options.parse_blinding(insecure_blinding)
     inputs = options.given(key, witness, r1cs)
     source = KeyFileSource(key)  # Compiling and loading take a while, so a wrong file is reported first.
-    open_for_key(witness, source.shape, has_matrices=r1cs is not None or source.shape.header.convention.holds_matrices)
+    header = source.shape.header
+    file = open_for_key(witness, source.shape, has_matrices=r1cs is not None or header.convention.holds_matrices)
+    require_same_curve(witness, file.curve, key, header.curve)
     if r1cs is not None:
         open_r1cs(r1cs)
     check_outputs([proof, public], timeline, inputs)

@@ -18,11 +18,15 @@ def verify(
     """Check a proof, or several end to end."""
     from prover.errors import ProofError
     from prover.files.source import file_error, printable
+    from prover.formats.curves import require_same_curve
     from prover.formats.proofs import read_proofs, read_publics
     from prover.protocol.forgery import load_verifying_key
     from prover.protocol.verify import Verifier
 
-    key, publics, proofs = load_verifying_key(vkey), read_publics(public), read_proofs(proof)
+    key = load_verifying_key(vkey)
+    proofs = read_proofs(proof, key.curve)
+    require_same_curve(proof, proofs[0].curve, vkey, key.curve)
+    publics = read_publics(public, key.curve)
     if len(publics) != len(proofs):
         cause = f"has the public signals of {_proofs(len(publics))}, but {printable(proof)} has {_proofs(len(proofs))}"
         raise file_error(public, cause, "give a JSON list with one list for each proof")

@@ -1,33 +1,24 @@
-"""Recognising files made for another curve, above all BN254, which is circom's default."""
+"""Which curve a file is for, and the message for files of two curves."""
 
-from collections.abc import Sequence
-
-from field.parameters import R
+from field.parameters import CURVES, Curve
 from prover.errors import InputError
-from prover.files.source import Source
-
-BN254_R = 0x30644E72E131A029B85045B68181585D2833E84879B9709143E1F593F0000001
-BN254_P = 0x30644E72E131A029B85045B68181585D97816A916871CA8D3C208C16D87CFD47
+from prover.files.source import AnyPath, Source, file_error, printable
 
 
-def wrong_curve(source: Source, is_bn254: bool) -> InputError:
-    cause = "is for the curve BN254 (bn128)" if is_bn254 else "is damaged or for another curve"
+def require_same_curve(name: AnyPath, curve: Curve, other_name: AnyPath, other_curve: Curve) -> None:
+    """Blames `name`, such as a witness, for differing from `other_name`, such as its key."""
+    if curve != other_curve:
+        raise file_error(
+            name,
+            f"is for the curve {curve.name}, but {printable(other_name)} is for {other_curve.name}",
+            f"use files of one circuit (`circom --prime {other_curve.snarkjs_name}` compiles for {other_curve.name})",
+        )
+
+
+def unsupported_curve(source: Source) -> InputError:
+    names = " and ".join(curve.name for curve in CURVES)
+    flags = " or ".join(f"`circom --prime {curve.snarkjs_name}`" for curve in CURVES)
     return source.error(
-        f"{cause}, and only BLS12-381 is supported",
-        "compile the circuit with `circom --prime bls12381` (-p bls12381), then make its key and witness again",
+        f"is damaged or for another curve: only {names} are supported",
+        f"compile the circuit with {flags}, then make its key and witness again",
     )
-
-
-def require_prime(source: Source, prime: int, expected: int = R) -> None:
-    if prime != expected:
-        raise wrong_curve(source, prime in (BN254_R, BN254_P))
-
-
-def require_curve_name(source: Source, name: object) -> None:
-    letters = "".join(filter(str.isalnum, str(name).lower()))
-    if letters != "bls12381":
-        raise wrong_curve(source, letters in ("bn128", "bn254", "altbn128"))
-
-
-def is_on_bn254(values: Sequence[int]) -> bool:
-    return len(values) == 2 and (values[1] ** 2 - values[0] ** 3 - 3) % BN254_P == 0

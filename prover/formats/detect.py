@@ -2,15 +2,16 @@
 
 import json
 import shlex
+from contextlib import suppress
 from enum import Enum
 from typing import Any
 
-from field.parameters import R
+from field.parameters import BLS12_381, CURVES, Curve
 from prover.files.source import FETCH_AGAIN, HEAD_BYTES, AnyPath, Source, printable
+from prover.formats.compression import decompress
 from prover.formats.convention import BELLMAN
-from prover.formats.curves import BN254_R
 from prover.formats.json_values import load_json, require_groth16
-from prover.formats.points import COMPRESSED_FLAG, G1_BYTES, INFINITY_FLAG, decode_point
+from prover.formats.points import decode_point
 
 
 class Kind(Enum):
@@ -23,7 +24,7 @@ class Kind(Enum):
     R1CS = "a constraint system (.r1cs)"
     WITNESS = "a witness (.wtns)"
     ASSIGNMENT = "a zip archive, such as an assignment (.npz)"
-    PROOF = "a proof in bellman's form"
+    PROOF = "a proof as compressed points"
     PROOF_JSON = "a proof in JSON"
     PUBLIC_JSON = "a JSON list, such as public signals"
     INPUT_JSON = "a JSON object, such as a circuit's inputs"
@@ -119,7 +120,7 @@ def _kind(source: Source) -> Kind:
     if _is_gnark(head, source.size):
         return Kind.GNARK
     if _has_bellman_points(head):
-        return Kind.VERIFYING_KEY if source.size == 868 + G1_BYTES * _big_endian(head, 864) else Kind.PARAMS
+        return Kind.VERIFYING_KEY if source.size == 868 + BLS12_381.g1_bytes * _big_endian(head, 864) else Kind.PARAMS
     text = head.decode(json.detect_encoding(head), "replace").lstrip()
     if text.startswith(("{", "[")):
         return _json_kind(source, load_json(source))
@@ -129,10 +130,25 @@ def _kind(source: Source) -> Kind:
         return Kind.CIRCOM
     if text.startswith(("```", "//", "/*", "#")) and ("{" in text or "[" in text):
         return Kind.WRAPPED_JSON
-    # A proof's three points all carry the flag; one may be damaged, or the file cut short.
-    flagged = [at for at in (0, 48, 144) if at < len(head) and _starts_compressed_point(head[at])]
-    is_proof = len(flagged) >= 2 or (source.size % 192 == 0 and head[0] & COMPRESSED_FLAG)
-    return Kind.PROOF if is_proof else Kind.UNKNOWN
+    return Kind.PROOF if any(proof_likeness(head, curve) > 1 / 2 for curve in CURVES) else Kind.UNKNOWN
+
+
+def split_proof(data: bytes, curve: Curve) -> list[bytes]:
+    """The bytes of A, B and C."""
+    size = curve.coordinate_bytes
+    return [data[:size], data[size : 3 * size], data[3 * size : 4 * size]]
+
+
+def proof_likeness(head: bytes, curve: Curve) -> float:
+    """The share of points that decode, if the head starts with proofs on this curve. Some may be damaged."""
+    starts = range(0, min(len(head), 3 * curve.proof_bytes), curve.proof_bytes)
+    pieces = [piece for start in starts for piece in split_proof(head[start:], curve)]
+    decoded = 0
+    for piece in pieces:
+        with suppress(ValueError):
+            decompress(piece, curve)
+            decoded += 1
+    return decoded / len(pieces)
 
 
 def _big_endian(data: bytes, offset: int, length: int = 4) -> int:
@@ -140,14 +156,14 @@ def _big_endian(data: bytes, offset: int, length: int = 4) -> int:
 
 
 def _starts_compressed_point(byte: int) -> bool:
-    return byte & (COMPRESSED_FLAG | INFINITY_FLAG) == COMPRESSED_FLAG
+    return byte & 0xC0 == 0x80
 
 
 def _has_bellman_points(head: bytes) -> bool:
     """bellman's keys have no signature, but start with two G1 points. One will do, since the other may be damaged."""
-    for at in (0, G1_BYTES):
+    for at in (0, BLS12_381.g1_bytes):
         try:
-            if len(head) >= at + G1_BYTES and decode_point(head[at : at + G1_BYTES], BELLMAN):
+            if len(head) >= at + BLS12_381.g1_bytes and decode_point(head[at : at + BLS12_381.g1_bytes], BELLMAN):
                 return True
         except ValueError:
             continue
@@ -156,9 +172,9 @@ def _has_bellman_points(head: bytes) -> bool:
 
 def _is_gnark(head: bytes, size: int) -> bool:
     # A proving key starts with its domain's size and the inverse of that.
-    if any(_big_endian(head, 0, 8) * _big_endian(head, 8, 32) % modulus == 1 for modulus in (R, BN254_R)):
+    if any(_big_endian(head, 0, 8) * _big_endian(head, 8, 32) % curve.r == 1 for curve in CURVES):
         return True
-    if not _starts_compressed_point(head[0]):
+    if not _starts_compressed_point(head[0]) or size % 64 == 0:
         return False
     # Compressed points, then a counted list of them: a proof's commitments, or a verifying key's inputs.
     is_proof = size == 244 + 48 * _big_endian(head, 192)

@@ -4,10 +4,10 @@ import json
 import re
 from typing import Any
 
-from field.parameters import G1Coordinates, G2Coordinates, P
+from field.parameters import CURVES, Curve, G1Coordinates, G2Coordinates, curve_named
 from prover.files.source import Source
-from prover.formats.curves import is_on_bn254, require_curve_name, wrong_curve
-from prover.formats.points import flatten, unflatten
+from prover.formats.curves import unsupported_curve
+from prover.formats.points import flatten, is_on_curve, unflatten
 
 MAX_JSON_BYTES = 256 << 20
 EXPORT_AGAIN = "export the file again in snarkjs's form"
@@ -47,13 +47,26 @@ def dump_json(document: object) -> str:
 
 
 def require_groth16(source: Source, document: dict[str, Any]) -> None:
-    """Check `protocol` and `curve`, where the document has them."""
+    """Check `protocol`, where the document has it."""
     protocol = str(document.get("protocol") or "groth16").lower()
     if protocol not in ("groth16", "groth"):
         name = protocol.upper() if protocol in ("plonk", "fflonk") else "another protocol"
         raise source.error(f"is for {name}, not Groth16", "make a key with `snarkjs groth16 setup`, and prove with it")
-    if document.get("curve"):
-        require_curve_name(source, document["curve"])
+
+
+def curve_of(source: Source, document: dict[str, Any], point_name: str, fallback: Curve) -> Curve:
+    """The curve that the document names or, since many name none, the one that this G1 point of it lies on."""
+    try:
+        named = curve_named(document["curve"]) if document.get("curve") else None
+    except ValueError:
+        raise unsupported_curve(source) from None
+    point = document.get(point_name)
+    numbers = point[:2] if isinstance(point, list) else []
+    xy = [parse_number(source, number, f"a coordinate of {point_name}") for number in numbers]
+    found = next((curve for curve in CURVES if len(xy) == 2 and is_on_curve(xy, curve)), None)
+    if named and found and named != found:
+        raise source.error(f"names the curve {named.name}, but its {point_name} is on {found.name}", EXPORT_AGAIN)
+    return named or found or fallback
 
 
 def parse_number(source: Source, value: object, name: str) -> int:
@@ -71,23 +84,23 @@ def parse_number(source: Source, value: object, name: str) -> int:
     raise source.error(f"{name} is not a whole number of 0 or more", "write it as a decimal or 0x-prefixed string")
 
 
-def parse_g1(source: Source, value: object, name: str) -> G1Coordinates:
+def parse_g1(source: Source, value: object, name: str, curve: Curve) -> G1Coordinates:
     if not isinstance(value, list) or len(value) not in (2, 3):
         raise source.error(f"{name} is missing or is not a G1 point [x, y, 1]", EXPORT_AGAIN)
-    return _affine(source, value, name, degree=1)
+    return _affine(source, value, name, curve, degree=1)
 
 
-def parse_g2(source: Source, value: object, name: str) -> G2Coordinates:
+def parse_g2(source: Source, value: object, name: str, curve: Curve) -> G2Coordinates:
     if not (
         isinstance(value, list)
         and len(value) in (2, 3)
         and all(isinstance(pair, list) and len(pair) == 2 for pair in value)
     ):
         raise source.error(f"{name} is missing or is not a G2 point [[x0, x1], [y0, y1], [1, 0]]", EXPORT_AGAIN)
-    return _affine(source, [number for pair in value for number in pair], name, degree=2)
+    return _affine(source, [number for pair in value for number in pair], name, curve, degree=2)
 
 
-def _affine(source: Source, numbers: list[object], name: str, degree: int) -> Any:
+def _affine(source: Source, numbers: list[object], name: str, curve: Curve, degree: int) -> Any:
     values = [parse_number(source, number, f"a coordinate of {name}") for number in numbers]
     zero, one = [0] * degree, [1, 0][:degree]
     if values == zero + one + zero:
@@ -95,10 +108,8 @@ def _affine(source: Source, numbers: list[object], name: str, degree: int) -> An
     xy, z = values[: 2 * degree], values[2 * degree :]
     if z not in ([], one):
         raise source.error(f"{name} is not in affine form: its last coordinate must be 1", EXPORT_AGAIN)
-    if max(xy) >= P:
+    if max(xy) >= curve.p:
         raise source.error(f"{name} has a coordinate that is not below the modulus", EXPORT_AGAIN)
-    if is_on_bn254(xy):
-        raise wrong_curve(source, is_bn254=True)
     return unflatten(xy)
 
 

@@ -7,28 +7,30 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from field.parameters import G1Coordinates
+from field.parameters import Curve, G1Coordinates
 from prover.files.source import Source, bytes_of
 from prover.formats.convention import Convention
 from prover.formats.data import KeyHeader, VerifyingKey
-from prover.formats.points import G1_BYTES, G2_BYTES, encode_point
-
-QUERY_POINT_BYTES = {"h": G1_BYTES, "l": G1_BYTES, "a": G1_BYTES, "b_g1": G1_BYTES, "b_g2": G2_BYTES}
-
-HEADER_POINT_BYTES = {
-    "alpha_g1": G1_BYTES,
-    "beta_g1": G1_BYTES,
-    "beta_g2": G2_BYTES,
-    "gamma_g2": G2_BYTES,
-    "delta_g1": G1_BYTES,
-    "delta_g2": G2_BYTES,
-}
-"""Both conventions store these points in this order."""
+from prover.formats.points import encode_point
 
 QueryChunks = Mapping[str, tuple[int, Iterable[np.ndarray]]]
 """For each query, its number of points and their encoded bytes in chunks."""
 
 _SCANNED_POINTS = 4096
+
+
+def query_point_bytes(curve: Curve) -> dict[str, int]:
+    """The size of a point in each query, in the order of a .params."""
+    return _sizes(("h", "l", "a", "b_g1", "b_g2"), curve)
+
+
+def header_point_bytes(curve: Curve) -> dict[str, int]:
+    """Both conventions store these points in this order."""
+    return _sizes(("alpha_g1", "beta_g1", "beta_g2", "gamma_g2", "delta_g1", "delta_g2"), curve)
+
+
+def _sizes(names: Iterable[str], curve: Curve) -> dict[str, int]:
+    return {name: curve.g2_bytes if name.endswith("_g2") else curve.g1_bytes for name in names}
 
 
 @dataclass(frozen=True)
@@ -65,26 +67,33 @@ class KeyFile:
     public_count: int
     sections: dict[str, PointSection]
 
+    @property
+    def curve(self) -> Curve:
+        return self.header.curve
 
-def header_from_points(convention: Convention, points: dict[str, Any], ic: tuple[G1Coordinates, ...]) -> KeyHeader:
-    verifying_key = VerifyingKey(points["alpha_g1"], points["beta_g2"], points["gamma_g2"], points["delta_g2"], ic)
-    return KeyHeader(convention, verifying_key, points["beta_g1"], points["delta_g1"])
+
+def header_from_points(
+    convention: Convention, points: dict[str, Any], ic: tuple[G1Coordinates, ...], curve: Curve
+) -> KeyHeader:
+    key = VerifyingKey(points["alpha_g1"], points["beta_g2"], points["gamma_g2"], points["delta_g2"], ic, curve)
+    return KeyHeader(convention, key, points["beta_g1"], points["delta_g1"])
 
 
 def encode_header_points(header: KeyHeader, convention: Convention) -> bytes:
-    points = vars(header) | vars(header.verifying_key)
-    return b"".join(encode_point(points[name], size, convention) for name, size in HEADER_POINT_BYTES.items())
+    points, sizes = vars(header) | vars(header.verifying_key), header_point_bytes(header.curve)
+    return b"".join(encode_point(points[name], size, convention, header.curve) for name, size in sizes.items())
 
 
 def encode_ic(header: KeyHeader, convention: Convention) -> bytes:
-    return b"".join(encode_point(point, G1_BYTES, convention) for point in header.verifying_key.ic)
+    curve = header.curve
+    return b"".join(encode_point(point, curve.g1_bytes, convention, curve) for point in header.verifying_key.ic)
 
 
-def write_query(file: BinaryIO, name: str, sections: QueryChunks) -> None:
+def write_query(file: BinaryIO, name: str, sections: QueryChunks, curve: Curve) -> None:
     count, chunks = sections[name]
     written = 0
     for chunk in chunks:
         file.write(bytes_of(np.ascontiguousarray(chunk)))
         written += chunk.nbytes
-    if written != count * QUERY_POINT_BYTES[name]:
+    if written != count * query_point_bytes(curve)[name]:
         raise ValueError(f"query {name} has {written} bytes, which are not {count} points")

@@ -1,16 +1,15 @@
-"""Proofs, as snarkjs's JSON or bellman's 192 bytes, and their public signals."""
+"""Proofs, as snarkjs's JSON or as three compressed points, and their public signals."""
 
 from collections.abc import Sequence
-from typing import Any
 
-from py_arkworks_bls12381 import G1Point, G2Point
-
-from field.parameters import G1Coordinates, G2Coordinates, P, R
+from field.parameters import CURVES, DEFAULT_CURVE, Curve
 from prover.errors import InputError
 from prover.files.source import FETCH_AGAIN, AnyPath, Source
+from prover.formats.compression import compress, decompress
 from prover.formats.data import ProofPoints
-from prover.formats.detect import Kind, open_as, proof_object
+from prover.formats.detect import Kind, open_as, proof_likeness, proof_object, split_proof
 from prover.formats.json_values import (
+    curve_of,
     dump_json,
     g1_to_json,
     g2_to_json,
@@ -20,53 +19,63 @@ from prover.formats.json_values import (
     parse_number,
     require_groth16,
 )
-from prover.formats.points import COMPRESSED_FLAG, COORDINATE_BYTES, GREATER_FLAG, INFINITY_FLAG, flatten, unflatten
 
-PROOF_BYTES = 4 * COORDINATE_BYTES
+PROOF_BYTES = DEFAULT_CURVE.proof_bytes
+_SIZES = " or ".join(f"{curve.proof_bytes} on {curve.name}" for curve in CURVES)
 
 
 def proof_to_bytes(proof: ProofPoints) -> bytes:
-    return _compress(proof.a, degree=1) + _compress(proof.b, degree=2) + _compress(proof.c, degree=1)
+    """As bellman writes it on BLS12-381, and as arkworks does on either curve."""
+    return compress(proof.a, 1, proof.curve) + compress(proof.b, 2, proof.curve) + compress(proof.c, 1, proof.curve)
 
 
 def proof_from_bytes(data: bytes) -> ProofPoints:
-    """Only canonical encodings of curve points are accepted. The subgroup is left to the verifier."""
+    """The length tells the curve. Only canonical encodings are accepted. The subgroup is left to the verifier."""
+    curve = next((curve for curve in CURVES if curve.proof_bytes == len(data)), None)
+    if curve is None:
+        raise InputError(f"the proof has {len(data):,} bytes, not {_SIZES}; {FETCH_AGAIN}")
     try:
-        return _decode(data)
+        return _decode(data, curve)
     except ValueError as error:
         raise InputError(f"the proof {error}; {FETCH_AGAIN}") from None
 
 
 def proof_to_json(proof: ProofPoints) -> str:
     points = {"pi_a": g1_to_json(proof.a), "pi_b": g2_to_json(proof.b), "pi_c": g1_to_json(proof.c)}
-    return dump_json({**points, "protocol": "groth16", "curve": "bls12381"})
+    return dump_json({**points, "protocol": "groth16", "curve": proof.curve.snarkjs_name})
 
 
 def public_to_json(public: Sequence[int]) -> str:
     return dump_json([str(value) for value in public])
 
 
-def read_proofs(path: AnyPath) -> list[ProofPoints]:
-    """One proof in JSON, or any number of binary proofs end to end."""
+def read_proofs(path: AnyPath, curve: Curve = DEFAULT_CURVE) -> list[ProofPoints]:
+    """One proof in JSON, or any number of binary proofs end to end.
+
+    `curve` decides only where the file leaves it open. Compare each proof's own with the key's.
+    """
     source, kind = open_as(path, "a proof", Kind.PROOF, Kind.PROOF_JSON)
     if kind is Kind.PROOF_JSON:
         document = proof_object(load_json(source))
         require_groth16(source, document)
-        a, c = (parse_g1(source, document.get(name), name) for name in ("pi_a", "pi_c"))
-        return [ProofPoints(a, parse_g2(source, document.get("pi_b"), "pi_b"), c)]
-    if source.size % PROOF_BYTES:
-        raise source.error(f"is truncated or no proof: it has {source.size:,} bytes, and a proof has {PROOF_BYTES}")
+        curve = curve_of(source, document, "pi_a", curve)
+        a, c = (parse_g1(source, document.get(name), name, curve) for name in ("pi_a", "pi_c"))
+        return [ProofPoints(a, parse_g2(source, document.get("pi_b"), "pi_b", curve), c, curve)]
+    curve = max((curve, *CURVES), key=lambda candidate: proof_likeness(source.head, candidate))
+    size = curve.proof_bytes
+    if source.size % size:
+        raise source.error(f"is truncated or no proof: it has {source.size:,} bytes, and a proof has {_SIZES}")
     proofs = []
-    for index in range(source.size // PROOF_BYTES):
-        data = source.read(index * PROOF_BYTES, PROOF_BYTES)
+    for index in range(source.size // size):
+        data = source.read(index * size, size)
         try:
-            proofs.append(_decode(data))
+            proofs.append(_decode(data, curve))
         except ValueError as error:
             raise source.error(f"proof {index} {error}") from None
     return proofs
 
 
-def read_publics(path: AnyPath) -> list[list[int]]:
+def read_publics(path: AnyPath, curve: Curve = DEFAULT_CURVE) -> list[list[int]]:
     """The public signals of each proof: a flat list is one proof's, a list of lists several proofs'."""
     source, kind = open_as(path, "public signals (public.json)", Kind.PUBLIC_JSON, Kind.PROOF_JSON)
     document = load_json(source)
@@ -78,49 +87,25 @@ def read_publics(path: AnyPath) -> list[list[int]]:
                 "check the order of the arguments",
             )
     if document and all(isinstance(entry, list) for entry in document):
-        return [_parse_signals(source, entry, f" of list {index}") for index, entry in enumerate(document)]
-    return [_parse_signals(source, document, "")]
+        return [_parse_signals(source, entry, f" of list {index}", curve) for index, entry in enumerate(document)]
+    return [_parse_signals(source, document, "", curve)]
 
 
-def _parse_signals(source: Source, entries: list[object], where: str) -> list[int]:
+def _parse_signals(source: Source, entries: list[object], where: str, curve: Curve) -> list[int]:
     values = [parse_number(source, entry, f"public signal {index}{where}") for index, entry in enumerate(entries)]
     for index, value in enumerate(values):
-        if value >= R:
-            cause = f"public signal {index}{where} is not below the modulus r"
+        if value >= curve.r:
+            cause = f"public signal {index}{where} is not below the modulus r of {curve.name}"
             raise source.error(cause, "use the public signals that were written with the proof")
     return values
 
 
-def _compress(point: G1Coordinates | G2Coordinates, degree: int) -> bytes:
-    if point is None:
-        return bytes([COMPRESSED_FLAG | INFINITY_FLAG]).ljust(degree * COORDINATE_BYTES, b"\0")
-    values = flatten(point)
-    x, y = values[:degree][::-1], values[degree:][::-1]  # c1 comes first, in storing and in comparing.
-    encoded = bytearray().join(value.to_bytes(COORDINATE_BYTES, "big") for value in x)
-    encoded[0] |= COMPRESSED_FLAG | (GREATER_FLAG if y > tuple(-value % P for value in y) else 0)
-    return bytes(encoded)
-
-
-def _decode(data: bytes) -> ProofPoints:
-    if len(data) != PROOF_BYTES:
-        raise ValueError(f"has {len(data):,} bytes, not {PROOF_BYTES}")
-    a, b, c = data[:COORDINATE_BYTES], data[COORDINATE_BYTES:-COORDINATE_BYTES], data[-COORDINATE_BYTES:]
-    return ProofPoints(_decompress(a, G1Point, "A"), _decompress(b, G2Point, "B"), _decompress(c, G1Point, "C"))
-
-
-def _decompress(data: bytes, group: type[G1Point] | type[G2Point], name: str) -> Any:
-    degree = len(data) // COORDINATE_BYTES
-    if data == _compress(None, degree):
-        return None
-    invalid = ValueError(f"is damaged: its {name} is not the canonical encoding of a point on the curve")
-    if data[0] & (COMPRESSED_FLAG | INFINITY_FLAG) != COMPRESSED_FLAG:
-        raise invalid
-    try:
-        xy = group.from_compressed_bytes_unchecked(bytes(data)).to_xy_bytes_le()
-    except ValueError:
-        raise invalid from None
-    starts = range(0, len(xy), COORDINATE_BYTES)
-    point = unflatten([int.from_bytes(xy[at : at + COORDINATE_BYTES], "little") for at in starts])
-    if _compress(point, degree) != data:
-        raise invalid
-    return point
+def _decode(data: bytes, curve: Curve) -> ProofPoints:
+    points = []
+    for name, piece in zip("ABC", split_proof(data, curve), strict=True):
+        try:
+            points.append(decompress(piece, curve))
+        except ValueError as error:
+            raise ValueError(f"is damaged: its {name} {error}") from None
+    a, b, c = points
+    return ProofPoints(a, b, c, curve)

@@ -5,13 +5,11 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from field.parameters import R
+from field.parameters import DEFAULT_CURVE, SCALAR_BYTES, SCALAR_LIMBS, Curve
 from prover.files.parts import in_parts
 from prover.files.source import Source
 from prover.formats.data import Limbs
 
-SCALAR_BYTES = 32
-SCALAR_LIMBS = 4
 _CHECK_CHUNK = 1 << 18
 
 
@@ -26,24 +24,28 @@ def ints_from_limbs(values: Limbs) -> list[int]:
     return [int.from_bytes(packed[at : at + SCALAR_BYTES], "little") for at in range(0, len(packed), SCALAR_BYTES)]
 
 
-_MODULUS = limbs_from_ints([R])[0]
+@functools.cache
+def _modulus_limbs(curve: Curve) -> Limbs:
+    return limbs_from_ints([curve.r]).ravel()
 
 
-def first_unreduced(values: Limbs) -> int | None:
+def first_unreduced(values: Limbs, curve: Curve = DEFAULT_CURVE) -> int | None:
     """The index of the first value that is r or more."""
-    found = in_parts(functools.partial(_first_unreduced_within, values), len(values), SCALAR_BYTES)
+    found = in_parts(
+        functools.partial(_first_unreduced_within, values, _modulus_limbs(curve)), len(values), SCALAR_BYTES
+    )
     return next((index for index in found if index is not None), None)
 
 
-def _first_unreduced_within(values: Limbs, start: int, stop: int) -> int | None:
+def _first_unreduced_within(values: Limbs, modulus: Limbs, start: int, stop: int) -> int | None:
     for first in range(start, stop, _CHECK_CHUNK):
         chunk = values[first : min(stop, first + _CHECK_CHUNK)]
         # The top limb settles all but values next to r, such as -1.
-        if chunk[:, -1].max() < _MODULUS[-1]:
+        if chunk[:, -1].max() < modulus[-1]:
             continue
-        suspects = np.flatnonzero(chunk[:, -1] >= _MODULUS[-1])
+        suspects = np.flatnonzero(chunk[:, -1] >= modulus[-1])
         unreduced = np.ones(len(suspects), np.bool_)
-        for limb, bound in zip(chunk[suspects].T, _MODULUS, strict=True):
+        for limb, bound in zip(chunk[suspects].T, modulus, strict=True):
             unreduced = (limb > bound) | ((limb == bound) & unreduced)
         if unreduced.any():
             return first + int(suspects[unreduced.argmax()])
@@ -56,9 +58,9 @@ def require_shape(values: Limbs, count: int) -> None:
         raise ValueError(f"expected uint64 of shape ({count}, {SCALAR_LIMBS}), not {values.dtype} of {values.shape}")
 
 
-def check_witness(source: Source, witness: Limbs) -> None:
-    remedy = "compute the witness again, as plain values (not Montgomery form) for BLS12-381"
-    if (wire := first_unreduced(witness)) is not None:
+def check_witness(source: Source, witness: Limbs, curve: Curve = DEFAULT_CURVE) -> None:
+    remedy = f"compute the witness again, as plain values (not Montgomery form) for {curve.name}"
+    if (wire := first_unreduced(witness, curve)) is not None:
         raise source.error(f"the value of wire {wire} is not below the modulus r", remedy)
     if witness[0].tolist() != [1, 0, 0, 0]:
         raise source.error("wire 0 is not 1, as the constant wire must be", remedy)

@@ -4,13 +4,14 @@ from typing import TypeVar
 
 from py_arkworks_bls12381 import GT, G1Point, G2Point
 
-from field.parameters import G1Coordinates, G2Coordinates
+from field.parameters import BLS12_381, DEFAULT_CURVE, G1Coordinates, G2Coordinates
 from prover.files.source import AnyPath, Source
 from prover.formats.bellman import params
 from prover.formats.data import KeyHeader, VerifyingKey
 from prover.formats.detect import KEYS, PROVING_KEYS, Kind, open_as
 from prover.formats.json_values import (
     EXPORT_AGAIN,
+    curve_of,
     dump_json,
     g1_to_json,
     g2_to_json,
@@ -20,7 +21,7 @@ from prover.formats.json_values import (
     require_groth16,
 )
 from prover.formats.keys import open_key
-from prover.formats.points import COORDINATE_BYTES, flatten, is_on_curve, to_arkworks
+from prover.formats.points import flatten, is_on_curve, to_arkworks
 
 _Point = TypeVar("_Point", G1Coordinates, G2Coordinates)
 
@@ -49,13 +50,13 @@ def verifying_key_to_json(key: VerifyingKey) -> str:
     return dump_json(
         {
             "protocol": "groth16",
-            "curve": "bls12381",
+            "curve": key.curve.snarkjs_name,
             "nPublic": len(key.ic) - 1,
             "vk_alpha_1": g1_to_json(key.alpha_g1),
             "vk_beta_2": g2_to_json(key.beta_g2),
             "vk_gamma_2": g2_to_json(key.gamma_g2),
             "vk_delta_2": g2_to_json(key.delta_g2),
-            "vk_alphabeta_12": _pairing_to_json(key.alpha_g1, key.beta_g2),
+            **({"vk_alphabeta_12": _pairing_to_json(key.alpha_g1, key.beta_g2)} if key.curve == BLS12_381 else {}),
             "IC": [g1_to_json(point) for point in key.ic],
         }
     )
@@ -64,8 +65,8 @@ def verifying_key_to_json(key: VerifyingKey) -> str:
 def _pairing_to_json(left: G1Coordinates, right: G2Coordinates) -> list[list[list[str]]]:
     """snarkjs never reads this value back, but other readers of its files insist on it."""
     data = bytes.fromhex(str(GT.pairing(to_arkworks(G1Point, left), to_arkworks(G2Point, right))))
-    starts = range(0, len(data), COORDINATE_BYTES)
-    values = [str(int.from_bytes(data[at : at + COORDINATE_BYTES], "little")) for at in starts]
+    starts = range(0, len(data), BLS12_381.coordinate_bytes)
+    values = [str(int.from_bytes(data[at : at + BLS12_381.coordinate_bytes], "little")) for at in starts]
     return [[values[at : at + 2] for at in range(half, half + 6, 2)] for half in (0, 6)]
 
 
@@ -76,18 +77,19 @@ def verifying_key_to_bytes(header: KeyHeader) -> bytes:
 
 def _read_json(source: Source) -> VerifyingKey:
     def on_curve(point: _Point, name: str) -> _Point:
-        if not is_on_curve(flatten(point)):
+        if not is_on_curve(flatten(point), curve):
             raise source.error(f"{name} is not on the curve", EXPORT_AGAIN)
         return point
 
     def g1(value: object, name: str) -> G1Coordinates:
-        return on_curve(parse_g1(source, value, name), name)
+        return on_curve(parse_g1(source, value, name, curve), name)
 
     def g2(name: str) -> G2Coordinates:
-        return on_curve(parse_g2(source, document.get(name), name), name)
+        return on_curve(parse_g2(source, document.get(name), name, curve), name)
 
     document = load_json(source)
     require_groth16(source, document)
+    curve = curve_of(source, document, "vk_alpha_1", DEFAULT_CURVE)
     ic = document.get("IC")
     if not isinstance(ic, list) or not ic:
         raise source.error("IC is missing or is not a list of points", EXPORT_AGAIN)
@@ -97,6 +99,7 @@ def _read_json(source: Source) -> VerifyingKey:
         g2("vk_gamma_2"),
         g2("vk_delta_2"),
         tuple(g1(point, f"point {index} of IC") for index, point in enumerate(ic)),
+        curve,
     )
     if key.delta_g2 is None:
         raise source.error("vk_delta_2 is infinity, which no sound setup gives", "use another key")

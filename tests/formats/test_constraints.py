@@ -6,9 +6,8 @@ import numpy as np
 import pytest
 
 from field.parameters import R
-from prover.formats.coefficients import scaled
-from prover.formats.curves import BN254_R
 from prover.formats.data import Constraints, SparseMatrix
+from prover.formats.iden3.coefficients import scaled
 from prover.formats.iden3.r1cs import read_r1cs, write_r1cs
 from prover.formats.iden3.zkey import read_constraints, write_zkey
 from prover.formats.keys import open_key
@@ -22,7 +21,7 @@ from tests.reference.files import r1cs_bytes, u32, zkey_bytes
 
 @pytest.fixture(params=[1, 7, 1 << 18], ids="chunks of {}".format)
 def chunked(request, monkeypatch):
-    for module in ("matrices", "r1cs", "zkey_matrices"):
+    for module in ("matrices", "iden3.r1cs", "iden3.zkey_matrices"):
         monkeypatch.setattr(f"prover.formats.{module}.CHUNK_TERMS", request.param)
 
 
@@ -99,7 +98,7 @@ def test_shuffled_records_with_many_rows_and_similar_coefficients(tmp_path):
 @pytest.mark.parametrize(
     ("section", "offset", "replacement", "words"),
     [
-        (1, 4, BN254_R.to_bytes(32, "little"), "BN254"),
+        (1, 4, (R + 2).to_bytes(32, "little"), "another curve"),
         (1, 40, u32(4), "public signals"),
         (1, 60, u32(2**32 - 1), "constraints cannot take"),
         (1, 60, u32(4), "damaged"),

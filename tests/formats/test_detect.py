@@ -105,8 +105,6 @@ def test_witness_calculator_and_inputs_get_the_command(tmp_path):
 @pytest.mark.parametrize(
     ("read", "name", "words"),
     [
-        (open_key, "snarkjs/other_curve/circuit.zkey", ["BN254", "--prime bls12381"]),
-        (open_witness, "snarkjs/other_curve/witness.wtns", ["BN254", "--prime bls12381"]),
         (open_key, "snarkjs/plonk/circuit.zkey", ["PLONK"]),
         (read_verifying_key, "snarkjs/plonk/circuit.zkey", ["PLONK"]),
         (read_proofs, "third_party/sui_gnark_native/proof.bin", ["gnark"]),

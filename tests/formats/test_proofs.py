@@ -136,7 +136,7 @@ def test_wrong_public_signals(text, words, tmp_path):
     ("role", "changes", "words"),
     [
         ("proof_fixed", {"curve": "bn128"}, "BN254"),
-        ("proof_fixed", {"curve": None, "pi_a": ["1", "2", "1"]}, "BN254"),
+        ("proof_fixed", {"pi_a": ["1", "2", "1"]}, "pi_a is on BN254"),
         ("proof_fixed", {"protocol": "plonk", "pi_a": None, "pi_b": None, "pi_c": None}, "PLONK"),
         ("proof_fixed", {"pi_b": None}, "pi_b is missing"),
         ("proof_fixed", {"pi_c": [g1(1)[0] + P, g1(1)[1], 1]}, "pi_c has a coordinate that is not below"),

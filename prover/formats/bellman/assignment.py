@@ -5,12 +5,13 @@ from pathlib import Path
 
 import numpy as np
 
+from field.parameters import BLS12_381, SCALAR_LIMBS, Curve
 from prover.files.output import open_outputs
 from prover.files.source import AnyPath, Source
 from prover.formats.bellman.npz import Member, read_array, read_members, write_arrays
 from prover.formats.data import Densities, Limbs
 from prover.formats.detect import Kind, open_as
-from prover.formats.scalars import SCALAR_LIMBS, check_witness, first_unreduced, require_shape
+from prover.formats.scalars import check_witness, first_unreduced, require_shape
 
 _SCALARS, _FLAGS = ("<u8",), ("|b1", "|u1")
 _TYPES = {
@@ -30,6 +31,7 @@ class AssignmentFile:
     wire_count: int
     source: Source = field(repr=False)
     members: dict[str, Member] = field(repr=False)
+    curve: Curve = BLS12_381
 
     def read_densities(self) -> Densities:
         # The appended rows put every input in A.
@@ -44,11 +46,11 @@ class AssignmentFile:
         require_shape(witness, self.wire_count)
         self._read("inputs", witness[: self.input_count])
         self._read("aux", witness[self.input_count :])
-        check_witness(self.source, witness)
+        check_witness(self.source, witness, self.curve)
         for name, out in (("a", a), ("b", b), ("c", c)):
             require_shape(out, self.row_count)
             self._read(name, out)
-            if (row := first_unreduced(out)) is not None:
+            if (row := first_unreduced(out, self.curve)) is not None:
                 raise self.source.error(f"row {row} of array {name} is not below the modulus r", _EXPORT_AGAIN)
 
     def _read(self, name: str, out: np.ndarray) -> None:

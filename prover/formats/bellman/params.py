@@ -2,41 +2,44 @@
 
 from typing import BinaryIO
 
+from field.parameters import BLS12_381
+from prover.errors import InputError
 from prover.files.source import Source
 from prover.formats.convention import BELLMAN
 from prover.formats.data import KeyHeader
 from prover.formats.key_file import (
-    HEADER_POINT_BYTES,
-    QUERY_POINT_BYTES,
     KeyFile,
     PointSection,
     QueryChunks,
     encode_header_points,
     encode_ic,
     header_from_points,
+    header_point_bytes,
+    query_point_bytes,
     write_query,
 )
-from prover.formats.points import G1_BYTES, PointReader
+from prover.formats.points import PointReader
 
 _COUNT_BYTES = 4
-_IC_COUNT_OFFSET = sum(HEADER_POINT_BYTES.values())
+_HEADER_POINT_BYTES, _QUERY_POINT_BYTES = header_point_bytes(BLS12_381), query_point_bytes(BLS12_381)
+_IC_COUNT_OFFSET = sum(_HEADER_POINT_BYTES.values())
 _IC_OFFSET = _IC_COUNT_OFFSET + _COUNT_BYTES
 
 
 def read_header(source: Source) -> KeyHeader:
-    reader = PointReader(source, BELLMAN)
-    points = reader.named(0, HEADER_POINT_BYTES)
+    reader = PointReader(source, BELLMAN, BLS12_381)
+    points = reader.named(0, _HEADER_POINT_BYTES)
     input_count = _read_count(source, _IC_COUNT_OFFSET, "IC")
     if input_count == 0:
         raise source.error("is damaged: section IC lacks the point of the constant wire")
-    return header_from_points(BELLMAN, points, reader.ic(_IC_OFFSET, input_count))
+    return header_from_points(BELLMAN, points, reader.ic(_IC_OFFSET, input_count), BLS12_381)
 
 
 def open_params(source: Source) -> KeyFile:
     """Whatever follows the last query, such as a ceremony's record, is ignored."""
     sections = {}
-    offset = _IC_OFFSET + G1_BYTES * _read_count(source, _IC_COUNT_OFFSET, "IC")
-    for name, point_bytes in QUERY_POINT_BYTES.items():
+    offset = _IC_OFFSET + BLS12_381.g1_bytes * _read_count(source, _IC_COUNT_OFFSET, "IC")
+    for name, point_bytes in _QUERY_POINT_BYTES.items():
         count = _read_count(source, offset, name)
         sections[name] = PointSection(name, count, point_bytes, offset + _COUNT_BYTES, source)
         offset += _COUNT_BYTES + count * point_bytes
@@ -54,6 +57,11 @@ def open_params(source: Source) -> KeyFile:
 
 
 def header_to_bytes(header: KeyHeader) -> bytes:
+    if header.curve != BLS12_381:
+        raise InputError(
+            f"bellman's .params and .vk are for {BLS12_381.name}, and this key is for {header.curve.name}; "
+            "name the output *.zkey for a proving key, or *.json for a verifying key"
+        )
     input_count = _encode_count(len(header.verifying_key.ic))
     return encode_header_points(header, BELLMAN) + input_count + encode_ic(header, BELLMAN)
 
@@ -61,9 +69,9 @@ def header_to_bytes(header: KeyHeader) -> bytes:
 def write_params(file: BinaryIO, header: KeyHeader, sections: QueryChunks) -> None:
     """The queries are consumed in the order h, l, a, b_g1, b_g2."""
     file.write(header_to_bytes(header))
-    for name in QUERY_POINT_BYTES:
+    for name in _QUERY_POINT_BYTES:
         file.write(_encode_count(sections[name][0]))
-        write_query(file, name, sections)
+        write_query(file, name, sections, BLS12_381)
 
 
 def _read_count(source: Source, offset: int, name: str) -> int:

@@ -1,11 +1,12 @@
 """The container of numbered sections that .zkey, .wtns and .r1cs files share."""
 
 import struct
+from collections.abc import Callable
 from dataclasses import dataclass
 
-from field.parameters import R
+from field.parameters import CURVES, SCALAR_BYTES, Curve
 from prover.files.source import Source
-from prover.formats.curves import require_prime
+from prover.formats.curves import unsupported_curve
 
 MAX_SECTIONS = 1024
 _FILE_HEADER = struct.Struct("<4sII")
@@ -47,18 +48,17 @@ class Container:
             )
         return found[0]
 
-    def header(self, number: int, size: int, primes: tuple[int, ...] = (R,)) -> bytes:
-        """What follows the primes in a header section. They are checked first, since the size depends on them."""
+    def header(
+        self, number: int, primes: Callable[[Curve], bytes], size: Callable[[Curve], int]
+    ) -> tuple[Curve, bytes]:
+        """A header section starts with its curve's `primes`. Returns the curve, and the `size` bytes that follow."""
         section = self.section(number, "header")
         data = self.source.read(section.offset, min(section.size, _MAX_HEADER_BYTES))
-        for prime in primes:
-            end = 4 + int.from_bytes(data[:4], "little")
-            require_prime(self.source, int.from_bytes(data[4:end], "little"), prime)
-            if data[:end] != prime_field(prime):
-                raise self.source.error("is damaged: its header gives a wrong width for field elements")
-            data = data[end:]
-        self.section(number, "header", size)
-        return data
+        for curve in CURVES:
+            if data.startswith(start := primes(curve)):
+                self.section(number, "header", len(start) + size(curve))
+                return curve, data[len(start) :]
+        raise unsupported_curve(self.source)
 
 
 def file_header(signature: bytes, version: int, section_count: int) -> bytes:
@@ -73,7 +73,12 @@ def whole_section(number: int, body: bytes) -> bytes:
     return section_header(number, len(body)) + body
 
 
-def prime_field(prime: int) -> bytes:
-    """A prime as headers state it: its width in bytes, then its value."""
-    width = 8 * -(-prime.bit_length() // 64)
-    return struct.pack("<I", width) + prime.to_bytes(width, "little")
+def scalar_field(curve: Curve) -> bytes:
+    """r as headers state it: its width in bytes, then its value."""
+    return struct.pack("<I", SCALAR_BYTES) + curve.r.to_bytes(SCALAR_BYTES, "little")
+
+
+def both_fields(curve: Curve) -> bytes:
+    """p, and then r."""
+    width = curve.coordinate_bytes
+    return struct.pack("<I", width) + curve.p.to_bytes(width, "little") + scalar_field(curve)

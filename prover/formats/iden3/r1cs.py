@@ -9,13 +9,12 @@ from numpy.typing import NDArray
 from field.device.cpu import run_on_host
 from field.device.kernel import kernel
 from field.device.kinds import I64Array, U32Array
-from field.parameters import R
 from prover.files.output import open_outputs
 from prover.files.source import AnyPath, Source, bytes_of
-from prover.formats.coefficients import CoefficientTable
 from prover.formats.data import Constraints, Limbs, SparseMatrix
 from prover.formats.detect import PROVING_KEYS, Kind, open_as
-from prover.formats.iden3.container import Container, Section, file_header, prime_field, section_header, whole_section
+from prover.formats.iden3.coefficients import CoefficientTable
+from prover.formats.iden3.container import Container, Section, file_header, scalar_field, section_header, whole_section
 from prover.formats.matrices import CHUNK_TERMS, Column, row_starts_from
 
 _HEADER, _CONSTRAINTS, _LABELS = 1, 2, 3
@@ -41,7 +40,7 @@ def open_r1cs(path: AnyPath) -> Source:
 def read_r1cs(path: AnyPath) -> Constraints:
     source = open_r1cs(path)
     container = Container(source, versions=(1,))
-    header = container.header(_HEADER, len(prime_field(R)) + _COUNTS.size)
+    curve, header = container.header(_HEADER, scalar_field, lambda _: _COUNTS.size)
     wire_count, outputs, public_inputs, _, _, constraint_count = _COUNTS.unpack(header)
     public_count = outputs + public_inputs
     if public_count >= wire_count:
@@ -53,7 +52,7 @@ def read_r1cs(path: AnyPath) -> Constraints:
     if term_bytes < 0 or term_bytes % (_TERM_WORDS * _WORD_BYTES):
         raise source.error(f"is damaged: {constraint_count:,} constraints cannot take {section.size:,} bytes")
 
-    table = CoefficientTable(source)
+    table = CoefficientTable(source, curve)
     lengths = np.zeros(constraint_count * _SIDES, np.uint32)
     columns = [(Column(), Column()) for _ in range(_SIDES)]
     for sums, wires, coefficients in _read_terms(source, section, lengths):
@@ -71,7 +70,7 @@ def read_r1cs(path: AnyPath) -> Constraints:
         SparseMatrix(row_starts_from(lengths[side::_SIDES]), wire_column.array(), id_column.array())
         for side, (wire_column, id_column) in enumerate(columns)
     )
-    return Constraints(wire_count, public_count, table.distinct(), a, b, c)
+    return Constraints(wire_count, public_count, table.distinct(), a, b, c, curve)
 
 
 def _read_terms(source: Source, section: Section, lengths: Words) -> Iterator[tuple[NDArray[np.int64], Words, Limbs]]:
@@ -142,7 +141,7 @@ def write_r1cs(path: AnyPath, constraints: Constraints) -> None:
     terms_before = constraints.a.row_starts + constraints.b.row_starts + constraints.c.row_starts
     with open_outputs([path]) as (file,):
         file.write(file_header(b"r1cs", version=1, section_count=3))
-        file.write(whole_section(_HEADER, prime_field(R) + counts))
+        file.write(whole_section(_HEADER, scalar_field(constraints.curve) + counts))
         file.write(section_header(_CONSTRAINTS, (row_count * _SIDES + terms_before[-1] * _TERM_WORDS) * _WORD_BYTES))
         first = 0
         while first < row_count:

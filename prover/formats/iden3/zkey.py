@@ -3,31 +3,29 @@
 import struct
 from typing import BinaryIO
 
-from field.parameters import P, R
+from field.parameters import Curve
 from prover.files.source import Source
 from prover.formats.convention import SNARKJS
 from prover.formats.data import Constraints, KeyHeader
-from prover.formats.iden3.container import Container, file_header, prime_field, section_header, whole_section
+from prover.formats.iden3.container import Container, both_fields, file_header, section_header, whole_section
 from prover.formats.key_file import (
-    HEADER_POINT_BYTES,
-    QUERY_POINT_BYTES,
     KeyFile,
     PointSection,
     QueryChunks,
     encode_header_points,
     encode_ic,
     header_from_points,
+    header_point_bytes,
+    query_point_bytes,
     write_query,
 )
-from prover.formats.points import G1_BYTES, PointReader
+from prover.formats.points import PointReader
 
 _PROTOCOL, _HEADER, _IC, _MATRICES, _CEREMONY = 1, 2, 3, 4, 10
 _QUERY_SECTIONS = {"a": 5, "b_g1": 6, "b_g2": 7, "l": 8, "h": 9}
 _GROTH16 = 1
 _OTHER_PROTOCOLS = {2: "PLONK", 10: "FFLONK"}
 _COUNTS = struct.Struct("<III")
-_HEADER_POINTS_OFFSET = 100
-_HEADER_BYTES = _HEADER_POINTS_OFFSET + sum(HEADER_POINT_BYTES.values())
 _BLANK_CEREMONY = bytes(64 + 4)
 """The circuit's hash, and the number of contributions."""
 
@@ -38,21 +36,26 @@ def open_zkey(source: Source) -> KeyFile:
     if protocol != _GROTH16:
         name = _OTHER_PROTOCOLS.get(protocol, "an unknown protocol")
         raise source.error(f"is a key for {name}, not Groth16", "make a key with `snarkjs groth16 setup`")
-    wire_count, public_count, domain_size = _COUNTS.unpack_from(container.header(_HEADER, _HEADER_BYTES, (P, R)))
+    curve, counts = container.header(_HEADER, both_fields, _header_bytes)
+    wire_count, public_count, domain_size = _COUNTS.unpack_from(counts)
     if domain_size.bit_count() != 1 or public_count >= min(wire_count, domain_size):
         raise source.error(
             f"is damaged: {wire_count:,} wires, {public_count:,} public signals and a domain of {domain_size:,} "
             "do not fit together"
         )
+    if domain_size.bit_length() > curve.two_adicity:  # The quotient needs a root of unity of twice that order.
+        cause = f"has a domain of {domain_size:,}, and on {curve.name} at most 2^{curve.two_adicity - 1} is supported"
+        raise source.error(cause, "use a circuit with fewer constraints")
     sections = {}
     for name, count in _query_lengths(wire_count, public_count, domain_size).items():
-        point_bytes = QUERY_POINT_BYTES[name]
+        point_bytes = query_point_bytes(curve)[name]
         offset = container.section(_QUERY_SECTIONS[name], name, count * point_bytes).offset
         sections[name] = PointSection(name, count, point_bytes, offset, source)
-    reader = PointReader(source, SNARKJS)
-    points = reader.named(container.section(_HEADER, "header").offset + _HEADER_POINTS_OFFSET, HEADER_POINT_BYTES)
-    ic = reader.ic(container.section(_IC, "IC", (public_count + 1) * G1_BYTES).offset, public_count + 1)
-    header = header_from_points(SNARKJS, points, ic)
+    reader = PointReader(source, SNARKJS, curve)
+    points_offset = container.section(_HEADER, "header").offset + len(both_fields(curve)) + _COUNTS.size
+    points = reader.named(points_offset, header_point_bytes(curve))
+    ic = reader.ic(container.section(_IC, "IC", (public_count + 1) * curve.g1_bytes).offset, public_count + 1)
+    header = header_from_points(SNARKJS, points, ic, curve)
     return KeyFile(source.path, header, domain_size, wire_count, public_count, sections)
 
 
@@ -82,9 +85,11 @@ def write_zkey(
     input_count = len(header.verifying_key.ic)
     if input_count != constraints.public_count + 1 or constraints.constraint_count + input_count > domain_size:
         raise ValueError("the verifying key or the domain does not fit the constraints")
+    if header.curve != constraints.curve:
+        raise ValueError(f"the key is for {header.curve.name}, and the constraints for {constraints.curve.name}")
     if any(sections[name][0] != length for name, length in lengths.items()):
         raise ValueError(f"the queries must have the lengths {lengths}")
-    sizes = prime_field(P) + prime_field(R) + _COUNTS.pack(*counts)
+    sizes = both_fields(header.curve) + _COUNTS.pack(*counts)
     file.write(file_header(b"zkey", version=1, section_count=10))
     file.write(whole_section(_PROTOCOL, _GROTH16.to_bytes(4, "little")))
     file.write(whole_section(_HEADER, sizes + encode_header_points(header, SNARKJS)))
@@ -92,9 +97,14 @@ def write_zkey(
     file.write(section_header(_MATRICES, matrices_size(constraints)))
     write_matrices(file, constraints)
     for name, number in _QUERY_SECTIONS.items():
-        file.write(section_header(number, lengths[name] * QUERY_POINT_BYTES[name]))
-        write_query(file, name, sections)
+        file.write(section_header(number, lengths[name] * query_point_bytes(header.curve)[name]))
+        write_query(file, name, sections, header.curve)
     file.write(whole_section(_CEREMONY, _BLANK_CEREMONY))
+
+
+def _header_bytes(curve: Curve) -> int:
+    """After the primes."""
+    return _COUNTS.size + sum(header_point_bytes(curve).values())
 
 
 def _query_lengths(wire_count: int, public_count: int, domain_size: int) -> dict[str, int]:

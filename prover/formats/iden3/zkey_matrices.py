@@ -6,23 +6,26 @@ from typing import BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
-from field.parameters import R
+from field.parameters import SCALAR_BYTES, SCALAR_LIMBS, Curve
 from prover.files.source import Source, bytes_of
-from prover.formats.coefficients import CoefficientTable, scaled
 from prover.formats.data import PLUS_ONE_ID, Constraints, SparseMatrix
+from prover.formats.iden3.coefficients import CoefficientTable, scaled
 from prover.formats.iden3.container import Section
 from prover.formats.key_file import KeyFile
 from prover.formats.matrices import CHUNK_TERMS, Column, row_starts_from, term_chunks
-from prover.formats.scalars import SCALAR_LIMBS
 
 _COUNT_BYTES = 4
 _RECORD = np.dtype([("matrix", "<u4"), ("row", "<u4"), ("wire", "<u4"), ("value", "<u8", (SCALAR_LIMBS,))])
-_STORED_ONE = pow(2, 512, R)
-"""Coefficients carry the Montgomery factor twice."""
+
+
+def _stored_one(curve: Curve) -> int:
+    """Coefficients carry the Montgomery factor twice."""
+    return pow(256, 2 * SCALAR_BYTES, curve.r)
 
 
 def read_matrices(source: Source, section: Section, key: KeyFile) -> Constraints:
-    table = CoefficientTable(source, _STORED_ONE)
+    curve = key.curve
+    table = CoefficientTable(source, curve, _stored_one(curve))
     columns = [(Column(), Column(), Column()) for _ in "ab"]
     for records in _read_records(source, section, key):
         fields = records["row"], records["wire"], table.ids_of(records["value"])
@@ -44,8 +47,8 @@ def read_matrices(source: Source, section: Section, key: KeyFile) -> Constraints
         raise source.error("is damaged: its matrices do not end with one row for each public signal and the constant")
     a = _compressed(a_rows[:own_terms], a_wires[:own_terms], a_ids[:own_terms], row_count)
     b = _compressed(b_rows, b_wires, b_ids, row_count)
-    coefficients = scaled(table.distinct(), pow(_STORED_ONE, -1, R))
-    return Constraints(key.wire_count, key.public_count, coefficients, a, b, None)
+    coefficients = scaled(table.distinct(), pow(_stored_one(curve), -1, curve.r), curve)
+    return Constraints(key.wire_count, key.public_count, coefficients, a, b, None, curve)
 
 
 def _read_records(source: Source, section: Section, key: KeyFile) -> Iterator[np.ndarray]:
@@ -87,7 +90,7 @@ def matrices_size(constraints: Constraints) -> int:
 
 def write_matrices(file: BinaryIO, constraints: Constraints) -> None:
     """All of A, then all of B: snarkjs sums the records in any order."""
-    stored = scaled(constraints.coefficients, _STORED_ONE)
+    stored = scaled(constraints.coefficients, _stored_one(constraints.curve), constraints.curve)
 
     def write(side: int, rows: np.ndarray, wires: np.ndarray, ids: np.ndarray | int) -> None:
         records = np.empty(len(rows), _RECORD)

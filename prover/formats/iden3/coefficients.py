@@ -11,10 +11,11 @@ from field.device.kinds import I64Array, U32Array
 from field.device.language import device_function
 from field.element import radix_like
 from field.fields import FrArray
-from field.parameters import R
+from field.integers import ceil_div
+from field.parameters import DEFAULT_CURVE, SCALAR_LIMBS, Curve
 from prover.files.source import Source
 from prover.formats.data import Limbs
-from prover.formats.scalars import SCALAR_LIMBS, first_unreduced, limbs_from_ints
+from prover.formats.scalars import first_unreduced, ints_from_limbs, limbs_from_ints
 
 _MAX_COEFFICIENTS = 1 << 31
 _PRODUCTS_PER_BLOCK = 1 << 14
@@ -23,15 +24,15 @@ _PRODUCTS_PER_BLOCK = 1 << 14
 class CoefficientTable:
     """Numbers the coefficients of one file in order of appearance, after 1 and -1."""
 
-    def __init__(self, source: Source, one: int = 1) -> None:
+    def __init__(self, source: Source, curve: Curve, one: int = 1) -> None:
         """`one` is how the file stores 1."""
-        self._source = source
-        # A secret seed keeps a file from aiming all its values at one slot.
+        self._source, self._curve = source, curve
+        # With a random seed, no file can make the hash table's keys collide.
         self._seed = secrets.randbits(63)
         self._count = np.zeros(1, np.int64)
         self._values = np.empty((0, SCALAR_LIMBS), np.uint64)
         self._slots = np.zeros(0, np.uint32)
-        self.ids_of(limbs_from_ints([one, R - one]))
+        self.ids_of(limbs_from_ints([one, curve.r - one]))
 
     def ids_of(self, values: Limbs) -> NDArray[np.uint32]:
         needed = int(self._count[0]) + len(values)
@@ -42,7 +43,7 @@ class CoefficientTable:
     def distinct(self) -> Limbs:
         """The values by id, as the file stores them."""
         values = self._values[: self._count[0]].copy()
-        if first_unreduced(values) is not None:
+        if first_unreduced(values, self._curve) is not None:
             raise self._source.error("is damaged: a coefficient is not below the modulus r")
         return values
 
@@ -105,11 +106,13 @@ def _find_or_add(
         ids[index] = candidate
 
 
-def scaled(values: Limbs, factor: int) -> Limbs:
+def scaled(values: Limbs, factor: int, curve: Curve = DEFAULT_CURVE) -> Limbs:
     """Each value times the factor, modulo r."""
+    if curve != DEFAULT_CURVE:
+        return limbs_from_ints(value * factor % curve.r for value in ints_from_limbs(values))
     products = np.array(values, order="C")
-    blocks = -(-len(products) // _PRODUCTS_PER_BLOCK)
-    run_on_host(_scale_coefficients, blocks, products, len(products), limbs_from_ints([factor % R]))
+    blocks = ceil_div(len(products), _PRODUCTS_PER_BLOCK)
+    run_on_host(_scale_coefficients, blocks, products, len(products), limbs_from_ints([factor % curve.r]))
     return products
 
 
