@@ -1,4 +1,7 @@
-"""The fields and groups of BLS12-381, vectors over them, and the devices that compute with them."""
+"""Fields and groups, vectors over them, and the devices that compute with them.
+
+These names are BLS12-381's. `field.bn254` has the same ones for that curve.
+"""
 
 from typing import TYPE_CHECKING
 

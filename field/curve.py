@@ -11,12 +11,9 @@ from numba import types
 
 from field.device.kinds import Array
 from field.device.language import device_function
-from field.element import constant, cross, is_zero, one_like, square, zero_like
+from field.element import cross, field_constant, is_zero, one_like, square, zero_like
 from field.fields import Element, FieldType
 from field.inversion import invert
-from field.parameters import G1_B, G2_B, R
-
-SCALAR_BITS = R.bit_length()
 
 
 class Affine(NamedTuple):
@@ -46,12 +43,12 @@ def point_kind(field: FieldType) -> Any:
 AffineArray = Annotated[Array[Affine], affine_kind]
 PointArray = Annotated[Array[Point], point_kind]
 
-_curve_b_like = constant(lambda field: tuple(b * field.radix % field.modulus for b in (G1_B, G2_B)[field.degree - 1]))
+_curve_b_like = field_constant(lambda field: field.curve.g2_b if field.degree == 2 else (field.curve.b,))
 
 
 @device_function
 def is_affine_infinity(p: Affine) -> bool:
-    return is_zero(p.y)  # both curves have odd order, so no point on them has y = 0
+    return is_zero(p.y)  # every curve here has odd order, so no point on them has y = 0
 
 
 @device_function

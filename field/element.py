@@ -12,35 +12,38 @@ from typing import Any
 from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
+from numba.core.compiler_lock import global_compiler_lock
 
 from field.codegen import native, ptx
 from field.codegen.formulas import FORMULAS, Formula, component_count
-from field.device.cpu_compiler import native_library
+from field.device.cpu_compiler import LINKERS, load_library
 from field.device.kinds import I64, LIMB, WORD, from_limbs, limbs_of, on_gpu, overload
 from field.device.language import device_function
-from field.fields import FIELDS, Element, FieldType, Fr, layout_of
+from field.fields import DECLARED, Element, FieldType, fields_of, layout_of
 
 Limbs = list[ir.Value]
+
+
+def _symbol(field: FieldType, name: str) -> str:
+    return f"groth16_{field.symbol}_{name}"
 
 
 def _library_function(module: ir.Module, field: FieldType, name: str) -> ir.Function:
     """void f(result *, argument *, ...)"""
     pointers = [layout_of(field).as_pointer()] * (1 + component_count(FORMULAS[field.degree][name]) // field.degree)
-    function = cgutils.get_or_insert_function(
-        module, ir.FunctionType(ir.VoidType(), pointers), f"groth16_{field}_{name}"
-    )
+    function = cgutils.get_or_insert_function(module, ir.FunctionType(ir.VoidType(), pointers), _symbol(field, name))
     function.attributes.add("nounwind")
     return function
 
 
-_CALLED_ON_CPU = [
-    (field, name) for field in FIELDS for name in FORMULAS[field.degree] if field != Fr or name not in ("add", "sub")
-]
+def _called_on_cpu(field: FieldType) -> list[str]:
+    """Sums of up to four limbs are inlined, since they cost less than the call."""
+    return [name for name in FORMULAS[field.degree] if field.limbs > 4 or name not in ("add", "sub")]
 
 
-def _build_library() -> ir.Module:
+def _build_library(field: FieldType) -> ir.Module:
     module = ir.Module()
-    for field, name in _CALLED_ON_CPU:
+    for name in _called_on_cpu(field):
         function = _library_function(module, field, name)
         builder = ir.IRBuilder(function.append_basic_block())
         limbs = [limb for pointer in function.args[1:] for limb in limbs_of(builder, builder.load(pointer))]
@@ -50,7 +53,28 @@ def _build_library() -> ir.Module:
     return module
 
 
-_load_library = native_library("field", [f"groth16_{field}_{name}" for field, name in _CALLED_ON_CPU], _build_library)
+_libraries: set[str] = set()
+
+
+def load_field_library(field: FieldType) -> None:
+    with global_compiler_lock:
+        if field.symbol not in _libraries:
+            _libraries.add(field.symbol)  # first, since the library's own code names it too
+            try:
+                symbols = [_symbol(field, name) for name in _called_on_cpu(field)]
+                load_library(field.symbol, __name__, symbols, lambda: _build_library(field))
+            except BaseException:
+                _libraries.discard(field.symbol)
+                raise
+
+
+def _link_fields(code: bytes) -> None:
+    for field in list(DECLARED.values()):
+        if _symbol(field, "").encode() in code:
+            load_field_library(field)
+
+
+LINKERS.append(_link_fields)
 
 
 def _inline_ptx(builder: ir.IRBuilder, field: FieldType, formula: Formula, limbs: Limbs) -> ir.Value:
@@ -61,7 +85,7 @@ def _inline_ptx(builder: ir.IRBuilder, field: FieldType, formula: Formula, limbs
 
 def _called_ptx(builder: ir.IRBuilder, field: FieldType, name: str, limbs: Limbs) -> ir.Value:
     signature = ir.FunctionType(layout_of(field), [LIMB] * len(limbs))
-    function = cgutils.get_or_insert_function(builder.module, signature, f"groth16_{field}_{name}")
+    function = cgutils.get_or_insert_function(builder.module, signature, _symbol(field, name))
     if function.is_declaration:
         function.linkage = "linkonce_odr"
         for attribute in ("noinline", "nounwind", "readnone"):
@@ -78,10 +102,10 @@ def _lower(builder: ir.IRBuilder, field: FieldType, name: str, values: list[ir.V
         if inline or field.degree == 1:
             return _inline_ptx(builder, field, formula, limbs)
         return _called_ptx(builder, field, name, limbs)
-    if (field, name) not in _CALLED_ON_CPU:
+    if name not in _called_on_cpu(field):
         result = native.lower(builder, formula, field.modulus, field.component_limbs, limbs)
         return from_limbs(builder, layout_of(field), result)
-    _load_library()
+    load_field_library(field)
     slots = [cgutils.alloca_once(builder, layout_of(field))]
     slots += [cgutils.alloca_once_value(builder, value) for value in values]
     builder.call(_library_function(builder.module, field, name), slots)
@@ -140,13 +164,24 @@ def constant(components: Callable[[FieldType], tuple[int, ...]]) -> Any:
     return like
 
 
+def field_constant(components: Callable[[FieldType], tuple[int, ...]]) -> Any:
+    """The same for the element whose value is `components(field)`: its limbs are in Montgomery form."""
+    return constant(lambda field: tuple(value * field.radix % field.modulus for value in components(field)))
+
+
 zero_like = constant(lambda field: (0,))
 modulus_like = constant(lambda field: (field.modulus,) * field.degree)
-one_like = constant(lambda field: (field.radix % field.modulus,))
+one_like = field_constant(lambda field: (1,))
 plain_one_like = constant(lambda field: (1,))
 """A product by it leaves Montgomery form."""
-radix_like = constant(lambda field: (field.radix**2 % field.modulus,))
+radix_like = field_constant(lambda field: (field.radix,))
 """A product by it enters Montgomery form."""
+
+
+@extending.intrinsic
+def scalar_bits(typer: Any, like: Any) -> Any:
+    """The length of r, on the curve of this element's field."""
+    return I64(like), lambda context, builder, signature, args: LIMB(like.scalars.bits)
 
 
 def _all_zero(builder: ir.IRBuilder, limbs: Limbs) -> ir.Value:
@@ -240,7 +275,7 @@ def components(typer: Any, a: Any) -> Any:
 
 @extending.intrinsic
 def from_components(typer: Any, c0: Any, c1: Any) -> Any:
-    (extension,) = (field for field in FIELDS if field.degree == 2 and field.base == c0)
+    extension = fields_of(c0.curve).Fp2
 
     def codegen(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
         return from_limbs(builder, layout_of(extension), limbs_of(builder, args[0]) + limbs_of(builder, args[1]))

@@ -1,25 +1,58 @@
-"""Fp, Fr and Fp2 as Numba value types: uint64 limbs in Montgomery form, always below the modulus."""
+"""Prime fields and Fp2 as Numba value types: uint64 limbs in Montgomery form, always below the modulus."""
 
-from collections.abc import Iterable
-from typing import Annotated, Protocol, Self
+import functools
+import hashlib
+from collections.abc import Callable, Iterable
+from dataclasses import astuple
+from typing import Annotated, Any, NamedTuple, Protocol, Self
 
 import numpy as np
 from llvmlite import ir
 from numpy.typing import NDArray
 
 from field.device.kinds import LIMB, Array, LimbsType, declare_layout
-from field.parameters import P, R
+from field.integers import ceil_div
+from field.parameters import DEFAULT_CURVE, Curve
+
+SCALARS, COORDINATES = ("Fr",), ("Fp", "Fp2")
+EVERY_FIELD = (*SCALARS, *COORDINATES)
+"""Which of a curve's fields a `kernel_over` is meant for."""
+
+DECLARED: dict[str, "FieldType"] = {}
+"""Every field made so far, by its symbol."""
+ON_DECLARING: list[Callable[["FieldType"], object]] = []
 
 
 class FieldType(LimbsType):
-    """A prime field, or with `base` its extension by u^2 = -1, whose elements are stored as c0, then c1."""
+    """A field of an odd prime, or with `base` its extension by u^2 = -1, whose elements are stored as c0, then c1."""
 
-    def __init__(self, name: str, modulus: int, base: "FieldType | None" = None) -> None:
-        self.modulus, self.base, self.degree = modulus, base or self, 2 if base else 1
-        self.component_limbs = -(-modulus.bit_length() // 64)
+    def __init__(self, name: str, modulus: int, base: "FieldType | None" = None, curve: Curve | None = None) -> None:
+        self.modulus, self.base, self.degree, self._curve = modulus, base or self, 2 if base else 1, curve
+        self.bits = modulus.bit_length()
+        # Limbs are moved in pairs, and a sum of two elements must fit them.
+        self.component_limbs = 2 * ceil_div(self.bits + 1, 128)
         self.radix = 2 ** (64 * self.component_limbs)
         self._radix_inverse = pow(self.radix, -1, modulus)
-        super().__init__(name, self.degree * self.component_limbs)
+        identity = hashlib.sha256(repr((name, modulus, self.degree, curve and astuple(curve))).encode()).hexdigest()
+        symbol = "".join(filter(str.isalnum, name.encode("ascii", "ignore").decode())) + "_" + identity[:8]
+        super().__init__(name, self.degree * self.component_limbs, symbol)
+        if DECLARED.setdefault(symbol, self) is self:
+            for observer in ON_DECLARING:
+                observer(self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return FieldType, (self.name, self.modulus, self.base if self.degree > 1 else None, self._curve)
+
+    @property
+    def curve(self) -> Curve:
+        if self._curve is None:
+            raise TypeError(f"{self} is not a field of a curve")
+        return self._curve
+
+    @property
+    def scalars(self) -> "FieldType":
+        """Fr of this field's curve."""
+        return fields_of(self.curve).Fr
 
     def pack(self, components: Iterable[int], montgomery: bool = True) -> NDArray[np.uint64]:
         """Integers as a row of limbs an element. Fp2 takes two integers for each."""
@@ -34,10 +67,25 @@ class FieldType(LimbsType):
         return [int.from_bytes(raw[i : i + size], "little") * factor % self.modulus for i in range(0, len(raw), size)]
 
 
-Fr = FieldType("Fr", R)
-Fp = FieldType("Fp", P)
-Fp2 = FieldType("Fp2", P, base=Fp)
-FIELDS = Fr, Fp, Fp2
+class Fields(NamedTuple):
+    Fr: FieldType
+    Fp: FieldType
+    Fp2: FieldType
+
+
+def name_on(curve: Curve, name: str) -> str:
+    """What messages call a field or group. Those of the default curve go by their bare names."""
+    return name if curve == DEFAULT_CURVE else f"{curve}'s {name}"
+
+
+@functools.cache
+def fields_of(curve: Curve) -> Fields:
+    coordinates = FieldType(name_on(curve, "Fp"), curve.p, curve=curve)
+    extension = FieldType(name_on(curve, "Fp2"), curve.p, coordinates, curve)
+    return Fields(FieldType(name_on(curve, "Fr"), curve.r, curve=curve), coordinates, extension)
+
+
+Fr, Fp, Fp2 = FIELDS = fields_of(DEFAULT_CURVE)
 
 
 def layout_of(field: FieldType) -> ir.Type:
@@ -56,10 +104,9 @@ class Element(Protocol):
     def __neg__(self) -> Self: ...
 
 
-def _same_field(field: FieldType) -> FieldType:
-    return field
-
-
+ElementArray = Annotated[Array[Element], lambda field: field]
+"""An array over whichever field a `kernel_over` is declared for."""
+ScalarArray = Annotated[Array[Element], lambda field: field.scalars]
+"""An array over Fr of that field's curve."""
 FrArray = Annotated[Array[Element], Fr]
-ElementArray = Annotated[Array[Element], _same_field]
-"""An array over whichever field the kernel is declared for."""
+"""An array over the default curve's Fr, for a `kernel` that serves no other."""

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from field.curve import affine_kind, point_kind
 from field.device.kinds import Kind
-from field.fields import FieldType, Fp, Fp2
-from field.parameters import G1_GENERATOR, G2_GENERATOR
+from field.fields import FieldType, fields_of, name_on
+from field.parameters import DEFAULT_CURVE, Curve
 
 Coordinates = Any
 """`G1Coordinates` or `G2Coordinates`, according to the group."""
@@ -25,6 +25,14 @@ class Group:
 
     def __repr__(self) -> str:
         return self.name
+
+    @property
+    def curve(self) -> Curve:
+        return self.field.curve
+
+    @property
+    def scalars(self) -> FieldType:
+        return self.field.scalars
 
     @functools.cached_property
     def affine(self) -> Kind:
@@ -53,12 +61,20 @@ class Group:
         return [None if y in (0, (0, 0)) else (x, y) for x, y in points]
 
 
-G1 = Group("G1", Fp, G1_GENERATOR)
-G2 = Group("G2", Fp2, G2_GENERATOR)
+@functools.cache
+def groups_of(curve: Curve) -> tuple[Group, Group]:
+    fields = fields_of(curve)
+    return (
+        Group(name_on(curve, "G1"), fields.Fp, curve.g1_generator),
+        Group(name_on(curve, "G2"), fields.Fp2, curve.g2_generator),
+    )
+
+
+G1, G2 = groups_of(DEFAULT_CURVE)
 
 
 def group_of(affine: Kind) -> Group:
-    for group in (G1, G2):
-        if affine is group.affine:
-            return group
-    raise TypeError(f"expected affine points of G1 or G2, not {affine}")
+    field = getattr(affine, "dtype", None)
+    if not isinstance(field, FieldType) or affine is not affine_kind(field):
+        raise TypeError(f"expected affine points of G1 or G2, not {affine}")
+    return groups_of(field.curve)[field.degree - 1]

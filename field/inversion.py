@@ -22,7 +22,7 @@ from field.element import (
     square,
     zero_like,
 )
-from field.fields import FIELDS, Element, ElementArray, layout_of
+from field.fields import EVERY_FIELD, Element, ElementArray, layout_of
 
 _STEPS = 30
 """Division steps taken on the low words alone, before the long numbers catch up."""
@@ -148,7 +148,7 @@ INVERSION_BATCH = 64
 _THREADS = 128
 
 
-@kernel_over(dict.fromkeys(FIELDS, 1), _THREADS)
+@kernel_over(EVERY_FIELD, _THREADS)
 def invert_batch(block: int, inverses: ElementArray, values: ElementArray, count: int) -> None:
     """Montgomery's trick: 3 products a value and one inversion for a thread's INVERSION_BATCH. Zeros stay zero."""
     for lane in lanes(_THREADS):

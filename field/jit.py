@@ -25,13 +25,12 @@ from field.curve import (
     is_on_curve,
     to_affine,
 )
-from field.device.cpu_compiler import load_libraries
 from field.device.cuda_compiler import numba_cuda
 from field.device.kernel import Kernel, kernel
 from field.device.kinds import BYTE, Array, ArrayType, Kind, overload, size_of
 from field.device.language import device_function, lanes
-from field.element import is_zero, one_like, power, radix_like, raw_element, square, zero_like
-from field.fields import Element, FieldType
+from field.element import is_zero, load_field_library, one_like, power, radix_like, raw_element, square, zero_like
+from field.fields import DECLARED, ON_DECLARING, Element, FieldType
 from field.groups import Group
 from field.inversion import invert
 
@@ -60,7 +59,10 @@ __all__ = [
     "zero_like",
 ]
 
-load_libraries()  # a function from Numba's own cache calls them without having been compiled here
+# A function from Numba's own cache calls a field's library without having been compiled here.
+for _field in list(DECLARED.values()):
+    load_field_library(_field)
+ON_DECLARING.append(load_field_library)
 if importlib.util.find_spec("numba_cuda"):
     with contextlib.suppress(ImportError):  # asking for `cuda` reports it, and the CPU needs none of this
         numba_cuda()

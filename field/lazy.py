@@ -4,13 +4,20 @@ import importlib
 from collections.abc import Callable, Mapping
 from typing import Any
 
+HOMES: dict[str, dict[str, str]] = {}
+"""For each package, the module that defines each of its lazy names. The kernel cache follows these as imports."""
+
 
 def lazy_names(package: str, modules: Mapping[str, str]) -> Callable[[str], Any]:
     """The package's `__getattr__`, from each name's module within it."""
+    homes = HOMES[package] = {name: f"{package}.{module}" for name, module in modules.items()}
 
     def find(name: str) -> Any:
-        if name not in modules:
+        if name not in homes:
             raise AttributeError(f"module {package!r} has no attribute {name!r}")
-        return getattr(importlib.import_module(f"{package}.{modules[name]}"), name)
+        try:
+            return getattr(importlib.import_module(homes[name]), name)
+        except AttributeError as error:  # Python would report only "cannot import name", and drop the cause
+            raise ImportError(f"{homes[name]} does not load: {error}") from error
 
     return find

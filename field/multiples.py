@@ -5,25 +5,28 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from field.curve import SCALAR_BITS, AffineArray, add_affine, double, from_affine, infinity_like, to_affine
+from field.curve import AffineArray, add_affine, double, from_affine, infinity_like, to_affine
 from field.device.base import DeviceArray, Stream
 from field.device.cpu import run_on_host
 from field.device.kernel import kernel_over
 from field.device.language import lanes
-from field.element import is_zero, raw_bits
-from field.fields import Fp, Fp2, Fr, FrArray
+from field.element import is_zero, raw_bits, scalar_bits
+from field.fields import COORDINATES, ScalarArray
 from field.groups import Coordinates, Group
+from field.integers import ceil_div
 
 _THREADS = 128
 _MOST_TABLE_BITS = 16
 
 
-@kernel_over({Fp: 1, Fp2: 1}, threads=1)
-def add_multiples(block: int, sums: AffineArray, count: int, points: AffineArray, scalars: FrArray, terms: int) -> None:
+@kernel_over(COORDINATES, threads=1)
+def add_multiples(
+    block: int, sums: AffineArray, count: int, points: AffineArray, scalars: ScalarArray, terms: int
+) -> None:
     """Double and add, with the doublings shared (Straus)."""
     for i in range(count):
         total = infinity_like(points[0].x)
-        for bit in range(SCALAR_BITS - 1, -1, -1):
+        for bit in range(scalar_bits(total.x) - 1, -1, -1):
             if not is_zero(total.zz):
                 total = double(total)
             for term in range(i, terms * count, count):
@@ -38,27 +41,27 @@ def sum_multiples(group: Group, terms: Sequence[tuple[Sequence[int], NDArray[np.
     points = np.empty((len(terms), count, 2 * group.field.limbs), np.uint64)
     for row, (_, term_points) in zip(points, terms, strict=True):
         row[:] = term_points
-    scalars = Fr.pack([scalar for scalars, _ in terms for scalar in scalars], montgomery=False)
+    scalars = group.scalars.pack([scalar for scalars, _ in terms for scalar in scalars], montgomery=False)
     sums = np.empty_like(points[0])
     run_on_host(add_multiples[group.field], 1, sums, count, points, scalars.reshape(len(terms), count, -1), len(terms))
     return sums
 
 
-@kernel_over({Fp: 1, Fp2: 1}, threads=1)
+@kernel_over(COORDINATES, threads=1)
 def _double_repeatedly(block: int, points: AffineArray, count: int) -> None:
     for i in range(1, count):
         points[i] = to_affine(double(from_affine(points[i - 1])))
 
 
-@kernel_over({Fp: 3, Fp2: 2}, _THREADS)
+@kernel_over(COORDINATES, _THREADS, {4: 4, 6: 3, 8: 2, 12: 2})
 def multiply_by_table(
-    block: int, multiples: AffineArray, scalars: FrArray, count: int, table: AffineArray, bits: int
+    block: int, multiples: AffineArray, scalars: ScalarArray, count: int, table: AffineArray, bits: int
 ) -> None:
     """The table has 2^bits - 1 points for each window of the scalars: one for each nonzero digit."""
     for lane in lanes(min(_THREADS, count - block * _THREADS)):
         scalar, total = scalars[block * _THREADS + lane], infinity_like(table[0].x)
-        for window in range(-(-SCALAR_BITS // bits)):
-            digit = raw_bits(scalar, window * bits, min(bits, SCALAR_BITS - window * bits))
+        for window in range(ceil_div(scalar_bits(scalar), bits)):
+            digit = raw_bits(scalar, window * bits, min(bits, scalar_bits(scalar) - window * bits))
             if digit:
                 total = add_affine(total, table[(window << bits) - window + digit - 1])
         multiples[block * _THREADS + lane] = to_affine(total)
@@ -68,17 +71,17 @@ class FixedBase:
     """Multiples of one point, from a table sized for `count` of them."""
 
     def __init__(self, stream: Stream, group: Group, base: Coordinates, count: int) -> None:
-        self._kernel = multiply_by_table[group.field]
-        doublings = np.repeat(group.pack([base]), SCALAR_BITS, axis=0)
-        run_on_host(_double_repeatedly[group.field], 1, doublings, SCALAR_BITS)
+        self._kernel, field = multiply_by_table[group.field], group.scalars
+        doublings = np.repeat(group.pack([base]), field.bits, axis=0)
+        run_on_host(_double_repeatedly[group.field], 1, doublings, field.bits)
         self._table, self._bits = stream.to_device(group.affine, doublings), 1
         bits = max(1, min(_MOST_TABLE_BITS, count.bit_length() - 4))
         digits = np.arange(1, 2**bits, dtype=np.uint64)
-        scalars = np.zeros((-(-SCALAR_BITS // bits), len(digits), Fr.limbs + 1), np.uint64)
+        scalars = np.zeros((ceil_div(field.bits, bits), len(digits), field.limbs + 1), np.uint64)
         for window, row in enumerate(scalars):
             limb, shift = divmod(window * bits, 64)
             row[:, limb], row[:, limb + 1] = digits << shift, digits >> 1 >> 63 - shift
-        on_device = stream.to_device(Fr, scalars[:, :, : Fr.limbs])
+        on_device = stream.to_device(field, scalars[:, :, : field.limbs])
         table = stream.device.empty(group.affine, len(on_device))
         self.multiply(stream, table, on_device)
         stream.synchronize()

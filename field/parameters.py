@@ -105,6 +105,11 @@ class Curve:
         """(x, y) -> (psi[0] conj(x), psi[1] conj(y)) is the Frobenius map seen from the twist. On G2 it is times p."""
         return self._twist_power(-(self.p - 1) // 3), self._twist_power(-(self.p - 1) // 2)
 
+    @property
+    def psi_eigenvalue(self) -> int:
+        """p mod r, as the integer nearest to zero. It has half of r's length at most."""
+        return self.seed if self.family == "BLS12" else 6 * self.seed**2
+
     @functools.cached_property
     def cube_root(self) -> int:
         """Of 1 in Fp. On a BLS12 curve's G1, (x, y) -> (cube_root x, y) is times -seed^2."""

@@ -1,6 +1,7 @@
 """Which points of a curve lie outside its subgroup of order r.
 
-An endomorphism must agree with a short multiple: 128 doublings in G1 and 64 in G2, where r itself would take 255.
+An endomorphism must agree with a multiple far shorter than r (Scott, eprint 2021/1130; for BN curves, El Housni,
+Guillevic and Piellard, eprint 2022/352). In G1 it is x -> cube_root x, and in G2 it is psi: see `Curve`.
 """
 
 from typing import Any
@@ -13,26 +14,41 @@ from field.device.base import DeviceArray, Stream
 from field.device.kernel import kernel_over
 from field.device.kinds import U8, U8Array, overload
 from field.device.language import device_function, lanes
-from field.element import components, constant, cross, from_components, is_zero, one_like, raw_bits, square
-from field.endomorphisms import CUBE_ROOT, PSI_X, PSI_Y
-from field.fields import Element, Fp, Fp2
+from field.element import (
+    components,
+    constant,
+    cross,
+    field_constant,
+    from_components,
+    is_zero,
+    one_like,
+    raw_bits,
+    square,
+)
+from field.fields import COORDINATES, Element, FieldType
 from field.groups import group_of
-from field.parameters import SEED
 
 _THREADS = 128
-_MULTIPLIERS = {Fp: SEED**2, Fp2: -SEED}
 
 _Jacobian = tuple[Element, Element, Element]
-"""Stands for (x / z^2, y / z^3). It doubles in fewer products than a bucket's form does."""
+"""Stands for (x / z^2, y / z^3). It doubles in fewer products than XYZZ does."""
 
 
-def _factor_like(factors: dict[Any, tuple[int, ...]]) -> Any:
-    return constant(lambda field: tuple(value * field.radix % field.modulus for value in factors[field]))
+def _eigenvalue(field: FieldType) -> int:
+    """What the endomorphism multiplies the subgroup's points by."""
+    curve = field.curve
+    return curve.psi_eigenvalue if field.degree == 2 else -(curve.seed**2)
 
 
-_x_factor_like = _factor_like({Fp: (CUBE_ROOT,), Fp2: PSI_X})
-_y_factor_like = _factor_like({Fp: (1,), Fp2: PSI_Y})
-_multiplier_like = constant(lambda field: (_MULTIPLIERS[field],))
+def _y_factor(field: FieldType) -> tuple[int, ...]:
+    """It carries the eigenvalue's sign, since the kernel multiplies by the magnitude."""
+    sign = -1 if _eigenvalue(field) < 0 else 1
+    return tuple(sign * part for part in (field.curve.psi[1] if field.degree == 2 else (1,)))
+
+
+_x_factor_like = field_constant(lambda field: field.curve.psi[0] if field.degree == 2 else (field.curve.cube_root,))
+_y_factor_like = field_constant(_y_factor)
+_multiplier_like = constant(lambda field: (abs(_eigenvalue(field)),))
 
 
 def _frobenius(a: Element) -> Element:
@@ -71,7 +87,7 @@ def _add(x: Element, y: Element, z: Element, run: Element, rise: Element) -> _Ja
     return new_x, cross(rise, scaled_x - new_x, y, run3), z * run
 
 
-@kernel_over({Fp: 3, Fp2: 2}, _THREADS)
+@kernel_over(COORDINATES, _THREADS, {6: 3, 8: 2, 12: 2})
 def flag_outsiders(block: int, flags: U8Array, points: AffineArray, count: int, multiplier_bits: int) -> None:
     """The formulas need no special cases. Only a point of small order meets one, which leaves z zero for good."""
     for lane in lanes(min(_THREADS, count - block * _THREADS)):
@@ -84,13 +100,16 @@ def flag_outsiders(block: int, flags: U8Array, points: AffineArray, count: int, 
                 run, rise = _difference(x, y, z, points[i])
                 x, y, z = _add(x, y, z, run, rise)
         point = points[i]
-        image = Affine(_frobenius(point.x) * _x_factor_like(x), -_frobenius(point.y) * _y_factor_like(y))
+        image = Affine(_frobenius(point.x) * _x_factor_like(x), _frobenius(point.y) * _y_factor_like(y))
         run, rise = _difference(x, y, z, image)
         flags[i] = 0 if is_affine_infinity(point) or (is_zero(run) and is_zero(rise) and not is_zero(z)) else 1
 
 
 def outsiders(stream: Stream, points: DeviceArray) -> NDArray[np.intp]:
     """The indices of those affine points, all on their curve, that are not in G1 or G2. Waits for the result."""
-    field, flags = group_of(points.kind).field, stream.device.empty(U8, len(points))
-    stream.launch_over(flag_outsiders[field], len(points), flags, points, len(points), _MULTIPLIERS[field].bit_length())
+    field = group_of(points.kind).field
+    if field.degree == 1 and field.curve.family == "BN":  # G1 is the whole curve
+        return np.empty(0, np.intp)
+    flags = stream.device.empty(U8, len(points))
+    stream.launch_over(flag_outsiders[field], len(points), flags, points, len(points), _eigenvalue(field).bit_length())
     return np.flatnonzero(stream.to_host(flags))

@@ -1,17 +1,18 @@
 """Element-by-element arithmetic on device arrays of Fr, Fp or Fp2. The result may be one of the operands."""
 
 from field.device.base import DeviceArray, Stream
-from field.device.kernel import kernel, kernel_over
+from field.device.kernel import kernel_over
 from field.device.language import lanes
 from field.element import power
-from field.fields import FIELDS, ElementArray, Fr, FrArray
+from field.fields import EVERY_FIELD, SCALARS, ElementArray
+from field.integers import ceil_div
 from field.inversion import INVERSION_BATCH, invert_batch
 
 _THREADS = 256
 _ADD, _SUBTRACT, _MULTIPLY = range(3)
 
 
-@kernel_over(dict.fromkeys(FIELDS, 1), _THREADS)
+@kernel_over(EVERY_FIELD, _THREADS)
 def combine(block: int, out: ElementArray, a: ElementArray, b: ElementArray, b_step: int, count: int, how: int) -> None:
     for lane in lanes(min(_THREADS, count - block * _THREADS)):
         i = block * _THREADS + lane
@@ -43,17 +44,17 @@ def invert(stream: Stream, out: DeviceArray, a: DeviceArray) -> None:
     """In Montgomery form, with zeros left as they are. This one cannot work in place."""
     if len(out) != len(a) or (len(a) and out.address == a.address):
         raise ValueError(f"the inverses of {a!r} need another array of that length, not {out!r}")
-    stream.launch_over(invert_batch[a.kind], -(-len(a) // INVERSION_BATCH), out, a, len(a))
+    stream.launch_over(invert_batch[a.kind], ceil_div(len(a), INVERSION_BATCH), out, a, len(a))
 
 
-@kernel(_THREADS)
-def tabulate_powers(block: int, out: FrArray, count: int, constants: FrArray) -> None:
+@kernel_over(SCALARS, _THREADS)
+def tabulate_powers(block: int, out: ElementArray, count: int, constants: ElementArray) -> None:
     for lane in lanes(min(_THREADS, count - block * _THREADS)):
         out[block * _THREADS + lane] = constants[1] * power(constants[0], block * _THREADS + lane)
 
 
 def fill_powers(stream: Stream, out: DeviceArray, base: int, scale: int = 1) -> None:
-    """out[i] = scale * base^i in Fr, in Montgomery form. Waits for the result."""
-    constants = stream.to_device(Fr, Fr.pack([base, scale]))
-    stream.launch_over(tabulate_powers, len(out), out, len(out), constants)
+    """out[i] = scale * base^i in a prime field, in Montgomery form. Waits for the result."""
+    constants = stream.to_device(out.kind, out.kind.pack([base, scale]))
+    stream.launch_over(tabulate_powers[out.kind], len(out), out, len(out), constants)
     stream.synchronize()

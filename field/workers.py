@@ -1,12 +1,15 @@
-"""Named threads that run tasks in order of submission.
+"""Named threads that run tasks in order of submission, and ways to wait for them that survive Ctrl-C.
 
 `ThreadPoolExecutor` refuses new tasks once the main thread has ended, but other threads and exit handlers may still be
-proving then. These are daemons, and stop when they are told to.
+proving then. These threads are daemons, and stop when they are told to.
 """
 
+import _thread
+import contextlib
 import functools
 import queue
 import threading
+import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future
 from typing import Any, TypeVar
@@ -15,53 +18,135 @@ T = TypeVar("T")
 Item = TypeVar("Item")
 
 
+class Monitor(_thread.RLock):  # type: ignore[misc]
+    """A lock with a way to wait for a change.
+
+    `threading.Condition` is entered and left in Python code, where a KeyboardInterrupt leaves its lock held for good.
+    This one is entered and left in C, and is never held while waiting.
+    """
+
+    def __init__(self) -> None:
+        self._sleepers: set[queue.SimpleQueue[None]] = set()
+
+    def notify_all(self) -> None:
+        for sleeper in self._sleepers.copy():
+            sleeper.put(None)
+
+    def wait_for(self, attempt: Callable[[], T], timeout: float | None = None) -> T:
+        """Calls `attempt` under the lock, now and after each change, until it gives something true or time is up."""
+        deadline, sleeper = time.monotonic() + (timeout or 0), queue.SimpleQueue[None]()
+        try:
+            self._sleepers.add(sleeper)
+            while True:
+                with self:
+                    result = attempt()
+                left = None if timeout is None else deadline - time.monotonic()
+                if result or (left is not None and left <= 0):
+                    return result
+                with contextlib.suppress(queue.Empty):
+                    sleeper.get(timeout=left)
+        finally:
+            self._sleepers.discard(sleeper)
+
+
+class SafeFuture(Future[T]):
+    """A `Future` that Ctrl-C cannot leave locked, which would block the thread that comes to complete it."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._condition = self._monitor = Monitor()  # type: ignore[assignment]
+
+    def _wait(self, timeout: float | None) -> None:
+        if not (self.done() or self._monitor.wait_for(self.done, timeout)):
+            raise TimeoutError
+
+    def result(self, timeout: float | None = None) -> T:
+        try:
+            self._wait(timeout)
+            return super().result()
+        finally:
+            del self  # the error's traceback holds this frame, and the future holds the error
+
+    def exception(self, timeout: float | None = None) -> BaseException | None:
+        self._wait(timeout)
+        return super().exception()
+
+
 def lane() -> str:
     """The current worker's name, for the timeline."""
     return threading.current_thread().name
 
 
 class Workers:
+    """One thread starts at once, so a task that is submitted always runs. Up to `most` start as they are needed."""
+
     def __init__(self, name: str, most: int = 1) -> None:
         self._name, self._most = name, most
-        self._tasks: queue.SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None] = queue.SimpleQueue()
-        self._threads: list[threading.Thread] = []
-        self._unfinished, self._lock = 0, threading.Condition()
+        self._tasks: queue.SimpleQueue[Callable[[], object] | None] = queue.SimpleQueue()
+        self._threads: set[threading.Thread] = set()
+        self._unfinished, self._ended, self._monitor = 0, 0, Monitor()
+        try:
+            self._start_thread()
+        except RuntimeError:
+            raise MemoryError("a thread cannot start: raise this process's limits (ulimit -v and ulimit -u)") from None
+
+    def _start_thread(self) -> None:
+        name = f"{self._name} {len(self._threads) + 1}" if self._most > 1 else self._name
+        (thread := threading.Thread(target=self._serve, name=name, daemon=True)).start()
+        self._threads.add(thread)
+
+    def post(self, task: Callable[[], object]) -> None:
+        """For a task that handles its own errors."""
+        with self._monitor:
+            self._unfinished += 1
+            self._tasks.put(task)
+            if len(self._threads) < min(self._most, self._unfinished):
+                with contextlib.suppress(RuntimeError):  # the threads that there are will do
+                    self._start_thread()
 
     def submit(self, task: Callable[[], T]) -> Future[T]:
-        future: Future[T] = Future()
-        with self._lock:
-            self._unfinished += 1
-            self._tasks.put((task, future))  # at once: Ctrl-C may come while a thread starts
-            if len(self._threads) < min(self._most, self._unfinished):
-                name = f"{self._name} {len(self._threads) + 1}" if self._most > 1 else self._name
-                self._threads.append(threading.Thread(target=self._serve, name=name, daemon=True))
-                self._threads[-1].start()
+        future: Future[T] = SafeFuture()
+        self.post(functools.partial(_complete, [future], task))
         return future
 
     def _serve(self) -> None:
-        while item := self._tasks.get():
-            try:
-                if item[1].set_running_or_notify_cancel():
-                    item[1].set_result(item[0]())
-            except BaseException as error:
-                item[1].set_exception(error)
-            del item  # or its buffers would stay alive until the next task
-            with self._lock:
-                self._unfinished -= 1
-                self._lock.notify_all()
+        self._threads.add(threading.current_thread())  # Ctrl-C may have kept its starter from doing so
+        try:
+            while task := self._tasks.get():
+                task()
+                del task  # or its buffers would stay alive until the next task
+                with self._monitor:
+                    self._unfinished -= 1
+            self.stop()
+        finally:
+            with self._monitor:
+                self._ended += 1
+                self._monitor.notify_all()
 
     def has_this_thread(self) -> bool:
         return threading.current_thread() in self._threads
 
+    def stop(self) -> None:
+        """The threads end once every task submitted so far has run."""
+        self._tasks.put(None)
+
     def close(self) -> None:
-        """Returns once every task submitted so far has run. If it is interrupted, call it again."""
-        with self._lock:  # a join that Ctrl-C interrupts takes its thread for ended, and never waits again
-            self._lock.wait_for(lambda: not self._unfinished)
-        for _ in self._threads:
-            self._tasks.put(None)
-        for thread in self._threads:
+        """Stops the threads and waits for them. If it is interrupted, call it again."""
+        self.stop()
+        # A join that Ctrl-C interrupts takes its thread for ended, so the long wait is not a join.
+        self._monitor.wait_for(lambda: self._ended >= len(self._threads))
+        for thread in self._threads.copy():
             thread.join()
-        self._threads = []
+
+
+def _complete(holder: list[Future[Any]], task: Callable[[], Any]) -> None:
+    """The future comes in a list that is emptied, so that an error's traceback does not lead back to it."""
+    try:
+        if holder[0].set_running_or_notify_cancel():
+            holder[0].set_result(task())
+    except BaseException as error:
+        holder[0].set_exception(error)
+    holder.clear()
 
 
 def map_in_threads(task: Callable[[Item], T], items: Iterable[Item], most: int) -> list[T]:
@@ -69,7 +154,7 @@ def map_in_threads(task: Callable[[Item], T], items: Iterable[Item], most: int) 
     workers, futures = Workers("groth16 task", most), list[Future[T]]()
     try:
         futures.extend(workers.submit(functools.partial(task, item)) for item in items)
-        return list(map(Future.result, futures))
+        return list(map(SafeFuture.result, futures))  # type: ignore[arg-type]
     finally:
         while futures:  # emptied, since an error's traceback holds this frame
             futures.pop().cancel()

@@ -10,12 +10,13 @@ from field.device.kernel import kernel_over
 from field.device.kinds import I64Array, U32Array
 from field.device.language import barrier, device_function, lanes
 from field.element import is_zero
-from field.fields import ElementArray, Fp, Fp2
+from field.fields import COORDINATES, ElementArray
+from field.integers import ceil_div
 from msm.entries import NO_ENTRY, slice_length
 from msm.pairs import gathered_point, summed_point
 
 THREADS = 128
-RESIDENT_BLOCKS = {Fp: 3, Fp2: 2}
+RESIDENT_BLOCKS = {4: 4, 6: 3, 8: 2, 12: 2}
 SPILL_SEGMENT = 4
 """Short, since the later levels have too few threads to hide an addition's latency."""
 
@@ -35,7 +36,7 @@ def _put(buckets: PointArray, bucket: int, spills: PointArray, segment: int, spi
     destination[i] = total
 
 
-@kernel_over(RESIDENT_BLOCKS, THREADS)
+@kernel_over(COORDINATES, THREADS, RESIDENT_BLOCKS)
 def accumulate(
     block: int,
     buckets: PointArray,
@@ -79,7 +80,7 @@ def accumulate(
         _put(buckets, bucket, spills, segment, spilling, partial)
 
 
-@kernel_over({Fp: 2, Fp2: 2}, THREADS)
+@kernel_over(COORDINATES, THREADS, dict.fromkeys(RESIDENT_BLOCKS, 2))
 def accumulate_spills(
     block: int, buckets: PointArray, spills: PointArray, spill_buckets: I64Array, source: int, target: int, count: int
 ) -> None:
@@ -88,7 +89,7 @@ def accumulate_spills(
     A block that has a whole level to itself goes on through the later ones.
     """
     while count > 1:  # the first segment never spills
-        segments = -(-count // SPILL_SEGMENT)
+        segments = ceil_div(count, SPILL_SEGMENT)
         for lane in lanes(min(THREADS, segments - block * THREADS)):
             segment = block * THREADS + lane
             first, spill = source + segment * SPILL_SEGMENT, target + segment

@@ -1,6 +1,7 @@
 """One plan's scratch memory, and the launches that fill and reduce its buckets."""
 
 from field.device.base import DeviceArray, Stream
+from field.integers import ceil_div, round_up
 from msm import accumulate, digits, pairs, reduce, sort
 from msm.plan import Plan
 
@@ -21,7 +22,7 @@ class Buckets:
         multiple = 1 << self._plan.pair_rounds
         for first in range(0, len(members), self._plan.slice):
             count = min(self._plan.slice, len(members) - first)
-            padded = -(-count // multiple) * multiple
+            padded = round_up(count, multiple)
             arguments = self._entries[:padded], self._padded_total, members[first:], count, padded
             self._stream.launch_over(digits.list_ones, padded, *arguments)
             self._add_sorted(bucket, points, padded)
@@ -37,7 +38,7 @@ class Buckets:
     ) -> None:
         """Adds at most one piece of points, all or only `members`, into the buckets of the rows being swept."""
         plan, count = self._plan, len(points if members is None else members)
-        unused, windows = self._total, digits.window_count(plan.window_bits)
+        unused, windows = self._total, plan.windows
         for first_row in range(swept.start, swept.stop, plan.sorted_rows):
             rows = min(plan.sorted_rows, swept.stop - first_row)
             shifts = plan.sort_shifts
@@ -46,7 +47,7 @@ class Buckets:
             if len(shifts) % 2:
                 source, target = target, source
             self._stream.launch_over(
-                digits.list_digits,
+                digits.list_digits[scalars.kind],
                 count,
                 *(source[: rows * count], scalars, vector_stride, wires or unused, wires is not None),
                 *(members or unused, members is not None, count, plan.window_bits),
@@ -71,7 +72,7 @@ class Buckets:
     ) -> None:
         stream, tile_sums = self._stream, self._arrays["tile_sums"]
         counts = self._arrays["counts"][: rows * self._plan.row_buckets >> shift]
-        tiles, scan_tiles = -(-rows * count // sort.TILE), -(-len(counts) // sort.SCAN_TILE)
+        tiles, scan_tiles = ceil_div(rows * count, sort.TILE), ceil_div(len(counts), sort.SCAN_TILE)
         multiple = 1 if shift else 1 << self._plan.pair_rounds
         level = source, self._total, count if is_first else 0, rows, shift, sorted_shift
         stream.fill(counts)
@@ -110,7 +111,7 @@ class Buckets:
     def _add_spills(self, buckets: DeviceArray, count: int) -> None:
         kernel, source, target = accumulate.accumulate_spills[self._field], 0, count
         while count > 1:
-            segments = -(-count // accumulate.SPILL_SEGMENT)
+            segments = ceil_div(count, accumulate.SPILL_SEGMENT)
             self._stream.launch_over(kernel, segments, buckets, *self._spills, source, target, count)
             if segments <= kernel.threads:  # that one block has done the later levels too
                 break
@@ -121,7 +122,7 @@ class Buckets:
         bits = self._plan.window_bits
         for level in range(bits - 1):
             merges = rows << bits - 2 - level
-            self._stream.launch_over(reduce.merge_runs[self._field], merges * (level + 1), self._buckets, merges, level)
+            self._stream.launch_over(reduce.merge_runs(self._field), merges * (level + 1), self._buckets, merges, level)
         count = rows * self._plan.row_sums
         arguments = sums[:count], self._buckets, rows, bits, self._plan.row_sums
         self._stream.launch_over(reduce.collect_sums[self._field], count, *arguments)

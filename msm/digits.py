@@ -1,15 +1,15 @@
 """From plain scalars to entries.
 
-A scalar above r / 2 is replaced by its negative, with its point negated. That leaves 254 bits, so that 255 hold the
-signed digits, and it makes -1 as cheap as 1. It needs points of order r.
+A scalar above r / 2 is replaced by its negative, with its point negated. That frees the top bit for the carry of
+the signed digits, and it makes -1 as cheap as 1. It needs points of order r.
 """
 
-from field.curve import SCALAR_BITS
-from field.device.kernel import kernel
+from field.device.kernel import kernel, kernel_over
 from field.device.kinds import I64, U32, I64Array, U32Array
 from field.device.language import atomic_add, barrier, device_function, lanes, shared_tile
-from field.element import constant, is_zero, plain_one_like, raw_below, raw_bits, raw_shift, zero_like
-from field.fields import Element, FrArray
+from field.element import constant, is_zero, plain_one_like, raw_below, raw_bits, raw_shift, scalar_bits, zero_like
+from field.fields import SCALARS, Element, ElementArray
+from field.integers import ceil_div
 from msm.entries import INDEX_MASK, NEGATIVE, NO_ENTRY
 
 _half_like = constant(lambda field: (field.modulus // 2,))
@@ -26,14 +26,14 @@ _new_counts = shared_tile(U32, 2)
 _new_starts = shared_tile(I64, 2)
 
 
-def window_count(bits: int) -> int:
-    return -(-SCALAR_BITS // bits)
+def window_count(scalar_bits: int, bits: int) -> int:
+    return ceil_div(scalar_bits, bits)
 
 
 @device_function
-def window_start(window: int, windows: int, bits: int) -> int:
+def window_start(window: int, windows: int, bits: int, scalar_bits: int) -> int:
     """Where a window begins. The last ones are a bit narrower, so that the top one is not nearly empty and crowded."""
-    wide_windows = max(0, windows - (windows * bits - SCALAR_BITS))
+    wide_windows = max(0, windows - (windows * bits - scalar_bits))
     return window * bits - max(0, window - wide_windows)
 
 
@@ -44,13 +44,13 @@ def _magnitude(scalar: Element) -> tuple[Element, bool]:
 
 
 @device_function
-def _scalar_at(scalars: FrArray, offset: int, wire: int) -> Element:
+def _scalar_at(scalars: ElementArray, offset: int, wire: int) -> Element:
     return zero_like(scalars[0]) if wire == NO_WIRE else scalars[offset + wire]
 
 
-@kernel()
+@kernel_over(SCALARS, 256)
 def classify(
-    block: int, members: U32Array, counts: U32Array, scalars: FrArray, wires: U32Array, mapped: int, length: int
+    block: int, members: U32Array, counts: U32Array, scalars: ElementArray, wires: U32Array, mapped: int, length: int
 ) -> None:
     """Lists the points whose scalar is 1 or -1 from the front of `members`, with their signs, and those with any other
     nonzero scalar from the back. Point i's scalar is scalars[wires[i]] if `mapped`, else scalars[i]."""
@@ -86,11 +86,11 @@ def list_ones(block: int, entries: I64Array, total: U32Array, members: U32Array,
             total[0] = padded
 
 
-@kernel()
+@kernel_over(SCALARS, 256)
 def list_digits(
     block: int,
     entries: I64Array,
-    scalars: FrArray,
+    scalars: ElementArray,
     vector_stride: int,
     wires: U32Array,
     mapped: int,
@@ -109,15 +109,15 @@ def list_digits(
         i = 256 * block + lane
         point = members[i] if selected else i
         wire = wires[point] if mapped else point
-        row, vector, window = 0, first_vector, first_window
+        row, vector, window, length = 0, first_vector, first_window, scalar_bits(scalars[0])
         while row < rows:
             magnitude, negative = _magnitude(_scalar_at(scalars, vector * vector_stride, wire))
             # Booth's recoding: the bit below a window is its carry, so a window needs nothing of the earlier ones.
-            rest, start = magnitude + magnitude, window_start(window, windows, bits)
+            rest, start = magnitude + magnitude, window_start(window, windows, bits, length)
             for skipped in range(0, start, 63):
                 rest = raw_shift(rest, min(63, start - skipped))
             while row < rows and window < windows:
-                width = window_start(window + 1, windows, bits) - window_start(window, windows, bits)
+                width = window_start(window + 1, windows, bits, length) - window_start(window, windows, bits, length)
                 field = raw_bits(rest, 0, width + 1)
                 digit = (field + 1 >> 1) - (field >> width << width)
                 entry = (row << bits - 1) + abs(digit) - 1 << 32 | (NEGATIVE if (digit < 0) != negative else 0) | point

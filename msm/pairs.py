@@ -9,16 +9,17 @@ from collections.abc import Callable
 from typing import Annotated
 
 from field.curve import Affine, AffineArray, is_affine_infinity
-from field.device.kernel import Kernel, kernel_over
+from field.device.kernel import KernelFamily, kernel_over
 from field.device.kinds import Array, I64Array, U32Array
 from field.device.language import device_function, lanes
 from field.element import inline_product, inline_square, is_zero, one_like, zero_like
-from field.fields import Element, ElementArray, FieldType, Fp, Fp2
+from field.fields import COORDINATES, Element, ElementArray
+from field.integers import ceil_div
 from field.inversion import invert, invert_by_norm, norm
 from msm.entries import INDEX_MASK, NO_POINT, point_of, slice_length
 
 THREADS = 128
-RESIDENT_BLOCKS = {Fp: 4, Fp2: 2}
+RESIDENT_BLOCKS = {4: 5, 6: 4, 8: 3, 12: 2}
 
 NormArray = Annotated[Array[Element], lambda field: field.base]
 
@@ -53,7 +54,7 @@ def _run(p: Affine, q: Affine) -> Element:
     return p.y + q.y if p.x == q.x else q.x - p.x
 
 
-def _declare(name: str, point_at: Callable[..., Affine], x_at: Callable[..., Element]) -> dict[FieldType, Kernel]:
+def _declare(name: str, point_at: Callable[..., Affine], x_at: Callable[..., Element]) -> KernelFamily:
     def add_pairs(
         block: int,
         sums: ElementArray,
@@ -73,7 +74,7 @@ def _declare(name: str, point_at: Callable[..., Affine], x_at: Callable[..., Ele
     ) -> None:
         """The blocks share the pairs equally, and each takes `stride` of them a step."""
         count = slice_length(total, skipped, limit) >> halvings
-        share = -(-count // (blocks * stride)) * stride
+        share = ceil_div(count, blocks * stride) * stride
         start, end = block * share, min(count, (block + 1) * share)
         for lane in lanes(min(stride, end - start)):
             first = i = start + lane
@@ -110,7 +111,7 @@ def _declare(name: str, point_at: Callable[..., Affine], x_at: Callable[..., Ele
                 sums[i], sums[sums_y_offset + i] = p
 
     add_pairs.__name__ = name
-    return kernel_over(RESIDENT_BLOCKS, THREADS)(add_pairs)
+    return kernel_over(COORDINATES, THREADS, RESIDENT_BLOCKS)(add_pairs)
 
 
 add_gathered_pairs = _declare("add_gathered_pairs", gathered_point, _gathered_x)

@@ -8,29 +8,31 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from field.curve import SCALAR_BITS
 from field.device.base import DeviceArray, HostArray, Stream
 from field.device.cpu import run_on_host
 from field.device.kernel import Kernel
 from field.groups import Group, group_of
+from field.integers import ceil_div
+from field.parameters import SCALAR_BYTES
 from msm import accumulate, digits, pairs, reduce, sort
 from msm.buckets import Buckets
-from msm.digits import ONES, OTHERS, window_count
+from msm.digits import ONES, OTHERS
 from msm.entries import NO_POINT
 from msm.plan import Plan, choose_plan, plan_ones
 
-SUMS_PER_VECTOR = SCALAR_BITS + 1
+SUMS_PER_VECTOR = 8 * SCALAR_BYTES
 """The most points that the device hands to the host for one result: the ones' sum, and a window for each bit."""
 
 
 def kernels_of(group: Group) -> list[Kernel]:
     over_field = (
         *(pairs.add_gathered_pairs, pairs.add_summed_pairs, accumulate.accumulate, accumulate.accumulate_spills),
-        *(reduce.merge_runs, reduce.collect_sums),
+        *(reduce.collect_sums,),
     )
     return [
         *(kernel[group.field] for kernel in over_field),
-        *(digits.classify, digits.list_ones, digits.list_digits),
+        *(reduce.merge_runs(group.field), digits.classify[group.scalars], digits.list_digits[group.scalars]),
+        digits.list_ones,
         *(sort.count_keys, sort.sum_counts, sort.scan_tile_sums, sort.place_keys, sort.scatter_keys),
     ]
 
@@ -86,8 +88,8 @@ def classify(
     for chunk, length in enumerate(lengths):
         values, wires = scalars.part(first, length)
         stream.launch(
-            digits.classify,
-            -(-length // digits.CLASSIFY_TILE),
+            digits.classify[values.kind],
+            ceil_div(length, digits.CLASSIFY_TILE),
             *(members[first : first + length], counts[2 * chunk : 2 * chunk + 2]),
             *(values, wires or counts, wires is not None, length),
         )
@@ -117,7 +119,7 @@ def enqueue_msm(
         window_bits=window_bits,
         pair_rounds=pair_rounds,
     )
-    rows = vectors * window_count(plan.window_bits) if any(others) else 0
+    rows = vectors * plan.windows if any(others) else 0
     branch_bytes = plan.scratch_bytes - plan.stream_bytes
     branch_scratch, scratch = scratch[:branch_bytes], scratch[branch_bytes:]
     # The ones get a plan of their own, in the scratch memory that the buckets leave.
@@ -154,7 +156,7 @@ def enqueue_msm(
 
 def finish_msm(plan: Plan, sums: HostArray, chosen: range = range(1), vectors: int = 1) -> NDArray[np.uint64]:
     """The results of a run of the `vectors`, as affine points."""
-    field, bits, windows = plan.group.field, plan.window_bits, window_count(plan.window_bits)
+    field, bits, windows = plan.group.field, plan.window_bits, plan.windows
     ones, rows = sums[chosen.start :], sums[vectors + chosen.start * windows * plan.row_sums :]
     results = np.empty((len(chosen), 2 * field.limbs), np.uint64)
     run_on_host(reduce.combine_sums[field], 1, results, len(chosen), ones, rows, windows, bits, plan.row_sums)

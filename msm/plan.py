@@ -13,10 +13,10 @@ import itertools
 import math
 from dataclasses import dataclass, replace
 
-from field.curve import SCALAR_BITS
 from field.device.base import Device
 from field.device.kinds import I64, U32, Kind, size_of
-from field.groups import G1, G2, Group
+from field.groups import Group
+from field.integers import ceil_div, round_up
 from msm import accumulate, pairs, reduce, sort
 from msm.digits import window_count
 
@@ -24,27 +24,31 @@ MAX_WINDOW_BITS = 24
 MAX_PAIR_ROUNDS = 5
 _ALIGNMENT = 256
 _LEVEL_BITS = sort.REACH_BITS - 1
-"""One bit less than a tile can count, so that a tile which straddles two groups still reaches both."""
+"""Key bits that one level of the radix sort handles. A tile may hold keys from two groups of the level before, so each
+group gets half of its counters."""
 
 _MOST_SORTED, _MOST_PAIRED = 2**28, 2**26
 """Entries in one sort and in one slice. Beyond these, more scratch memory gains under 1%."""
 _LEAST_SLICE = 2**10
 _SORT_STEPS = 6
-"""The launches of one level of the sort. The host takes as long over each as the device over a narrow step."""
-_TWO_STREAMS, _LEAST_FORKED = 0.95, {True: 2**21, False: math.inf}
-"""What a second stream does to the time, and from how many scalars a GPU and a CPU consider one."""
+"""Launches in one level of the sort. Each costs the host about as long as one point addition takes a GPU thread."""
+_TWO_STREAM_FACTOR = 0.95
+"""Two streams take this share of the time of one, since one's sorts run under the other's additions."""
+_LEAST_FOR_TWO_STREAMS = 2**21
+"""Scalars. Only a GPU uses a second stream."""
 _INVERSION = 65
+"""The cost of one inversion."""
 _LEAST_PAIRS = 24
-"""With fewer for each inversion, XYZZ is faster."""
+"""A thread must share its inversion among this many affine additions, or XYZZ additions are faster."""
 _CPU_PAIR_BATCH = 512
 _SEGMENT_LENGTH = 100
-"""On a GPU, one wave of threads takes all the segments until each is twice as long."""
+"""The entries that a GPU thread should add. The thread count is rounded down to whole waves, so it gets 100 to 200."""
 
 _Layout = dict[str, tuple[Kind, slice]]
 
 
 def _aligned(offset: int) -> int:
-    return -(-offset // _ALIGNMENT) * _ALIGNMENT
+    return round_up(offset, _ALIGNMENT)
 
 
 @dataclass(frozen=True)
@@ -58,8 +62,19 @@ class _Costs:
 
 # On the CPU, the formulas' products. On a GPU, they are fitted to MSM times on an H200, so they include the trips
 # to memory, and for G2 the misses of the instruction cache.
-_CPU_COSTS = {G1: _Costs(pair=7.0, mixed=10.0, full=14.0), G2: _Costs(pair=15.5, mixed=25.0, full=35.0)}
-_GPU_COSTS = {G1: _Costs(pair=6.8, mixed=11.5, full=11.2), G2: _Costs(pair=20.7, mixed=42.0, full=110.0)}
+# They go by the limbs of a coordinate. Products of four limbs are about twice as fast, so the sort weighs more there.
+_CPU_COSTS = {
+    4: _Costs(pair=7.0, mixed=10.0, full=14.0, sort=0.9),
+    6: _Costs(pair=7.0, mixed=10.0, full=14.0),
+    8: _Costs(pair=15.5, mixed=25.0, full=35.0, sort=0.9),
+    12: _Costs(pair=15.5, mixed=25.0, full=35.0),
+}
+_GPU_COSTS = {
+    4: _Costs(pair=8.5, mixed=11.0, full=11.2, sort=1.0),
+    6: _Costs(pair=6.8, mixed=11.5, full=11.2),
+    8: _Costs(pair=22.0, mixed=36.0, full=70.0, sort=1.0),
+    12: _Costs(pair=20.7, mixed=42.0, full=110.0),
+}
 
 
 @dataclass(frozen=True)
@@ -81,41 +96,48 @@ class Plan:
     """Sweeps take turns between this many streams, each with arrays of its own."""
 
     @property
+    def windows(self) -> int:
+        return window_count(self.group.scalars.bits, self.window_bits)
+
+    @property
     def row_buckets(self) -> int:
         return 1 << self.window_bits - 1
 
     @property
     def row_sums(self) -> int:
         """The points that the host is handed for each row."""
-        return max(1, -(-(self.window_bits - 1) // reduce.SUM_BITS))
+        return max(1, ceil_div(self.window_bits - 1, reduce.SUM_BITS))
 
     @functools.cached_property
     def sort_shifts(self) -> list[int]:
         """The fewest levels, of equal width. The last shift is 0."""
         key_bits = self.window_bits - 1
-        # Rows this wide are long, so few tiles of the first level straddle two, and it can take one more bit.
-        levels = max(1, -(-(key_bits - (key_bits > 2 * _LEVEL_BITS)) // _LEVEL_BITS))
+        # A wide window means millions of entries a row, so nearly every tile of the first level lies within one row.
+        # That level can then use all of a tile's counters: one more bit.
+        levels = max(1, ceil_div(key_bits - (key_bits > 2 * _LEVEL_BITS), _LEVEL_BITS))
         return [key_bits * level // levels for level in reversed(range(levels))]
 
     def padded(self, count: int, rows: int) -> int:
         """The most entries that `count` points give once every bucket is padded."""
         multiple = 1 << self.pair_rounds
-        return -(-rows * (count + min(count, self.row_buckets) * (multiple - 1)) // multiple) * multiple
+        return round_up(rows * (count + min(count, self.row_buckets) * (multiple - 1)), multiple)
 
     def pair_launch(self, count: int) -> tuple[int, int]:
         """The blocks, and the lanes of each, for `count` pairs. A GPU takes one wave, for the fewest inversions."""
         processors = self.device.processors
         if not self.device.is_gpu:
-            batches = -(-count // _CPU_PAIR_BATCH)
-            return min(batches, processors) * -(-batches // processors), 1
-        return min(processors * pairs.RESIDENT_BLOCKS[self.group.field], -(-count // pairs.THREADS)), pairs.THREADS
+            batches = ceil_div(count, _CPU_PAIR_BATCH)
+            return min(batches, processors) * ceil_div(batches, processors), 1
+        return min(
+            processors * pairs.RESIDENT_BLOCKS[self.group.field.limbs], ceil_div(count, pairs.THREADS)
+        ), pairs.THREADS
 
     def segments(self, count: int) -> int:
         """Whole waves of threads, with enough points each that their spills cost little."""
         wave = self.device.processors * accumulate.THREADS
         if not self.device.is_gpu:
             return max(1, min(4 * wave, count // 64))
-        wave *= accumulate.RESIDENT_BLOCKS[self.group.field]
+        wave *= accumulate.RESIDENT_BLOCKS[self.group.field.limbs]
         return max(1, min(count // 8, wave * max(1, count // (wave * _SEGMENT_LENGTH))))
 
     @functools.cached_property
@@ -123,13 +145,13 @@ class Plan:
         """Each scratch array's kind, and its bytes within one stream's share."""
         entries, keys = self.padded(self.piece, self.sorted_rows), self.sorted_rows * self.row_buckets
         segments = self.segments(self.slice >> self.pair_rounds)
-        later_segments = -(-segments // accumulate.SPILL_SEGMENT)
+        later_segments = ceil_div(segments, accumulate.SPILL_SEGMENT)
         lengths = {
             "buckets": (self.group.point, self.swept_rows * self.row_buckets),
             "entries": (I64, max(entries, self.slice)),
             "unsorted": (I64, self.piece * self.sorted_rows),
             "counts": (U32, keys),
-            "tile_sums": (U32, -(-keys // sort.SCAN_TILE)),
+            "tile_sums": (U32, ceil_div(keys, sort.SCAN_TILE)),
             "totals": (U32, 2),  # entries before and after padding
             "odd_sums": (self.group.field, self.slice if self.pair_rounds > 0 else 0),
             "even_sums": (self.group.field, self.slice // 2 if self.pair_rounds > 1 else 0),
@@ -157,47 +179,49 @@ class Plan:
 
     @property
     def _costs(self) -> _Costs:
-        return (_GPU_COSTS if self.device.is_gpu else _CPU_COSTS)[self.group]
+        return (_GPU_COSTS if self.device.is_gpu else _CPU_COSTS)[self.group.field.limbs]
 
     def cost(self, count: int, vectors: int = 1) -> float:
         """The model's estimate for `count` full-width scalars in each vector."""
-        costs, windows = self._costs, window_count(self.window_bits)
-        rows, pieces = windows * vectors, -(-count // self.piece)
-        narrow = min(windows, windows * self.window_bits - SCALAR_BITS)
+        costs, windows = self._costs, self.windows
+        rows, pieces = windows * vectors, ceil_div(count, self.piece)
+        narrow = min(windows, windows * self.window_bits - self.group.scalars.bits)
         buckets = self.row_buckets * (1 - narrow / windows / 2)
         used, touched = (-buckets * math.expm1(-each / buckets) for each in (count, count / max(1, pieces)))
         entries = rows * (count + pieces * touched * (2**self.pair_rounds - 1) / 2)
-        slices = pieces * -(-rows // self.sorted_rows) * -(-self.padded(self.piece, self.sorted_rows) // self.slice)
+        slices = (
+            pieces * ceil_div(rows, self.sorted_rows) * ceil_div(self.padded(self.piece, self.sorted_rows), self.slice)
+        )
         remaining = entries / 2**self.pair_rounds
         cost = rows * count * len(self.sort_shifts) * costs.sort + (entries - remaining) * costs.pair
         cost += max(remaining - rows * used / 2, remaining / 2) * costs.mixed + rows * (used + buckets) * costs.full
         if self.streams > 1:
-            cost *= _TWO_STREAMS
+            cost *= _TWO_STREAM_FACTOR
         if not self.device.is_gpu:
             return cost + (entries - remaining) / _CPU_PAIR_BATCH * _INVERSION
-        # A step with few threads takes as long as one that has a warp for each scheduler.
+        # A launch with few threads is bound by latency, so it costs as much as one with 128 for each multiprocessor.
         threads = self.device.processors * 128
-        steps = -(-rows // self.swept_rows) * (self.window_bits + _SORT_STEPS * len(self.sort_shifts)) + 6 * slices
+        steps = ceil_div(rows, self.swept_rows) * (self.window_bits + _SORT_STEPS * len(self.sort_shifts)) + 6 * slices
         return cost + threads * (steps * 1.4 * costs.mixed + slices * self.pair_rounds * 4 * _INVERSION)
 
 
 def _roomiest(plan: Plan, rows: int, one_sweep: bool, scratch_bytes: float) -> Plan:
     """Cuts a plan for all of `plan.piece` points into parts until it fits, or can shrink no more."""
     longest, rounds = plan.piece, plan.pair_rounds
-    capacity, most_paired = min(-(-rows // plan.streams) * longest, _MOST_SORTED), _MOST_PAIRED
+    capacity, most_paired = min(ceil_div(rows, plan.streams) * longest, _MOST_SORTED), _MOST_PAIRED
     while True:
-        piece = -(-longest // -(-longest // capacity))
+        piece = ceil_div(longest, ceil_div(longest, capacity))
         most_rows = min(capacity // piece, 2**30 >> plan.window_bits + rounds)  # padded places must fit 32 bits
-        sorts = max(plan.streams, -(-rows // max(1, most_rows)))
-        sorted_rows = -(-rows // sorts)
+        sorts = max(plan.streams, ceil_div(rows, max(1, most_rows)))
+        sorted_rows = ceil_div(rows, sorts)
         entries = plan.padded(piece, sorted_rows)
-        slices = -(-entries // most_paired) if rounds else 1
+        slices = ceil_div(entries, most_paired) if rounds else 1
         plan = replace(
             plan,
             piece=piece,
             sorted_rows=sorted_rows,
             swept_rows=rows if one_sweep else sorted_rows,
-            slice=-(-entries // (slices << rounds)) << rounds,
+            slice=ceil_div(entries, slices << rounds) << rounds,
         )
         least_paired = max(_LEAST_SLICE, capacity // 4)
         if plan.scratch_bytes <= scratch_bytes:
@@ -215,7 +239,7 @@ def _roomiest(plan: Plan, rows: int, one_sweep: bool, scratch_bytes: float) -> P
 def _round_up(count: int) -> int:
     """To five significant bits, so that similar witnesses share a plan."""
     spare = max(0, count.bit_length() - 5)
-    return max(1, -(-count >> spare) << spare)
+    return max(1, round_up(count, 1 << spare))
 
 
 def choose_plan(
@@ -257,13 +281,13 @@ def _cheapest(
     fitting: list[Plan] = []
     smallest = math.inf
     round_counts = range(MAX_PAIR_ROUNDS + 1) if pair_rounds is None else [pair_rounds]
-    stream_counts = [1] if one_sweep or count * vectors < _LEAST_FORKED[device.is_gpu] else [1, 2]
+    stream_counts = [1, 2] if device.is_gpu and not one_sweep and count * vectors >= _LEAST_FOR_TWO_STREAMS else [1]
     for bits in [window_bits] if window_bits else range(min(MAX_WINDOW_BITS, count.bit_length() + 1), 0, -1):
         if len(fitting) > 8 * MAX_PAIR_ROUNDS * len(stream_counts):  # far below the best window
             break
         for rounds, streams in itertools.product(round_counts, stream_counts):
             whole = Plan(group, device, bits, rounds, longest, 0, 0, 0, streams)
-            plan = _roomiest(whole, vectors * window_count(bits), one_sweep, scratch_bytes)
+            plan = _roomiest(whole, vectors * whole.windows, one_sweep, scratch_bytes)
             smallest = min(smallest, plan.scratch_bytes)
             if plan.scratch_bytes <= scratch_bytes:
                 fitting.append(plan)
@@ -274,12 +298,12 @@ def _cheapest(
 
 def plan_ones(group: Group, device: Device, count: int, scratch_bytes: int, pair_rounds: int | None = None) -> Plan:
     """For points that all go into one bucket: the longest slice that fits, paired while that pays."""
-    threads = device.processors * pairs.RESIDENT_BLOCKS[group.field] * pairs.THREADS if device.is_gpu else 1
+    threads = device.processors * pairs.RESIDENT_BLOCKS[group.field.limbs] * pairs.THREADS if device.is_gpu else 1
     length = min(count, _MOST_PAIRED)
     while True:
         worthwhile = min(MAX_PAIR_ROUNDS, max(0, (length // (threads * _LEAST_PAIRS)).bit_length() - 1))
         rounds = worthwhile if pair_rounds is None else min(pair_rounds, length.bit_length() - 1)
-        plan = Plan(group, device, 1, rounds, 0, 0, 0, -(-length >> rounds) << rounds)
+        plan = Plan(group, device, 1, rounds, 0, 0, 0, round_up(length, 1 << rounds))
         if plan.scratch_bytes <= scratch_bytes or length == 1:
             return plan
-        length = -(-length // 2)
+        length = ceil_div(length, 2)

@@ -6,10 +6,10 @@ by adding those slots, and the right one's total is already in place as the new 
 """
 
 from field.curve import AffineArray, PointArray, add, double, infinity_like, to_affine
-from field.device.kernel import Kernel, kernel_over
+from field.device.kernel import Kernel, KernelFamily, kernel_over
 from field.device.language import lanes
-from field.element import is_zero
-from field.fields import FieldType, Fp, Fp2
+from field.element import is_zero, scalar_bits
+from field.fields import COORDINATES, FieldType
 from msm.digits import window_start
 
 THREADS = 128
@@ -17,24 +17,28 @@ SUM_BITS = 4
 """The device takes this many steps of Horner's rule side by side, which spares the host most of its additions."""
 
 
-def _declare_merge(field: FieldType, threads: int, resident_blocks: int) -> dict[FieldType, Kernel]:
-    @kernel_over({field: resident_blocks}, threads)
-    def merge_runs(block: int, buckets: PointArray, merges: int, level: int) -> None:
+def _declare_merge(role: str, threads: int, resident_blocks: dict[int, int]) -> KernelFamily:
+    def merge(block: int, buckets: PointArray, merges: int, level: int) -> None:
         for lane in lanes(min(threads, merges * (level + 1) - block * threads)):
-            slot, merge = divmod(block * threads + lane, merges)
-            left = (merge << level + 1) + (1 << slot >> 1)
+            slot, run = divmod(block * threads + lane, merges)
+            left = (run << level + 1) + (1 << slot >> 1)
             right = buckets[left + (1 << level)]
             if not is_zero(right.zz):
                 buckets[left] = add(buckets[left], right)
 
-    return merge_runs
+    merge.__name__ = f"merge_runs_over_{role.lower()}"
+    return kernel_over([role], threads, resident_blocks)(merge)
 
 
 # A G2 addition is longer than the instruction cache, so a multiprocessor's warps should start it together.
-merge_runs = _declare_merge(Fp, 128, 3) | _declare_merge(Fp2, 256, 1)
+_MERGES = _declare_merge("Fp", 128, {4: 4, 6: 3}), _declare_merge("Fp2", 256, {})
 
 
-@kernel_over({Fp: 1, Fp2: 1}, THREADS)
+def merge_runs(field: FieldType) -> Kernel:
+    return _MERGES[field.degree - 1][field]
+
+
+@kernel_over(COORDINATES, THREADS)
 def collect_sums(block: int, sums: PointArray, buckets: PointArray, rows: int, bits: int, row_sums: int) -> None:
     """Folds each SUM_BITS of a row's S[k] into one sum, and its total into the first."""
     for lane in lanes(min(THREADS, rows * row_sums - block * THREADS)):
@@ -47,7 +51,7 @@ def collect_sums(block: int, sums: PointArray, buckets: PointArray, rows: int, b
         sums[row * row_sums + part] = result
 
 
-@kernel_over({Fp: 1, Fp2: 1}, threads=1)
+@kernel_over(COORDINATES, threads=1)
 def combine_sums(
     block: int,
     results: AffineArray,
@@ -58,11 +62,12 @@ def combine_sums(
     bits: int,
     row_sums: int,
 ) -> None:
-    """Horner's rule over each vector's sums. It is a chain of 255 doublings, which a CPU does ten times as fast."""
+    """Horner's rule over each vector's sums. It is one long chain of doublings, which a CPU does ten times as fast."""
     for vector in range(vectors):
-        result = infinity_like(ones[0].x)
+        result, length = infinity_like(ones[0].x), scalar_bits(ones[0].x)
         for window in range(windows - 1, -1, -1):
-            for k in range(window_start(window + 1, windows, bits) - window_start(window, windows, bits) - 1, -1, -1):
+            width = window_start(window + 1, windows, bits, length) - window_start(window, windows, bits, length)
+            for k in range(width - 1, -1, -1):
                 if not is_zero(result.zz):
                     result = double(result)
                 if k % SUM_BITS == 0 and k < row_sums * SUM_BITS:

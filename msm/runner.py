@@ -2,8 +2,8 @@
 
 from field.device.base import DeviceArray, Stream
 from field.device.kinds import U8, U32
-from field.fields import Fr
 from field.groups import Coordinates, Group
+from field.integers import ceil_div
 from msm.pippenger import SUMS_PER_VECTOR, Bases, Classes, Scalars, classify, enqueue_msm, finish_msm
 from msm.plan import Plan, choose_plan
 
@@ -38,13 +38,15 @@ class Msm:
         self._stream, self._chunk_length, self._forced = stream, chunk_length, (window_bits, pair_rounds)
         self._scratch = device.empty(U8, scratch_bytes or self.plan.scratch_bytes)
         self._members = device.empty(U32, length)
-        self._counts = device.empty(U32, 2 * -(-length // (chunk_length or length or 1)))
+        self._counts = device.empty(U32, 2 * ceil_div(length, chunk_length or length or 1))
         self._sums = device.empty(group.point, SUMS_PER_VECTOR)
 
     def __call__(self, points: DeviceArray, scalars: DeviceArray) -> Coordinates:
         stream, group = self._stream, self.plan.group
-        if points.kind is not group.affine or scalars.kind is not Fr:
-            raise TypeError(f"expected affine points of {group} and scalars of Fr, not {points!r} and {scalars!r}")
+        if points.kind is not group.affine or scalars.kind is not group.scalars:
+            raise TypeError(
+                f"expected affine points of {group} and scalars of {group.scalars}, not {points!r} and {scalars!r}"
+            )
         if not len(points) == len(scalars) == len(self._members):
             raise ValueError(f"expected {len(self._members)} points and scalars, not {len(points)} and {len(scalars)}")
         if not points.device.name == scalars.device.name == stream.device.name:

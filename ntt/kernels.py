@@ -8,15 +8,15 @@ scaling are part of the twist, so they cost no pass of their own.
 
 from collections.abc import Callable
 
-from field.device.kernel import Kernel, kernel
+from field.device.kernel import KernelFamily, kernel_over
 from field.device.kinds import Array
-from field.device.language import barrier, device_function, lanes, reverse_bits, shared_tile
+from field.device.language import barrier, device_function, lanes, reverse_bits, shared_tile_like
 from field.element import power, times_prepared
-from field.fields import Element, Fr, FrArray
+from field.fields import SCALARS, Element, ElementArray
 
 TILE_BITS = 10
 TILE = 1 << TILE_BITS
-_new_tile = shared_tile(Fr, TILE)
+_new_tile = shared_tile_like(TILE)
 LOWERED_ROOTS = TILE // 2
 """The table of roots has them a second time from here, as `times_prepared` needs them."""
 
@@ -25,7 +25,9 @@ NO_TWIST, WHOLE_TWIST = -1, -2
 
 
 @device_function
-def _twisted(value: Element, twist: FrArray, row: int, column: int, low: int, stages: int, fine_bits: int) -> Element:
+def _twisted(
+    value: Element, twist: ElementArray, row: int, column: int, low: int, stages: int, fine_bits: int
+) -> Element:
     if fine_bits == NO_TWIST:
         return value
     if fine_bits == WHOLE_TWIST:
@@ -37,12 +39,12 @@ def _twisted(value: Element, twist: FrArray, row: int, column: int, low: int, st
 
 
 @device_function
-def _times_root(value: Element, roots: FrArray, index: int) -> Element:
+def _times_root(value: Element, roots: ElementArray, index: int) -> Element:
     return times_prepared(value, roots[index], roots[LOWERED_ROOTS + index])
 
 
 @device_function
-def _split_quad(tile: Array[Element], i: int, hop: int, roots: FrArray, group: int) -> None:
+def _split_quad(tile: Array[Element], i: int, hop: int, roots: ElementArray, group: int) -> None:
     """Two stages of Cooley-Tukey butterflies. Three of the first group's four factors are 1."""
     a, b, c, d = tile[i], tile[i + hop], tile[i + 2 * hop], tile[i + 3 * hop]
     if group:
@@ -54,7 +56,7 @@ def _split_quad(tile: Array[Element], i: int, hop: int, roots: FrArray, group: i
 
 
 @device_function
-def _merge_quad(tile: Array[Element], i: int, hop: int, roots: FrArray, group: int) -> None:
+def _merge_quad(tile: Array[Element], i: int, hop: int, roots: ElementArray, group: int) -> None:
     """The transpose of `_split_quad`: two stages of Gentleman-Sande butterflies."""
     a, b, c, d = tile[i], tile[i + hop], tile[i + 2 * hop], tile[i + 3 * hop]
     a, b, c, d = a + b, a - b, c + d, _times_root(c - d, roots, 2 * group + 1)
@@ -76,12 +78,19 @@ def _top_stage(tile: Array[Element], hop: int) -> None:
     barrier()
 
 
-def _declare_pass(name: str, to_reversed: bool, quad: Callable[..., None]) -> Kernel:
+def _declare_pass(name: str, to_reversed: bool, quad: Callable[..., None]) -> KernelFamily:
     def run(
-        block: int, values: FrArray, length: int, roots: FrArray, twist: FrArray, low: int, stages: int, fine_bits: int
+        block: int,
+        values: ElementArray,
+        length: int,
+        roots: ElementArray,
+        twist: ElementArray,
+        low: int,
+        stages: int,
+        fine_bits: int,
     ) -> None:
         # A tile is [matrix][row][column], with as many neighbouring columns as fit, then as many matrices.
-        tile, column_bits = _new_tile(), min(low, TILE_BITS - stages)
+        tile, column_bits = _new_tile(values), min(low, TILE_BITS - stages)
         row_mask, column_mask = (1 << stages) - 1, (1 << column_bits) - 1
         first_column = (block << column_bits) & (1 << low) - 1
         corner = (block >> low - column_bits << TILE_BITS - column_bits + low) + first_column
@@ -112,15 +121,15 @@ def _declare_pass(name: str, to_reversed: bool, quad: Callable[..., None]) -> Ke
                 values[i] = value
 
     run.__name__ = name
-    return kernel(threads=128, resident_blocks=6)(run)
+    return kernel_over(SCALARS, 128, {4: 6})(run)
 
 
 pass_to_reversed = _declare_pass("ntt_pass_to_reversed", True, _split_quad)
 pass_to_natural = _declare_pass("ntt_pass_to_natural", False, _merge_quad)
 
 
-@kernel()
-def tabulate_twist(block: int, table: FrArray, constants: FrArray, column_bits: int, stages: int) -> None:
+@kernel_over(SCALARS, 256)
+def tabulate_twist(block: int, table: ElementArray, constants: ElementArray, column_bits: int, stages: int) -> None:
     """table[row][column] = scale * (shift * root^column)^reverse(row), for constants (root, shift, scale)."""
     for lane in lanes(256):
         i = 256 * block + lane
@@ -129,8 +138,8 @@ def tabulate_twist(block: int, table: FrArray, constants: FrArray, column_bits: 
             table[i] = constants[2] * power(base, reverse_bits(i >> column_bits, stages))
 
 
-@kernel()
-def reverse_order(block: int, values: FrArray, length: int, bits: int) -> None:
+@kernel_over(SCALARS, 256)
+def reverse_order(block: int, values: ElementArray, length: int, bits: int) -> None:
     """Swaps each value with the one at its bit-reversed index, in each run of 2^bits."""
     for lane in lanes(256):
         i = 256 * block + lane

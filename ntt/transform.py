@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from field.device.base import DeviceArray, Stream
 from field.device.kinds import size_of
 from field.element import lowering
-from field.fields import Fr
-from field.parameters import R
+from field.fields import FieldType
+from field.integers import ceil_div
 from ntt.domain import check_root
 from ntt.kernels import (
     LOWERED_ROOTS,
@@ -46,8 +46,8 @@ class _Pass:
 def _stage_counts(log_size: int) -> list[int]:
     """The fewest passes, from the top bits down. The last, which reads whole tiles in order, takes all that it can."""
     stages, left = [min(log_size, TILE_BITS)], max(0, log_size - TILE_BITS)
-    for later in reversed(range(-(-left // _STRIDED_STAGES))):
-        share = -(-left // (later + 1))
+    for later in reversed(range(ceil_div(left, _STRIDED_STAGES))):
+        share = ceil_div(left, later + 1)
         if later and share < _STRIDED_STAGES:
             share += share & 1  # stages go two at a time
         stages.insert(0, share)
@@ -66,10 +66,10 @@ def _plan_passes(log_size: int, whole_twist_bits: int, twist_last: bool) -> list
     return passes
 
 
-def table_bytes(log_size: int, whole_twist_bits: int = WHOLE_TWIST_BITS) -> int:
+def table_bytes(field: FieldType, log_size: int, whole_twist_bits: int = WHOLE_TWIST_BITS) -> int:
     """The most device memory that a `Transform` keeps."""
     passes = _plan_passes(log_size, whole_twist_bits, twist_last=True)
-    return size_of(Fr) * (TILE + sum(each.table_length for each in passes))
+    return size_of(field) * (TILE + sum(each.table_length for each in passes))
 
 
 class Transform:
@@ -83,41 +83,44 @@ class Transform:
     def __init__(
         self,
         stream: Stream,
+        field: FieldType,
         log_size: int,
         root: int,
         shift: int = 1,
         scale: int = 1,
         whole_twist_bits: int = WHOLE_TWIST_BITS,
     ) -> None:
-        check_root(root, log_size)
+        r = field.modulus
+        check_root(root, log_size, r)
         self.log_size = log_size
-        twist_last = shift % R != 1 or (scale % R != 1 and log_size <= TILE_BITS)
+        twist_last = shift % r != 1 or (scale % r != 1 and log_size <= TILE_BITS)
         self._passes = _plan_passes(log_size, whole_twist_bits, twist_last)
-        self._twists = [stream.device.empty(Fr, each.table_length) for each in self._passes]
+        self._twists = [stream.device.empty(field, each.table_length) for each in self._passes]
 
         def tabulate(table: DeviceArray, column_bits: int, stages: int, *constants: int) -> None:
-            packed = stream.to_device(Fr, Fr.pack(constants))
-            stream.launch_over(tabulate_twist, 1 << column_bits + stages, table, packed, column_bits, stages)
+            packed = stream.to_device(field, field.pack(constants))
+            stream.launch_over(tabulate_twist[field], 1 << column_bits + stages, table, packed, column_bits, stages)
             stream.synchronize()
 
         # In bit-reversed order, the roots for one size of tile begin with those for every smaller size.
         root_bits = max(1, *(each.stages for each in self._passes))
-        self._roots = stream.device.empty(Fr, TILE)
-        for table, factor in ((self._roots, 1), (self._roots[LOWERED_ROOTS:], lowering(Fr))):
-            tabulate(table, 0, root_bits - 1, 1, pow(root, 1 << max(0, log_size - root_bits), R), factor)
+        self._roots = stream.device.empty(field, TILE)
+        for table, factor in ((self._roots, 1), (self._roots[LOWERED_ROOTS:], lowering(field))):
+            tabulate(table, 0, root_bits - 1, 1, pow(root, 1 << max(0, log_size - root_bits), r), factor)
         for each, twist in zip(self._passes, self._twists, strict=True):
             if each.fine_bits == WHOLE_TWIST:
                 tabulate(twist, each.low, each.stages, root, shift, scale)
             elif each.fine_bits != NO_TWIST:
                 tabulate(twist, each.fine_bits, each.stages, root, shift, scale)
                 coarse = twist[1 << each.stages + each.fine_bits :]
-                tabulate(coarse, each.low - each.fine_bits, each.stages, pow(root, 1 << each.fine_bits, R), 1, 1)
-            root, shift, scale = pow(root, 1 << each.stages, R), pow(shift, 1 << each.stages, R), 1
+                tabulate(coarse, each.low - each.fine_bits, each.stages, pow(root, 1 << each.fine_bits, r), 1, 1)
+            root, shift, scale = pow(root, 1 << each.stages, r), pow(shift, 1 << each.stages, r), 1
 
     @classmethod
-    def inverse(cls, stream: Stream, log_size: int, root: int, shift: int = 1) -> "Transform":
-        """Each of its two methods undoes the other method of `Transform(stream, log_size, root, shift)`."""
-        return cls(stream, log_size, pow(root, -1, R), pow(shift, -1, R), pow(2, -log_size, R))
+    def inverse(cls, stream: Stream, field: FieldType, log_size: int, root: int, shift: int = 1) -> "Transform":
+        """Each of its two methods undoes the other method of the `Transform` with the same arguments."""
+        r = field.modulus
+        return cls(stream, field, log_size, pow(root, -1, r), pow(shift, -1, r), pow(2, -log_size, r))
 
     def to_reversed(self, stream: Stream, values: DeviceArray) -> None:
         """In place, natural order in and bit-reversed out. The array may hold several vectors end to end."""
@@ -132,8 +135,8 @@ class Transform:
         passes = list(zip(self._passes, self._twists, strict=True))
         for each, twist in passes if to_reversed else reversed(passes):
             stream.launch(
-                pass_to_reversed if to_reversed else pass_to_natural,
-                -(-len(values) // TILE),
+                (pass_to_reversed if to_reversed else pass_to_natural)[values.kind],
+                ceil_div(len(values), TILE),
                 *(values, len(values), self._roots, twist, each.low, each.stages, each.fine_bits),
             )
 
@@ -146,4 +149,4 @@ def _check_length(values: DeviceArray, log_size: int) -> None:
 def bit_reverse(stream: Stream, values: DeviceArray, log_size: int) -> None:
     """Turns natural order into bit-reversed order, or back, in place, in each vector of 2^log_size."""
     _check_length(values, log_size)
-    stream.launch_over(reverse_order, len(values), values, len(values), log_size)
+    stream.launch_over(reverse_order[values.kind], len(values), values, len(values), log_size)

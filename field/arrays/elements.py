@@ -1,26 +1,27 @@
 """Vectors over Fr, Fp and Fp2."""
 
+import functools
 import operator
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self, TypeGuard
 
 import numpy as np
 
 from field import vectors
 from field.arrays.storage import empty_like, run, upload, working_on
-from field.arrays.vector import Vector, checked_length, common_length, whole_values
+from field.arrays.vector import Vector, checked_length, common_length, twin_on, whole_values
 from field.device.base import Device, DeviceArray
 from field.device.kernel import kernel_over
 from field.device.kinds import U8, U8Array
 from field.device.language import lanes
 from field.element import one_like, square
-from field.fields import FIELDS, ElementArray, FieldType, Fp, Fp2, Fr
+from field.fields import EVERY_FIELD, ElementArray, FieldType, Fp, Fp2, Fr, fields_of
 
 _THREADS = 128
 
 ByteOrder = Literal["little", "big"]
 
 
-@kernel_over(dict.fromkeys(FIELDS, 1), _THREADS)
+@kernel_over(EVERY_FIELD, _THREADS)
 def raise_elements(block: int, out: ElementArray, bases: ElementArray, count: int, bits: U8Array, length: int) -> None:
     """Square and multiply, with the exponent's bits from the top."""
     for lane in lanes(min(_THREADS, count - block * _THREADS)):
@@ -43,7 +44,7 @@ class FieldVector(Vector):
     def from_bytes(
         cls, data: bytes, byteorder: ByteOrder = "little", *, device: str | Device = "auto", reduce: bool = False
     ) -> Self:
-        """From plain integers of 32 bytes (Fr) or 48, end to end. An element of Fp2 is c0, then c1."""
+        """From plain integers of 8 bytes a limb, end to end. An element of Fp2 is c0, then c1."""
         raw = whole_values(data, 8 * cls.field.limbs, f"values of {cls.field}")
         limbs = cls._in_order(raw, byteorder).view(np.uint64).reshape(-1, cls.field.limbs)
         return cls.from_limbs(limbs, device=device, reduce=reduce)
@@ -66,7 +67,7 @@ class FieldVector(Vector):
         while filled < len(limbs):
             drawn = generator.random_raw((len(limbs) - filled, prime.limbs))
             drawn[:, -1] >>= np.uint64(64 - top.bit_length())
-            drawn = drawn[drawn[:, -1] < top]  # this leaves out under 2^-60 of the field
+            drawn = drawn[drawn[:, -1] < top]  # on every curve this leaves out under 2^-60 of the field
             limbs[filled : filled + len(drawn)] = drawn
             filled += len(drawn)
         return cls.from_limbs(limbs.reshape(-1, cls.field.limbs), device=device)
@@ -146,3 +147,15 @@ class Fp2Vector(FieldVector):
     """Pairs (c0, c1) for c0 + c1 u with u^2 = -1, the coordinates of G2."""
 
     field = Fp2
+
+
+@functools.cache
+def vector_over(field: FieldType) -> type[FieldVector]:
+    """The type of vectors over one of a curve's fields."""
+    default = (FrVector, FpVector, Fp2Vector)[fields_of(field.curve).index(field)]
+    return default if field is default.field else twin_on(field.curve, default, FieldVector, field=field)
+
+
+def is_scalar_vector(value: object) -> TypeGuard[FieldVector]:
+    """Whether it is any curve's `FrVector`."""
+    return isinstance(value, FieldVector) and value.field is value.field.scalars

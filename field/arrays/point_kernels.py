@@ -12,7 +12,7 @@ from field.curve import (
 from field.device.kernel import kernel_over
 from field.device.language import device_function, lanes
 from field.element import cross, is_zero, raw_bits, square, zero_like
-from field.fields import Fp, Fp2, FrArray
+from field.fields import COORDINATES, ScalarArray
 
 _THREADS = 128
 
@@ -38,12 +38,12 @@ def _double_or_add(p: Point, q: Affine, doubling: bool) -> Point:
     return Point(x, cross(rise, scaled_x - x, p.y, run3), p.zz * run2, p.zzz * run3)
 
 
-@kernel_over({Fp: 1, Fp2: 1}, _THREADS)
+@kernel_over(COORDINATES, _THREADS)
 def multiply_add(
     block: int,
     out: AffineArray,
     points: AffineArray,
-    scalars: FrArray,
+    scalars: ScalarArray,
     scalar_step: int,
     bits: int,
     addends: AffineArray,

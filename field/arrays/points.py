@@ -1,5 +1,6 @@
 """Vectors over G1 and G2. Every way in checks that points have order r, which the MSM relies on."""
 
+import functools
 from collections.abc import Iterable
 from typing import Any, ClassVar, Self
 
@@ -7,16 +8,15 @@ import numpy as np
 
 from field import encoding
 from field.arrays import plain, rows
-from field.arrays.elements import FrVector
+from field.arrays.elements import FieldVector, vector_over
 from field.arrays.point_kernels import multiply_add
 from field.arrays.storage import copy_of, download, empty_like, run, upload, working_on
-from field.arrays.vector import Vector, common_length, whole_values
-from field.curve import SCALAR_BITS
+from field.arrays.vector import Vector, common_length, twin_on, whole_values
 from field.device import get_device
 from field.device.base import Device, DeviceArray
 from field.device.kinds import I64, size_of
-from field.fields import Fp, Fr
-from field.groups import G1, G2, Coordinates, Group
+from field.fields import FieldType
+from field.groups import G1, G2, Coordinates, Group, groups_of
 from field.multiples import FixedBase
 from field.subgroup import outsiders
 
@@ -30,12 +30,12 @@ def _multiples(points: DeviceArray, plain_scalars: DeviceArray, bits: int, group
     return out
 
 
-def _plain_scalar(device: Device, scalar: int) -> DeviceArray:
-    return upload(device, Fr, Fr.pack([scalar], montgomery=False))
+def _plain_scalar(device: Device, field: FieldType, scalar: int) -> DeviceArray:
+    return upload(device, field, field.pack([scalar], montgomery=False))
 
 
 def _times(points: DeviceArray, scalar: int, group: Group) -> DeviceArray:
-    return _multiples(points, _plain_scalar(points.device, scalar), scalar.bit_length(), group)
+    return _multiples(points, _plain_scalar(points.device, group.scalars, scalar), scalar.bit_length(), group)
 
 
 def _decode(points: DeviceArray, big_endian: bool, group: Group) -> None:
@@ -55,11 +55,11 @@ class PointVector(Vector):
     group: ClassVar[Group]
 
     def __init_subclass__(cls) -> None:
-        cls._kind, cls._prime, cls._shape = cls.group.affine, Fp, (2,) * cls.group.field.degree
+        cls._kind, cls._prime, cls._shape = cls.group.affine, cls.group.field.base, (2,) * cls.group.field.degree
 
     @classmethod
     def from_bytes(cls, data: bytes, *, device: str | Device = "auto") -> Self:
-        """From the standard uncompressed encoding (Zcash's, as in bellman): 96 bytes a point in G1, and 192 in G2."""
+        """From the curve's standard uncompressed encoding: Zcash's, as in bellman, or for BN254 Ethereum's."""
         raw = whole_values(data, size_of(cls._kind), f"uncompressed points of {cls.group}")
         points = upload(get_device(device), cls._kind, raw)
         _decode(points, True, cls.group)
@@ -74,10 +74,12 @@ class PointVector(Vector):
     @classmethod
     def random(cls, length: int, seed: int | None = None, *, device: str | Device = "auto") -> Self:
         """The generator times `FrVector.random(length, seed)`, so the seed gives their logarithms away."""
-        return cls._multiples_of(cls.group.generator, FrVector.random(length, seed, device=device))
+        return cls._multiples_of(
+            cls.group.generator, vector_over(cls.group.scalars).random(length, seed, device=device)
+        )
 
     @classmethod
-    def _multiples_of(cls, base: Coordinates, scalars: FrVector) -> Self:
+    def _multiples_of(cls, base: Coordinates, scalars: FieldVector) -> Self:
         out, factors = scalars.device.empty(cls._kind, len(scalars)), scalars._to_plain()
         with working_on(scalars.device) as stream:
             table = FixedBase(stream, cls.group, base, len(out))
@@ -106,21 +108,23 @@ class PointVector(Vector):
             raise ValueError(f"point {found[0]} is on the curve, but outside the subgroup {cls.group}")
 
     def _add(self, out: DeviceArray, a: DeviceArray, b: DeviceArray, subtract: bool) -> None:
-        one, sign = _plain_scalar(self.device, 1), -1 if subtract else 1
+        one, sign = _plain_scalar(self.device, self.group.scalars, 1), -1 if subtract else 1
         run(multiply_add[self.group.field], len(out), out, a, one, 0, 1, b, len(b) != 1, sign, len(out))
 
     def __mul__(self, other: Any) -> Self:
         """By scalars: an `FrVector`, or integers."""
-        scalars = FrVector._coerce(other, self)
+        scalars = vector_over(self.group.scalars)._coerce(other, self)
         length = common_length(self, scalars)
         if len(scalars) == 1:
             scalar = scalars[0]
-            shorter = min(scalar, Fr.modulus - scalar)
+            shorter = min(scalar, self.group.curve.r - scalar)
             product = self._of(_times(self._array, shorter, self.group))
             return product if shorter == scalar else -product
         if len(self) == 1 and length >= _LEAST_FOR_A_TABLE:
             return self._multiples_of(self[0], scalars)
-        return self._of(_multiples(rows.stretched(self._array, length), scalars._to_plain(), SCALAR_BITS, self.group))
+        return self._of(
+            _multiples(rows.stretched(self._array, length), scalars._to_plain(), scalars.field.bits, self.group)
+        )
 
     __rmul__ = __mul__
 
@@ -135,3 +139,10 @@ class G2Vector(PointVector):
     """Points of G2, each ((x.c0, x.c1), (y.c0, y.c1)) or None."""
 
     group = G2
+
+
+@functools.cache
+def vector_of_points(group: Group) -> type[PointVector]:
+    """The type of vectors over one of a curve's groups."""
+    default = (G1Vector, G2Vector)[groups_of(group.curve).index(group)]
+    return default if group is default.group else twin_on(group.curve, default, PointVector, group=group)

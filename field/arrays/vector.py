@@ -1,9 +1,9 @@
 """What vectors of field elements and of points have in common: making, indexing, comparing and converting them."""
 
 import abc
-import importlib
 import math
 import operator
+import pkgutil
 from collections.abc import Iterable, Iterator
 from typing import Any, ClassVar, Self
 
@@ -17,6 +17,7 @@ from field.device import get_device
 from field.device.base import Device, DeviceArray, DeviceError
 from field.device.kinds import Kind
 from field.fields import FieldType
+from field.parameters import Curve
 
 _SHOWN = 3
 """Values at each end of a repr."""
@@ -159,7 +160,7 @@ class Vector(abc.ABC):
         return download(self._to_plain())
 
     def montgomery_limbs(self) -> Any:
-        """This vector's own memory, as uint64 with a row for each value times 2^256 (Fr) or 2^384, mod the modulus.
+        """This vector's own memory, as uint64 with a row for each value times 2^(64 limbs), mod the modulus.
 
         On the CPU it is a NumPy array. On a GPU it is a Numba device array, which `cupy.asarray` takes with no copy.
         """
@@ -312,12 +313,18 @@ class Vector(abc.ABC):
 
 def _restore_version_1(named: str | type[Vector], montgomery_limbs: NDArray[np.uint64], device: str) -> Vector:
     """Pickles name this function, so it stays. A vector whose device is not here goes to the default one."""
-    cls: type[Vector] = getattr(importlib.import_module("field"), named) if isinstance(named, str) else named
+    cls: type[Vector] = pkgutil.resolve_name(f"field.{named}") if isinstance(named, str) else named
     try:
         chosen = get_device(device)
     except DeviceError:
         chosen = get_device()
     return cls._of(upload(chosen, cls._kind, montgomery_limbs))
+
+
+def twin_on(curve: Curve, default: type[Vector], base: type[Vector], **attributes: object) -> Any:
+    """Another curve's counterpart of one of `field`'s types. Its name is its path from there: bn254.FrVector."""
+    namespace = {"__doc__": default.__doc__, "__module__": default.__module__, **attributes}
+    return abc.ABCMeta(f"{curve.aliases[0]}.{default.__name__}", (base,), namespace)
 
 
 def checked_length(length: int) -> int:

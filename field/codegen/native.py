@@ -50,7 +50,7 @@ class NativeArithmetic:
         return self.builder.sub(a, b)
 
     def _correct_sign(self, difference: ir.Value) -> ir.Value:
-        """Adds the modulus, aligned with the top, to a difference in (-p, p). Both moduli leave the top bit free."""
+        """Adds the modulus, aligned with the top, to a difference in (-p, p). Every modulus leaves the top bit free."""
         builder, kind = self.builder, difference.type
         negative = builder.ashr(self.split(difference)[-1], LIMB(63))
         modulus = self.modulus << kind.width - self.narrow.width

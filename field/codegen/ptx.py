@@ -69,7 +69,7 @@ class PtxProgram:
         row: Words = []
         for factor, low, high in zip(factors, addend[::2], addend[1::2], strict=True):
             carry = "c" if row or carry_in else ""
-            if factor == 1:  # the low word of r
+            if factor == 1:  # as the low word of an NTT-friendly modulus is
                 row += self._chain("add", [low, high], [word, 0], carry_in=bool(carry))
             else:
                 row.append(self.emit(f"mad{carry}.lo.cc.u32", factor, word, low))
@@ -117,7 +117,7 @@ class PtxProgram:
                 low, high, top = [self.emit("add.cc.u32", high[0], low[1]), *high[1:]], [*low[2:], 0, top], 0
             for row in range(len(products) + 1):
                 number, word = products[row] if row < len(products) else (self.modulus, self._quotient(low[0]))
-                overflows = (row + 1) * (self.modulus_top + 1) > MASK  # a third row can, in Fr
+                overflows = (row + 1) * (self.modulus_top + 1) > MASK  # a third row can, with one spare bit
                 high = self._row(number[1::2], word, high, carry_in=i > 0 and row == 0)
                 top = self.emit("addc.u32", top, 0) if overflows else top
                 low = self._row(number[::2], word, low)

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from field.device.kernel import Kernel
 from field.device.kinds import Kind, size_of
+from field.integers import ceil_div
 
 HostArray = NDArray[Any]
 
@@ -133,7 +134,7 @@ class Stream(abc.ABC):
 
     def launch_over(self, kernel: Kernel, count: int, *arguments: DeviceArray | int) -> None:
         """Launches enough blocks to give a thread to each of `count` items."""
-        self.launch(kernel, -(-count // kernel.threads), *arguments)
+        self.launch(kernel, ceil_div(count, kernel.threads), *arguments)
 
     def to_device(self, kind: Kind, source: HostArray) -> DeviceArray:
         """A new array with the bytes of `source`. Waits for the copy."""

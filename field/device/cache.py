@@ -9,20 +9,16 @@ follows, so they are compiled once in each process.
 """
 
 import contextlib
-import functools
 import hashlib
 import os
-import re
-import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from pathlib import Path
 
+from field.device.sources import PACKAGES, source_digest
+
 _DIGEST_BYTES = 32
-_PACKAGES = "field", "ntt", "msm", "prover"
-_IMPORT = re.compile(rb"^\s*from ((?:%b)\b[\w.]*) import (\([^)]*|.*)" % "|".join(_PACKAGES).encode(), re.MULTILINE)
-_ROOT = Path(__file__).parents[2]
 
 Observer = Callable[[str], AbstractContextManager[object]]
 _observers: list[Observer] = []
@@ -56,59 +52,54 @@ def cache_folders() -> list[Path]:
     return folders
 
 
-@functools.cache
-def _read_source(path: Path) -> tuple[bytes, list[Path]]:
-    """A file's digest, and the files of this project that it imports."""
-    text = path.read_bytes()
-    imported = []
-    for module, names in _IMPORT.findall(text):
-        stem = _ROOT.joinpath(*module.decode().split("."))
-        for name in re.findall(r"\w+", names.decode()):
-            candidates = stem.with_suffix(".py"), stem / f"{name}.py", stem / "__init__.py"
-            imported += [candidate for candidate in candidates if candidate.is_file()][:1]
-    return hashlib.sha256(text).digest(), imported
-
-
-@functools.cache
-def source_digest(*modules: str) -> str:
-    """A hash of these modules and of all that they import from this project."""
-    pending, digests = [Path(str(sys.modules[module].__file__)) for module in modules], {}
-    while pending:
-        if (path := pending.pop()) not in digests:
-            digests[path], imported = _read_source(path)
-            pending += imported
-    return hashlib.sha256(b"".join(sorted(digests.values()))).hexdigest()
-
-
 def is_stored(module: str) -> bool:
-    return module.partition(".")[0] in _PACKAGES
+    return module.partition(".")[0] in PACKAGES
+
+
+def identity_of(module: str, compiler: str, settings: str) -> str:
+    """Of code from `module`, as the module `compiler` builds it."""
+    return f"{source_digest(module, compiler)} {settings}"
 
 
 def compiled(name: str, module: str, compiler: str, settings: str, compile_entry: Callable[[], bytes]) -> bytes:
-    """Code from `module`, as the module `compiler` builds it. It goes through the cache if it is this project's."""
-    if not is_stored(module):
-        return _observed(name, compile_entry)
-    return cached(name, f"{source_digest(module, compiler)} {settings}", compile_entry)
-
-
-def _observed(name: str, compile_entry: Callable[[], bytes]) -> bytes:
-    with contextlib.ExitStack() as stack:
-        for observer in list(_observers):
-            stack.enter_context(observer(name))
+    """It goes through the cache if the module is this project's."""
+    if is_stored(module):
+        return cached(name, identity_of(module, compiler, settings), compile_entry)
+    with observed(name):
         return compile_entry()
 
 
-def cached(name: str, identity: str, compile_entry: Callable[[], bytes]) -> bytes:
-    """The entry for `identity`, compiled and stored if there is no whole one."""
-    file_name = f"{name}-{hashlib.sha256(identity.encode()).hexdigest()[:32]}.bin"
-    folders = cache_folders()
-    for folder in folders:
+@contextlib.contextmanager
+def observed(name: str) -> Iterator[None]:
+    with contextlib.ExitStack() as stack:
+        for observer in list(_observers):
+            stack.enter_context(observer(name))
+        yield
+
+
+def _file_name(name: str, identity: str) -> str:
+    return f"{name}-{hashlib.sha256(identity.encode()).hexdigest()[:32]}.bin"
+
+
+def lookup(name: str, identity: str) -> bytes | None:
+    """The entry for `identity`, if there is a whole one."""
+    file_name = _file_name(name, identity)
+    for folder in cache_folders():
         with contextlib.suppress(OSError):
             stored = (folder / file_name).read_bytes()
             if hashlib.sha256(file_name.encode() + stored[_DIGEST_BYTES:]).digest() == stored[:_DIGEST_BYTES]:
                 return stored[_DIGEST_BYTES:]
-    entry = _observed(name, compile_entry)
-    for folder in folders:
+    return None
+
+
+def cached(name: str, identity: str, compile_entry: Callable[[], bytes]) -> bytes:
+    """The entry for `identity`, compiled and stored if there is none."""
+    if (entry := lookup(name, identity)) is not None:
+        return entry
+    with observed(name):
+        entry = compile_entry()
+    file_name = _file_name(name, identity)
+    for folder in cache_folders():
         with contextlib.suppress(OSError):
             _write_whole(folder / file_name, hashlib.sha256(file_name.encode() + entry).digest() + entry)
             break

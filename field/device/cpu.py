@@ -5,7 +5,6 @@ import ctypes
 import functools
 import os
 import platform
-import queue
 import random
 import threading
 import time
@@ -28,38 +27,21 @@ from field.device.base import (
     host_layout,
 )
 from field.device.cpu_compiler import load_kernel
-from field.device.cpu_precompile import load_kernels
 from field.device.host import core_count, host_memory
 from field.device.kernel import Kernel
 from field.device.kinds import Kind, size_of
+from field.device.precompile import load_kernels
+from field.workers import Workers
 
 Task = Callable[[], object]
 
 _POISON = 0xA5
 
 
-class _Workers:
-    """Threads that run tasks until this object is dropped. They are daemons, so they never keep Python from exiting."""
-
-    def __init__(self, name: str, count: int) -> None:
-        tasks: queue.SimpleQueue[Task | None] = queue.SimpleQueue()
-        self.submit = tasks.put
-        for _ in range(count):
-            threading.Thread(target=self._serve, args=(tasks,), name=name, daemon=True).start()
-        weakref.finalize(self, tasks.put, None).atexit = False  # closing a prover at exit waits for streams
-
-    @staticmethod
-    def _serve(tasks: "queue.SimpleQueue[Task | None]") -> None:
-        while (task := tasks.get()) is not None:
-            task()
-            del task  # or its arrays would live until the next one comes
-        tasks.put(None)
-
-
 @functools.cache
-def _helpers() -> tuple[_Workers, int]:
+def _helpers() -> tuple[Workers, int]:
     count = core_count() - 1
-    return _Workers("groth16 kernel", count), count
+    return Workers("groth16 kernel", count), count
 
 
 os.register_at_fork(after_in_child=_helpers.cache_clear)
@@ -84,7 +66,7 @@ def _run(kernel: Kernel, blocks: int, words: list[int], arguments: object) -> No
     turns = [threading.Lock() for _ in range(min(blocks - 1, count))]
     try:
         for turn in turns:
-            workers.submit(functools.partial(help_in_time, turn, kept_alive))
+            workers.post(functools.partial(help_in_time, turn, kept_alive))
         take_blocks()
     finally:
         # Late helpers are locked out. Lowering the launch's block count would lose a block that one has just claimed.
@@ -131,7 +113,8 @@ class CpuEvent(Event):
 class CpuStream(Stream):
     def __init__(self, device: "CpuDevice", name: str, urgent: bool) -> None:
         super().__init__(device, name, urgent)
-        self._worker = _Workers(f"groth16 stream {name}", 1)
+        self._worker = Workers(f"groth16 stream {name}")
+        weakref.finalize(self, self._worker.stop).atexit = False  # closing a prover at exit waits for streams
         self._failure: BaseException | None = None
         self._delays = None if device.chaos_seed is None else random.Random(f"{device.chaos_seed} {name}")
 
@@ -145,7 +128,7 @@ class CpuStream(Stream):
             except BaseException as failure:  # sticky, as on CUDA: every later event reports it
                 self._failure = failure
 
-        self._worker.submit(run)
+        self._worker.post(run)
 
     def launch(self, kernel: Kernel, blocks: int, *arguments: DeviceArray | int) -> None:
         if blocks:
@@ -174,7 +157,7 @@ class CpuStream(Stream):
             event.time, event.failure = time.perf_counter(), self._failure
             event.pending.release()
 
-        self._worker.submit(happen)
+        self._worker.post(happen)
         return event
 
     def wait(self, event: Event) -> None:

@@ -28,7 +28,8 @@ reverse_lanes = ctypes.c_int32(0)
 llvm.add_symbol(REVERSE_LANES_SYMBOL, ctypes.addressof(reverse_lanes))
 
 _loaded: dict[Kernel, Callable[..., int]] = {}
-_libraries: list[Callable[[], None]] = []
+LINKERS: list[Callable[[bytes], None]] = []
+"""Each is shown an object file before it is loaded, and loads the libraries that it calls."""
 _serial_numbers = itertools.count()
 
 
@@ -62,33 +63,24 @@ def _engine() -> llvm.ExecutionEngine:
 def _load_object(name: str, module: str, build: Callable[[], llvm.ModuleRef]) -> None:
     settings = f"{_processor()} {numba.__version__} {llvmlite.__version__}"
     code = compiled(f"{name}-cpu", module, __name__, settings, lambda: _target_machine().emit_object(build()))
+    for link in LINKERS:
+        link(code)
     _engine().add_object_file(llvm.ObjectFileRef.from_data(code))
     _engine().finalize_object()
 
 
-def native_library(name: str, symbols: list[str], build: Callable[[], ir.Module]) -> Callable[[], None]:
-    """Registers functions that are compiled once and called by every kernel. Returns what loads them."""
+def load_library(name: str, module: str, symbols: list[str], build: Callable[[], ir.Module]) -> None:
+    """Loads functions that are compiled once, from the source of `module`, and called by many kernels."""
 
     def optimised() -> llvm.ModuleRef:
-        module = llvm.parse_assembly(str(build()))
+        parsed = llvm.parse_assembly(str(build()))
         passes = llvm.create_pass_builder(_target_machine(), llvm.create_pipeline_tuning_options(speed_level=1))
-        passes.getModulePassManager().run(module, passes)
-        return module
+        passes.getModulePassManager().run(parsed, passes)
+        return parsed
 
-    @functools.cache
-    def load() -> None:
-        _load_object(name, build.__module__, optimised)
-        for symbol in symbols:
-            llvm.add_symbol(symbol, _engine().get_function_address(symbol))
-
-    _libraries.append(load)
-    return load
-
-
-def load_libraries() -> None:
-    with global_compiler_lock:
-        for load in _libraries:
-            load()
+    _load_object(name, module, optimised)
+    for symbol in symbols:
+        llvm.add_symbol(symbol, _engine().get_function_address(symbol))
 
 
 def _compile(kernel: Kernel, symbol: str) -> llvm.ModuleRef:
@@ -128,8 +120,7 @@ def load_kernel(kernel: Kernel) -> Callable[..., int]:
     if kernel not in _loaded:
         with global_compiler_lock:
             if kernel not in _loaded:
-                load_libraries()
-                module = str(kernel.function.__module__)
+                module = kernel.module
                 symbol = f"{module}.{kernel.name}".replace(".", "_")
                 if not is_stored(module):  # a cell that runs again declares a new kernel under the old name
                     symbol += f"_{next(_serial_numbers)}"

@@ -27,6 +27,7 @@ from field.device.driver import driver, output_of
 from field.device.host import core_count
 from field.device.kernel import Kernel
 from field.device.kinds import Kind, size_of
+from field.device.precompile import fill_cubin_cache
 from field.workers import map_in_threads
 
 # Values from cuda.h.
@@ -178,6 +179,7 @@ class CudaDevice(Device):
 
     def prepare(self, kernels: Iterable[Kernel]) -> None:
         missing = [kernel for kernel in kernels if kernel not in self._functions]
+        fill_cubin_cache(missing, self.capability)
         map_in_threads(self.function_of, missing, core_count())  # the assembler runs without the GIL
 
     def empty(self, kind: Kind, length: int) -> DeviceArray:

@@ -6,13 +6,12 @@ import re
 from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
-from unittest import mock
 
 import numpy as np
 from numba import types
 from numba.core.compiler_lock import global_compiler_lock
 
-from field.device.cache import compiled
+from field.device.cache import compiled, identity_of, lookup
 from field.device.kernel import Kernel
 from field.device.kinds import LAYOUTS, register_layout
 from field.device.language import LanesType, cuda_block_index, next_lane
@@ -39,6 +38,8 @@ def numba_cuda() -> Any:
 
 def function_ptx(function: Callable[..., None], signature: Any, capability: Capability, **options: Any) -> str:
     """`cuda.compile_ptx`, for a machine that may have no GPU."""
+    from unittest import mock  # it imports asyncio, which a run with a warm cache should not wait for
+
     with global_compiler_lock:
         cuda = numba_cuda()
         # numba-cuda asks for the current device whenever a kernel calls a device function.
@@ -74,7 +75,14 @@ def assemble(ptx: str, capability: Capability) -> tuple[bytes, str]:
 @functools.cache
 def _compiler_versions() -> list[str]:
     versions = []
-    for name in ("numba", "numba-cuda", "nvidia-nvvm", "nvidia-nvjitlink", "nvidia-cuda-nvcc-cu12"):
+    for name in (
+        "numba",
+        "numba-cuda",
+        "nvidia-nvvm",
+        "nvidia-nvjitlink",
+        "nvidia-cuda-nvcc-cu12",
+        "nvidia-nvjitlink-cu12",
+    ):
         try:
             versions.append(f"{name} {importlib.metadata.version(name)}")
         except importlib.metadata.PackageNotFoundError:
@@ -86,5 +94,13 @@ def cubin_of(kernel: Kernel, capability: Capability) -> bytes:
     def build() -> bytes:
         return assemble(compile_ptx(kernel, capability), capability)[0]
 
-    name = "{}-sm_{}{}".format(kernel.name, *capability)
-    return compiled(name, str(kernel.function.__module__), __name__, str(_compiler_versions()), build)
+    return compiled(_entry_name(kernel, capability), kernel.module, __name__, str(_compiler_versions()), build)
+
+
+def has_cubin(kernel: Kernel, capability: Capability) -> bool:
+    identity = identity_of(kernel.module, __name__, str(_compiler_versions()))
+    return lookup(_entry_name(kernel, capability), identity) is not None
+
+
+def _entry_name(kernel: Kernel, capability: Capability) -> str:
+    return "{}-sm_{}{}".format(kernel.name, *capability)

@@ -3,7 +3,7 @@
 import functools
 import inspect
 import typing
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +13,8 @@ from field.device.kinds import I64, ArrayType, Kind
 from field.device.language import device_function
 
 KERNELS: list["Kernel"] = []
-"""Every kernel of the modules imported so far."""
+"""Every kernel declared so far."""
+FAMILIES: list["KernelFamily"] = []
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +27,12 @@ class Kernel:
     """Threads of a CUDA block. A kernel of one thread is meant for the host alone."""
     resident_blocks: int
     """How many blocks a multiprocessor should hold at once, which caps the registers."""
+    field: Kind | None = None
+    """What it was declared for, if it is one of a family."""
+
+    @property
+    def module(self) -> str:
+        return str(self.function.__module__)
 
     @functools.cached_property
     def body(self) -> Callable[..., None]:
@@ -55,9 +62,9 @@ def _declare(function: Callable[..., None], field: Kind | None, threads: int, re
             raise TypeError(f"annotate {parameter.name} of {function.__name__} as an int, or as an array of some kind")
         kind = None if parameter.annotation is int else typing.get_args(parameter.annotation)[1]
         parameters.append(kind(field) if kind is not None and not isinstance(kind, types.Type) else kind)
-    name = function.__name__ if field is None else f"{function.__name__}_{field}"
-    KERNELS.append(Kernel(name, function, tuple(parameters), threads, resident_blocks))
-    return KERNELS[-1]
+    name = function.__name__ if field is None else f"{function.__name__}_{field.symbol}"
+    KERNELS.append(declared := Kernel(name, function, tuple(parameters), threads, resident_blocks, field))
+    return declared
 
 
 def kernel(threads: int = 256, resident_blocks: int = 1) -> Callable[[Callable[..., None]], Kernel]:
@@ -65,10 +72,38 @@ def kernel(threads: int = 256, resident_blocks: int = 1) -> Callable[[Callable[.
     return lambda function: _declare(function, None, threads, resident_blocks)
 
 
+class KernelFamily:
+    """One function as a kernel for any field. `family[field]` is declared when it is first asked for."""
+
+    def __init__(
+        self, function: Callable[..., None], meant_for: Sequence[str], threads: int, resident_blocks: Mapping[int, int]
+    ) -> None:
+        self.function, self.meant_for, self._threads, self._blocks = function, meant_for, threads, resident_blocks
+        self._kernels: dict[str, Kernel] = {}
+        FAMILIES.append(self)
+
+    def __getitem__(self, field: Kind) -> Kernel:
+        return self._kernels.get(field.symbol) or self._kernels.setdefault(
+            field.symbol, _declare(self.function, field, self._threads, self._blocks.get(field.limbs, 1))
+        )
+
+
 def kernel_over(
-    resident_blocks: dict[Kind, int], threads: int = 128
-) -> Callable[[Callable[..., None]], dict[Kind, Kernel]]:
-    """Declares a kernel for each field that `resident_blocks` names. An array's kind may be a function of the field."""
-    return lambda function: {
-        field: _declare(function, field, threads, blocks) for field, blocks in resident_blocks.items()
-    }
+    meant_for: Sequence[str], threads: int = 128, resident_blocks: Mapping[int, int] | None = None
+) -> Callable[[Callable[..., None]], KernelFamily]:
+    """Declares a kernel over a field, of which an array's kind may be a function.
+
+    `meant_for` names those of a curve's fields that it suits. `resident_blocks` goes by the limbs of an element.
+    """
+    return lambda function: KernelFamily(function, meant_for, threads, resident_blocks or {})
+
+
+def find_kernel(module: str, name: str, field: Kind | None) -> Kernel:
+    """By its function's module and name."""
+
+    def matches(function: Callable[..., None]) -> bool:
+        return (function.__module__, function.__name__) == (module, name)
+
+    if field is None:
+        return next(each for each in KERNELS if matches(each.function))
+    return next(family for family in FAMILIES if matches(family.function))[field]

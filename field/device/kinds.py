@@ -33,17 +33,37 @@ I64Array = Annotated[Array[int], I64]
 
 
 class LimbsType(types.Type):
-    """A value held in an even number of uint64 limbs, least significant first."""
+    """A value held in an even number of uint64 limbs, least significant first.
 
-    def __init__(self, name: str, limbs: int) -> None:
-        self.limbs = limbs
+    Numba takes two types with one key for the same, and names machine code after them. So `symbol`, an identifier,
+    must differ between types that differ, whatever their names.
+    """
+
+    def __init__(self, name: str, limbs: int, symbol: str) -> None:
+        self.limbs, self.symbol = limbs, symbol
         super().__init__(name)
+
+    @property
+    def key(self) -> str:
+        return self.symbol
+
+    @property
+    def mangling_args(self) -> tuple[str, tuple[()]]:
+        return self.symbol, ()
 
 
 class ArrayType(types.Type):
     def __init__(self, kind: Kind, padded: bool = False) -> None:
         self.kind, self.padded = kind, padded
         super().__init__(f"{'Tile' if padded else 'Array'}[{kind}]")
+
+    @property
+    def key(self) -> tuple[Kind, bool]:
+        return self.kind, self.padded
+
+    @property
+    def mangling_args(self) -> tuple[str, tuple[Kind]]:
+        return "Tile" if self.padded else "Array", (self.kind,)
 
 
 LAYOUTS: dict[type, Callable[[Any], ir.Type]] = {}

@@ -22,9 +22,11 @@ from field.device.kinds import (
     declare_layout,
     element_address,
     on_gpu,
+    overload,
     padded_size,
     size_of,
 )
+from field.integers import ceil_div
 
 REVERSE_LANES_SYMBOL = "groth16_reverse_lanes"
 """An int32 of the process. While it is set, the CPU runs lanes last to first, which exposes order dependence."""
@@ -40,6 +42,8 @@ def device_function(function: Function) -> Function:
 
 
 COMPILE_OPTIONS = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+
+overload(ceil_div)(lambda dividend, divisor: lambda dividend, divisor: (dividend + divisor - 1) // divisor)
 
 
 def _special_register(builder: ir.IRBuilder, name: str) -> ir.Value:
@@ -126,24 +130,31 @@ def atomic_add(typer: Any, array: ArrayType, index: Any, value: Any) -> Any:
 
 def shared_tile(kind: Kind, length: int) -> Any:
     """Returns a function that, called in a kernel's body, gives an uninitialised array that the block shares."""
+    return extending.intrinsic(lambda typer: (ArrayType(kind, padded=True)(), _allocate_tile(kind, length)))
+
+
+def shared_tile_like(length: int) -> Any:
+    """The same, for a function that takes an array and gives a tile of that array's kind."""
+    return extending.intrinsic(
+        lambda typer, like: (ArrayType(like.kind, padded=True)(like), _allocate_tile(like.kind, length))
+    )
+
+
+def _allocate_tile(kind: Kind, length: int) -> Callable[..., ir.Value]:
     size = length * size_of(kind)
     storage = ir.ArrayType(BYTE, padded_size(size) if isinstance(kind, LimbsType) else size)
 
-    @extending.intrinsic
-    def allocate(typer: Any) -> Any:
-        def codegen(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
-            if not on_gpu(builder):
-                with builder.goto_entry_block():  # Numba's own helper would clear it, which takes LLVM minutes
-                    tile = builder.alloca(storage)
-                tile.align = 16
-                return builder.bitcast(tile, BYTE.as_pointer())
-            tile = ir.GlobalVariable(builder.module, storage, builder.module.get_unique_name("tile"), _SHARED_SPACE)
-            tile.linkage, tile.align, tile.initializer = "internal", 16, ir.Constant(storage, ir.Undefined)
-            return builder.addrspacecast(builder.bitcast(tile, BYTE.as_pointer(_SHARED_SPACE)), BYTE.as_pointer())
+    def codegen(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
+        if not on_gpu(builder):
+            with builder.goto_entry_block():  # Numba's own helper would clear it, which takes LLVM minutes
+                tile = builder.alloca(storage)
+            tile.align = 16
+            return builder.bitcast(tile, BYTE.as_pointer())
+        tile = ir.GlobalVariable(builder.module, storage, builder.module.get_unique_name("tile"), _SHARED_SPACE)
+        tile.linkage, tile.align, tile.initializer = "internal", 16, ir.Constant(storage, ir.Undefined)
+        return builder.addrspacecast(builder.bitcast(tile, BYTE.as_pointer(_SHARED_SPACE)), BYTE.as_pointer())
 
-        return ArrayType(kind, padded=True)(), codegen
-
-    return allocate
+    return codegen
 
 
 @extending.intrinsic

@@ -88,7 +88,7 @@ def bench_ntt(name: str, log_size: int, device: Device, options: BenchOptions) -
     else:
         places = [int(f"{place:0{log_size}b}"[::-1], 2) for place in places]
     roomy = 4 * values.nbytes < device.memory()[0]
-    transform = Transform(stream, log_size, root, shift, whole_twist_bits=log_size if roomy else WHOLE_TWIST_BITS)
+    transform = Transform(stream, Fr, log_size, root, shift, whole_twist_bits=log_size if roomy else WHOLE_TWIST_BITS)
 
     def run() -> None:
         (transform.to_natural if on_coset else transform.to_reversed)(stream, values)

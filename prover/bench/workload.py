@@ -21,6 +21,7 @@ from field.device.kinds import I64Array, U32Array
 from field.device.language import device_function
 from field.element import plain_one_like, zero_like
 from field.fields import Element, FrArray
+from field.integers import ceil_div
 from field.parameters import R
 from prover.bench.randomness import below, uniform_scalar
 from prover.errors import InputError
@@ -101,7 +102,7 @@ def _write_rows(
         b_wires[row] = _wire(sizes, y) if row else 0
         _put_twins(a_wires, a_ids, a, sizes, row % sizes.in_a, 1)
         if phase >= _ROWS_OF_ZERO:
-            one = 2 * _ALWAYS_ONE * below(-(-sizes.in_a // (2 * _ALWAYS_ONE)), 3, row)
+            one = 2 * _ALWAYS_ONE * below(ceil_div(sizes.in_a, 2 * _ALWAYS_ONE), 3, row)
             a_wires[a + 2], a_ids[a + 2] = 0 if sizes.dense else _wire(sizes, one), PLUS_ONE_ID
             c_wires[c], c_ids[c] = _wire(sizes, y ^ 1), PLUS_ONE_ID
             c += 1

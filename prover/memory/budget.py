@@ -13,6 +13,7 @@ from field.device import Device
 from field.device.base import DeviceArray, HostArray, host_layout
 from field.device.host import host_memory
 from field.device.kinds import Kind, size_of
+from field.integers import ceil_div
 from prover.errors import InputError
 
 if TYPE_CHECKING:
@@ -39,7 +40,7 @@ def parse_size(size: int | str) -> int:
 def format_size(size: int) -> str:
     """Rounded up, so that a size which is said to be needed is enough."""
     power = min(4, max(0, size.bit_length() - 1) // 10)
-    return f"{-(-size * 100 // 1024**power) / 100:g}{('B', 'KiB', 'MiB', 'GiB', 'TiB')[power]}"
+    return f"{ceil_div(size * 100, 1024**power) / 100:g}{('B', 'KiB', 'MiB', 'GiB', 'TiB')[power]}"
 
 
 class BudgetError(InputError):

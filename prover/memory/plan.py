@@ -117,7 +117,7 @@ def _plan_batch(
     least_chunk = _rounded_chunk(stored // 512, _MOST_CHUNK)
     vectors = 3 if matrix_bytes else quotient.least_vectors
     index_words = sum(key.lengths[query] for query in (*WITNESS_QUERIES, "a", "b_g1")) + 4 * stored // least_chunk + 64
-    fixed = budget.reserve + quotient.TRANSFORMS * table_bytes(key.log_size) + table_scalars * size_of(Fr)
+    fixed = budget.reserve + quotient.TRANSFORMS * table_bytes(Fr, key.log_size) + table_scalars * size_of(Fr)
     fixed += 4 * index_words + RESULT_SLOTS * result_bytes(batch)
     least_scratch = max(_LEAST_SCRATCH * batch, 2 * staging, vector // 16)
     least = fixed + vectors * vector + least_scratch + CHUNK_SLOTS * least_chunk

@@ -21,6 +21,7 @@ from concurrent.futures import CancelledError, Future, wait
 from field.device import DeviceError
 from field.device.base import Event, HostArray
 from field.device.host import core_count
+from field.integers import ceil_div
 from field.parameters import R
 from field.workers import Workers, lane
 from msm.pippenger import finish_msm
@@ -244,7 +245,7 @@ class Coordinator:
             return
         self._leave_device(batch, results)
         count = len(batch.jobs)
-        step = -(-count // _GROUPS_PER_BATCH)
+        step = ceil_div(count, _GROUPS_PER_BATCH)
         for first in range(0, count, step):
             chosen = range(first, min(count, first + step))
             self._hosts.submit(functools.partial(self._finish, batch.jobs, chosen, plans, sums))

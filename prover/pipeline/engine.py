@@ -32,12 +32,12 @@ from prover.timeline.recorder import Recorder, Trace
 _KERNELS: set[Kernel] = {
     *kernels_of(G1),
     *kernels_of(G2),
-    *transform.KERNELS,
-    *encoding.decode_points.values(),
+    *(family[Fr] for family in transform.KERNELS),
+    *(encoding.decode_points[group.field] for group in (G1, G2)),
     vectors.combine[Fr],
-    multiply_rows,
+    multiply_rows[Fr],
 }
-_HOST_KERNELS: set[Kernel] = {*add_multiples.values(), *combine_sums.values()}
+_HOST_KERNELS: set[Kernel] = {family[group.field] for family in (add_multiples, combine_sums) for group in (G1, G2)}
 
 
 class Engine:

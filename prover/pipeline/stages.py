@@ -54,7 +54,7 @@ class Stages:
         self.key, self.residence, self._piece_count = key, residence, piece_count
         self.witness_stream = device.stream("witness MSMs", urgent=True)
         self.quotient_stream, self.download_stream = device.stream("quotient"), device.stream("download", urgent=True)
-        self._charged = budget.reserve + QUOTIENTS[key.header.convention].TRANSFORMS * table_bytes(key.log_size)
+        self._charged = budget.reserve + QUOTIENTS[key.header.convention].TRANSFORMS * table_bytes(Fr, key.log_size)
         budget.gpu.charge(self._charged)
         self.quotient = QUOTIENTS[key.header.convention](self.quotient_stream, key.log_size)
         self.vectors = Ring(

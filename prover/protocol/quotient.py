@@ -11,7 +11,7 @@ from typing import Protocol
 from field import Fr, vectors
 from field.device.base import DeviceArray, Stream
 from field.parameters import R
-from ntt.domain import BELLMAN_GENERATOR, SNARKJS_GENERATOR, root_of_unity
+from ntt.domain import root_of_unity
 from ntt.transform import Transform, bit_reverse
 from prover.formats.convention import BELLMAN, SNARKJS, Convention
 
@@ -39,8 +39,10 @@ class Quotient(abc.ABC):
 
     def __init__(self, stream: Stream, log_size: int, shift: int) -> None:
         self._log_size, self._root = log_size, root_of_unity(log_size, self.generator)
-        self._interpolate_and_shift = Transform(stream, log_size, pow(self._root, -1, R), shift, pow(2, -log_size, R))
-        self._evaluate = Transform(stream, log_size, self._root)
+        self._interpolate_and_shift = Transform(
+            stream, Fr, log_size, pow(self._root, -1, R), shift, pow(2, -log_size, R)
+        )
+        self._evaluate = Transform(stream, Fr, log_size, self._root)
 
     def _move_to_coset(self, stream: Stream, sides: Evaluations, side: str, values: DeviceArray) -> None:
         with sides.stage(f"NTTs {side}"):
@@ -58,7 +60,7 @@ class BellmanQuotient(Quotient):
     On the coset of g, a b interpolates to c + (g^n - 1) h. So c is only interpolated, and never moves to the coset.
     """
 
-    generator, reads_c, least_vectors = BELLMAN_GENERATOR, True, 2
+    generator, reads_c, least_vectors = BELLMAN.root_generator, True, 2
 
     def __init__(self, stream: Stream, log_size: int) -> None:
         super().__init__(stream, log_size, shift=self.generator)
@@ -67,9 +69,9 @@ class BellmanQuotient(Quotient):
             pow(2**log_size * (pow(self.generator, 2**log_size, R) - 1), -1, R),
         )
         self._interpolate_product = Transform(
-            stream, log_size, inverse_root, pow(self.generator, -1, R), scale * Fr.radix
+            stream, Fr, log_size, inverse_root, pow(self.generator, -1, R), scale * Fr.radix
         )
-        self._interpolate_c = Transform(stream, log_size, inverse_root, scale=scale)
+        self._interpolate_c = Transform(stream, Fr, log_size, inverse_root, scale=scale)
 
     def compute(self, stream: Stream, sides: Evaluations) -> DeviceArray:
         self._move_to_coset(stream, sides, "a", a := sides.take("a"))
@@ -91,7 +93,7 @@ class SnarkjsQuotient(Quotient):
     """H is in a Lagrange basis that includes the division: the scalars are the values of a b - c at the odd powers of
     the root of order 2n. The key has no matrix C, so c is taken to be a b on the domain."""
 
-    generator, reads_c, least_vectors = SNARKJS_GENERATOR, False, 3
+    generator, reads_c, least_vectors = SNARKJS.root_generator, False, 3
 
     def __init__(self, stream: Stream, log_size: int) -> None:
         super().__init__(stream, log_size, shift=root_of_unity(log_size + 1, self.generator))

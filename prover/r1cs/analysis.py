@@ -10,6 +10,7 @@ from field.device.kernel import kernel
 from field.device.kinds import I64Array, U8Array, U32Array
 from field.element import is_zero, radix_like, zero_like
 from field.fields import Fr, FrArray
+from field.integers import ceil_div
 from prover.formats.data import Constraints, Densities, Limbs, SparseMatrix
 from prover.r1cs.products import term_value
 
@@ -87,7 +88,7 @@ def _compare_rows(block: int, failing: I64Array, a: FrArray, b: FrArray, c: FrAr
 
 def first_failing_row(a: Limbs, b: Limbs, c: Limbs) -> int | None:
     """The first row with a * b != c."""
-    failing = np.full(-(-len(a) // _BLOCK_ROWS), len(a), np.int64)
+    failing = np.full(ceil_div(len(a), _BLOCK_ROWS), len(a), np.int64)
     run_on_host(_compare_rows, len(failing), failing, a, b, c, len(a))
     first = int(failing.min(initial=len(a)))
     return first if first < len(a) else None
@@ -102,7 +103,7 @@ def _products(constraints: Constraints, witness: Limbs) -> Iterator[tuple[int, l
         starts = matrix.row_starts[first : first + step + 1]
         out = np.empty((len(starts) - 1, Fr.limbs), np.uint64)
         terms = starts, len(out), matrix.wires, matrix.coefficient_ids
-        run_on_host(_evaluate_rows, -(-len(out) // _BLOCK_ROWS), out, *terms, coefficients, witness)
+        run_on_host(_evaluate_rows, ceil_div(len(out), _BLOCK_ROWS), out, *terms, coefficients, witness)
         return out
 
     for first in range(0, constraints.constraint_count, step):

@@ -11,11 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from field.device.base import DeviceArray, Stream
-from field.device.kernel import kernel
+from field.device.kernel import kernel_over
 from field.device.kinds import U32Array
 from field.device.language import device_function, lanes
 from field.element import zero_like
-from field.fields import Element, FrArray
+from field.fields import SCALARS, Element, ElementArray
+from field.integers import ceil_div
 from prover.formats.data import MINUS_ONE_ID, PLUS_ONE_ID, SparseMatrix
 from prover.formats.matrices import row_starts_from
 
@@ -24,28 +25,28 @@ _THREADS = 256
 
 
 @device_function
-def term_value(value: Element, coefficient_id: int, coefficients: FrArray) -> Element:
+def term_value(value: Element, coefficient_id: int, coefficients: ElementArray) -> Element:
     """Plain, for a plain value and coefficients in Montgomery form."""
     if coefficient_id == PLUS_ONE_ID:
         return value
     return -value if coefficient_id == MINUS_ONE_ID else value * coefficients[coefficient_id]
 
 
-@kernel(_THREADS, resident_blocks=4)
+@kernel_over(SCALARS, _THREADS, {4: 4})
 def multiply_rows(
     block: int,
-    out: FrArray,
+    out: ElementArray,
     out_stride: int,
     packed: U32Array,
     rows: int,
-    coefficients: FrArray,
-    witness: FrArray,
+    coefficients: ElementArray,
+    witness: ElementArray,
     wire_count: int,
-    pieces: FrArray,
+    pieces: ElementArray,
     piece_count: int,
 ) -> None:
     """Blocks cover the rows once for each witness. `packed` is a `RowBlock`'s words."""
-    vector, block = divmod(block, -(-rows // _THREADS))
+    vector, block = divmod(block, ceil_div(rows, _THREADS))
     for lane in lanes(min(_THREADS, rows - block * _THREADS)):
         row, total = block * _THREADS + lane, zero_like(coefficients[0])
         for term in range(rows + 1 + packed[row], rows + 1 + packed[row + 1]):
@@ -81,8 +82,8 @@ class RowBlock:
         """Each of the last three arrays holds `vectors` parts of equal length."""
         out = pieces if self.is_pieces else product
         stream.launch(
-            multiply_rows,
-            vectors * -(-self.rows // _THREADS),
+            multiply_rows[product.kind],
+            vectors * ceil_div(self.rows, _THREADS),
             *(out[self.first :], len(out) // vectors, packed, self.rows, coefficients),
             *(witness, len(witness) // vectors, pieces, len(pieces) // vectors),
         )
@@ -124,7 +125,7 @@ def _cut_long_rows(
 ) -> tuple[SparseMatrix, SparseMatrix]:
     """The pieces of the long rows, and the matrix in which each such row is the sum of its pieces."""
     is_long = lengths > LONGEST_ROW
-    counts = -(-lengths[is_long] // LONGEST_ROW)
+    counts = (lengths[is_long] + LONGEST_ROW - 1) // LONGEST_ROW
     piece_lengths = np.full(counts.sum(), LONGEST_ROW)
     piece_lengths[np.cumsum(counts) - 1] -= counts * LONGEST_ROW - lengths[is_long]
     moved = np.repeat(is_long, lengths)

@@ -5,7 +5,7 @@ from types import ModuleType, SimpleNamespace
 
 import pytest
 
-from field.device import cache
+from field.device import cache, sources
 from field.device.kinds import I64
 
 
@@ -47,25 +47,48 @@ def test_an_unwritable_home_falls_back_to_a_private_folder(tmp_path, monkeypatch
     assert fetch(b"third") == b"third"
 
 
-def test_an_edit_to_a_callee_changes_the_identity(tmp_path, monkeypatch):
-    def digest(version):
-        root = tmp_path / version
+IMPORTS = {
+    "a name": "from field.bottom import LIMIT",
+    "a module": "from field import middle, bottom",
+    "a dotted module": "import os, field.bottom",
+    "a renamed module": "import field.bottom as bottom",
+    "several lines": "from field import (  # (both)\n    middle,\n    bottom,\n)",
+    "in a function": "def f():\n    try:\n        pass\n    except OSError: from field.bottom import LIMIT",
+    "a lazy name": "from field import LIMIT",
+    "a lazy attribute": "import field",
+}
+
+
+@pytest.fixture
+def digest(tmp_path, monkeypatch):
+    """Of top.py, which imports middle.py, which holds `statement`."""
+
+    def of(statement, limit):
+        root = tmp_path / str(len(list(tmp_path.iterdir())))
         (root / "field").mkdir(parents=True)
-        (root / "field/top.py").write_text("from field.middle import f\n")
-        (root / "field/middle.py").write_text("from field import bottom\n")
-        (root / "field/bottom.py").write_text(f"LIMIT = {version[0]}\n")
-        monkeypatch.setattr(cache, "_ROOT", root)
+        texts = {"__init__": "", "top": "from field.middle import f", "middle": statement, "bottom": f"LIMIT = {limit}"}
+        for name, text in texts.items():
+            (root / f"field/{name}.py").write_text(text)
+        monkeypatch.setattr(sources, "_ROOT", root)
+        monkeypatch.setattr(sources, "_file_of", sources._file_of.__wrapped__)
+        monkeypatch.setitem(sources.HOMES, "field", {"LIMIT": "field.bottom"})
         monkeypatch.setitem(sys.modules, str(root), SimpleNamespace(__file__=root / "field/top.py"))
-        return cache.source_digest(str(root))
+        try:
+            return sources.source_digest(str(root))
+        finally:
+            monkeypatch.undo()
 
-    assert digest("1") == digest("1 elsewhere") != digest("2")
+    return of
 
 
-def test_every_module_of_an_import_line_is_followed():
-    from field.device import cache
+@pytest.mark.parametrize("statement", IMPORTS.values(), ids=IMPORTS)
+def test_an_edit_to_a_callee_changes_the_identity(digest, statement):
+    assert digest(statement, 1) == digest(statement, 1) != digest(statement, 2)
 
-    imported = {path.name for path in cache._read_source(cache._ROOT / "field/element.py")[1]}
-    assert {"native.py", "ptx.py", "formulas.py"} <= imported
+
+def test_an_import_for_typing_is_not_followed(digest):
+    statement = "if TYPE_CHECKING:\n    from field.bottom import LIMIT"
+    assert digest(statement, 1) == digest(statement, 2)
 
 
 CELL = """

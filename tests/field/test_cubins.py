@@ -7,8 +7,9 @@ import pkgutil
 import pytest
 
 from field.device.cuda_compiler import cubin_of
-from field.device.kernel import KERNELS
-from field.fields import FIELDS
+from field.device.kernel import FAMILIES, KERNELS
+from field.fields import FIELDS, fields_of
+from field.parameters import BLS12_381, BN254
 from field.vectors import combine
 
 PACKAGES = "field", "ntt", "msm", "prover"
@@ -18,7 +19,7 @@ pytestmark = pytest.mark.skipif(
 )
 
 
-def project_kernels():
+def project_kernels(curve):
     for package in PACKAGES:
         for module in pkgutil.walk_packages(importlib.import_module(package).__path__, f"{package}."):
             try:
@@ -27,12 +28,14 @@ def project_kernels():
             except ModuleNotFoundError as error:  # an extra that is not installed
                 if error.name.partition(".")[0] in PACKAGES:
                     raise
-    return [each for each in KERNELS if each.threads > 1 and each.function.__module__.partition(".")[0] in PACKAGES]
+    kernels = [each for each in KERNELS if each.field is None]
+    kernels += [family[getattr(fields_of(curve), role)] for family in FAMILIES for role in family.meant_for]
+    return [each for each in kernels if each.threads > 1 and each.module.partition(".")[0] in PACKAGES]
 
 
-CUDA_KERNELS = project_kernels()
+CUDA_KERNELS = project_kernels(BLS12_381)
 # Limits on threads and shared memory differ between architectures, and these kernels come nearest to them.
-TILED = [kernel for kernel in CUDA_KERNELS if kernel.function.__module__ in ("ntt.kernels", "msm.sort")]
+TILED = [kernel for kernel in CUDA_KERNELS if kernel.module in ("ntt.kernels", "msm.sort")]
 
 
 def assert_assembles(kernel, capability):
@@ -42,13 +45,19 @@ def assert_assembles(kernel, capability):
 
 
 def test_kernels_are_found_and_named_apart():
-    assert {kernel.function.__module__.partition(".")[0] for kernel in CUDA_KERNELS} == set(PACKAGES)
-    assert len({kernel.function.__module__ for kernel in TILED}) == 2
+    assert {kernel.module.partition(".")[0] for kernel in CUDA_KERNELS} == set(PACKAGES)
+    assert len({kernel.module for kernel in TILED}) == 2
     assert len({kernel.name for kernel in CUDA_KERNELS}) == len(CUDA_KERNELS)
 
 
 @pytest.mark.parametrize("kernel", CUDA_KERNELS, ids=lambda kernel: kernel.name)
 def test_sm_90(kernel):
+    assert_assembles(kernel, (9, 0))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kernel", [each for each in project_kernels(BN254) if each.field], ids=lambda each: each.name)
+def test_sm_90_on_bn254(kernel):
     assert_assembles(kernel, (9, 0))
 
 

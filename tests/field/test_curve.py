@@ -8,11 +8,12 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from field import G1, G2, Fp, Fp2, encoding
+from field import G1, G2, encoding
 from field.curve import AffineArray, PointArray, add, add_affine, double, to_affine
 from field.device.kernel import kernel_over
 from field.device.kinds import I64
 from field.device.language import lanes
+from field.fields import COORDINATES
 from field.multiples import FixedBase, sum_multiples
 from field.parameters import P, R
 from tests.field.values import multiply
@@ -26,7 +27,7 @@ pytestmark = pytest.mark.parametrize("group", [G1, G2], ids=str)
 every_law = pytest.mark.parametrize("how", [ADD, ADD_AFFINE, DOUBLE], ids=["add", "add_affine", "double"])
 
 
-@kernel_over({Fp: 1, Fp2: 1}, THREADS)
+@kernel_over(COORDINATES, THREADS)
 def apply_law(block: int, affine: AffineArray, left: PointArray, right: PointArray, count: int, how: int):
     for lane in lanes(min(THREADS, count - block * THREADS)):
         i = block * THREADS + lane

@@ -13,7 +13,7 @@ from field import Fp2, Fr, parameters, vectors
 from field.device.kernel import kernel_over
 from field.device.language import lanes
 from field.element import cross, power, square
-from field.fields import FIELDS, ElementArray
+from field.fields import EVERY_FIELD, FIELDS, ElementArray
 from field.inversion import INVERSION_BATCH, invert, invert_batch
 from field.parameters import SEED, P, R
 from tests.field.values import OPERATIONS, add, edge_values, grouped, limbs_of, multiply, operand_rows, subtract
@@ -26,7 +26,7 @@ ADD, SUB, MUL, SQUARE, CROSS, NEGATE, POWER, INVERT = range(len(NAMES))
 every_field = pytest.mark.parametrize("field", FIELDS, ids=str)
 
 
-@kernel_over(dict.fromkeys(FIELDS, 1), THREADS)
+@kernel_over(EVERY_FIELD, THREADS)
 def operate(block: int, out: ElementArray, operands: ElementArray, count: int, how: int, exponent: int):
     for lane in lanes(min(THREADS, count - block * THREADS)):
         i = block * THREADS + lane

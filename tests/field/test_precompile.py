@@ -5,8 +5,9 @@ import sys
 
 import pytest
 
-from field.device import cache, cpu_precompile
-from msm.digits import classify, list_ones
+from field.device import cache, precompile
+from msm.digits import list_ones
+from msm.sort import sum_counts
 from tests.pipeline.support import eventually
 
 
@@ -14,7 +15,7 @@ from tests.pipeline.support import eventually
 def helpers(tmp_path, monkeypatch):
     started, popen = [], subprocess.Popen
     monkeypatch.setenv("GROTH16_CACHE_DIR", str(tmp_path))
-    monkeypatch.setattr(cpu_precompile, "core_count", lambda: 2)
+    monkeypatch.setattr(precompile, "core_count", lambda: 2)
     monkeypatch.setattr(
         subprocess, "Popen", lambda *words, **options: started.append(popen(*words, **options)) or started[-1]
     )
@@ -23,13 +24,13 @@ def helpers(tmp_path, monkeypatch):
 
 def load(monkeypatch, compile_entry):
     """The caller's own loading is replaced, since this process may have the kernels already."""
-    monkeypatch.setattr(cpu_precompile, "load_kernel", lambda kernel: cache.cached("own", kernel.name, compile_entry))
-    cpu_precompile.load_kernels([classify, list_ones])
+    monkeypatch.setattr(precompile, "load_kernel", lambda kernel: cache.cached("own", kernel.name, compile_entry))
+    precompile.load_kernels([list_ones, sum_counts])
 
 
 def test_a_helper_compiles_from_the_other_end_on_the_first_run_only(helpers, tmp_path, monkeypatch):
     def wait_for_helper():
-        assert eventually(lambda: list(tmp_path.glob("list_ones-cpu-*.bin")))
+        assert eventually(lambda: list(tmp_path.glob("sum_counts-cpu-*.bin")))
         return b"code"
 
     for _ in range(2):

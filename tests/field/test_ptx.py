@@ -11,12 +11,15 @@ from field.codegen.formulas import FORMULAS, component_count
 from field.device import cpu_compiler
 from field.device.kinds import LIMB
 from field.element import lowering
-from field.fields import FIELDS, Fp, Fr
+from field.fields import FIELDS, Fp, Fr, fields_of
+from field.parameters import BN254
 from tests.field.ptx_interpreter import Program
 from tests.field.values import formula_cases, limbs_of, operand_rows
 
 every_formula = pytest.mark.parametrize(
-    ("field", "name"), [(field, name) for field in FIELDS for name in FORMULAS[field.degree]], ids=str
+    ("field", "name"),
+    [(field, name) for field in (*FIELDS, *fields_of(BN254)) for name in FORMULAS[field.degree]],
+    ids=str,
 )
 
 

@@ -1,11 +1,10 @@
 """Tasks shared among threads end with the call that started them."""
 
 import threading
-from concurrent.futures import Future
 
 import pytest
 
-from field.workers import Workers, map_in_threads
+from field.workers import SafeFuture, Workers, map_in_threads
 from tests.pipeline.support import PATIENCE
 
 
@@ -23,8 +22,8 @@ def test_tasks_run_together_and_their_results_keep_their_order():
 
 def test_an_error_skips_waiting_tasks_and_waits_for_running_ones(monkeypatch):
     running, closing, ended, close = threading.Event(), threading.Event(), [], Workers.close
-    result = Future.result
-    monkeypatch.setattr(Future, "result", lambda future: running.wait(PATIENCE) and result(future))
+    result = SafeFuture.result
+    monkeypatch.setattr(SafeFuture, "result", lambda future: running.wait(PATIENCE) and result(future))
     monkeypatch.setattr(Workers, "close", lambda workers: (closing.set(), close(workers)))
 
     def task(number):

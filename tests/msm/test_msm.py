@@ -5,7 +5,7 @@ import random
 import numpy as np
 import pytest
 
-from field import G1, G2
+from field import G1, G2, Fr
 from field.device.kinds import I64, U8, U32
 from field.multiples import FixedBase
 from field.parameters import R
@@ -42,8 +42,8 @@ def mixed_terms(seed, length):
 
 def carry_boundaries(bits):
     starts = [
-        digits.window_start.py_func(window, digits.window_count(bits), bits)
-        for window in range(1, digits.window_count(bits))
+        digits.window_start.py_func(window, digits.window_count(Fr.bits, bits), bits, Fr.bits)
+        for window in range(1, digits.window_count(Fr.bits, bits))
     ]
     halves = sum(1 << start - 1 for start in starts)
     values = [R - 1, R // 2, R // 2 + 1, 2**254 - 1, 2**253 - 1, halves, halves - 1, halves + 1]
@@ -71,7 +71,7 @@ def test_lengths_around_a_tile(stream, length, either_lane_order):
 
 @pytest.mark.parametrize("bits", range(1, MAX_WINDOW_BITS + 1))
 def test_digits_add_up_to_the_scalar(stream, bits):
-    scalars, windows = carry_boundaries(bits) + mixed_terms(bits, 40)[1], digits.window_count(bits)
+    scalars, windows = carry_boundaries(bits) + mixed_terms(bits, 40)[1], digits.window_count(Fr.bits, bits)
     entries, unused = stream.device.empty(I64, windows * len(scalars)), stream.device.empty(U32, 1)
     arguments = upload_plain(stream, scalars), 0, unused, 0, unused, 0, len(scalars), bits, 0, 0, windows, windows
     stream.launch_over(digits.list_digits, len(scalars), entries, *arguments)
@@ -111,7 +111,7 @@ def test_equal_opposite_and_infinite_points_in_one_bucket(stream, group, logarit
 def test_little_scratch_memory_means_more_pieces(stream, group, pair_rounds, either_lane_order):
     limit = 150_000 * group.field.degree
     plan = check(stream, group, *mixed_terms(5, 3001), scratch_bytes=limit, pair_rounds=pair_rounds)
-    assert plan.scratch_bytes <= limit and plan.sorted_rows < digits.window_count(plan.window_bits)
+    assert plan.scratch_bytes <= limit and plan.sorted_rows < digits.window_count(Fr.bits, plan.window_bits)
 
 
 @pytest.fixture

@@ -56,7 +56,7 @@ def lagrange_values(stream: Stream, log_size: int, root: int, at: int, scale: in
     """`scale` times each Lagrange polynomial of the root's powers, at one point. The values are plain."""
     values = stream.device.empty(Fr, 2**log_size)
     vectors.fill_powers(stream, values, at, scale * pow(Fr.radix, -1, R))
-    interpolate = Transform.inverse(stream, log_size, root)
+    interpolate = Transform.inverse(stream, Fr, log_size, root)
     interpolate.to_reversed(stream, values)
     bit_reverse(stream, values, log_size)
     stream.synchronize()

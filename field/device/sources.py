@@ -1,0 +1,63 @@
+"""Which of this project's source files a module's code can depend on."""
+
+import ast
+import functools
+import hashlib
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from field.lazy import HOMES
+
+PACKAGES = "field", "ntt", "msm", "prover"
+_ROOT = Path(__file__).parents[2]
+
+
+@functools.cache
+def source_digest(*modules: str) -> str:
+    """A hash of these modules and of all that they import from this project, directly or not."""
+    pending, digests = [Path(str(sys.modules[module].__file__)) for module in modules], {}
+    while pending:
+        if (path := pending.pop()) not in digests:
+            digests[path], imported = _read_source(path)
+            pending += imported
+    return hashlib.sha256(b"".join(sorted(digests.values()))).hexdigest()
+
+
+@functools.cache
+def _read_source(path: Path) -> tuple[bytes, list[Path]]:
+    """A file's digest, and the files of this project that it imports."""
+    text = path.read_bytes()
+    files = map(_file_of, set(_imported_modules(ast.parse(text))))
+    return hashlib.sha256(text).digest(), [file for file in files if file]
+
+
+@functools.cache
+def _file_of(module: str) -> Path | None:
+    stem = _ROOT.joinpath(*module.split("."))
+    candidates = (stem / "__init__.py", stem.with_suffix(".py")) if module.partition(".")[0] in PACKAGES else ()
+    return next((candidate for candidate in candidates if candidate.is_file()), None)
+
+
+def _imported_modules(node: ast.AST) -> Iterator[str]:
+    if isinstance(node, ast.Import):
+        for alias in node.names:  # `import a.b` binds a, so every name of a is in reach as well
+            parts = alias.name.split(".")
+            for depth in range(len(parts)):
+                yield from _with_lazy_homes(".".join(parts[: depth + 1]))
+    elif isinstance(node, ast.ImportFrom):
+        package = str(node.module)
+        for alias in node.names:
+            if _file_of(submodule := f"{package}.{alias.name}"):
+                yield from _with_lazy_homes(submodule)
+            else:
+                yield HOMES.get(package, {}).get(alias.name, package)
+    else:
+        typing_only = isinstance(node, ast.If) and getattr(node.test, "id", "") == "TYPE_CHECKING"
+        for block in ("orelse",) if typing_only else ("body", "orelse", "handlers", "finalbody", "cases"):
+            for statement in getattr(node, block, ()):
+                yield from _imported_modules(statement)
+
+
+def _with_lazy_homes(module: str) -> list[str]:
+    return [module, *HOMES.get(module, {}).values()]
