@@ -8,6 +8,7 @@ from typing import Literal, Protocol
 
 from prover.memory.transfer import Transfer
 from prover.pipeline.keyring import KeyFiles, KeyState
+from prover.pipeline.prover import Blinding
 from prover.protocol.groth16 import Proof
 from prover.timeline.span import Span
 
@@ -52,6 +53,18 @@ class DeviceStatus:
 
 
 @dataclass(frozen=True)
+class Work:
+    """One partition to prove."""
+
+    path: Path
+    name: str
+    """What errors call the file."""
+    uploaded: bool = False
+    """It was sent to a daemon, so errors cannot advise a flag."""
+    blinding: Blinding = None
+
+
+@dataclass(frozen=True)
 class Proved:
     proof: Proof
     worker: str
@@ -66,7 +79,7 @@ class Provers(Protocol):
     def has_room(self, key: str, in_flight: dict[str, int]) -> bool:
         """Whether a partition sent now would keep a device busy, rather than wait where none can overtake it."""
 
-    def prove(self, files: KeyFiles, witness: Path, priority: int = 0) -> Future[Proved]: ...
+    def prove(self, files: KeyFiles, work: Work, priority: int = 0) -> Future[Proved]: ...
 
     def load(self, files: KeyFiles) -> Future[None]: ...
 

@@ -3,7 +3,9 @@
 import contextlib
 import functools
 import os
+import re
 import shutil
+import signal
 import sys
 from pathlib import Path
 
@@ -54,6 +56,19 @@ def numbers_proved(proofs):
     return [proof.public[0] // SECRET for proof in proofs]
 
 
+def secrets_in(text):
+    """The spellings of SECRET that the text holds: whole or by limbs, in any base, with or without separators."""
+    packed = SECRET.to_bytes(11, "little")
+    numbers = SECRET, SECRET % 2**64, SECRET % 2**32
+    spellings = [f"{number:{base}}" for number in numbers for base in "dx"]
+    spellings += [packed.hex(), repr(packed)[2:-1], str(list(packed))[1:-1]]
+    return [spelling for spelling in spellings if _squeezed(spelling) in _squeezed(text)]
+
+
+def _squeezed(text):
+    return re.sub(r"[\s,_\\]", "", text).lower()
+
+
 def require_programs(*names):
     if absent := [name for name in names if not shutil.which(name)]:
         pytest.skip(f"{absent[0]} is not on PATH")
@@ -82,6 +97,24 @@ class Faults:
             yield
         finally:
             (self.folder / fault).unlink(missing_ok=True)
+
+    @contextlib.contextmanager
+    def census(self, processes):
+        """Gives a list which, afterwards, says how many large blocks each process has allocated and kept."""
+
+        def ask(process):
+            (answer := self.folder / f"census {process.pid}").unlink(missing_ok=True)
+            process.send_signal(signal.SIGUSR1)
+            assert eventually(lambda: answer.exists() and answer.read_text())
+            return int(answer.read_text())
+
+        counts = []
+        for process in processes:
+            ask(process)
+        try:
+            yield counts
+        finally:
+            counts += map(ask, processes)
 
     def opened(self):
         """The witnesses that provers have begun, in order."""

@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import os
 import time
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, wait
@@ -9,6 +10,7 @@ from pathlib import Path
 from types import TracebackType
 from typing import Self
 
+from prover.extras import require_extra
 from prover.files.source import AnyPath, Source
 from prover.formats.keys import open_key
 from prover.pipeline.keyring import KeyFiles
@@ -16,8 +18,7 @@ from prover.pipeline.prover import Blinding
 from prover.protocol.groth16 import Proof
 from prover.service.activity import timeline_of
 from prover.service.errors import UnavailableError
-from prover.service.opening import open_cluster
-from prover.service.provers import Proved, Settings
+from prover.service.provers import Proved, Settings, Work
 from prover.timeline.timeline import Timeline
 
 _ATTEMPTS = 3
@@ -29,6 +30,9 @@ class ClusterProver:
 
     def __init__(self, key: AnyPath, r1cs: AnyPath | None, address: str | None, settings: Settings) -> None:
         open_key(key)
+        require_extra("cluster")
+        from prover.service.cluster.provers import open_cluster
+
         # Named by its path, so that the keys of two batches stay resident side by side.
         self._files = KeyFiles(str(Path(key).absolute()), Source.at(key), None if r1cs is None else Source.at(r1cs))
         self._cluster = open_cluster(address, settings)
@@ -48,7 +52,7 @@ class ClusterProver:
         pending: collections.deque[tuple[AnyPath, Future[Proved]]] = collections.deque()
 
         def submit(witness: AnyPath) -> Future[Proved]:
-            return self._cluster.prove(self._files, Path(witness), blinding=insecure_blinding)
+            return self._cluster.prove(self._files, Work(Path(witness), os.fspath(witness), blinding=insecure_blinding))
 
         def next_result() -> Proof | Exception:
             witness, future = pending.popleft()

@@ -12,7 +12,6 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError, Future
-from pathlib import Path
 from typing import Any
 
 import dask
@@ -27,12 +26,11 @@ from prover.files.source import Source
 from prover.memory.budget import parse_size
 from prover.memory.plan import RESULT_SLOTS
 from prover.pipeline.keyring import KeyFiles
-from prover.pipeline.prover import Blinding
 from prover.service.activity import shifted
 from prover.service.cluster import worker
 from prover.service.cluster.identity import digest_of, fingerprint_of
 from prover.service.errors import UnavailableError
-from prover.service.provers import DeviceStatus, Proved, Settings
+from prover.service.provers import DeviceStatus, Proved, Settings, Work
 from prover.timeline.span import Span
 
 THREADS = RESULT_SLOTS + 1
@@ -111,8 +109,8 @@ class Cluster:
     def has_room(self, key: str, in_flight: dict[str, int]) -> bool:
         return sum(in_flight.values()) < self.threads
 
-    def prove(self, files: KeyFiles, witness: Path, priority: int = 0, blinding: Blinding = None) -> Future[Proved]:
-        return self._calls.submit(functools.partial(self._prove, files, witness, priority, blinding))
+    def prove(self, files: KeyFiles, work: Work, priority: int = 0) -> Future[Proved]:
+        return self._calls.submit(functools.partial(self._prove, files, work, priority))
 
     def load(self, files: KeyFiles) -> Future[None]:
         return self._calls.submit(functools.partial(self._place_key, files, True))
@@ -203,9 +201,11 @@ class Cluster:
             if wanted:
                 self._note_refusal(files.name, error)
 
-    def _prove(self, files: KeyFiles, path: Path, priority: int, blinding: Blinding) -> Proved:
-        source, key, parcel = Source.at(path), self._order(files), f"{self._name}-{next(self._numbers)}-"
-        witness = worker.WitnessOrder(path.absolute(), fingerprint_of(source), parcel, blinding)
+    def _prove(self, files: KeyFiles, work: Work, priority: int) -> Proved:
+        source, key, parcel = Source.at(work.path), self._order(files), f"{self._name}-{next(self._numbers)}-"
+        witness = worker.WitnessOrder(
+            dataclasses.replace(work, path=work.path.absolute()), fingerprint_of(source), parcel
+        )
         task = functools.partial(worker.prove, key, witness)  # or Dask would look for its futures in the orders
         sent_to: list[str] = []
         try:
@@ -265,3 +265,14 @@ class Cluster:
             is_last = offset + _BLOCK_BYTES >= source.size
             if error := self._client.run(worker.receive, parcel, offset, block, is_last, workers=[address])[address]:
                 raise error
+
+
+def open_cluster(address: str | None, settings: Settings) -> Cluster:
+    """The one at `address`, or else a new one over this machine's GPUs."""
+    for size in filter(None, (settings.host_memory, settings.gpu_memory)):
+        parse_size(size)
+    if address is None:
+        return Cluster.local(visible_gpus(), dataclasses.replace(settings, device="cuda"))
+    if settings.device == "all":
+        raise InputError("--device all starts a cluster of its own; with --cluster, choose auto, cpu or cuda")
+    return Cluster(address, settings)

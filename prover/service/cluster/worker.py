@@ -22,12 +22,11 @@ from field.device import DeviceError
 from prover.errors import InputError, ProofError
 from prover.files.source import Source
 from prover.pipeline.keyring import KeyFiles
-from prover.pipeline.prover import Blinding
 from prover.service.activity import shifted
 from prover.service.cluster.identity import digest_of, fingerprint_of
 from prover.service.errors import UnavailableError
 from prover.service.process.supervisor import Supervisor
-from prover.service.provers import DeviceStatus, Proved, Settings
+from prover.service.provers import DeviceStatus, Proved, Settings, Work
 from prover.timeline.span import Span
 
 T = TypeVar("T")
@@ -47,11 +46,10 @@ class KeyOrder:
 
 @dataclasses.dataclass(frozen=True)
 class WitnessOrder:
-    path: Path
+    work: Work
     fingerprint: str
     parcel: str
     """The name under which it is sent to a worker that cannot see it. No other parcel's name begins with it."""
-    blinding: Blinding
 
 
 @dataclasses.dataclass(frozen=True)
@@ -135,7 +133,7 @@ def _or_error(task: Callable[[], T]) -> T | Exception:
 
 def _is_visible(witness: WitnessOrder) -> bool:
     with contextlib.suppress(InputError):
-        return fingerprint_of(Source.at(witness.path)) == witness.fingerprint
+        return fingerprint_of(Source.at(witness.work.path)) == witness.fingerprint
     return False
 
 
@@ -145,13 +143,10 @@ def prove(key: KeyOrder, witness: WitnessOrder) -> Proved | NotShared | Refused 
         parcel = station.parcels / witness.parcel
         try:
             with station.prover_for(key) as (supervisor, files):
-                path = parcel if parcel.exists() else witness.path
+                path = parcel if parcel.exists() else witness.work.path
                 if path != parcel and not _is_visible(witness):
                     return NotShared(station.address)
-                return supervisor.prove(files, path, blinding=witness.blinding).result()
-        except (InputError, ProofError) as error:
-            error.args = (str(error).replace(str(parcel), str(witness.path)), *error.args[1:])
-            raise
+                return supervisor.prove(files, dataclasses.replace(witness.work, path=path)).result()
         finally:
             parcel.unlink(missing_ok=True)
 

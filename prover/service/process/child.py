@@ -28,8 +28,9 @@ from prover.protocol.groth16 import Proof
 from prover.service.activity import shifted
 from prover.service.errors import UnavailableError
 from prover.service.heap import keep_freed_memory
+from prover.service.process.explaining import explained
 from prover.service.process.messages import REPORT_SECONDS, Answer, LastWords, Notice, Report, Request
-from prover.service.provers import Memory, Settings
+from prover.service.provers import Memory, Settings, Work
 from prover.timeline.span import Span
 
 
@@ -91,11 +92,11 @@ class _Runner:
                 if request.action != "prove":
                     raise
                 raise UnavailableError(str(error)) from None
-        if self._current and request.witness:
+        if self._current and request.work:
             with self._changed:
                 self._in_flight += 1
-            future = self._current[1].submit(request.witness, insecure_blinding=request.blinding)
-            future.add_done_callback(functools.partial(self._answer, number))
+            future = self._current[1].submit(request.work.path, insecure_blinding=request.work.blinding)
+            future.add_done_callback(functools.partial(self._answer, number, request.work, request.files))
         else:
             self._line.send(Answer(number, None))
 
@@ -127,8 +128,10 @@ class _Runner:
         finally:
             self.report()
 
-    def _answer(self, number: int, future: Future[Proof]) -> None:
+    def _answer(self, number: int, work: Work, files: KeyFiles, future: Future[Proof]) -> None:
         error = future.exception()
+        if isinstance(error, InputError | ProofError) and not isinstance(error, BudgetError):
+            error = explained(error, work, files)
         self._short_of_memory |= isinstance(error, OutOfMemoryError | MemoryError)
         self._has_news = True
         self._line.send(Answer(number, self._told(error) if error else future.result()))

@@ -1,13 +1,11 @@
 """What a supervisor and its prover process send each other."""
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Literal
 
 from prover.pipeline.keyring import KeyFiles, KeyState
-from prover.pipeline.prover import Blinding
 from prover.protocol.groth16 import Proof
-from prover.service.provers import Memory
+from prover.service.provers import Memory, Work
 from prover.timeline.span import Span
 
 REPORT_SECONDS = 0.5
@@ -17,8 +15,7 @@ REPORT_SECONDS = 0.5
 class Request:
     action: Literal["prove", "load", "evict"]
     files: KeyFiles
-    witness: Path | None = None
-    blinding: Blinding = None
+    work: Work | None = None
 
 
 @dataclass(frozen=True)

@@ -11,17 +11,15 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from multiprocessing import Pipe
-from pathlib import Path
 from typing import Any
 
 from field.device import DeviceError
 from field.device.host import python_command
 from prover.pipeline.keyring import KeyFiles
-from prover.pipeline.prover import Blinding
 from prover.service.activity import Activity
 from prover.service.errors import UnavailableError
 from prover.service.process.messages import REPORT_SECONDS, Answer, LastWords, Notice, Report, Request
-from prover.service.provers import DeviceStatus, Memory, Proved, Settings
+from prover.service.provers import DeviceStatus, Memory, Proved, Settings, Work
 from prover.timeline.span import Span
 
 MOST_CRASHES = 3
@@ -88,8 +86,8 @@ class Supervisor:
     def has_room(self, key: str, in_flight: dict[str, int]) -> bool:
         return in_flight.keys() <= {key} and in_flight.get(key, 0) < self._windows.get(key, 1)
 
-    def prove(self, files: KeyFiles, witness: Path, priority: int = 0, blinding: Blinding = None) -> Future[Proved]:
-        return self._call(Request("prove", files, witness, blinding))
+    def prove(self, files: KeyFiles, work: Work, priority: int = 0) -> Future[Proved]:
+        return self._call(Request("prove", files, work))
 
     def load(self, files: KeyFiles) -> Future[None]:
         return self._call(Request("load", files))

@@ -10,7 +10,6 @@ import contextlib
 import dataclasses
 import functools
 import logging
-import shlex
 import sqlite3
 import time
 from collections.abc import Callable
@@ -19,7 +18,7 @@ from concurrent.futures import Future
 from prover.errors import InputError, ProofError
 from prover.service.errors import UnavailableError
 from prover.service.jobs import Cause, Job, State
-from prover.service.provers import Proved, Provers
+from prover.service.provers import Proved, Provers, Work
 from prover.service.server.keys import KeyFolder
 from prover.service.server.schedule import Partition, Schedule
 from prover.service.server.spool import Spool
@@ -103,8 +102,13 @@ class Dispatcher:
                 continue
             job.state, job.started = "running", job.started or time.time()
             self._in_flight[job.key] += 1
-            future = self.provers.prove(files, self.spool.path(job.id, partition.index), job.rank)
+            future = self.provers.prove(files, self._work(partition), job.rank)
             future.add_done_callback(functools.partial(self._on_loop, self._take_result, partition))
+
+    def _work(self, partition: Partition) -> Work:
+        job, index = partition.job, partition.index
+        name = "the witness" if len(job.sizes) == 1 else f"partition {index}"
+        return Work(self.spool.path(job.id, index), name, uploaded=True)
 
     def _take_result(self, partition: Partition, future: Future[Proved]) -> None:
         job, error = partition.job, future.exception()
@@ -140,23 +144,12 @@ class Dispatcher:
             self._loop.call_later(_RETRY_SECONDS, resume)
 
     def _fail(self, partition: Partition, error: BaseException) -> None:
-        job, message = partition.job, self._for_the_client(partition, error)
+        job, message = partition.job, self.keys.without_paths(error)
         cause: Cause = (
             "input" if isinstance(error, InputError) else "proof" if isinstance(error, ProofError) else "device"
         )
         self._end(job, "failed", message, cause)
         log.info("job %s failed: %s", job.id, message)
-
-    def _for_the_client(self, partition: Partition, error: BaseException) -> str:
-        """A prover's errors name local files and flags, and a client has neither."""
-        job, index = partition.job, partition.index
-        name = "the witness" if len(job.sizes) == 1 else f"partition {index}"
-        path, message = str(self.spool.path(job.id, index)), str(error)
-        for snarkjs_arguments in (f"{shlex.quote(path)} input.json", f"circuit.wasm {shlex.quote(path)}"):
-            message = message.replace(snarkjs_arguments, "circuit.wasm input.json")
-        message = self.keys.without_paths(message.replace(path, name))
-        message = message.replace("--r1cs FILE", f"{job.key}.r1cs beside the key")
-        return message if name in message else f"{name}: {message}"
 
     def _end(self, job: Job, state: State, error: str | None = None, cause: Cause | None = None) -> None:
         if self._unproved.pop(job.id):

@@ -1,10 +1,14 @@
 """Python imports this at its start. In a prover process it injects the faults that files in a folder ask for."""
 
+import gc
 import os
 import signal
 import sys
 import time
+import tracemalloc
 from pathlib import Path
+
+LARGE_BLOCK = 2**14
 
 
 def inject(folder):
@@ -12,7 +16,6 @@ def inject(folder):
     from prover.pipeline.intake import Intake
 
     open_file, memory, gpu = Intake.open_file, cpu.CpuDevice.memory, selection._gpu
-    pinned = cpu.CpuDevice.pinned
 
     def refuse(*_):
         raise DeviceError("cuEventRecord: an illegal memory access was encountered (700)")
@@ -41,20 +44,27 @@ def inject(folder):
         free, total = memory(device)
         return 1000 if (folder / "full").exists() else free, total
 
-    def resident(device, kind, length):
-        """As on a GPU. Pages that a plan first touches in a later, larger batch would otherwise look like a leak."""
-        array = pinned(device, kind, length)
-        array.fill(0)
-        return array
-
     def full_gpu(index):
         if (folder / "full gpu").exists():
             raise DeviceError("cuDevicePrimaryCtxRetain: out of memory (2)")
         return gpu(index)
 
     Intake.open_file, cpu.CpuDevice.memory, selection._gpu = faulty_open_file, shared_memory, full_gpu
-    cpu.CpuDevice.pinned = resident
 
 
+def take_census(*_):
+    """The first call starts to trace allocations. The next counts the large ones that are left."""
+    if not tracemalloc.is_tracing():
+        tracemalloc.start()
+        traces = []
+    else:
+        gc.collect()
+        traces = tracemalloc.take_snapshot().traces
+        tracemalloc.stop()
+    count = sum(trace.size >= LARGE_BLOCK for trace in traces)
+    Path(os.environ["GROTH16_TEST_FAULTS"], f"census {os.getpid()}").write_text(str(count))
+
+
+signal.signal(signal.SIGUSR1, take_census)
 if "prover.service.process.child" in sys.orig_argv:
     inject(Path(os.environ["GROTH16_TEST_FAULTS"]))

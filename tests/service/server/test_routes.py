@@ -1,9 +1,8 @@
-"""The daemon's HTTP interface, its client and `groth16 prove --server`."""
+"""The daemon's HTTP interface."""
 
 import http.client
 import json
 import resource
-import socket
 import stat
 from concurrent.futures import ThreadPoolExecutor
 
@@ -11,12 +10,12 @@ import psutil
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from prover import InputError, ProofError, Timeline
+from prover import InputError, ProofError
 from prover.cli import main
 from prover.formats.proofs import proof_from_bytes, read_proofs
 from prover.service import Client, ServerError
 from tests.pipeline.support import PATIENCE, eventually
-from tests.service.support import MIMC, MIXED, MULTIPLIER, SECRET, numbers_proved, product_witness, verifies
+from tests.service.support import MIMC, MIXED, MULTIPLIER, numbers_proved, product_witness, secrets_in, verifies
 
 
 def post(daemon, content, headers=None, **query):
@@ -66,7 +65,7 @@ def test_a_bad_witness_fails_its_own_job_with_the_reason_and_no_secret(daemon, k
     with pytest.raises(InputError, match=r"^partition 1: is truncated"):
         daemon.client.wait(jobs[3])
     told = json.dumps(daemon.client.status())
-    assert [secret for secret in (str(SECRET), f"{SECRET:x}") if secret in told + daemon.output] == []
+    assert secrets_in(told + daemon.output) == []
     assert str(keys) not in told and str(daemon.state) not in told
 
 
@@ -219,33 +218,3 @@ def test_without_a_token_pages_of_other_sites_are_refused(daemon):
     for headers in ({"Host": "site.invalid"}, {"Origin": "http://site.invalid"}):
         assert daemon.http.get("/v1/status", headers=headers).status_code == 403
     assert daemon.http.get("/v1/status", headers={"Origin": daemon.address}).status_code == 200
-
-
-def test_prove_with_a_server(daemon, tmp_path, capfd):
-    def prove(key, witness, *flags):
-        return main(["prove", "--server", daemon.address, key, str(witness), proof, public, *map(str, flags)])
-
-    proof, public = str(tmp_path / "proof.json"), str(tmp_path / "public.json")
-    assert prove("multiplier", product_witness(tmp_path, 3, error=1)) == 1
-    assert prove("absent", MIXED.witness) == prove("mixed", MIXED.witness, "--device", "cpu") == 2
-    (tmp_path / "circuit.wasm").write_bytes(b"\0asm" + bytes(10**6))
-    assert prove("mixed", tmp_path / "circuit.wasm") == 2
-    lines = capfd.readouterr().err.splitlines()
-    assert [line[:7] for line in lines] == ["error: "] * 4
-    assert "3-false.wtns does not satisfy" in lines[0] and "snarkjs wtns calculate" in lines[3]
-    assert not (tmp_path / "proof.json").exists()
-    assert prove("mixed", MIXED.witness, "--priority", "high", "--timeline", tmp_path / "trace.json") == 0
-    assert main(["verify", str(MIXED.vk), public, proof]) == 0
-    assert Timeline.load(tmp_path / "trace.json").spans
-
-
-def test_a_client_says_when_no_daemon_is_there():
-    with socket.socket() as taken:
-        taken.bind(("127.0.0.1", 0))
-        with (
-            Client(f"http://127.0.0.1:{taken.getsockname()[1]}") as client,
-            pytest.raises(ServerError, match="not answer"),
-        ):
-            client.status()
-    with pytest.raises(InputError, match="is not a daemon's URL"):
-        Client("prover:8016")

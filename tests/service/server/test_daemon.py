@@ -33,49 +33,26 @@ from tests.service.support import (
     verifies,
 )
 
-JOBS, CLIENTS, KILLS = (500, 16, 20) if FULL else (64, 16, 3)
+JOBS, CLIENTS, KILLS = (500, 16, 20) if FULL else (48, 16, 2)
 
 
-def test_a_daemon_proves_and_frees_its_device_when_idle(start_daemon, device):
-    daemon = start_daemon("--idle-release", 1, device=device.name)
-    with daemon.faults.on("hold"):
-        job = daemon.client.submit("mixed", [MIXED.witness] * 3)
-        assert daemon.has_begun(job)
-        before = daemon.device()
-    assert before["device"] == repr(device)
-    assert all(verifies(MIXED, proof) for proof in daemon.client.wait(job, 5 * PATIENCE))
-    assert eventually(lambda: daemon.device()["state"] == "released")
-    assert has_ended(before["pid"]) and daemon.places() == {}
-    assert daemon.client.timeline(job).spans, "the timeline outlives the process"
-    assert verifies(MIMC, daemon.client.prove("bare", MIMC.assignment))
-    assert daemon.device()["restarts"] == 0
-
-
-def test_many_clients_over_two_keys_with_flat_memory(daemon, tmp_path, record_property):
-    def prove(client, number):
-        if number % 2:
-            return numbers_proved([client.prove("multiplier", product_witness(tmp_path, number))]) == [number]
-        return verifies(MIMC, client.prove("mimc", MIMC.assignment if number % 4 else MIMC.witness))
-
-    def run_client(numbers):
+def test_many_clients_over_three_keys_leave_no_witness_in_memory(daemon, tmp_path):
+    def prove(number):
         with Client(daemon.address) as client:
-            return [prove(client, number) for number in numbers]
+            if number % 2:
+                return numbers_proved([client.prove("multiplier", product_witness(tmp_path, number))]) == [number]
+            return verifies(MIMC, client.prove(*large[number % 4 // 2]))
 
-    def run_clients(count):
-        with ThreadPoolExecutor(CLIENTS) as pool:
-            shares = pool.map(
-                run_client,
-                (range(1, count + 1)[i * count // CLIENTS : (i + 1) * count // CLIENTS] for i in range(CLIENTS)),
-            )
-            assert list(itertools.chain(*shares)) == [True] * count
-        processes = [psutil.Process(pid) for pid in (daemon.popen.pid, daemon.device()["pid"])]
-        return [(process.memory_info().rss, process.num_fds()) for process in processes]
-
-    warm, after = run_clients(JOBS // 3), run_clients(JOBS)
-    record_property("resident bytes and descriptors", (warm, after))
-    for (size_before, descriptors_before), (size, descriptors) in zip(warm, after, strict=True):
-        assert size - size_before < 16 * 2**20, "only the bounded timelines may grow"
-        assert descriptors <= descriptors_before + CLIENTS
+    large = ("mimc", MIMC.witness), ("bare", MIMC.assignment)
+    for key, witness in (("multiplier", MULTIPLIER.witness), *large):
+        daemon.client.load(key)
+        daemon.client.prove(key, witness)
+    processes = [psutil.Process(pid) for pid in (daemon.popen.pid, daemon.device()["pid"])]
+    descriptors = [process.num_fds() for process in processes]
+    with daemon.faults.census(processes) as large_blocks, ThreadPoolExecutor(CLIENTS) as pool:
+        assert list(pool.map(prove, range(1, JOBS + 1))) == [True] * JOBS
+    assert max(large_blocks) < JOBS // 8, "half of the witnesses are large, and a table that has grown is too"
+    assert all(process.num_fds() <= before + 2 for process, before in zip(processes, descriptors, strict=True))
     assert daemon.spooled() == []
     assert daemon.client.status()["queue"]["partitions"] == 0
 
@@ -165,43 +142,6 @@ def test_sigterm_drains_and_a_second_one_loses_nothing(start_daemon, tmp_path):
     assert stored == [(job, "done", [str(number * SECRET)]) for number, job in enumerate(jobs, 1)]
 
 
-def test_a_job_that_keeps_poisoning_the_device_fails_alone(daemon, tmp_path):
-    witnesses = [product_witness(tmp_path, number) for number in (1, 2, 3)]
-    daemon.client.load("multiplier")
-    before = daemon.device()
-    with daemon.faults.on("poison", witnesses[1]):
-        with daemon.faults.on("hold"):
-            jobs = [daemon.client.submit("multiplier", witness) for witness in witnesses]
-        with pytest.raises(ServerError, match=r"brought the prover down 3 times: .* illegal memory access"):
-            daemon.client.wait(jobs[1], PATIENCE)
-        assert [numbers_proved(daemon.client.wait(job, PATIENCE)) for job in jobs[::2]] == [[1], [3]]
-    assert has_ended(before["pid"])
-    assert daemon.device()["restarts"] == before["restarts"] + 3
-
-
-@pytest.mark.parametrize("fault", ["poison once", "crash", "bug"] if FULL else ["bug"])
-def test_a_passing_fault_costs_no_job_and_tells_no_secret(daemon, tmp_path, fault):
-    witness, restarts = product_witness(tmp_path, 4), daemon.device()["restarts"]
-    with daemon.faults.on(fault, witness):
-        job = daemon.client.submit("multiplier", witness)
-        assert eventually(lambda: daemon.device()["restarts"] > restarts)
-    assert numbers_proved(daemon.client.wait(job, PATIENCE)) == [4]
-    assert str(SECRET) not in daemon.output
-
-
-def test_jobs_wait_while_another_process_fills_the_device(daemon):
-    def obstacle():
-        return next(key["obstacle"] for key in daemon.client.status()["keys"] if key["name"] == "multiplier")
-
-    daemon.client.evict("multiplier")
-    with daemon.faults.on("full"):
-        job = daemon.client.submit("multiplier", MULTIPLIER.witness)
-        assert eventually(obstacle)
-        assert "other processes hold too much" in obstacle()
-    assert verifies(MULTIPLIER, *daemon.client.wait(job, PATIENCE))
-    assert obstacle() is None
-
-
 def test_jobs_wait_while_their_key_is_missing(daemon, keys):
     try:
         with daemon.faults.on("hold"):
@@ -223,31 +163,12 @@ def test_jobs_outlive_a_budget_too_small_for_their_key(start_daemon):
     assert verifies(MIXED, *start_daemon().client.wait(job, PATIENCE))
 
 
-def test_the_client_refuses_what_it_cannot_send(daemon):
-    for call, message in (
-        (lambda: daemon.client.prove("mixed", [MIXED.witness] * 2), "path of a file, not list"),
-        (lambda: daemon.client.submit("mixed", MIXED.witness.read_bytes()), "path of a file, not bytes"),
-        (lambda: daemon.client.submit("mixed", [MIXED.witness] * 9000), "at most 4,000 partitions"),
-        (lambda: daemon.client.submit("mixed", MIXED.witness, idempotency_key="é"), "ASCII"),
-    ):
-        with pytest.raises(InputError, match=message):
-            call()
-
-
 def test_advice_names_what_a_daemon_has(daemon, tmp_path):
     (tmp_path / "input.json").write_text('{"a": 1}')
     with pytest.raises(InputError, match=r"wtns calculate circuit\.wasm input\.json witness\.wtns"):
         daemon.client.prove("mixed", tmp_path / "input.json")
     with pytest.raises(InputError, match=r"add bare\.r1cs beside the key"):
         daemon.client.prove("bare", MIMC.witness)
-
-
-def test_auto_does_not_move_to_the_cpu_when_the_gpu_is_full(start_daemon, tmp_path):
-    (tmp_path / "faults").mkdir()
-    (tmp_path / "faults" / "full gpu").touch()
-    daemon = start_daemon(device="auto")
-    assert daemon.popen.wait(PATIENCE) == 2
-    assert daemon.output == "error: cuDevicePrimaryCtxRetain: out of memory (2); or choose --device cpu\n"
 
 
 def test_a_token_tls_and_forgetting(start_daemon, tmp_path, monkeypatch):

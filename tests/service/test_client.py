@@ -1,0 +1,51 @@
+"""The client, and `groth16 prove --server`."""
+
+import socket
+
+import pytest
+
+from prover import InputError, Timeline
+from prover.cli import main
+from prover.service import Client, ServerError
+from tests.service.support import MIXED, product_witness
+
+
+def test_the_client_refuses_what_it_cannot_send(daemon):
+    for call, message in (
+        (lambda: daemon.client.prove("mixed", [MIXED.witness] * 2), "path of a file, not list"),
+        (lambda: daemon.client.submit("mixed", MIXED.witness.read_bytes()), "path of a file, not bytes"),
+        (lambda: daemon.client.submit("mixed", [MIXED.witness] * 9000), "at most 4,000 partitions"),
+        (lambda: daemon.client.submit("mixed", MIXED.witness, idempotency_key="é"), "ASCII"),
+    ):
+        with pytest.raises(InputError, match=message):
+            call()
+
+
+def test_prove_with_a_server(daemon, tmp_path, capfd):
+    def prove(key, witness, *flags):
+        return main(["prove", "--server", daemon.address, key, str(witness), proof, public, *map(str, flags)])
+
+    proof, public = str(tmp_path / "proof.json"), str(tmp_path / "public.json")
+    assert prove("multiplier", product_witness(tmp_path, 3, error=1)) == 1
+    assert prove("absent", MIXED.witness) == prove("mixed", MIXED.witness, "--device", "cpu") == 2
+    (tmp_path / "circuit.wasm").write_bytes(b"\0asm" + bytes(10**6))
+    assert prove("mixed", tmp_path / "circuit.wasm") == 2
+    lines = capfd.readouterr().err.splitlines()
+    assert [line[:7] for line in lines] == ["error: "] * 4
+    assert "3-false.wtns does not satisfy" in lines[0] and "snarkjs wtns calculate" in lines[3]
+    assert not (tmp_path / "proof.json").exists()
+    assert prove("mixed", MIXED.witness, "--priority", "high", "--timeline", tmp_path / "trace.json") == 0
+    assert main(["verify", str(MIXED.vk), public, proof]) == 0
+    assert Timeline.load(tmp_path / "trace.json").spans
+
+
+def test_a_client_says_when_no_daemon_is_there():
+    with socket.socket() as taken:
+        taken.bind(("127.0.0.1", 0))
+        with (
+            Client(f"http://127.0.0.1:{taken.getsockname()[1]}") as client,
+            pytest.raises(ServerError, match="not answer"),
+        ):
+            client.status()
+    with pytest.raises(InputError, match="is not a daemon's URL"):
+        Client("prover:8016")
