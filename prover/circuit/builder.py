@@ -1,19 +1,21 @@
 """The constraint system that a circuit is written against."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import warnings
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import reduce
+from types import CodeType
 from typing import Any
 
 import numpy as np
 
-from field.parameters import R
+from field.parameters import DEFAULT_CURVE, Curve, curve_named
 from prover.circuit.compiled import Circuit
-from prover.circuit.layout import Layout, Wires
-from prover.circuit.linear import LinearCombination, Operand, Terms, common_system
-from prover.circuit.program import Call, Playback, Recorder, Stage, stages_within
-from prover.circuit.rows import CoefficientIds, Rows
+from prover.circuit.debugging import unbound_warning
+from prover.circuit.draft import Draft, renumbered
+from prover.circuit.linear import LinearCombination, Operand, Terms, Unknown, common_system
 from prover.circuit.signals import (
     Role,
     Shape,
@@ -26,58 +28,37 @@ from prover.circuit.signals import (
     port_count,
     shape_of,
 )
-from prover.circuit.tiling import ConstraintNames, require_room, tile
+from prover.circuit.sources import caller_code
+from prover.circuit.templates import Template
 from prover.errors import InputError
-from prover.formats.data import Constraints
-
-
-@dataclass(frozen=True, eq=False)
-class _Repeat:
-    name: str
-    circuit: Circuit
-    layout: Layout
-
-    def stages(self, numbering: Wires, _: Layout) -> list[Stage]:
-        return stages_within(self.circuit.stages, self.renumbered(numbering))
-
-    def renumbered(self, numbering: Wires) -> Layout:
-        return Layout(numbering[self.layout.ports], numbering[self.layout.bases])
-
-
-@dataclass(frozen=True, eq=False)
-class _Hint:
-    function: Callable[..., Any]
-    arguments: list[Terms]
-    targets: Wires
-
-    def stages(self, numbering: Wires, in_place: Layout) -> list[Stage]:
-        arguments = [(numbering[list(terms)], list(terms.values())) for terms in self.arguments]
-        return [Call(self.function, arguments, np.asarray(numbering[self.targets]), in_place)]
+from prover.r1cs.layout import Wires
 
 
 class ConstraintSystem:
     """Collects variables and constraints, and how each variable is computed. It holds no values."""
 
-    def __init__(self) -> None:
-        self._wire_count = 1
+    def __init__(self, curve: Curve | str = DEFAULT_CURVE) -> None:
+        try:
+            self.curve = curve_named(curve)
+        except ValueError as error:
+            raise InputError(str(error)) from None
+        self.draft = Draft(self.curve, caller_code())
+        self.traced: dict[Hashable, tuple[Template, Any]] = {}
+        """Each template's trace and result, by its function and the pattern of its arguments."""
+        self._is_nested = False
         self._signals: dict[str, Signal] = {}
-        self._ids = CoefficientIds()
-        self._a, self._b, self._c = (Rows(self._ids) for _ in range(3))
-        self._names: list[str] = []
-        self._prefix = ""
-        self._recorder = Recorder()
-        self._repeats: list[_Repeat] = []
-        self._pauses: list[tuple[int, _Repeat | _Hint]] = []
-        """What runs between the tape's operations, each with how many come before it."""
+        self._placed_inputs: dict[str, list[Wires]] = {}
+        """The private inputs of templates, with the wires of each call."""
 
     @contextmanager
     def namespace(self, name: str) -> Iterator[None]:
         """Puts "name/" before the names of the constraints, inputs and outputs made inside."""
-        outer, self._prefix = self._prefix, f"{self._prefix}{name}/"
+        outer = self.draft.namespace
+        self.draft.namespace = f"{outer}{name}/"
         try:
             yield
         finally:
-            self._prefix = outer
+            self.draft.namespace = outer
 
     def public_input(self, name: str, shape: int | Shape = ()) -> Any:
         """A variable, or nested lists of them."""
@@ -92,21 +73,22 @@ class ConstraintSystem:
         shape = shape_of(values)
         sums = [self._terms(value) for value in flatten(values, shape, f"output {name!r}")]
         for wire, terms in zip(self._declare(name, "public output", shape).ravel().tolist(), sums, strict=True):
-            self._recorder.copy(wire, terms)
-            self._add_constraint(terms, {0: 1}, {wire: 1}, name)
+            self.draft.recorder.copy(wire, terms)
+            self.draft.add_row(terms, {0: 1}, {wire: 1}, name)
 
     def enforce(self, a: Operand, b: Operand, c: Operand, name: str = "unnamed") -> None:
         """Adds the constraint a * b = c."""
-        self._add_constraint(self._terms(a), self._terms(b), self._terms(c), name)
+        self.draft.add_row(self._terms(a), self._terms(b), self._terms(c), name)
 
     def enforce_equal(self, left: Operand, right: Operand, name: str = "equal") -> None:
         self.enforce(left, 1, right, name)
 
     def product(self, left: Operand, right: Operand, name: str = "product") -> LinearCombination:
         """A new variable, constrained to be left * right."""
-        result = self.hint_product(left, right)
-        self.enforce(left, right, result, name)
-        return result
+        factors = self._terms(left), self._terms(right)
+        self.draft.recorder.multiply(wire := self.draft.allocate(1), *factors, {})
+        self.draft.add_row(*factors, {wire: 1}, name)
+        return self._variable(wire)
 
     def inverse(self, value: Operand, name: str = "inverse") -> LinearCombination:
         """A new variable, constrained to be 1 / value. No witness with a value of 0 satisfies it."""
@@ -126,28 +108,36 @@ class ConstraintSystem:
         if not callable(function):
             raise InputError(f"a hint takes a function first, not {type(function).__name__}")
         arguments = [self._terms(value) for value in values]
-        targets = self._allocate_array(checked_shape(shape, "a hint"))
-        self._pauses.append((len(self._recorder), _Hint(function, arguments, targets)))
+        targets = self._array(self.draft.allocate_hint, checked_shape(shape, "a hint"))
+        self.draft.recorder.call(targets, function, arguments)
         return self._variables(targets)
+
+    def hint_copy(self, value: Operand) -> LinearCombination:
+        """The value itself."""
+        terms = self._terms(value)
+        self.draft.recorder.copy(wire := self.draft.allocate_hint(1), terms)
+        return self._variable(wire)
 
     def hint_product(self, left: Operand, right: Operand, addend: Operand = 0) -> LinearCombination:
         """left * right + addend."""
         sums = self._terms(left), self._terms(right), self._terms(addend)
-        self._recorder.multiply(wire := self._allocate(1), *sums)
+        self.draft.recorder.multiply(wire := self.draft.allocate_hint(1), *sums)
         return self._variable(wire)
 
     def hint_inverse(self, value: Operand) -> LinearCombination:
         """1 / value, or 0 for 0."""
         terms = self._terms(value)
-        self._recorder.invert(wire := self._allocate(1), terms)
+        self.draft.recorder.invert(wire := self.draft.allocate_hint(1), terms)
         return self._variable(wire)
 
-    def hint_bits(self, value: Operand, count: int) -> list[LinearCombination]:
-        """The low bits of the value, least significant first."""
-        terms, count = self._terms(value), checked_count(count, "the number of bits")
-        if count > R.bit_length():
-            raise InputError(f"a value has at most {R.bit_length()} bits, not {count}")
-        self._recorder.split(first := self._allocate(count), terms, count)
+    def hint_bits(self, value: Operand, count: int, skip: int = 0) -> list[LinearCombination]:
+        """Bits of the value, least significant first, from bit `skip` on."""
+        terms, count, most = self._terms(value), checked_count(count, "the number of bits"), self.curve.r.bit_length()
+        if not isinstance(skip, int | np.integer) or skip < 0:
+            raise InputError(f"the number of bits to skip must be an integer of 0 or more, not {skip!r}")
+        if skip + count > most:
+            raise InputError(f"a value has at most {most} bits, not {skip + count}")
+        self.draft.recorder.split(first := self.draft.allocate_hint(count), terms, count, skip)
         return [self._variable(wire) for wire in range(first, first + count)]
 
     def hint_table(self, table: int, x: Operand, y: Operand = 1, z: Operand = 1) -> LinearCombination:
@@ -155,7 +145,7 @@ class ConstraintSystem:
         if not isinstance(table, int) or not 0 <= table < 256:
             raise InputError(f"a truth table is an integer in 0 .. 255, not {table!r}")
         operands = self.wire_of(x), self.wire_of(y), self.wire_of(z)
-        self._recorder.look_up(wire := self._allocate(1), table, *operands)
+        self.draft.recorder.look_up(wire := self.draft.allocate_hint(1), table, *operands)
         return self._variable(wire)
 
     def repeat(self, name: str, circuit: Circuit, inputs: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
@@ -165,9 +155,13 @@ class ConstraintSystem:
         """
         if not isinstance(circuit, Circuit):
             raise InputError(f"repeat takes a compiled Circuit, not {type(circuit).__name__}")
+        if circuit.curve != self.curve:
+            raise InputError(f"a circuit over {circuit.curve} cannot be repeated in a system over {self.curve}")
+        if port_count(circuit.signals) != circuit.template.port_count:
+            raise InputError("repeat cannot give values to a template's private inputs: call the template here instead")
         if not isinstance(inputs, Sequence) or not inputs:
             raise InputError("repeat takes a list with a dict of inputs for each copy, and at least one")
-        ports = np.zeros((len(inputs), port_count(circuit.signals)), np.uint32)
+        ports = np.zeros((len(inputs), circuit.template.port_count), np.uint32)
         for copy, given in enumerate(inputs):
             taken = {0}
             for signal in inputs_named(circuit.signals, given):
@@ -175,64 +169,75 @@ class ConstraintSystem:
                 label = f"{name}[{copy}]/{signal.name}"
                 ports[copy, signal.wires.ravel()] = [self._port(value, taken, label) for value in values]
         outputs = [signal for signal in circuit.signals.values() if signal.role == "public output"]
+        first_output = self.draft.wire_count
         for signal in outputs:
-            ports[:, signal.wires.ravel()] = self._allocate_array((len(inputs), signal.wires.size))
-        stride = circuit.constraints.wire_count - ports.shape[1]
-        bases = self._allocate(len(inputs) * stride) + stride * np.arange(len(inputs), dtype=np.uint32)
-        self._repeats.append(_Repeat(self._prefix + name, circuit, Layout(ports, bases)))
-        self._pauses.append((len(self._recorder), self._repeats[-1]))
+            ports[:, signal.wires.ravel()] = self._array(self.draft.allocate, (len(inputs), signal.wires.size))
+        written = np.arange(first_output, self.draft.wire_count, dtype=np.uint32)
+        self.draft.place(name, circuit.template, ports, written, trailing=True)
         return [{signal.name: self._variables(copy[signal.wires]) for signal in outputs} for copy in ports]
 
     def compile(self) -> Circuit:
         """The circuit so far. The system can still be added to, and compiled again."""
+        if self._is_nested:
+            raise InputError("a template cannot compile its system: return its result instead")
+        # Groth16 wants the public wires first.
         declared = sorted(self._signals.values(), key=lambda signal: signal.role == "private input")
         ports = np.concatenate([np.zeros(1, np.uint32), *(signal.wires.ravel() for signal in declared)])
-        numbering = self._numbering(ports)
-        signals = {signal.name: replace(signal, wires=np.asarray(numbering[signal.wires])) for signal in declared}
-        public_count = sum(signal.wires.size for signal in declared if signal.role != "private input")
-        a, b, c = (rows.matrix(numbering) for rows in (self._a, self._b, self._c))
-        in_place = Layout.in_place(len(ports))
-        parts = [(Constraints(self._wire_count, public_count, self._ids.limbs(), a, b, c), in_place)]
-        parts += [(repeat.circuit.constraints, repeat.renumbered(numbering)) for repeat in self._repeats]
-        repeats = [(repeat.name, len(repeat.layout.bases), repeat.circuit.names) for repeat in self._repeats]
-        names = ConstraintNames(tuple(self._names), repeats)
-        return Circuit(tile(self._wire_count, public_count, parts), signals, names, self._stages(numbering, in_place))
+        declared += [Signal(name, "private input", np.stack(calls)) for name, calls in self._placed_inputs.items()]
+        wires = renumbered(np.concatenate([ports[:0], *(signal.wires.ravel() for signal in declared)]), ports)
+        parts = np.split(wires, np.cumsum([signal.wires.size for signal in declared], dtype=np.int64))
+        signals = {
+            signal.name: replace(signal, wires=part.reshape(signal.wires.shape))
+            for signal, part in zip(declared, parts[:-1], strict=True)
+        }
+        circuit = Circuit(self.draft.finish(ports), signals)
+        if warning := unbound_warning(circuit.template, signals):
+            warnings.warn(warning, stacklevel=2)
+        return circuit
 
     def __repr__(self) -> str:
-        copied = sum(len(each.layout.bases) * each.circuit.constraints.constraint_count for each in self._repeats)
-        return f"<ConstraintSystem: {len(self._names) + copied:,} constraints, {self._wire_count:,} wires>"
+        rows = self.draft.row_count + self.draft.trailing_rows
+        return f"<ConstraintSystem: {rows:,} constraints, {self.draft.wire_count:,} wires>"
 
-    def _stages(self, numbering: Wires, in_place: Layout) -> list[Stage]:
-        tape, played = self._recorder.tape(numbering), 0
-        stages: list[Stage] = []
-        for position, pause in [*self._pauses, (len(self._recorder), None)]:
-            if played < position:
-                stages.append(Playback(tape, slice(played, position), in_place))
-            stages += pause.stages(numbering, in_place) if pause else []
-            played = position
-        return stages
+    # For `@template`.
 
-    def _numbering(self, ports: Wires) -> Wires:
-        """Each wire's final number: Groth16 wants the public ones first, and the rest keep their order."""
-        # One entry more, where copies that have nothing but ports may have their base.
-        is_inner = np.ones(self._wire_count + 1, np.bool_)
-        is_inner[ports] = False
-        numbering = np.cumsum(is_inner, dtype=np.uint32) + np.uint32(len(ports) - 1)
-        numbering[ports] = np.arange(len(ports))
-        return numbering
+    def nested(self, port_count: int, outermost: CodeType) -> "ConstraintSystem":
+        """A system to trace a template in, whose first wires are its ports."""
+        inner = ConstraintSystem(self.curve)
+        inner.draft, inner.traced, inner._is_nested = Draft(self.curve, outermost), self.traced, True
+        inner.draft.allocate(port_count - 1)
+        return inner
+
+    def as_template(self, port_count: int) -> Template:
+        inputs = {name: signal.wires for name, signal in self._signals.items()}
+        inputs |= {name: np.stack(calls) for name, calls in self._placed_inputs.items()}
+        return replace(self.draft.finish(np.arange(port_count, dtype=np.uint32)), inputs=inputs)
+
+    def place(self, name: str, template: Template, ports: Wires) -> int:
+        """Adds one copy here, and returns the first of its inner wires."""
+        layout = self.draft.place(name, template, ports[None])
+        for inner_name, wires in template.inputs.items():
+            full_name = f"{self.draft.namespace}{name}/{inner_name}"
+            calls = self._placed_inputs.setdefault(full_name, [])
+            if full_name in self._signals or (calls and calls[0].shape != wires.shape):
+                raise InputError(f"{full_name!r} is already an input of another shape: make this call in a namespace")
+            calls.append(layout.locate(wires)[0])
+        return int(layout.bases[0])
 
     def _declare(self, name: str, role: Role, shape: int | Shape) -> Wires:
         if not isinstance(name, str) or not name:
             raise InputError(f"the name of a {role} must be a string that is not empty, not {name!r}")
-        if (name := self._prefix + name) in self._signals:
-            raise InputError(f"{name!r} is already the name of a {self._signals[name].role}")
-        wires = self._allocate_array(checked_shape(shape, repr(name)))
+        if self._is_nested and role != "private input":
+            raise InputError(f"a template cannot have a {role}: declare {name!r} outside it")
+        if (name := self.draft.namespace + name) in self._signals or name in self._placed_inputs:
+            raise InputError(f"{name!r} is already the name of an input or output")
+        wires = self._array(self.draft.allocate, checked_shape(shape, repr(name)))
         self._signals[name] = Signal(name, role, wires)
         return wires
 
     def _copy(self, terms: Terms, name: str) -> int:
-        self._recorder.copy(wire := self._allocate(1), terms)
-        self._add_constraint(terms, {0: 1}, {wire: 1}, name)
+        self.draft.recorder.copy(wire := self.draft.allocate(1), terms)
+        self.draft.add_row(terms, {0: 1}, {wire: 1}, name)
         return wire
 
     def _port(self, value: Operand, taken: set[int], name: str) -> int:
@@ -242,14 +247,9 @@ class ConstraintSystem:
         taken.add(wire)
         return wire
 
-    def _allocate(self, count: int) -> int:
-        require_room(self._wire_count + count)
-        self._wire_count += count
-        return self._wire_count - count
-
-    def _allocate_array(self, shape: Shape) -> Wires:
-        first = self._allocate(math.prod(shape))
-        return np.arange(first, self._wire_count, dtype=np.uint32).reshape(shape)
+    def _array(self, allocate: Callable[[int], int], shape: Shape) -> Wires:
+        first = allocate(math.prod(shape))
+        return np.arange(first, self.draft.wire_count, dtype=np.uint32).reshape(shape)
 
     def _variable(self, wire: int) -> LinearCombination:
         return LinearCombination(self, {wire: 1})
@@ -259,11 +259,12 @@ class ConstraintSystem:
 
     def _terms(self, value: Operand) -> Terms:
         combination = LinearCombination.of(value)
+        if combination.system is self:
+            return combination.terms
         common_system(self, combination.system)
-        return combination.terms
+        return {0: constant} if (constant := combination.terms.get(0, 0) % self.curve.r) else {}
 
-    def _add_constraint(self, a: Terms, b: Terms, c: Terms, name: str) -> None:
-        self._names.append(f"{self._prefix}{name}")
-        self._a.append(a)
-        self._b.append(b)
-        self._c.append(c)
+
+def system_of(*values: Unknown | int) -> ConstraintSystem | None:
+    """The system that a gadget's operands belong to, or None if all are constants."""
+    return reduce(common_system, {value.system for value in values if isinstance(value, Unknown)}, None)

@@ -1,17 +1,16 @@
-"""The witness program: stages that fill in the wires, each from those that the inputs and earlier stages filled."""
+"""The routines that compute a template's wires: a tape of simple operations, Python functions, or its own kernel."""
 
 from array import array
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from field.device.cpu import run_on_host
-from field.fields import Fr
-from field.parameters import R
-from prover.circuit.layout import Layout, Wires
+from field.fields import fields_of
+from field.integers import ceil_div
+from field.parameters import Curve
 from prover.circuit.linear import Terms
 from prover.circuit.player import COPY, INVERT, MULTIPLY, OPERATION_WORDS, SPLIT, play
 from prover.circuit.rows import CoefficientIds, Rows, row_value
@@ -19,26 +18,66 @@ from prover.circuit.signals import flatten
 from prover.errors import InputError
 from prover.formats.data import Limbs, SparseMatrix
 from prover.formats.scalars import limbs_from_ints
+from prover.r1cs.layout import Layout, Wires
+from prover.r1cs.structure import Launch
+
+_MOST_COPIES_IN_A_BLOCK = 32
+
+
+class Routine(Protocol):
+    def launch(self, layout: Layout) -> Launch:
+        """What computes its wires in every copy at once."""
+
+
+@dataclass(frozen=True, eq=False)
+class Hint:
+    """A user's Python function, called on the host once for each copy."""
+
+    function: Callable[..., Any]
+    arguments: Sequence[tuple[Wires, Sequence[int]]]
+    """The wires and coefficients of each."""
+    targets: Wires
+    """In the shape of the function's result."""
+    position: int
+
+    def run(self, witness: Limbs, layout: Layout, modulus: int) -> None:
+        what = f"the result of hint {getattr(self.function, '__name__', 'function')}"
+        located = [(layout.locate(wires), coefficients) for wires, coefficients in self.arguments]
+        for copy, targets in enumerate(layout.locate(self.targets)):
+            arguments = (row_value(coefficients, witness[wires[copy]], modulus) for wires, coefficients in located)
+            values = flatten(self.function(*arguments), self.targets.shape, what)
+            if not all(isinstance(value, int | np.integer) for value in values):
+                raise InputError(f"{what} must be integers in shape {self.targets.shape}")
+            witness[targets.ravel()] = limbs_from_ints(int(value) % modulus for value in values)
 
 
 @dataclass(frozen=True, eq=False)
 class Tape:
+    """Operations in an order in which each reads only wires that are filled by then. See `player` for their form."""
+
+    curve: Curve
     operations: NDArray[np.uint32]
     sums: SparseMatrix
-    coefficients: Limbs
-    """In Montgomery form, so that a product with a plain value is plain."""
+    coefficients: Sequence[int]
+    hints: Sequence[Hint]
+    pauses: Sequence[int]
+    """For each hint and placement in turn, how many operations come before it."""
 
 
 class Recorder:
-    """A tape being written. Each operation reads only wires that earlier ones, or the inputs, have filled."""
+    """A tape being written."""
 
-    def __init__(self) -> None:
-        self._ids = CoefficientIds()
+    def __init__(self, curve: Curve) -> None:
+        self._curve, self._ids = curve, CoefficientIds(curve.r)
         self._sums = Rows(self._ids)
         self._words = array("I")
+        self._hints: list[Hint] = []
+        self._pauses: list[int] = []
 
-    def __len__(self) -> int:
-        return len(self._words) // OPERATION_WORDS
+    def pause(self) -> int:
+        """Marks that something else runs here. Returns its position among the pauses."""
+        self._pauses.append(len(self._words) // OPERATION_WORDS)
+        return len(self._pauses) - 1
 
     def look_up(self, target: int, table: int, first: int, second: int, third: int) -> None:
         self._words.extend((table, target, first, second, third))
@@ -52,57 +91,42 @@ class Recorder:
     def invert(self, target: int, value: Terms) -> None:
         self._words.extend((INVERT, target, self._sums.append(value), 0, 0))
 
-    def split(self, first_target: int, value: Terms, count: int) -> None:
-        self._words.extend((SPLIT, first_target, self._sums.append(value), count, 0))
+    def split(self, first_target: int, value: Terms, count: int, first_bit: int) -> None:
+        self._words.extend((SPLIT, first_target, self._sums.append(value), count, first_bit))
 
-    def tape(self, numbering: Wires) -> Tape:
-        operations = np.array(self._words, np.uint32).reshape(-1, OPERATION_WORDS)
+    def call(self, targets: Wires, function: Callable[..., Any], values: Sequence[Terms]) -> None:
+        arguments = [(np.array(list(terms), np.uint32), list(terms.values())) for terms in values]
+        self._hints.append(Hint(function, arguments, targets, self.pause()))
+
+    def tape(self, number: Callable[[Wires], Wires]) -> Tape:
+        """The tape so far, with its wires renumbered."""
+        operations, sums = np.array(self._words, np.uint32).reshape(-1, OPERATION_WORDS), self._sums.matrix()
         tables = operations[:, 0] < COPY
-        operations[:, 1] = numbering[operations[:, 1]]
-        operations[tables, 2:] = numbering[operations[tables, 2:]]
-        return Tape(operations, self._sums.matrix(numbering), Fr.pack(self._ids))
+        operations[:, 1] = number(operations[:, 1])
+        operations[tables, 2:] = number(operations[tables, 2:])
+        hints = [
+            replace(hint, arguments=[(number(w), c) for w, c in hint.arguments], targets=number(hint.targets))
+            for hint in self._hints
+        ]
+        sums = replace(sums, wires=number(sums.wires))
+        return Tape(self._curve, operations, sums, tuple(self._ids), hints, tuple(self._pauses))
 
 
 @dataclass(frozen=True, eq=False)
 class Playback:
-    """A stretch of tape, played once for each copy. Copies do not depend on each other, so they share the cores."""
+    """Some operations of a tape, by level: those of one level read only what earlier levels wrote."""
 
     tape: Tape
-    span: slice
-    layout: Layout
+    coefficients: Limbs
+    operations: NDArray[np.uint32]
+    level_starts: NDArray[np.int64]
 
-    def run(self, witness: Limbs) -> None:
-        operations, sums = self.tape.operations[self.span], self.tape.sums
-        ports, bases = np.ascontiguousarray(self.layout.ports), self.layout.bases
-        terms = sums.row_starts, sums.wires, sums.coefficient_ids, self.tape.coefficients
-        run_on_host(play, len(bases), witness, ports, ports.shape[1], bases, operations, len(operations), *terms)
-
-
-@dataclass(frozen=True, eq=False)
-class Call:
-    """A user's Python function, called once for each copy."""
-
-    function: Callable[..., Any]
-    arguments: Sequence[tuple[Wires, Sequence[int]]]
-    """The wires and coefficients of each."""
-    targets: Wires
-    """In the shape of the function's result."""
-    layout: Layout
-
-    def run(self, witness: Limbs) -> None:
-        what = f"the result of hint {getattr(self.function, '__name__', 'function')}"
-        located = [(self.layout.locate(wires), coefficients) for wires, coefficients in self.arguments]
-        for copy, targets in enumerate(self.layout.locate(self.targets)):
-            result = self.function(*(row_value(coefficients, witness[wires[copy]]) for wires, coefficients in located))
-            values = flatten(result, self.targets.shape, what)
-            if not all(isinstance(value, int | np.integer) for value in values):
-                raise InputError(f"{what} must be integers in shape {self.targets.shape}")
-            witness[targets.ravel()] = limbs_from_ints(int(value) % R for value in values)
-
-
-Stage = Playback | Call
-
-
-def stages_within(stages: Sequence[Stage], layout: Layout) -> list[Stage]:
-    """The program of a circuit's copies."""
-    return [replace(stage, layout=stage.layout.within(layout)) for stage in stages]
+    def launch(self, layout: Layout) -> Launch:
+        kernel, sums, levels = play[fields_of(self.tape.curve).Fr], self.tape.sums, len(self.level_starts) - 1
+        # Copies share a block until an average level gives each of its threads an operation.
+        sharing = min(_MOST_COPIES_IN_A_BLOCK, ceil_div(kernel.threads * levels, len(self.operations)))
+        program = self.operations, self.level_starts, levels
+        terms = sums.row_starts, sums.wires, sums.coefficient_ids, self.coefficients
+        return Launch(
+            kernel, ceil_div(len(layout), sharing), (*layout.arguments, len(layout), sharing, *program, *terms)
+        )

@@ -5,45 +5,40 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from field.parameters import R
-from prover.circuit.layout import Wires
 from prover.circuit.linear import Terms
 from prover.formats.data import MINUS_ONE_ID, PLUS_ONE_ID, Limbs, SparseMatrix
-from prover.formats.scalars import ints_from_limbs, limbs_from_ints
+from prover.formats.scalars import ints_from_limbs
 
 
 class CoefficientIds(dict[int, int]):
     """Numbers each distinct coefficient when it is first looked up."""
 
-    def __init__(self) -> None:
-        super().__init__({1: PLUS_ONE_ID, R - 1: MINUS_ONE_ID})
+    def __init__(self, modulus: int) -> None:
+        super().__init__({1: PLUS_ONE_ID, modulus - 1: MINUS_ONE_ID})
 
     def __missing__(self, coefficient: int) -> int:
         self[coefficient] = len(self)
         return self[coefficient]
 
-    def limbs(self) -> Limbs:
-        return limbs_from_ints(self)
-
 
 class Rows:
     def __init__(self, ids: CoefficientIds) -> None:
-        self._ids = ids
+        self._id_of = ids.__getitem__
         self._starts, self._wires, self._coefficient_ids = array("q", [0]), array("I"), array("I")
 
     def append(self, terms: Terms) -> int:
         """Returns the new row's index."""
         self._wires.extend(terms)
-        self._coefficient_ids.extend(map(self._ids.__getitem__, terms.values()))
+        self._coefficient_ids.extend(map(self._id_of, terms.values()))
         self._starts.append(len(self._wires))
         return len(self._starts) - 2
 
-    def matrix(self, numbering: Wires) -> SparseMatrix:
-        """The rows so far, with each wire w renamed to numbering[w]."""
-        wires = numbering[np.array(self._wires, np.uint32)]
-        return SparseMatrix(np.array(self._starts, np.int64), wires, np.array(self._coefficient_ids, np.uint32))
+    def matrix(self) -> SparseMatrix:
+        """The rows so far."""
+        wires, ids = np.array(self._wires, np.uint32), np.array(self._coefficient_ids, np.uint32)
+        return SparseMatrix(np.array(self._starts, np.int64), wires, ids)
 
 
-def row_value(coefficients: Sequence[int], values: Limbs) -> int:
+def row_value(coefficients: Sequence[int], values: Limbs, modulus: int) -> int:
     pairs = zip(coefficients, ints_from_limbs(values), strict=True)
-    return sum(coefficient * value for coefficient, value in pairs) % R
+    return sum(coefficient * value for coefficient, value in pairs) % modulus

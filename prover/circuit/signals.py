@@ -6,11 +6,11 @@ from typing import Any, Literal
 
 import numpy as np
 
-from field.parameters import R
-from prover.circuit.layout import Wires
+from field.parameters import SCALAR_LIMBS, Curve
 from prover.errors import InputError
 from prover.formats.data import Limbs
-from prover.formats.scalars import SCALAR_LIMBS, ints_from_limbs, limbs_from_ints
+from prover.formats.scalars import first_unreduced, ints_from_limbs, limbs_from_ints
+from prover.r1cs.layout import Wires
 
 Role = Literal["public input", "public output", "private input"]
 Shape = tuple[int, ...]
@@ -23,8 +23,8 @@ class Signal:
     wires: Wires
     """In the signal's shape."""
 
-    def encode(self, values: Any) -> Limbs:
-        """A row of limbs for each wire, from an integer, nested sequences of them, bytes or an integer array."""
+    def encode(self, values: Any, curve: Curve) -> Limbs:
+        """A row of limbs for each wire, from an integer, nested sequences of them, bytes, an integer array or limbs."""
         what = f"input {self.name!r}"
         out_of_range = f"{what} has a value outside 0 .. r - 1: reduce it modulo r if that is meant"
         if isinstance(values, np.ndarray) and values.dtype.kind in "biu" and values.shape == self.wires.shape:
@@ -33,11 +33,16 @@ class Signal:
             limbs = np.zeros((values.size, SCALAR_LIMBS), np.uint64)
             limbs[:, 0] = values.ravel()
             return limbs
+        as_limbs = np.dtype(np.uint64), (*self.wires.shape, SCALAR_LIMBS)
+        if isinstance(values, np.ndarray) and (values.dtype, values.shape) == as_limbs:
+            if first_unreduced(limbs := values.reshape(-1, SCALAR_LIMBS), curve) is not None:
+                raise InputError(out_of_range)
+            return limbs
         flat = flatten(values, self.wires.shape, what)
         for value in flat:
             if not isinstance(value, int | np.integer | np.bool_):
                 raise InputError(f"{what} takes integers in shape {self.wires.shape}, not {type(value).__name__}")
-            if not 0 <= int(value) < R:
+            if not 0 <= int(value) < curve.r:
                 raise InputError(out_of_range)
         return limbs_from_ints(map(int, flat))
 

@@ -2,9 +2,11 @@
 
 import itertools
 
-from field.parameters import R
+from field.parameters import DEFAULT_CURVE
 from prover.circuit import ConstraintSystem
 from prover.formats.scalars import ints_from_limbs
+
+R = DEFAULT_CURVE.r
 
 
 def cubic():
@@ -25,9 +27,9 @@ def rows_of(constraints):
     return list(zip(*sides, strict=True))
 
 
-def holds(row, values):
+def holds(row, values, modulus=R):
     a, b, c = (sum(values[wire] * coefficient for wire, coefficient in side) for side in row)
-    return (a * b - c) % R == 0
+    return (a * b - c) % modulus == 0
 
 
 def outputs_of(circuit, name="out", **inputs):

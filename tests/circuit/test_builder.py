@@ -4,12 +4,11 @@ import numpy as np
 import pytest
 
 from field import FrVector
-from field.parameters import R
 from prover import InputError, UnsatisfiedError
 from prover.circuit import ConstraintSystem, Failure
 from prover.circuit.gadgets import Boolean, Word
 from prover.formats.scalars import ints_from_limbs
-from tests.circuit.support import cubic, holds, outputs_of, rows_of
+from tests.circuit.support import R, cubic, holds, outputs_of, rows_of
 
 
 def test_operators_agree_with_integers():

@@ -4,7 +4,6 @@ import random
 
 import pytest
 
-from field.parameters import R
 from prover import InputError
 from prover.circuit import ConstraintSystem
 from prover.circuit.gadgets import (
@@ -20,7 +19,7 @@ from prover.circuit.gadgets import (
     to_bits,
 )
 from prover.formats.scalars import ints_from_limbs
-from tests.circuit.support import holds, outputs_of, rows_of, undetermined_wires
+from tests.circuit.support import R, holds, outputs_of, rows_of, undetermined_wires
 
 GATES = {
     "and": (2, operator.and_, operator.and_),

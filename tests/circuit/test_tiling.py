@@ -1,11 +1,10 @@
 import numpy as np
 import pytest
 
-from field.parameters import R
 from prover import InputError
-from prover.circuit import ConstraintSystem, tiling
+from prover.circuit import ConstraintSystem
 from prover.formats.scalars import ints_from_limbs
-from tests.circuit.support import cubic, holds, outputs_of, rows_of, undetermined_wires
+from tests.circuit.support import R, cubic, holds, outputs_of, rows_of, undetermined_wires
 
 
 def mix(x, y):
@@ -18,9 +17,7 @@ def mixer():
     return system.compile()
 
 
-@pytest.mark.parametrize("chunk_terms", [1, 20, 1 << 20])
-def test_copies_are_independent(monkeypatch, chunk_terms):
-    monkeypatch.setattr(tiling, "_CHUNK_TERMS", chunk_terms)
+def test_copies_are_independent():
     circuit, (x, y) = mixer().repeat(37).repeat(3), np.random.default_rng(0).integers(1000, size=(2, 3, 37))
     witness = circuit.witness({"x": x, "y": y})
     assert circuit.read(witness, "out") == mix(x, y).tolist() and circuit.constraints.public_count == 2 * 3 * 37

@@ -2,31 +2,29 @@
 
 from collections.abc import Iterable, Sequence
 
-from field.parameters import R
 from prover.circuit.builder import ConstraintSystem
 from prover.circuit.gadgets.boolean import TRUE, Boolean, require_booleans
-from prover.circuit.linear import LinearCombination, Operand
+from prover.circuit.linear import LinearCombination, Operand, curve_of
 from prover.circuit.signals import checked_count
 from prover.errors import InputError
 
-_FIELD_BITS = R.bit_length()
 
-
-def to_bits(value: Operand, count: int = _FIELD_BITS, name: str = "bits") -> list[Boolean]:
-    """The value's bits, least significant first. That constrains it to be below 2^count."""
-    value, count = LinearCombination.of(value), checked_count(count, "the number of bits")
-    if count > _FIELD_BITS:
-        raise InputError(f"a value has at most {_FIELD_BITS} bits, not {count}")
+def to_bits(value: Operand, count: int | None = None, name: str = "bits") -> list[Boolean]:
+    """The value's bits, least significant first. That constrains it to be below 2^count. By default, all of them."""
+    value = LinearCombination.of(value)
+    field_bits = curve_of(value.system).r.bit_length()
+    count = field_bits if count is None else checked_count(count, "the number of bits")
+    if count > field_bits:
+        raise InputError(f"a value has at most {field_bits} bits, not {count}")
     if (constant := value.constant) is not None:
         if constant >> count:
             raise InputError(f"the constant {constant} does not fit in {count} bits")
         return [Boolean(constant >> i & 1) for i in range(count)]
     system = value.system
-    assert system is not None
     with system.namespace(name):
         bits = [Boolean(bit, f"bit {i}") for i, bit in enumerate(system.hint_bits(value, count))]
         system.enforce_equal(from_bits(bits), value, f"fits in {count} bits")
-        if count == _FIELD_BITS:
+        if count == field_bits:
             _enforce_reduced(system, bits)
     return bits
 
@@ -34,7 +32,7 @@ def to_bits(value: Operand, count: int = _FIELD_BITS, name: str = "bits") -> lis
 def from_bits(bits: Iterable[Boolean]) -> LinearCombination:
     """The number with these bits, least significant first, modulo r. It costs no constraint."""
     require_booleans(bits := tuple(bits))
-    return LinearCombination.weighted_sum((1 << i, bit.value) for i, bit in enumerate(bits))
+    return LinearCombination.weighted_sum((1 << i, bit) for i, bit in enumerate(bits))
 
 
 def bits_of_bytes(values: Iterable[Operand]) -> list[Boolean]:
@@ -45,8 +43,8 @@ def bits_of_bytes(values: Iterable[Operand]) -> list[Boolean]:
 def _enforce_reduced(system: ConstraintSystem, bits: Sequence[Boolean]) -> None:
     """Without this, the bits of value + r would pass as well."""
     level_with_bound = TRUE
-    for i in reversed(range(_FIELD_BITS)):
-        if (R - 1) >> i & 1:
+    for i in reversed(range(len(bits))):
+        if (system.curve.r - 1) >> i & 1:
             level_with_bound &= bits[i]
         else:
-            system.enforce(level_with_bound.value, bits[i].value, 0, "below r")
+            system.enforce(level_with_bound, bits[i], 0, "below r")

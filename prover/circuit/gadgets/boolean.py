@@ -1,56 +1,78 @@
 """Bits and their logic. Constants fold away, and negation is free."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext
-from functools import cache, reduce
+from functools import cache
+from typing import Any
 
 from prover.circuit.builder import ConstraintSystem
-from prover.circuit.linear import LinearCombination, Operand, Unknown, common_system
+from prover.circuit.linear import Linear, LinearCombination, Operand, System, Terms, common_system
 from prover.errors import InputError
 
 _Gate = Callable[[int, int, int], int]
 
 
-class Boolean(Unknown):
-    """Constrains a value to be 0 or 1. &, | and ^ cost a constraint each."""
+class Boolean(Linear):
+    """Constrains a value to be 0 or 1. &, | and ^ cost a constraint each. In arithmetic it is that value."""
 
-    __slots__ = ("_negated", "_variable")
+    __slots__ = ("negated", "system", "wire")
+
+    wire: int
+    """It is this wire, or 1 minus it if `negated`. The constant wire gives true, and its negation false."""
+    negated: bool
 
     def __init__(self, value: Operand, name: str = "boolean") -> None:
+        if isinstance(value, Boolean):
+            self.system, self.wire, self.negated = value.system, value.wire, value.negated
+            return
         value = LinearCombination.of(value)
-        # The variable is a single wire. The constant wire gives true, and its negation false.
         if value.constant is None:
-            assert value.system is not None
-            self._variable, self._negated = (
-                LinearCombination(value.system, {value.system.wire_of(value, name): 1}),
-                False,
-            )
-            value.system.enforce(self._variable, 1 - self._variable, 0, name)
+            self.system, self.wire, self.negated = value.system, value.system.wire_of(value, name), False
+            self.system.draft.add_row(self.terms, (~self).terms, {}, name)
         elif value.constant > 1:
             raise InputError("a constant Boolean must be 0 or 1")
         else:
-            self._variable, self._negated = LinearCombination.of(1), not value.constant
+            self.system, self.wire, self.negated = None, 0, not value.constant
+
+    @staticmethod
+    def unchecked(system: Any, wire: int, negated: bool = False) -> "Boolean":
+        """For a wire that other constraints already hold to 0 or 1."""
+        bit = object.__new__(Boolean)
+        bit.system, bit.wire, bit.negated = system, wire, negated
+        return bit
+
+    @property
+    def terms(self) -> Terms:
+        if not self.negated:
+            return {self.wire: 1}
+        return {0: 1, self.wire: self.system.curve.r - 1} if self.wire else {}
 
     @property
     def value(self) -> LinearCombination:
-        return 1 - self._variable if self._negated else self._variable
+        return LinearCombination(self.system, self.terms)
 
     @property
     def constant(self) -> bool | None:
-        return not self._negated if 0 in self._variable.terms else None
+        return None if self.wire else not self.negated
+
+    def pattern(self, wires: Mapping[int, int]) -> Hashable:
+        return 2 * wires[self.wire] + self.negated
+
+    def moved(self, system: System, wires: Mapping[int, int]) -> "Boolean":
+        return Boolean.unchecked(system, wires[self.wire], self.negated) if self.wire else self
 
     def __invert__(self) -> "Boolean":
-        return _known(self._variable, not self._negated)
+        return Boolean.unchecked(self.system, self.wire, not self.negated)
 
     def __and__(self, other: "Boolean") -> "Boolean":
         require_booleans([other])
-        if self.constant is not None:
-            return other if self.constant else FALSE
-        if other.constant is not None:
+        if not self.wire:
+            return FALSE if self.negated else other
+        if not other.wire:
             return other & self
-        system, result = _hint(_and, self, other)
-        system.enforce(self.value, other.value, result, "and")
-        return _known(result)
+        result = hint_gate(_and, self, other)
+        self.system.draft.add_row(self.terms, other.terms, result.terms, "and")
+        return result
 
     def __or__(self, other: "Boolean") -> "Boolean":
         require_booleans([other])
@@ -58,19 +80,18 @@ class Boolean(Unknown):
 
     def __xor__(self, other: "Boolean") -> "Boolean":
         require_booleans([other])
-        if self.constant is not None:
-            return ~other if self.constant else other
-        if other.constant is not None:
+        if not self.wire:
+            return other if self.negated else ~other
+        if not other.wire:
             return other ^ self
-        x, y = self._variable, other._variable
-        system, result = _hint(_xor, _known(x), _known(y))
-        system.enforce(x + x, y, LinearCombination.weighted_sum(((1, x), (1, y), (-1, result))), "xor")
-        return _known(result, self._negated != other._negated)
+        system, x, y = common_system(self.system, other.system), self.wire, other.wire
+        result = system.draft.look_up(_truth_table(_xor, 0), x, y, 0)
+        total = {x: 1, y: 1} if x != y else {x: 2}
+        system.draft.add_row({x: 2}, {y: 1}, total | {result: system.curve.r - 1}, "xor")
+        return Boolean.unchecked(system, result, self.negated != other.negated)
 
     def __repr__(self) -> str:
-        if self.constant is not None:
-            return f"Boolean({self.constant:d})"
-        return f"Boolean({'~' * self._negated}v{self._variable.wire})"
+        return f"Boolean({'~' * self.negated}v{self.wire})" if self.wire else f"Boolean({self.constant:d})"
 
 
 TRUE, FALSE = Boolean(1), Boolean(0)
@@ -83,9 +104,9 @@ def select(condition: Boolean, if_true: Boolean, if_false: Boolean) -> Boolean:
         return if_true if condition.constant else if_false
     if if_true.constant is not None and if_false.constant is not None:
         return if_true if if_true.constant == if_false.constant else condition ^ if_false
-    system, result = _hint(_select, condition, if_true, if_false)
-    system.enforce(condition.value, if_true.value - if_false.value, result - if_false.value, "select")
-    return _known(result)
+    result = hint_gate(_select, condition, if_true, if_false)
+    condition.system.enforce(condition, if_true - if_false, result - if_false, "select")
+    return result
 
 
 def majority(x: Boolean, y: Boolean, z: Boolean) -> Boolean:
@@ -102,12 +123,11 @@ def is_zero(value: Operand) -> Boolean:
     if value.constant is not None:
         return FALSE if value.constant else TRUE
     system = value.system
-    assert system is not None
     inverse = system.hint_inverse(value)
     nonzero = system.product(value, inverse, "is zero/flag")
     system.enforce(value, 1 - nonzero, 0, "is zero/value")
     system.enforce(inverse, 1 - nonzero, 0, "is zero/inverse")
-    return ~_known(nonzero)
+    return ~Boolean.unchecked(system, system.wire_of(nonzero))
 
 
 def require_booleans(bits: Iterable[object]) -> None:
@@ -116,20 +136,8 @@ def require_booleans(bits: Iterable[object]) -> None:
             raise InputError(f"expected a Boolean, not {type(bit).__name__}: make one with Boolean(value)")
 
 
-def system_of(bits: Iterable[Boolean]) -> ConstraintSystem | None:
-    """None if all are constants."""
-    return reduce(common_system, (bit._variable.system for bit in bits), None)
-
-
 def namespace(system: ConstraintSystem | None, name: str) -> AbstractContextManager[None]:
     return system.namespace(name) if system else nullcontext()
-
-
-def _known(variable: LinearCombination, negated: bool = False) -> Boolean:
-    """For a wire that other constraints already hold to 0 or 1."""
-    bit = object.__new__(Boolean)
-    bit._variable, bit._negated = variable, negated
-    return bit
 
 
 def _and(x: int, y: int, _: int) -> int:
@@ -150,8 +158,8 @@ def _truth_table(gate: _Gate, negations: int) -> int:
     return sum(gate(*((entry ^ negations) >> i & 1 for i in range(3))) << entry for entry in range(8))
 
 
-def _hint(gate: _Gate, x: Boolean, y: Boolean, z: Boolean = TRUE) -> tuple[ConstraintSystem, LinearCombination]:
-    system = x._variable.system
-    assert system is not None
-    table = _truth_table(gate, x._negated | y._negated << 1 | z._negated << 2)
-    return system, system.hint_table(table, x._variable, y._variable, z._variable)
+def hint_gate(gate: _Gate, x: Boolean, y: Boolean, z: Boolean = TRUE) -> Boolean:
+    """A new wire that holds a function of three bits, not all constant. The caller has yet to constrain it."""
+    system = common_system(common_system(x.system, y.system), z.system)
+    table = _truth_table(gate, x.negated | y.negated << 1 | z.negated << 2)
+    return Boolean.unchecked(system, system.draft.look_up(table, x.wire, y.wire, z.wire))

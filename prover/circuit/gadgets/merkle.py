@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from functools import partial
 
-from prover.circuit.gadgets.boolean import Boolean, namespace, require_booleans, select, system_of
+from prover.circuit.builder import system_of
+from prover.circuit.gadgets.boolean import Boolean, namespace, require_booleans, select
 from prover.circuit.gadgets.sha2 import DIGEST_WORDS, sha256
-from prover.circuit.gadgets.word import Word, require_words, system_of_words
+from prover.circuit.gadgets.word import Word, require_words
 from prover.errors import InputError
 
 
@@ -18,7 +19,7 @@ def merkle_root(leaf: Sequence[Word], siblings: Sequence[Sequence[Word]], index:
         require_words(digest, DIGEST_WORDS, "a node")
     node = list(leaf)
     for level, (sibling, is_right) in enumerate(zip(siblings, index, strict=True)):
-        with namespace(system_of([is_right]) or system_of_words([*node, *sibling]), f"level {level}"):
+        with namespace(system_of(is_right, *node, *sibling), f"level {level}"):
             pairs = zip([*sibling, *node], [*node, *sibling], strict=True)
             children = [Word.bitwise(partial(select, is_right), swapped, kept) for swapped, kept in pairs]
             node = sha256([bit for word in children for bit in reversed(word.bits)])

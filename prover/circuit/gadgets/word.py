@@ -1,11 +1,11 @@
 """Unsigned 32-bit words."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 
-from prover.circuit.builder import ConstraintSystem
+from prover.circuit.builder import ConstraintSystem, system_of
 from prover.circuit.gadgets.bits import from_bits, to_bits
-from prover.circuit.gadgets.boolean import FALSE, Boolean, require_booleans, system_of
-from prover.circuit.linear import LinearCombination, Operand, Unknown
+from prover.circuit.gadgets.boolean import FALSE, Boolean, require_booleans
+from prover.circuit.linear import LinearCombination, Operand, System, Unknown
 from prover.errors import InputError
 
 WORD_BITS = 32
@@ -44,6 +44,16 @@ class Word(Unknown):
             return Word(total.constant % 2**WORD_BITS)
         largest = sum(1 << i for word in words for i, bit in enumerate(word.bits) if bit.constant is not False)
         return Word.from_bits([*to_bits(total, largest.bit_length(), name), *[FALSE] * WORD_BITS][:WORD_BITS])
+
+    @property
+    def system(self) -> ConstraintSystem | None:
+        return system_of(*self.bits)
+
+    def pattern(self, wires: Mapping[int, int]) -> Hashable:
+        return Word, *(bit.pattern(wires) for bit in self.bits)
+
+    def moved(self, system: System, wires: Mapping[int, int]) -> "Word":
+        return Word.from_bits([bit.moved(system, wires) for bit in self.bits])
 
     @property
     def value(self) -> LinearCombination:
@@ -91,7 +101,3 @@ def require_words(words: Sequence[Word], count: int | None = None, what: str = "
     for word in words:
         if not isinstance(word, Word):
             raise InputError(f"expected a Word, not {type(word).__name__}: make one with Word(value)")
-
-
-def system_of_words(words: Iterable[Word]) -> ConstraintSystem | None:
-    return system_of(bit for word in words for bit in word.bits)

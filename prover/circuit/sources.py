@@ -1,0 +1,47 @@
+"""The lines of a user's program that made a constraint or a hint."""
+
+import linecache
+import os
+import sys
+from types import CodeType, FrameType
+
+Source = tuple[tuple[str, int], ...]
+"""Files and line numbers, from the line itself out through its callers."""
+
+_LIBRARY = os.path.dirname(__file__) + os.sep
+_MOST_FRAMES = 16
+
+
+def caller_code() -> CodeType | None:
+    """The nearest running function that is not the builder's or a gadget's."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame and frame.f_code.co_filename.startswith(_LIBRARY):
+        frame = frame.f_back
+    return frame and frame.f_code
+
+
+def current_source(outermost: CodeType | None) -> Source:
+    """The user's lines that are running, out to the function `outermost`. Where that is not near, just the first."""
+    frame: FrameType | None = sys._getframe(2)
+    lines: Source = ()
+    for _ in range(_MOST_FRAMES):
+        if frame is None:
+            break
+        code = frame.f_code
+        if not code.co_filename.startswith(_LIBRARY):
+            lines += ((code.co_filename, frame.f_lineno),)
+        if code is outermost:
+            return lines
+        frame = frame.f_back
+    return lines[:1]
+
+
+def place_of(source: Source) -> str | None:
+    """Such as "circuit.py:12"."""
+    return f"{os.path.basename(source[0][0])}:{source[0][1]}" if source else None
+
+
+def quoted(source: Source) -> list[str]:
+    """Each line's place and text."""
+    lines = [f"{place_of((line,))}: {linecache.getline(*line).strip()}".rstrip(": ") for line in source]
+    return [f"{'called from' if i else 'at'} {line}" for i, line in enumerate(lines)]
