@@ -1,0 +1,90 @@
+"""Filecoin's Poseidon with the rows and wires of neptune's gadget, as a template with a kernel of its own."""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from field.fields import Fr
+from field.integers import ceil_div
+from prover.circuit.builder import system_of
+from prover.circuit.linear import LinearCombination, Operand
+from prover.circuit.tracing import WithRoutine, template
+from prover.errors import InputError
+from prover.filecoin.circuits.bellman import allocated
+from prover.filecoin.circuits.poseidon_kernel import HASHES_IN_A_BLOCK, poseidon_wires
+from prover.filecoin.parameters import CURVE
+from prover.filecoin.poseidon_constants import FULL_ROUNDS, PARTIAL_ROUNDS, Matrix, poseidon_constants
+from prover.formats.data import Limbs
+from prover.r1cs.layout import Layout
+from prover.r1cs.structure import Launch
+
+_HALF = FULL_ROUNDS // 2
+
+
+@template
+def poseidon(preimage: Sequence[Operand], tag: int | None = None) -> WithRoutine[LinearCombination]:
+    """The hash of 2, 4, 8 or 11 scalars. The capacity element is a tree's, 2^arity - 1, unless `tag` is given."""
+    values = [LinearCombination.of(value) for value in preimage]
+    if len(values) not in PARTIAL_ROUNDS:
+        raise InputError(f"Filecoin's Poseidon takes one of {list(PARTIAL_ROUNDS)} values, not {len(values)}")
+    if (system := system_of(*values)) and system.curve != CURVE:
+        raise InputError(f"Filecoin's Poseidon is defined over {CURVE}, not {system.curve}")
+    constants = poseidon_constants(len(values))
+    tag = constants.tree_tag if tag is None else tag
+    state = [value + key for value, key in zip([LinearCombination.of(tag), *values], constants.first_keys, strict=True)]
+    for turn, keys in enumerate(constants.full_keys):
+        if turn == _HALF:
+            for key, (row, column) in zip(constants.partial_keys, constants.sparse, strict=True):
+                head, rest = _s_box(_wire(state[0]), key), state[1:]
+                state = _times((row,), [head, *rest])
+                state += [value + head * entry for value, entry in zip(rest, column, strict=True)]
+        state = [_s_box(_wire(value) if turn else value, key) for value, key in zip(state, keys, strict=True)]
+        state = _times(constants.pre_sparse if turn == _HALF - 1 else constants.mds, state)
+    is_ports = [value.wire for value in values] == list(range(1, len(values) + 1))
+    return WithRoutine(_wire(state[1]), _routine(len(values), tag) if is_ports else None)
+
+
+def _wire(value: LinearCombination) -> LinearCombination:
+    return value if value.constant is not None else allocated(value.system, value, "mix")
+
+
+def _s_box(value: LinearCombination, key: int) -> LinearCombination:
+    """value^5 + key"""
+    if (constant := value.constant) is not None:
+        return LinearCombination.of((pow(constant, 5, CURVE.r) + key) % CURVE.r)
+    system = value.system
+    second = system.product(value, value, "square")
+    fourth = system.product(second, second, "fourth power")
+    result = system.hint_product(value, fourth, key)
+    system.enforce(value, fourth, result - key, "fifth power")
+    return result
+
+
+def _times(matrix: Matrix, state: Sequence[LinearCombination]) -> list[LinearCombination]:
+    return [LinearCombination.weighted_sum(zip(row, state, strict=True)) for row in matrix]
+
+
+@dataclass(frozen=True, eq=False)
+class _Routine:
+    partial_rounds: int
+    keys: Limbs
+    matrices: Limbs
+
+    def launch(self, layout: Layout) -> Launch:
+        arguments = *layout.arguments, len(layout), self.partial_rounds, self.keys, self.matrices
+        return Launch(poseidon_wires, ceil_div(len(layout), HASHES_IN_A_BLOCK), arguments)
+
+
+@functools.cache
+def _routine(arity: int, tag: int) -> _Routine:
+    constants = poseidon_constants(arity)
+    (first_key, *first_keys), full_keys, mds = constants.first_keys, constants.full_keys, constants.mds
+    capacity = pow(tag + first_key, 5, CURVE.r) + full_keys[0][0]
+    keys = [(capacity, *first_keys), *full_keys[:_HALF], constants.partial_keys, *full_keys[_HALF:]]
+    sparse = [(row[0], *column, *row[1:]) for row, column in constants.sparse]
+    matrices = [*mds * (_HALF - 1), *constants.pre_sparse, *sparse, *mds * _HALF]
+    return _Routine(
+        PARTIAL_ROUNDS[arity],
+        Fr.pack((key for row in keys for key in row), montgomery=False),
+        Fr.pack(entry for row in matrices for entry in row),
+    )
