@@ -23,6 +23,14 @@ SIZE_NAMES = {2 << 10: "2KiB", 8 << 20: "8MiB", 512 << 20: "512MiB", 32 << 30: "
 SECTOR_SIZES = tuple(SIZE_NAMES)
 
 
+def kind_named(name: str) -> Kind:
+    if name in KINDS:
+        return name
+    if str(name).lower().startswith(("aggregat", "ni-", "niporep", "non-interactive")):
+        raise InputError("aggregation and non-interactive PoRep are not supported: use Filecoin's own prover for them")
+    raise InputError(f"{str(name)[:40]!r} is not a kind of proof: choose one of {', '.join(KINDS)}")
+
+
 def sector_size_named(size: int | str) -> int:
     """The bytes of a sector size given as 34359738368, "32GiB" or "32G"."""
     text = str(size).replace(" ", "").lower()
@@ -40,8 +48,7 @@ class Shape:
     sector_size: int
 
     def __post_init__(self) -> None:
-        if self.kind not in KINDS:
-            raise InputError(f"{str(self.kind)[:40]!r} is not a kind of proof: choose one of {', '.join(KINDS)}")
+        kind_named(self.kind)
         object.__setattr__(self, "sector_size", sector_size_named(self.sector_size))
 
     def __str__(self) -> str:
@@ -88,6 +95,11 @@ class Shape:
         """In a partition of PoRep or SnapDeals, or in one of a PoSt circuit's `sectors`."""
         porep, snap = self._by_size(2, 2, 2, 18, 18), self._by_size(10, 10, 86, 86, 86)
         return {"porep": porep, "snap": snap, "window": 10, "winning": 1}[self.kind]
+
+    @property
+    def paths(self) -> int:
+        """In one sector's vanilla PoSt."""
+        return self.sectors if self.kind == "winning" else self.challenges
 
     def partitions(self, sectors: int = 1) -> int:
         """How many SNARKs make the whole proof. Only WindowPoSt's count depends on its sectors."""
@@ -176,14 +188,13 @@ _NON_INTERACTIVE_SEALS = range(15, 20)
 
 def registered_proof(kind: str, which: int | str) -> RegisteredProof:
     """The entry with this number, or this name in filecoin-proofs-api."""
+    kind = kind_named(kind)
     for entry in REGISTERED_PROOFS:
         if entry.shape.kind == kind and str(which) in (str(entry.number), entry.name):
             return entry
     if kind == "porep" and ("NonInteractive" in str(which) or str(which) in map(str, _NON_INTERACTIVE_SEALS)):
         raise InputError("non-interactive PoRep is not supported: prove this sector with Filecoin's own prover")
     numbers = sorted(entry.number for entry in REGISTERED_PROOFS if entry.shape.kind == kind)
-    if not numbers:
-        Shape(kind, 0)  # type: ignore[arg-type]  # raises, with the list of kinds
     raise InputError(f"{str(which)[:60]!r} is no registered {TITLES[kind]} proof: give {numbers[0]} to {numbers[-1]}")
 
 

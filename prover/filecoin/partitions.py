@@ -4,6 +4,7 @@ A scalar or hash is a row of four uint64 limbs: Filecoin's 32 little-endian byte
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,7 +26,7 @@ class Paths:
     siblings: Scalars
     """(..., sum of arity - 1 over the levels, 4), from the leaves up, and left to right within a level."""
 
-    def __getitem__(self, which: int | slice | Indices) -> "Paths":
+    def __getitem__(self, which: Any) -> "Paths":
         return Paths(self.index[which], self.leaf[which], self.siblings[which])
 
 

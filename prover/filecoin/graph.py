@@ -1,0 +1,77 @@
+"""The parents of a node in PoRep's stacked graph: six from DRSample in its layer, eight from an expander below."""
+
+import hashlib
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from field.integers import ceil_div
+from prover.filecoin.parameters import DRG_PARENTS, EXPANDER_PARENTS, RegisteredProof
+from prover.filecoin.partitions import Indices
+
+_SAMPLED = DRG_PARENTS - 1
+_FEISTEL_ROUNDS = 3
+
+
+def chacha(keys: Sequence[bytes], blocks: Sequence[int], nonce: bytes, rounds: int) -> NDArray[np.uint32]:
+    """For each key and block number, the 16 words of that block of ChaCha's stream (RFC 8439, section 2.3)."""
+    starts = (b"expand 32-byte k" + key + n.to_bytes(4, "little") + nonce for key, n in zip(keys, blocks, strict=True))
+    start = np.frombuffer(b"".join(starts), "<u4").reshape(-1, 4, 4)
+    a, b, c, d = start.swapaxes(0, 1).copy()
+    for turn in range(rounds):
+        for total, term, mixed, bits in ((a, b, d, 16), (c, d, b, 12), (a, b, d, 8), (c, d, b, 7)):
+            total += term
+            mixed ^= total
+            mixed[:] = mixed << bits | mixed >> 32 - bits
+        # Rounds work on columns and on diagonals by turns.
+        b, c, d = (np.roll(row, i if turn % 2 else -i, axis=1) for i, row in enumerate((b, c, d), 1))
+    return (np.stack([a, b, c, d], axis=1) + start).reshape(-1, 16)
+
+
+def parents_of(proof: RegisteredProof, nodes: Sequence[int]) -> Indices:
+    """A row of 14 for each node."""
+    drg_seed = hashlib.sha256(b"Filecoin_DRSample" + proof.porep_id).digest()[:28]
+    feistel_seed = hashlib.sha256(b"Filecoin_Feistel" + proof.porep_id).digest()
+    feistel_keys = [feistel_seed[8 * i : 8 * i + 8][::-1] for i in range(_FEISTEL_ROUNDS)]
+    keys = [drg_seed + node.to_bytes(4, "little") for node in nodes for _ in range(2)]
+    draws = chacha(keys, [0, 1] * len(nodes), bytes(12), rounds=8).view("<u8").reshape(len(nodes), -1).tolist()
+    legacy, size = proof.api_version == "1.0.0", proof.shape.nodes
+    return np.array(
+        [
+            _drg_parents(node, own_draws, legacy) + _expander_parents(node, size, feistel_keys, legacy)
+            for node, own_draws in zip(nodes, draws, strict=True)
+        ]
+    )
+
+
+def _drg_parents(node: int, draws: list[int], legacy: bool) -> list[int]:
+    """The node before, and five at distances whose logarithms are uniform, in a graph five times as large."""
+    if node < 2:
+        return [0] * DRG_PARENTS
+    position, sampled = node * _SAMPLED, []
+    for i in range(_SAMPLED):
+        farthest = min(position, 2 << draws[2 * i] % (position - 1).bit_length())
+        nearest = max(2, farthest // 2)
+        distance = nearest + draws[2 * i + 1] % (farthest - nearest + 1)
+        sampled.append((position - distance) // _SAMPLED)
+    return [*sampled, node - 1] if legacy else [node - 1, *sampled]
+
+
+def _expander_parents(node: int, nodes: int, keys: list[bytes], legacy: bool) -> list[int]:
+    """A Feistel network permutes the edges, and is applied again while it lands outside them."""
+    edges = nodes * EXPANDER_PARENTS
+    half, parents = ceil_div((edges - 1).bit_length(), 2), []
+    for edge in range(node * EXPANDER_PARENTS, (node + 1) * EXPANDER_PARENTS):
+        while (edge := _feistel(edge, half, keys)) >= edges:
+            pass
+        parents.append((edge % 2**32 if legacy else edge) // EXPANDER_PARENTS)  # version 1.0 cut the edge to 32 bits
+    return parents
+
+
+def _feistel(value: int, half_bits: int, keys: list[bytes]) -> int:
+    left, right = divmod(value, 1 << half_bits)
+    for key in keys:
+        mask = int.from_bytes(hashlib.blake2b(right.to_bytes(8, "big") + key).digest()[:8], "big")
+        left, right = right, left ^ mask % (1 << half_bits)
+    return left << half_bits | right

@@ -1,0 +1,151 @@
+"""A statement with its vanilla proofs, read and checked, and cut into partitions."""
+
+import dataclasses
+import functools
+import os
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from field.device import Device, get_device
+from prover.errors import InputError
+from prover.filecoin.challenges import post_challenges, post_rows, public_inputs, replica_id, seal_challenges
+from prover.filecoin.errors import FaultError
+from prover.filecoin.parameters import TITLES, Shape
+from prover.filecoin.partitions import Indices, Partition, PorepPartition, PostPartition, SnapPartition
+from prover.filecoin.statement import Statement
+from prover.filecoin.vanilla.bincode import read_post, read_update
+from prover.filecoin.vanilla.c1 import read_c1
+from prover.filecoin.vanilla.checks import check_post, check_seal, check_update
+from prover.filecoin.vanilla.hashing import Hasher, is_scalar, poseidon_hasher
+from prover.filecoin.vanilla.records import Payload, limbs_of
+from prover.files.source import AnyPath
+
+
+class Job:
+    """What `read_job` returns. Its statement is whole, as a verifier needs it. Threads may share one."""
+
+    def __init__(self, statement: Statement, challenges: Indices | None, cut: Callable[[int], Partition]) -> None:
+        self.statement, self.partition_count = statement, statement.partition_count
+        self.shape: Shape = statement.shape
+        self._challenges, self._cut = challenges, cut
+
+    def partition(self, number: int) -> Partition:
+        return self._cut(self._checked(number))
+
+    def public_inputs(self, number: int) -> list[int]:
+        """What the verifier derives from the statement for this partition, without the constant 1."""
+        return self._public_inputs[self._checked(number)]
+
+    @functools.cached_property
+    def _public_inputs(self) -> list[list[int]]:
+        return public_inputs(self.statement, self._challenges)
+
+    def _checked(self, number: int) -> int:
+        if not 0 <= number < self.partition_count:
+            raise InputError(f"this {self.shape} has no partition {number}: give 0 to {self.partition_count - 1}")
+        return number
+
+    def __repr__(self) -> str:
+        return f"<{self.shape} job, {self.partition_count} partition{'s' * (self.partition_count > 1)}>"
+
+
+def read_job(
+    statement: Statement, vanilla: Iterable[bytes | AnyPath] | bytes | AnyPath, device: str | Device | None = None
+) -> Job:
+    """Reads vanilla proofs, as bytes or files in any order, and checks every path, label, challenge and commitment.
+
+    Raises `InputError` for a malformed one and `FaultError` for a false one. `device` hashes; by default, the CPU.
+    """
+    several = [vanilla] if isinstance(vanilla, bytes | str | os.PathLike) else vanilla
+    payloads = [Payload.of(given, number) for number, given in enumerate(several)]
+    if not payloads:
+        raise InputError(f"a {TITLES[statement.kind]} needs its vanilla proofs: give at least one")
+    if len(payloads) > 1 and statement.kind in ("porep", "winning"):
+        cause = f"a {TITLES[statement.kind]} takes one vanilla proof, not {len(payloads):,}"
+        raise InputError(f"{cause}, and aggregation is not supported: prove each sector by itself")
+    read = {"porep": _seal_job, "snap": _update_job}.get(statement.kind, _post_job)
+    return read(statement, payloads, poseidon_hasher(get_device(device or "cpu")))
+
+
+def _post_job(statement: Statement, payloads: list[Payload], poseidon: Hasher) -> Job:
+    shape = statement.shape
+    vanilla = read_post(payloads, shape)
+    numbers = vanilla.numbers.tolist()
+    # Where a comm_r is no scalar, a zero stands in, and the check names the sector.
+    usable = np.where(is_scalar(vanilla.comm_r)[:, None], vanilla.comm_r, 0)
+    held = dataclasses.replace(statement, sectors=tuple(zip(numbers, map(np.ndarray.tobytes, usable), strict=True)))
+    if statement.sectors is None:
+        statement = held
+    elif odd := set(numbers) ^ {number for number, _ in statement.sectors}:
+        lacks = "is not in the statement" if min(odd) in numbers else "has no vanilla proof"
+        raise InputError(f"sector {min(odd)} {lacks}: give one vanilla proof for each sector of the statement")
+    challenges = post_challenges(statement, numbers)
+
+    def cut(number: int) -> PostPartition:
+        rows = post_rows(statement, number)
+        paths = vanilla.paths[rows if shape.kind == "window" else (0, slice(None), None)]
+        return PostPartition(shape, vanilla.comm_r[rows], vanilla.comm_c[rows], vanilla.comm_r_last[rows], paths)
+
+    job = Job(statement, challenges, cut)
+    check_post(statement, vanilla, challenges, poseidon)
+    return job
+
+
+def _seal_job(statement: Statement, payloads: list[Payload], poseidon: Hasher) -> Job:
+    (payload,) = payloads
+    statement.needs("miner")
+    vanilla, wrapper = read_c1(payload)
+    shape, hashes = vanilla.registered.shape, vanilla.hashes
+    held: dict[str, Any] = {name: hashes[name] for name in ("comm_r", "comm_d", "ticket", "seed")}
+    try:
+        found = Statement(
+            "porep",
+            wrapper.get("SectorSize"),
+            registered_proof=vanilla.registered.number,
+            api_version=statement.api_version,
+            miner=statement.miner,
+            sector=wrapper.get("SectorNum", statement.sector),
+            **held,
+        )
+    except InputError as error:
+        raise InputError(f"{payload.name}: {error}") from None
+    sector = found.needs("sector")
+    for name, stated in vars(statement).items():
+        if stated in (None, own := getattr(found, name)):
+            continue
+        if name in held:
+            raise FaultError(
+                f"sector {sector}: the vanilla proof's {name} is not the statement's; check both", [sector]
+            )
+        raise payload.error(f"its {name.replace('_', ' ')} is {own}, not {stated}", "check the statement")
+    if replica_id(found) != hashes["replica_id"]:
+        cause = f"the replica id is not that of miner f0{found.miner}'s sector {sector} with this ticket and comm_d"
+        raise FaultError(f"sector {sector}: {cause}; check the miner and the sector's number", [sector])
+    challenges = seal_challenges(found)
+    check_seal(found, vanilla, challenges, poseidon)
+    replica, comm_d, comm_r = (limbs_of(hashes[name]) for name in ("replica_id", "comm_d", "comm_r"))
+    roots = replica, comm_d, comm_r, vanilla.columns.root[0, 0], vanilla.replica.root[0]
+
+    def cut(number: int) -> PorepPartition:
+        rows = slice(number * shape.challenges, (number + 1) * shape.challenges)
+        columns, labels = vanilla.columns[rows], vanilla.labels[rows]
+        own = vanilla.data[rows], vanilla.replica[rows], columns[:, 0], labels[:, 0]
+        return PorepPartition(shape, *roots, *own, columns[:, 1:], labels[:, 1:])
+
+    return Job(found, challenges, cut)
+
+
+def _update_job(statement: Statement, payloads: list[Payload], poseidon: Hasher) -> Job:
+    shape = statement.shape
+    comm_r_old, comm_d_new, comm_r_new = (limbs_of(statement.needs(f"comm_{x}")) for x in ("r_old", "d_new", "r_new"))
+    vanilla = read_update(payloads, shape)
+    check_update(statement, vanilla, poseidon)
+
+    def cut(k: int) -> SnapPartition:
+        roots = vanilla.comm_c[k], vanilla.old.root[k, 0], vanilla.new.root[k, 0]
+        paths = vanilla.old[k], vanilla.data[k], vanilla.new[k]
+        return SnapPartition(shape, k, comm_r_old, comm_d_new, comm_r_new, *roots, vanilla.apex_leaves[k], *paths)
+
+    return Job(statement, None, cut)

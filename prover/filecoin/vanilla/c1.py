@@ -1,0 +1,187 @@
+"""PoRep's vanilla proofs: the JSON that commit phase 1 writes, bare or wrapped as lotus-bench and Curio wrap it."""
+
+import base64
+import json
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from prover.errors import InputError
+from prover.filecoin.parameters import DRG_PARENTS, LABEL_PARENTS, PARENTS, SIZE_NAMES, Shape, registered_proof
+from prover.filecoin.partitions import Indices, Scalars
+from prover.filecoin.vanilla.json_hashes import split_hashes
+from prover.filecoin.vanilla.records import MerkleProofs, Payload, SealVanilla, index_of, levels_of, positions_of
+
+MAX_BYTES = 512 << 20
+"""A 64 GiB sector's takes 40 MB, or nine times that once indented."""
+_MAX_STRUCTURE_BYTES = 8 << 20
+"""Of what is neither a hash nor indentation. A 64 GiB sector's has under 5 MB."""
+_MAX_WRAPPER_BYTES = 4096
+_WRAPPED = re.compile(rb'"Phase1Out"\s*:\s*"')
+_VARIANTS = "Single", "Sub", "Top"
+_PARTS = ("path",), ("base_proof", "sub_proof"), ("base_proof", "sub_proof", "top_proof")
+_HASHES = "comm_r", "comm_d", "replica_id", "seed", "ticket"
+
+
+def read_c1(payload: Payload) -> tuple[SealVanilla, dict[str, Any]]:
+    """The proofs, and the wrapper's SectorNum and SectorSize, if it has them."""
+    if payload.size > MAX_BYTES:
+        raise payload.error(f"is larger than any c1.json ({MAX_BYTES >> 20} MiB)", "check the path")
+    try:
+        text, wrapper = _unwrapped(payload.read())
+        rest, hashes = split_hashes(text, _MAX_STRUCTURE_BYTES)
+        document = None if rest is None else json.loads(rest)
+    except (ValueError, RecursionError):
+        raise payload.error("is truncated, or is not JSON") from None
+    if not isinstance(document, dict) or "registered_proof" not in document:
+        raise payload.error("is not the output of commit phase 1", "give the c1.json that Lotus or Curio wrote")
+    try:
+        return _Reader(document, hashes).read(), wrapper
+    except InputError as error:
+        raise InputError(f"{payload.name}: {error}") from None
+    except KeyError as error:
+        raise payload.error(f"is damaged: a part of it lacks {error}") from None
+    except (TypeError, OverflowError):
+        raise payload.error("is damaged: a hash, a number or a list is not where it should be") from None
+
+
+def _unwrapped(text: bytes) -> tuple[bytes, dict[str, Any]]:
+    if (encoding := json.detect_encoding(text)) != "utf-8":
+        text = text.decode(encoding).encode()
+    if not (match := _WRAPPED.search(text, 0, _MAX_WRAPPER_BYTES)):
+        return text, {}
+    start, end = match.end(), text.index(b'"', match.end())
+    wrapper = json.loads(text[:start] + text[end : end + _MAX_WRAPPER_BYTES])
+    if not isinstance(wrapper, dict):
+        raise ValueError
+    return base64.b64decode(memoryview(text)[start:end]), wrapper
+
+
+class _Reader:
+    """Walks the document a field at a time across all challenges, so that NumPy gathers the hashes."""
+
+    def __init__(self, document: dict[str, Any], hashes: Scalars) -> None:
+        self.document, self.table = document, hashes
+        self.registered = registered_proof("porep", document["registered_proof"])
+        self.shape = self.registered.shape
+
+    def read(self) -> SealVanilla:
+        shape, by_size = self.shape, self.document["vanilla_proofs"]
+        if _tag(shape) not in by_size:
+            raise InputError(f"its proofs are not a {shape}'s, as its registered_proof is; generate it again")
+        proofs = self.joined(self.joined([by_size[_tag(shape)]], shape.partitions(), "partitions"), shape.challenges)
+        count, columns = len(proofs), []
+        for group in (proof["replica_column_proofs"] for proof in proofs):
+            columns += [group["c_x"], *self.joined([group["drg_parents"]], DRG_PARENTS, "DRG parents")]
+            columns += self.joined([group["exp_parents"]], PARENTS - DRG_PARENTS, "expander parents")
+        labels = self.hashes(self.joined([column["column"]["rows"] for column in columns], shape.layers, "layers"))
+        labelings = self.joined(
+            [[*p["labeling_proofs"], p["encoding_proof"]] for p in proofs], shape.layers + 1, "labels"
+        )
+        preimages = self.hashes(self.joined([labeling["parents"] for labeling in labelings], LABEL_PARENTS, "parents"))
+        places = _integers([labeling[name] for labeling in labelings for name in ("layer_index", "node")])
+        return SealVanilla(
+            self.registered,
+            {name: self.hashes([self.document[name]]).tobytes() for name in _HASHES},
+            data=self.merkle([proof["comm_d_proofs"] for proof in proofs], shape.data_arities, 0, count),
+            replica=self.merkle([proof["comm_r_last_proof"] for proof in proofs], shape.arities, shape.subtrees, count),
+            columns=self.merkle([c["inclusion_proof"] for c in columns], shape.arities, shape.subtrees, count, -1),
+            labels=labels.reshape(count, 1 + PARENTS, shape.layers, -1),
+            preimages=preimages.reshape(count, shape.layers + 1, LABEL_PARENTS, -1),
+            preimage_places=places.reshape(count, shape.layers + 1, 2),
+        )
+
+    def joined(self, lists: list[Any], length: int, what: str = "challenges") -> list[Any]:
+        if wrong := set(map(len, lists)) - {length}:
+            raise InputError(
+                f"has a list of {min(wrong):,} {what} where a {self.shape} has {length}; generate it again"
+            )
+        return [item for items in lists for item in items]
+
+    def hashes(self, references: list[Any]) -> Scalars:
+        rows = _integers(references)
+        if rows.max() >= 0:
+            raise TypeError
+        return self.table[rows]
+
+    def merkle(self, proofs: list[Any], arities: Sequence[int], subtrees: int, *leading: int) -> MerkleProofs:
+        proofs = [proof["data"][_VARIANTS[subtrees]] for proof in proofs]
+        levels: list[list[Any]] = []
+        for part, length in zip(_PARTS[subtrees], (len(arities) - subtrees, 1, 1), strict=False):
+            steps = self.joined([proof[part]["path"] for proof in proofs], length, "tree levels")
+            levels += [steps[i::length] for i in range(length)]
+        positions = np.column_stack([_integers([step["index"] for step in level]) for level in levels])
+        index = index_of(positions, arities).reshape(leading)
+        siblings = [
+            self.hashes(self.joined([step["hashes"] for step in level], arity - 1, "siblings"))
+            for level, arity in zip(levels, arities, strict=True)
+        ]
+        leaf, root = (
+            self.hashes([proof[end] for proof in proofs]).reshape(*index.shape, -1) for end in ("leaf", "root")
+        )
+        by_level = [level.reshape(*index.shape, -1, leaf.shape[-1]) for level in siblings]
+        return MerkleProofs(index, leaf, np.concatenate(by_level, axis=-2), root)
+
+
+def _integers(values: list[Any]) -> Indices:
+    if set(map(type, values)) != {int}:
+        raise TypeError
+    return np.array(values, np.int64)
+
+
+def _tag(shape: Shape) -> str:
+    return f"StackedDrg{SIZE_NAMES[shape.sector_size]}V1"
+
+
+def write_c1(vanilla: SealVanilla) -> bytes:
+    """Byte for byte as serde writes it."""
+    shape = vanilla.registered.shape
+    proofs = [json.dumps(_challenge(vanilla, i), separators=(",", ":")) for i in range(len(vanilla.labels))]
+    partitions = ",".join(
+        f"[{','.join(proofs[i : i + shape.challenges])}]" for i in range(0, len(proofs), shape.challenges)
+    )
+    hashes = "".join(f',"{name}":{list(vanilla.hashes[name])}'.replace(" ", "") for name in _HASHES)
+    head = f'"registered_proof":"{vanilla.registered.name}","vanilla_proofs":{{"{_tag(shape)}":[{partitions}]}}'
+    return f"{{{head}{hashes}}}".encode()
+
+
+def _listed(hashes: Scalars) -> Any:
+    return np.ascontiguousarray(hashes).view(np.uint8).tolist()
+
+
+def _merkle(proofs: MerkleProofs, at: Any, arities: Sequence[int], subtrees: int) -> dict[str, Any]:
+    levels = zip(levels_of(proofs.siblings[at], arities), positions_of(proofs.index[at], arities).tolist(), strict=True)
+    steps = [{"hashes": _listed(siblings), "index": position} for siblings, position in levels]
+    base = len(arities) - subtrees
+    paths = zip(_PARTS[subtrees], [steps[:base], *([step] for step in steps[base:])], strict=True)
+    parts: dict[str, Any] = {name: {"path": path} for name, path in paths}
+    ends = {"root": _listed(proofs.root[at]), "leaf": _listed(proofs.leaf[at])}
+    return {"data": {_VARIANTS[subtrees]: parts | ends if subtrees else ends | parts}}
+
+
+def _challenge(vanilla: SealVanilla, i: int) -> dict[str, Any]:
+    shape = vanilla.registered.shape
+    own, *parents = (
+        {
+            "column": {"index": int(vanilla.columns.index[i, j]), "rows": _listed(vanilla.labels[i, j]), "_h": None},
+            "inclusion_proof": _merkle(vanilla.columns, (i, j), shape.arities, shape.subtrees),
+        }
+        for j in range(1 + PARENTS)
+    )
+    *labelings, encoding = (
+        {"parents": _listed(preimage), "layer_index": layer, "node": node}
+        for preimage, (layer, node) in zip(vanilla.preimages[i], vanilla.preimage_places[i].tolist(), strict=True)
+    )
+    return {
+        "comm_d_proofs": _merkle(vanilla.data, i, shape.data_arities, 0),
+        "comm_r_last_proof": _merkle(vanilla.replica, i, shape.arities, shape.subtrees),
+        "replica_column_proofs": {
+            "c_x": own,
+            "drg_parents": parents[:DRG_PARENTS],
+            "exp_parents": parents[DRG_PARENTS:],
+        },
+        "labeling_proofs": labelings,
+        "encoding_proof": encoding,
+    }

@@ -1,0 +1,160 @@
+"""Finds what is wrong with a vanilla proof, and where, before a GPU spends seconds on a SNARK that cannot verify."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from prover.filecoin.errors import FaultError
+from prover.filecoin.parameters import DRG_PARENTS, PARENTS, Shape
+from prover.filecoin.partitions import Indices, Paths, Scalars
+from prover.filecoin.statement import Statement
+from prover.filecoin.vanilla import hashing
+from prover.filecoin.vanilla.hashing import Hasher, is_scalar, pairs_of, roots_of, sha_pairs
+from prover.filecoin.vanilla.records import (
+    MAKE_AGAIN,
+    MerkleProofs,
+    PostVanilla,
+    SealVanilla,
+    UpdateVanilla,
+    limbs_of,
+)
+
+Mask = NDArray[np.bool_]
+Findings = Iterator[tuple[Mask, str]]
+"""Each test's failures, by sector or partition and perhaps by challenge, with what they mean. Causes come first."""
+
+_SECTORS_NAMED = 10
+
+
+def _differ(left: Scalars, right: Scalars) -> Mask:
+    return np.asarray((left != right).any(axis=-1))
+
+
+def _misleads(proofs: MerkleProofs, root: Scalars, arities: Sequence[int], hasher: Hasher) -> Mask:
+    unreduced = ~(is_scalar(proofs.leaf) & is_scalar(proofs.siblings).all(axis=-1))
+    return unreduced | _differ(proofs.root, root) | _differ(roots_of(proofs, arities, hasher), root)
+
+
+def _uncommitted(comm_r: Scalars, comm_c: Scalars, root: Scalars, poseidon: Hasher) -> Mask:
+    return ~(is_scalar(comm_c) & is_scalar(root)) | _differ(poseidon(pairs_of(comm_c, root)), comm_r)
+
+
+def _usual(hashes: Scalars) -> Scalars:
+    """The hash that most of the rows hold, so that the odd one out takes the blame."""
+    distinct, counts = np.unique(hashes.reshape(-1, hashes.shape[-1]), axis=0, return_counts=True)
+    return np.asarray(distinct[counts.argmax()])
+
+
+def check_post(statement: Statement, vanilla: PostVanilla, challenges: Indices, poseidon: Hasher) -> None:
+    """Reports every faulty sector, so that one more try without them succeeds."""
+    numbers, paths = vanilla.numbers.tolist(), vanilla.paths
+    misplaced = paths.index != challenges
+    if misplaced.mean() > 0.5 and misplaced.any(axis=1).all():
+        cause = "the vanilla proof answers other challenges; check the randomness and the API version"
+        raise FaultError(f"sector {numbers[0]}, challenge {misplaced[0].argmax()}: {cause}", numbers)
+    stated = limbs_of(b"".join(comm_r for _, comm_r in statement.needs("sectors")))
+    findings = [
+        (_differ(vanilla.comm_r, stated), "its comm_r is not the statement's"),
+        (
+            _uncommitted(vanilla.comm_r, vanilla.comm_c, vanilla.comm_r_last, poseidon),
+            "comm_c and comm_r_last do not hash to comm_r",
+        ),
+        (misplaced, "the path is not the challenged node's"),
+        (
+            _misleads(paths, vanilla.comm_r_last[:, None], statement.shape.arities, poseidon),
+            "the path does not lead to comm_r_last",
+        ),
+    ]
+    by_sector = np.array([wrong.reshape(len(numbers), -1).any(axis=1) for wrong, _ in findings])
+    if not (rows := np.flatnonzero(by_sector.any(axis=0)).tolist()):
+        return
+    faulty, (wrong, cause) = [numbers[row] for row in rows], findings[by_sector[:, rows[0]].argmax()]
+    place = f"sector {faulty[0]}" + (f", challenge {wrong[rows[0]].argmax()}" if wrong.ndim > 1 else "")
+    others = ", ".join(map(str, faulty[1:_SECTORS_NAMED]))
+    if len(faulty) > _SECTORS_NAMED:
+        others += f" and {len(faulty) - _SECTORS_NAMED:,} more"
+    remedy = "skip the faulty sectors and try again" if statement.kind == "window" else MAKE_AGAIN
+    raise FaultError(f"{place}: {cause}{f' (also faulty: {others})' if others else ''}; {remedy}", faulty)
+
+
+def check_seal(statement: Statement, vanilla: SealVanilla, challenges: Indices, poseidon: Hasher) -> None:
+    sector, shape = statement.needs("sector"), statement.shape
+    comm_c, comm_r_last = _usual(vanilla.columns.root), _usual(vanilla.replica.root)
+    for wrong, cause in _seal_findings(shape, vanilla, challenges, comm_c, comm_r_last, poseidon):
+        if wrong.any():
+            row, *column = np.argwhere(wrong)[0].tolist()
+            partition, challenge = divmod(row, shape.challenges)
+            cause = cause.format(node=_node_name(*column), layer=1 + sum(column)) if column else cause
+            place = f"sector {sector}, partition {partition}, challenge {challenge}"
+            raise FaultError(f"{place}: {cause}; {MAKE_AGAIN}", [sector], partition)
+    if _uncommitted(limbs_of(vanilla.hashes["comm_r"]), comm_c, comm_r_last, poseidon):
+        raise FaultError(f"sector {sector}: comm_c and comm_r_last do not hash to comm_r; {MAKE_AGAIN}", [sector])
+
+
+def _node_name(column: int) -> str:
+    if column == 0:
+        return "the challenged node"
+    return f"DRG parent {column - 1}" if column <= DRG_PARENTS else f"expander parent {column - 1 - DRG_PARENTS}"
+
+
+def _seal_findings(
+    shape: Shape, vanilla: SealVanilla, challenges: Indices, comm_c: Scalars, comm_r_last: Scalars, poseidon: Hasher
+) -> Findings:
+    data, replica, columns, labels = vanilla.data, vanilla.replica, vanilla.columns, vanilla.labels
+    nodes, layers = challenges[:, 0], range(shape.layers)
+    yield (data.index != nodes) | (replica.index != nodes), "a path is not that of the node that the seed challenges"
+    yield columns.index != challenges, "the column's path is not that of {node}"
+    comm_d = limbs_of(vanilla.hashes["comm_d"])
+    yield _misleads(data, comm_d, shape.data_arities, sha_pairs), "the data's path does not lead to comm_d"
+    yield _misleads(replica, comm_r_last, shape.arities, poseidon), "the replica's path does not lead to comm_r_last"
+    yield _misleads(columns, comm_c, shape.arities, poseidon), "the path of {node} does not lead to comm_c"
+    unhashed = ~is_scalar(labels).all(axis=-1) | _differ(poseidon(labels), columns.leaf)
+    yield unhashed, "the labels of {node} do not hash to its column's leaf"
+
+    preimages = np.stack([hashing.label_preimage(labels[:, 1 : 1 + PARENTS], layer) for layer in layers], axis=1)
+    own_labels = [
+        [hashing.label_of(vanilla.hashes["replica_id"], layer, node, rows[layer]) for layer in layers]
+        for node, rows in zip(nodes.tolist(), preimages, strict=True)
+    ]
+    yield _differ(np.array(own_labels), labels[:, 0]), "the label of layer {layer} is not the hash of its parents'"
+    repeated = np.array([*layers, layers[-1]])  # the encoding proof repeats the last layer's
+    misquoted = _differ(vanilla.preimages, preimages[:, repeated]).any(axis=-1)
+    misquoted |= (vanilla.preimage_places != np.stack(np.broadcast_arrays(1 + repeated, nodes[:, None]), -1)).any(-1)
+    yield misquoted[:, :-1], "the labeling proof of layer {layer} disagrees with the columns"
+    yield misquoted[:, -1], "the encoding proof disagrees with the columns"
+    sealed = hashing.encoded(labels[:, 0, -1], data.leaf)
+    yield _differ(sealed, replica.leaf), "the replica's node is not the data plus the last label"
+
+
+def check_update(statement: Statement, vanilla: UpdateVanilla, poseidon: Hasher) -> None:
+    for wrong, cause in _update_findings(statement, vanilla, poseidon):
+        if wrong.any():
+            partition, *challenge = np.argwhere(wrong)[0].tolist()
+            place = f"partition {partition}" + "".join(f", challenge {number}" for number in challenge)
+            raise FaultError(f"{place}: {cause}; check the statement, or {MAKE_AGAIN}", partition=partition)
+
+
+def _update_findings(statement: Statement, vanilla: UpdateVanilla, poseidon: Hasher) -> Findings:
+    shape, old, data, new = statement.shape, vanilla.old, vanilla.data, vanilla.new
+    comm_r_old, comm_r_new, comm_d_new = (limbs_of(statement.needs(f"comm_{x}")) for x in ("r_old", "r_new", "d_new"))
+    for proofs, comm_r, age in (old, comm_r_old, "old"), (new, comm_r_new, "new"):
+        root = _usual(proofs.root)
+        yield _misleads(proofs, root, shape.arities, poseidon), f"the {age} replica's path does not lead to its root"
+        wrong = _uncommitted(comm_r, vanilla.comm_c, root, poseidon)
+        yield wrong, f"comm_c and the {age} replica's root do not hash to comm_r_{age}"
+    yield _misleads(data, comm_d_new, shape.data_arities, sha_pairs), "the data's path does not lead to comm_d_new"
+    nodes = hashing.update_challenges(shape, comm_r_new)
+    yield (old.index != nodes) | (data.index != nodes) | (new.index != nodes), "a path is not the challenged node's"
+    factors = hashing.update_factors(comm_d_new, comm_r_old, nodes >> shape.node_bits - shape.h)
+    updated = hashing.encoded(old.leaf, data.leaf, factors)
+    yield _differ(updated, new.leaf), "the new replica's node does not encode the data into the old one"
+
+    apex = vanilla.apex_leaves
+    while apex.shape[1] > 1:
+        apex = sha_pairs(apex.reshape(len(apex), -1, 2, apex.shape[-1]))
+    top, levels = apex[:, 0], shape.partition_bits
+    if levels:
+        above = Paths(np.arange(len(apex)), top, data.siblings[:, 0, -levels:])
+        top = roots_of(above, shape.data_arities[-levels:], sha_pairs)
+    yield _differ(top, comm_d_new), "the apex leaves do not lead to comm_d_new"

@@ -1,0 +1,162 @@
+"""Valid vanilla proofs of any sector size, made in moments, for tests and benchmarks.
+
+No sector exists. The challenges are taken first, and trees are grown around them, which the chain never allows.
+"""
+
+import dataclasses
+from collections.abc import Sequence
+
+import numpy as np
+
+from field.device import Device, get_device
+from field.parameters import SCALAR_LIMBS
+from prover.errors import InputError
+from prover.filecoin.challenges import post_challenges, replica_id, seal_challenges
+from prover.filecoin.graph import parents_of
+from prover.filecoin.parameters import SECTOR_SIZES, RegisteredProof, Shape, registered_proof_for
+from prover.filecoin.partitions import Indices, Scalars
+from prover.filecoin.statement import Statement
+from prover.filecoin.vanilla import hashing
+from prover.filecoin.vanilla.bincode import write_post, write_update
+from prover.filecoin.vanilla.c1 import write_c1
+from prover.filecoin.vanilla.hashing import Hasher, pairs_of, sha_pairs
+from prover.filecoin.vanilla.records import MerkleProofs, PostVanilla, SealVanilla, UpdateVanilla
+
+_MINER = 1000
+
+
+def fabricate(
+    proof: Shape | RegisteredProof, seed: int = 0, *, sectors: int | None = None, device: str | Device = "cpu"
+) -> tuple[Statement, list[bytes]]:
+    """A whole statement and its vanilla proofs. A WindowPoSt fills one partition, unless `sectors` says how many."""
+    entry = registered_proof_for(proof) if isinstance(proof, Shape) else proof
+    shape, maker = entry.shape, _Maker(seed, hashing.poseidon_hasher(get_device(device)))
+    statement = Statement(shape.kind, registered_proof=entry.number, miner=_MINER)
+    if shape.kind == "porep":
+        return maker.seal(statement)
+    if shape.kind == "snap":
+        return maker.update(statement)
+    return maker.post(statement, (sectors or shape.sectors) if shape.kind == "window" else 1)
+
+
+def _siblings(children: Scalars, index: Indices) -> Scalars:
+    """From (..., arity, 4), all but the child that `index` falls on."""
+    *leading, arity, limbs = children.shape
+    return children[np.arange(arity) != index[..., None] % arity].reshape(*leading, arity - 1, limbs)
+
+
+def _picked(proofs: MerkleProofs, rows: Indices) -> MerkleProofs:
+    return MerkleProofs(proofs.index[rows], proofs.leaf[rows], proofs.siblings[rows], proofs.root[rows])
+
+
+class _StripedTree:
+    """A whole tree whose leaves are a few long runs of equal values, so that a level needs only one hash a run."""
+
+    def __init__(self, runs: Scalars, arities: Sequence[int], hasher: Hasher) -> None:
+        self.arities, self.levels, self.widths = arities, [runs], [int(np.prod(arities))]
+        for level, arity in enumerate(arities):
+            width = self.widths[-1] // arity
+            first_nodes = np.arange(0, width, max(1, width // len(runs)))
+            self.levels.append(hasher(self.nodes(level, first_nodes[:, None] * arity + np.arange(arity))))
+            self.widths.append(width)
+        self.root = self.levels[-1][0]
+
+    def nodes(self, level: int, index: Indices) -> Scalars:
+        return self.levels[level][index * len(self.levels[level]) // self.widths[level]]
+
+    def open(self, leaves: Indices) -> MerkleProofs:
+        index, siblings = leaves, []
+        for level, arity in enumerate(self.arities):
+            siblings.append(_siblings(self.nodes(level, (index - index % arity)[..., None] + np.arange(arity)), index))
+            index = index // arity
+        return MerkleProofs(leaves, self.nodes(0, leaves), np.concatenate(siblings, axis=-2), self.nodes(-1, index))
+
+
+class _Maker:
+    def __init__(self, seed: int, poseidon: Hasher) -> None:
+        self.rng, self.poseidon = np.random.default_rng(seed), poseidon
+
+    def random(self, *leading: int) -> Scalars:
+        """Of 254 bits, as labels and data are."""
+        limbs = self.rng.integers(2**64, size=(*leading, SCALAR_LIMBS), dtype=np.uint64)
+        limbs[..., -1] >>= 2
+        return limbs
+
+    def grow(self, shape: Shape, leaves: Indices, values: Scalars) -> MerkleProofs:
+        """Hashes up from known leaves, inventing each missing sibling. Leaves past `shape.nodes` start more trees."""
+        index, node, siblings = leaves, values, []
+        for arity in shape.arities:
+            parents, rows = np.unique(index // arity, return_inverse=True)
+            children = self.random(len(parents), arity)
+            children[rows, index % arity] = node
+            siblings.append(_siblings(children[rows], index))
+            index, node = index // arity, self.poseidon(children)[rows]
+        return MerkleProofs(leaves % shape.nodes, values, np.concatenate(siblings, axis=-2), node)
+
+    def post(self, statement: Statement, count: int) -> tuple[Statement, list[bytes]]:
+        shape, numbers = statement.shape, np.arange(1, count + 1, dtype=np.uint64)
+        statement = dataclasses.replace(statement, randomness=self.random().tobytes())
+        leaves = post_challenges(statement, numbers.tolist()) + shape.nodes * np.arange(count)[:, None]
+        distinct, rows = np.unique(leaves, return_inverse=True)
+        paths = self.grow(shape, leaves, self.random(len(distinct))[rows])
+        comm_c, comm_r_last = self.random(count), paths.root[:, 0]
+        comm_r = self.poseidon(pairs_of(comm_c, comm_r_last))
+        sectors = tuple(zip(numbers.tolist(), (row.tobytes() for row in comm_r), strict=True))
+        payloads = write_post(PostVanilla(numbers, comm_r, comm_c, comm_r_last, paths), shape)
+        return dataclasses.replace(statement, sectors=sectors), payloads
+
+    def seal(self, statement: Statement) -> tuple[Statement, list[bytes]]:
+        shape, entry = statement.shape, statement.registered
+        if entry.synthetic and shape.sector_size != SECTOR_SIZES[0]:
+            raise InputError("synthetic challenges follow from comm_r, so only a 2KiB sector's can be fabricated")
+        data = _StripedTree(self.random(1), shape.data_arities, sha_pairs)
+        ticket, seed = (value.tobytes() for value in self.random(2))
+        statement = dataclasses.replace(statement, sector=1, comm_d=data.root.tobytes(), ticket=ticket, seed=seed)
+        replica = replica_id(statement)
+
+        # Only the nodes that can be challenged get true labels. With synthetic challenges, that is all but node 0.
+        sealed = np.arange(1, shape.nodes) if entry.synthetic else np.unique(seal_challenges(statement)[:, 0])
+        families = np.column_stack([sealed, parents_of(entry, sealed.tolist())])
+        known, rows = np.unique(families, return_inverse=True)
+        labels = self.random(len(known), shape.layers)
+        for layer in range(shape.layers):
+            for node, family in zip(sealed.tolist(), rows, strict=True):
+                preimage = hashing.label_preimage(labels[family[1:]], layer)
+                labels[family[0], layer] = hashing.label_of(replica, layer, node, preimage)
+        columns = self.grow(shape, families, self.poseidon(labels)[rows])
+        encoded = self.grow(shape, sealed, hashing.encoded(labels[rows[:, 0], -1], data.levels[0]))
+        comm_r = self.poseidon(pairs_of(columns.root[0, 0], encoded.root[0]))
+        statement = dataclasses.replace(statement, comm_r=comm_r.tobytes())
+
+        nodes = seal_challenges(statement)[:, 0]
+        chosen, layers = np.searchsorted(sealed, nodes), np.array([*range(shape.layers), shape.layers - 1])
+        labels = labels[rows[chosen]]
+        vanilla = SealVanilla(
+            entry,
+            {name: statement.needs(name) for name in ("comm_r", "comm_d", "seed", "ticket")} | {"replica_id": replica},
+            data.open(nodes),
+            _picked(encoded, chosen),
+            _picked(columns, chosen),
+            labels=labels,
+            preimages=np.stack([hashing.label_preimage(labels[:, 1:], layer) for layer in layers], axis=1),
+            preimage_places=np.stack(np.broadcast_arrays(1 + layers, nodes[:, None]), axis=-1),
+        )
+        return statement, [write_c1(vanilla)]
+
+    def update(self, statement: Statement) -> tuple[Statement, list[bytes]]:
+        """The challenges follow from the new replica, so all three trees are whole."""
+        shape, comm_c = statement.shape, self.random()
+        old = _StripedTree(self.random(1 << shape.h), shape.arities, self.poseidon)
+        data = _StripedTree(self.random(1 << shape.h), shape.data_arities, sha_pairs)
+        comm_r_old = self.poseidon(pairs_of(comm_c, old.root))
+        factors = hashing.update_factors(data.root, comm_r_old, np.arange(1 << shape.h))
+        new = _StripedTree(hashing.encoded(old.levels[0], data.levels[0], factors), shape.arities, self.poseidon)
+        comm_r_new = self.poseidon(pairs_of(comm_c, new.root))
+
+        nodes, apex = hashing.update_challenges(shape, comm_r_new), np.arange(shape.partitions() * shape.apex_leaves)
+        apex_leaves = data.nodes(data.widths.index(len(apex)), apex.reshape(-1, shape.apex_leaves))
+        payloads = write_update(
+            UpdateVanilla(comm_c, apex_leaves, *(tree.open(nodes) for tree in (old, data, new))), shape
+        )
+        old_hash, new_hash, data_hash = (value.tobytes() for value in (comm_r_old, comm_r_new, data.root))
+        return dataclasses.replace(statement, comm_r_old=old_hash, comm_r_new=new_hash, comm_d_new=data_hash), payloads

@@ -1,0 +1,107 @@
+"""The vanilla proofs of a whole job as arrays, read but not yet checked."""
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from field.parameters import SCALAR_LIMBS
+from prover.errors import InputError
+from prover.filecoin.parameters import NODE_BYTES, RegisteredProof
+from prover.filecoin.partitions import Indices, Paths, Scalars
+from prover.files.source import AnyPath, Source, printable
+
+MAKE_AGAIN = "generate the vanilla proof again"
+
+
+@dataclass(frozen=True)
+class Payload:
+    """A vanilla proof in a file or in memory. Its size is judged before it is read."""
+
+    name: str
+    size: int
+    read: Callable[[], bytes]
+
+    @classmethod
+    def of(cls, given: bytes | AnyPath, number: int) -> "Payload":
+        if isinstance(given, str | os.PathLike):
+            source = Source.at(given)
+            return cls(printable(given), source.size, lambda: source.read(0, source.size))
+        return cls(f"vanilla proof {number}", len(given), lambda: bytes(given))
+
+    def error(self, cause: str, remedy: str = MAKE_AGAIN) -> InputError:
+        return InputError(f"{self.name}: {cause}; {remedy}")
+
+
+def limbs_of(hashes: bytes) -> Scalars:
+    """Of one hash, or of several that follow each other."""
+    limbs = np.frombuffer(hashes, np.uint64)
+    return limbs if len(hashes) == NODE_BYTES else limbs.reshape(-1, SCALAR_LIMBS)
+
+
+def strides_of(arities: Sequence[int]) -> Indices:
+    """How many leaves lie under a node of each level, the leaves' own first."""
+    return np.cumprod([1, *arities[:-1]])
+
+
+def index_of(positions: NDArray[np.integer], arities: Sequence[int]) -> Indices:
+    """The leaf that a position in each level leads to, or -1 if one is out of range."""
+    valid = ((positions >= 0) & (positions < np.array(arities, positions.dtype))).all(axis=-1)
+    return np.where(valid, positions.astype(np.int64) @ strides_of(arities), -1)
+
+
+def positions_of(index: Indices, arities: Sequence[int]) -> Indices:
+    return index[..., None] // strides_of(arities) % np.array(arities)
+
+
+def levels_of(siblings: Scalars, arities: Sequence[int]) -> list[Scalars]:
+    return np.split(siblings, np.cumsum([arity - 1 for arity in arities[:-1]]), axis=-2)
+
+
+@dataclass(frozen=True)
+class MerkleProofs(Paths):
+    root: Scalars
+    """What each path claims to lead to."""
+
+
+@dataclass(frozen=True)
+class PostVanilla:
+    """A row for each sector."""
+
+    numbers: NDArray[np.uint64]
+    comm_r: Scalars
+    comm_c: Scalars
+    comm_r_last: Scalars
+    paths: MerkleProofs
+
+
+@dataclass(frozen=True)
+class SealVanilla:
+    """A row for each challenge of all partitions."""
+
+    registered: RegisteredProof
+    hashes: dict[str, bytes]
+    """comm_r, comm_d, replica_id, seed and ticket."""
+    data: MerkleProofs
+    replica: MerkleProofs
+    columns: MerkleProofs
+    """(challenges, 15): the challenged node's, then its parents'."""
+    labels: Scalars
+    """(challenges, 15, layers, 4)"""
+    preimages: Scalars
+    """(challenges, layers + 1, 37, 4): the parents' labels again, as each layer and then the encoding hash them."""
+    preimage_places: Indices
+    """(challenges, layers + 1, 2): the layer and the node that go with each."""
+
+
+@dataclass(frozen=True)
+class UpdateVanilla:
+    """A row for each partition."""
+
+    comm_c: Scalars
+    apex_leaves: Scalars
+    old: MerkleProofs
+    data: MerkleProofs
+    new: MerkleProofs

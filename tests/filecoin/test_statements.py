@@ -1,0 +1,103 @@
+import dataclasses
+import hashlib
+import pickle
+import shutil
+
+import pytest
+
+from prover import InputError, filecoin
+from prover.filecoin import Shape, Statement, keys
+from tests.cases import data_file
+from tests.filecoin.cases import CASES, SMALL_CASES, case_json, statement_of
+
+ZERO_COMM_D = "fc7e928296e516faade986b28f92d44a4f24b935485223376a799027bc18f833"
+ZERO_COMM_D_CID = "baga6ea4seaqpy7usqklokfx2vxuynmupslkeutzexe2uqurdg5vhtebhxqmpqmy"
+"""Of an empty 2 KiB sector, as Lotus prints it."""
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_public_inputs_are_those_that_filecoins_verifier_derives(case):
+    expected = [int(value, 0) for value in case_json(case, "public-0.json")]
+    assert filecoin.public_inputs(statement_of(case))[0] == expected
+
+
+@pytest.mark.parametrize("case", SMALL_CASES)
+def test_a_statement_survives_json_and_pickle(case):
+    statement = statement_of(case)
+    assert Statement.from_json(statement.to_json()) == pickle.loads(pickle.dumps(statement)) == statement
+
+
+def test_hashes_and_miners_may_be_written_as_users_have_them():
+    spellings = ZERO_COMM_D, f" 0x{ZERO_COMM_D.upper()}\n", ZERO_COMM_D_CID, bytes.fromhex(ZERO_COMM_D)
+    miners = 1000, "f01000", " t01000 ", "1000"
+    statements = {Statement("porep", comm_d=d, miner=miner) for d, miner in zip(spellings, miners, strict=True)}
+    assert [statement.prover_id for statement in statements] == [b"\xe8\x07" + bytes(30)]
+
+
+@pytest.mark.parametrize(
+    ("kind", "fields", "message"),
+    [
+        ("porep", {"comm_r": ZERO_COMM_D_CID}, "wrong CID"),
+        ("porep", {"comm_d": ZERO_COMM_D[2:]}, "not 32 bytes"),
+        ("porep", {"comm_d": "ff" * 32}, "little-endian"),
+        ("porep", {"miner": "f1abjxfbp274xpdqcpuaykwkfb43omjotacm2p3za"}, "ID address"),
+        ("porep", {"sector": -1}, "whole number"),
+        ("porep", {"sector": 2**64}, "whole number"),
+        ("porep", {"comm_x": ZERO_COMM_D}, "no field 'comm_x'"),
+        ("porep", {"registered_proof": 8, "sector_size": "64GiB"}, "32GiB PoRep, not one of 64GiB"),
+        ("window", {"sector_size": "32GB"}, "not a sector size"),
+        ("window", {"sector_size": 2048, "api_version": "1.1"}, "choose 1.0.0 or 1.2.0"),
+        ("window", {"randomness": "ff" * 32}, "top two bits"),
+        ("window", {"sectors": [(1, ZERO_COMM_D), ("1", ZERO_COMM_D)]}, "sector 1 is given twice"),
+        ("aggregate", {}, "aggregation"),
+    ],
+)
+def test_an_unusable_statement_is_refused_with_its_cause(kind, fields, message):
+    with pytest.raises(InputError, match=message):
+        Statement(kind, **fields)
+
+
+def with_key(case, folder):
+    statement = statement_of(case)
+    shutil.copy(data_file(f"filecoin/{case}/development.vk"), keys.key_path(statement.shape, folder, ".vk"))
+    return statement, data_file(f"filecoin/{case}/accepted.proof")
+
+
+@pytest.mark.parametrize("case", [*SMALL_CASES, "winning-32g"])
+def test_filecoins_own_proofs_verify_for_their_statement_alone(case, tmp_path):
+    statement, proof = with_key(case, tmp_path)
+    assert filecoin.verify(statement, proof, tmp_path)
+    name = {"porep": "seed", "snap": "comm_d_new"}.get(statement.kind, "randomness")
+    assert not filecoin.verify(dataclasses.replace(statement, **{name: ZERO_COMM_D}), proof, tmp_path)
+    with pytest.raises(InputError, match="has 384 bytes"):
+        filecoin.verify(statement, proof.read_bytes() * 2, tmp_path)
+
+
+def test_keys_are_sought_where_lotus_keeps_them(tmp_path, monkeypatch):
+    monkeypatch.setenv("FIL_PROOFS_PARAMETER_CACHE", str(tmp_path))
+    statement, proof = with_key("window-2k", tmp_path)
+    assert filecoin.verify(statement, proof)
+    with pytest.raises(InputError, match=rf"no key for a 2KiB WindowPoSt, {statement.shape.parameter_id}\.params"):
+        filecoin.find_key(statement.shape)
+
+
+def test_the_mainnet_digests_are_the_published_ones():
+    published = case_json("published", "parameters.json")
+    for shape in filecoin.SHAPES:
+        digests = tuple(published[shape.parameter_id + suffix]["digest"] for suffix in (".params", ".vk"))
+        assert keys.MAINNET_DIGESTS[shape.key_name] == digests
+
+
+def test_a_mainnet_key_is_hashed_once_for_each_change_to_it(tmp_path, monkeypatch):
+    shape, key = Shape("window", 2048), shutil.copy(data_file("bellman/mimc/circuit.params"), tmp_path / "key.params")
+    monkeypatch.setenv("GROTH16_CACHE_DIR", str(tmp_path / "cache"))
+    reads, hash_file = [], keys._hash_file
+    monkeypatch.setattr(keys, "_hash_file", lambda *arguments: reads.append(1) or hash_file(*arguments))
+    assert (filecoin.key_origin(shape, key), len(reads)) == ("other", 0)
+
+    vk = data_file("bellman/mimc/circuit.vk")
+    digests = [hashlib.blake2b(path.read_bytes()).hexdigest()[:32] for path in (key, vk)]
+    monkeypatch.setitem(keys.MAINNET_DIGESTS, shape.key_name, digests)
+    assert ([filecoin.key_origin(shape, path) for path in (key, key, vk)], len(reads)) == (["mainnet"] * 3, 1)
+    key.write_bytes(key.read_bytes()[:-1] + b"?")
+    assert (filecoin.key_origin(shape, key), len(reads)) == ("damaged", 2)
