@@ -18,9 +18,6 @@ from prover.filecoin.parameters import Shape
 from prover.filecoin.partitions import Scalars, SnapPartition
 from prover.filecoin.poseidon_constants import PRF_TAG
 
-_H_CHOICE = 3
-"""Which of a shape's `h_choices` the network uses."""
-
 
 @dataclass(frozen=True)
 class _Shared:
@@ -113,7 +110,7 @@ def _levels_below_apex(shape: Shape) -> int:
 
 def snap_inputs(partition: SnapPartition) -> Iterator[tuple[str, Scalars]]:
     shape, data = partition.shape, partition.data
-    selectors = index_limbs(partition.partition | 1 << _H_CHOICE << shape.partition_bits)
+    selectors = index_limbs(partition.partition | 1 << shape.h_choices.index(shape.h) << shape.partition_bits)
     yield "statement", np.stack([selectors, partition.comm_r_old, partition.comm_d_new, partition.comm_r_new])
     yield "update/comm_c", partition.comm_c
     yield "update/root_r_old", partition.root_r_old
