@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import secrets
 from collections.abc import Callable, Iterable
 from dataclasses import astuple
 from typing import Annotated, Any, NamedTuple, Protocol, Self
@@ -13,6 +14,7 @@ from numpy.typing import NDArray
 from field.device.kinds import LIMB, Array, LimbsType, declare_layout
 from field.integers import ceil_div
 from field.parameters import DEFAULT_CURVE, Curve
+from field.values.scalar import Scalar, integer_in
 
 SCALARS, COORDINATES = ("Fr",), ("Fp", "Fp2")
 EVERY_FIELD = (*SCALARS, *COORDINATES)
@@ -54,10 +56,20 @@ class FieldType(LimbsType):
         """Fr of this field's curve."""
         return fields_of(self.curve).Fr
 
+    def cast_python_value(self, value: Any) -> Scalar:
+        """`Fr(5)`, which Numba's types hand to this method. Any integer is reduced."""
+        if self.degree > 1:
+            raise TypeError(f"a value of {self} is the pair (c0, c1): compute with it in an Fp2Vector")
+        return Scalar(integer_in(value, self.modulus) % self.modulus, self.modulus, self.name)
+
+    def random(self) -> Scalar:
+        """A uniform value from the system's generator, fit to be a secret."""
+        return self.cast_python_value(secrets.randbelow(self.modulus))
+
     def pack(self, components: Iterable[int], montgomery: bool = True) -> NDArray[np.uint64]:
         """Integers as a row of limbs an element. Fp2 takes two integers for each."""
         factor, size = self.radix if montgomery else 1, 8 * self.component_limbs
-        raw = bytearray().join((value * factor % self.modulus).to_bytes(size, "little") for value in components)
+        raw = bytearray().join((int(each) * factor % self.modulus).to_bytes(size, "little") for each in components)
         return np.frombuffer(raw, np.uint64).reshape(-1, self.limbs)
 
     def unpack(self, limbs: NDArray[np.uint64], montgomery: bool = True) -> list[int]:

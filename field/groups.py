@@ -12,6 +12,7 @@ from field.curve import affine_kind, point_kind
 from field.device.kinds import Kind
 from field.fields import FieldType, fields_of, name_on
 from field.parameters import DEFAULT_CURVE, Curve
+from field.values.point import GroupPoint, point_type
 
 Coordinates = Any
 """`G1Coordinates` or `G2Coordinates`, according to the group."""
@@ -21,10 +22,22 @@ Coordinates = Any
 class Group:
     name: str
     field: FieldType
-    generator: Coordinates
+    generator: GroupPoint
 
     def __repr__(self) -> str:
         return self.name
+
+    def __call__(self, coordinates: Coordinates) -> GroupPoint:
+        """A point from plain coordinates, which are checked, or from None."""
+        return self.generator.of(coordinates)
+
+    def from_bytes(self, data: bytes) -> GroupPoint:
+        """A point, compressed or not."""
+        return self.generator.from_bytes(data)
+
+    @property
+    def infinity(self) -> GroupPoint:
+        return self(None)
 
     @property
     def curve(self) -> Curve:
@@ -46,7 +59,7 @@ class Group:
         """Affine points as rows of limbs."""
         components: list[int] = []
         for point in points:
-            if point is None:
+            if not point:
                 components += [0] * (2 * self.field.degree)
             else:
                 components += point if self.field.degree == 1 else (*point[0], *point[1])
@@ -65,8 +78,8 @@ class Group:
 def groups_of(curve: Curve) -> tuple[Group, Group]:
     fields = fields_of(curve)
     return (
-        Group(name_on(curve, "G1"), fields.Fp, curve.g1_generator),
-        Group(name_on(curve, "G2"), fields.Fp2, curve.g2_generator),
+        Group(name_on(curve, "G1"), fields.Fp, point_type(curve, 1)(curve.g1_generator)),
+        Group(name_on(curve, "G2"), fields.Fp2, point_type(curve, 2)(curve.g2_generator)),
     )
 
 

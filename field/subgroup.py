@@ -13,25 +13,21 @@ from field.curve import Affine, AffineArray, is_affine_infinity
 from field.device.base import DeviceArray, Stream
 from field.device.kernel import kernel_over
 from field.device.kinds import U8, U8Array, overload
-from field.device.language import device_function, lanes
+from field.device.language import lanes
 from field.element import (
     components,
     constant,
-    cross,
     field_constant,
     from_components,
     is_zero,
     one_like,
     raw_bits,
-    square,
 )
 from field.fields import COORDINATES, Element, FieldType
 from field.groups import group_of
+from field.jacobian import add_jacobian, double_jacobian, run_and_rise
 
 _THREADS = 128
-
-_Jacobian = tuple[Element, Element, Element]
-"""Stands for (x / z^2, y / z^3). It doubles in fewer products than XYZZ does."""
 
 
 def _eigenvalue(field: FieldType) -> int:
@@ -61,32 +57,6 @@ def _choose_frobenius(a: Any) -> Any:
     return (lambda a: a) if a.degree == 1 else (lambda a: from_components(components(a)[0], -components(a)[1]))
 
 
-@device_function
-def _double(x: Element, y: Element, z: Element) -> _Jacobian:
-    """dbl-2009-l, with a product for one of its squares: 3M + 4S."""
-    xx, yy, yz = square(x), square(y), y * z
-    twice_yy, slope = yy + yy, xx + xx + xx
-    s, w = (x + x) * twice_yy, square(twice_yy)
-    new_x = square(slope) - s - s
-    return new_x, slope * (s - new_x) - w - w, yz + yz
-
-
-@device_function
-def _difference(x: Element, y: Element, z: Element, q: Affine) -> tuple[Element, Element]:
-    """The run and the rise from (x, y, z) to q, over the former's denominators."""
-    zz = square(z)
-    return q.x * zz - x, q.y * (zz * z) - y
-
-
-@device_function
-def _add(x: Element, y: Element, z: Element, run: Element, rise: Element) -> _Jacobian:
-    """The rest of madd-2004-hmv: 5M + 2S."""
-    run2 = square(run)
-    run3, scaled_x = run * run2, x * run2
-    new_x = square(rise) - run3 - scaled_x - scaled_x
-    return new_x, cross(rise, scaled_x - new_x, y, run3), z * run
-
-
 @kernel_over(COORDINATES, _THREADS, {6: 3, 8: 2, 12: 2})
 def flag_outsiders(block: int, flags: U8Array, points: AffineArray, count: int, multiplier_bits: int) -> None:
     """The formulas need no special cases. Only a point of small order meets one, which leaves z zero for good."""
@@ -95,13 +65,13 @@ def flag_outsiders(block: int, flags: U8Array, points: AffineArray, count: int, 
         x, y = points[i]
         z = one_like(x)
         for bit in range(multiplier_bits - 2, -1, -1):
-            x, y, z = _double(x, y, z)
+            x, y, z = double_jacobian(x, y, z)
             if raw_bits(_multiplier_like(x), bit, 1):
-                run, rise = _difference(x, y, z, points[i])
-                x, y, z = _add(x, y, z, run, rise)
+                run, rise = run_and_rise(x, y, z, points[i])
+                x, y, z = add_jacobian(x, y, z, run, rise)
         point = points[i]
         image = Affine(_frobenius(point.x) * _x_factor_like(x), _frobenius(point.y) * _y_factor_like(y))
-        run, rise = _difference(x, y, z, image)
+        run, rise = run_and_rise(x, y, z, image)
         flags[i] = 0 if is_affine_infinity(point) or (is_zero(run) and is_zero(rise) and not is_zero(z)) else 1
 
 

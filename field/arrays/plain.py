@@ -60,13 +60,3 @@ def plain_limbs(prime: FieldType, integers: list[int], reduce: bool = False, per
         first = next(i for i, integer in enumerate(integers) if not 0 <= integer < prime.modulus)
         raise UnreducedError(first // per_value, prime)
     return prime.pack(integers, montgomery=False)
-
-
-def abbreviate(value: Any) -> str:
-    """Short integers in decimal, and long ones by the ends of their hexadecimal digits."""
-    if isinstance(value, tuple):
-        return f"({', '.join(map(abbreviate, value))})"
-    if value is None or value < 10**12:
-        return str(value)
-    digits = f"{value:x}"
-    return f"0x{digits[:4]}..{digits[-4:]}"

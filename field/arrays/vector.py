@@ -18,6 +18,7 @@ from field.device.base import Device, DeviceArray, DeviceError
 from field.device.kinds import Kind
 from field.fields import FieldType
 from field.parameters import Curve
+from field.values.scalar import abbreviate
 
 _SHOWN = 3
 """Values at each end of a repr."""
@@ -185,9 +186,9 @@ class Vector(abc.ABC):
     def __repr__(self) -> str:
         shown = _SHOWN if len(self._shape) < 1 else 1
         if len(self) > 2 * shown:
-            texts = [*map(plain.abbreviate, self[:shown]), "...", *map(plain.abbreviate, self[-shown:])]
+            texts = [*map(abbreviate, self[:shown]), "...", *map(abbreviate, self[-shown:])]
         else:
-            texts = list(map(plain.abbreviate, self))
+            texts = list(map(abbreviate, self))
         return f"{type(self).__name__}([{', '.join(texts)}], length={len(self)}, device={self.device.name!r})"
 
     def __getitem__(self, index: Any) -> Any:

@@ -7,8 +7,8 @@ from enum import Enum
 from typing import Any
 
 from field.parameters import BLS12_381, CURVES, Curve
+from field.values.compression import decompress
 from prover.files.source import FETCH_AGAIN, HEAD_BYTES, AnyPath, Source, printable
-from prover.formats.compression import decompress
 from prover.formats.convention import BELLMAN
 from prover.formats.json_values import load_json, require_groth16
 from prover.formats.points import decode_point

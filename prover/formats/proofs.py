@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from field.parameters import CURVES, DEFAULT_CURVE, Curve
+from field.values.compression import compress, decompress
 from prover.errors import InputError
 from prover.files.source import FETCH_AGAIN, AnyPath, Source
-from prover.formats.compression import compress, decompress
 from prover.formats.data import ProofPoints
 from prover.formats.detect import Kind, open_as, proof_likeness, proof_object, split_proof
 from prover.formats.json_values import (

@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 from field.parameters import Curve, G1Coordinates, G2Coordinates
 
 
-class _Encoding(NamedTuple):
+class Encoding(NamedTuple):
     byte_order: Literal["big", "little"]
     flag_bits: int
     smaller_y: int
@@ -17,17 +17,17 @@ class _Encoding(NamedTuple):
     infinity: int
 
 
-_ZCASH = _Encoding("big", flag_bits=3, smaller_y=0b100, larger_y=0b101, infinity=0b110)
-_ARKWORKS = _Encoding("little", flag_bits=2, smaller_y=0b00, larger_y=0b10, infinity=0b01)
+_ZCASH = Encoding("big", flag_bits=3, smaller_y=0b100, larger_y=0b101, infinity=0b110)
+_ARKWORKS = Encoding("little", flag_bits=2, smaller_y=0b00, larger_y=0b10, infinity=0b01)
 
 
-def _encoding_of(curve: Curve) -> _Encoding:
+def encoding_of(curve: Curve) -> Encoding:
     return _ZCASH if curve.spare_bits >= _ZCASH.flag_bits else _ARKWORKS
 
 
 def compress(point: G1Coordinates | G2Coordinates, degree: int, curve: Curve) -> bytes:
     """`degree` is 1 for G1 and 2 for G2, which infinity does not tell."""
-    encoding, bits = _encoding_of(curve), 8 * curve.coordinate_bytes
+    encoding, bits = encoding_of(curve), 8 * curve.coordinate_bytes
     flags, number = encoding.infinity, 0
     if point is not None:
         x, y = ((value, 0) if isinstance(value, int) else value for value in point)
@@ -42,7 +42,7 @@ def decompress(data: bytes, curve: Curve) -> Any:
 
     Raises ValueError unless `data` is the one encoding of a point on the curve.
     """
-    encoding, p = _encoding_of(curve), curve.p
+    encoding, p = encoding_of(curve), curve.p
     flags, number = divmod(int.from_bytes(data, encoding.byte_order), 1 << (8 * len(data) - encoding.flag_bits))
     x1, x0 = divmod(number, 1 << 8 * curve.coordinate_bytes)
     is_g1, is_g2 = (len(data) == size // 2 for size in (curve.g1_bytes, curve.g2_bytes))

@@ -1,0 +1,35 @@
+"""Jacobian coordinates, for long chains of doublings. The formulas have no special cases."""
+
+from field.curve import Affine
+from field.device.language import device_function
+from field.element import cross, square
+from field.fields import Element
+
+_Jacobian = tuple[Element, Element, Element]
+"""Stands for (x / z^2, y / z^3). It doubles in fewer products than XYZZ does."""
+
+
+@device_function
+def double_jacobian(x: Element, y: Element, z: Element) -> _Jacobian:
+    """dbl-2009-l, with a product for one of its squares: 3M + 4S."""
+    xx, yy, yz = square(x), square(y), y * z
+    twice_yy, slope = yy + yy, xx + xx + xx
+    s, w = (x + x) * twice_yy, square(twice_yy)
+    new_x = square(slope) - s - s
+    return new_x, slope * (s - new_x) - w - w, yz + yz
+
+
+@device_function
+def run_and_rise(x: Element, y: Element, z: Element, q: Affine) -> tuple[Element, Element]:
+    """The run and the rise from (x, y, z) to q, over the former's denominators."""
+    zz = square(z)
+    return q.x * zz - x, q.y * (zz * z) - y
+
+
+@device_function
+def add_jacobian(x: Element, y: Element, z: Element, run: Element, rise: Element) -> _Jacobian:
+    """The rest of madd-2004-hmv: 5M + 2S."""
+    run2 = square(run)
+    run3, scaled_x = run * run2, x * run2
+    new_x = square(rise) - run3 - scaled_x - scaled_x
+    return new_x, cross(rise, scaled_x - new_x, y, run3), z * run
