@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from field.curve import Affine, AffineArray, is_affine_infinity
 from field.device.base import DeviceArray, Stream
+from field.device.cpu import run_on_host
 from field.device.kernel import kernel_over
 from field.device.kinds import U8, U8Array, overload
 from field.device.language import lanes
@@ -24,7 +25,8 @@ from field.element import (
     raw_bits,
 )
 from field.fields import COORDINATES, Element, FieldType
-from field.groups import group_of
+from field.groups import Group, group_of
+from field.integers import ceil_div
 from field.jacobian import add_jacobian, double_jacobian, run_and_rise
 
 _THREADS = 128
@@ -75,11 +77,23 @@ def flag_outsiders(block: int, flags: U8Array, points: AffineArray, count: int, 
         flags[i] = 0 if is_affine_infinity(point) or (is_zero(run) and is_zero(rise) and not is_zero(z)) else 1
 
 
+def _is_whole_curve(field: FieldType) -> bool:
+    return field.degree == 1 and field.curve.family == "BN"
+
+
 def outsiders(stream: Stream, points: DeviceArray) -> NDArray[np.intp]:
     """The indices of those affine points, all on their curve, that are not in G1 or G2. Waits for the result."""
     field = group_of(points.kind).field
-    if field.degree == 1 and field.curve.family == "BN":  # G1 is the whole curve
+    if _is_whole_curve(field):
         return np.empty(0, np.intp)
     flags = stream.device.empty(U8, len(points))
     stream.launch_over(flag_outsiders[field], len(points), flags, points, len(points), _eigenvalue(field).bit_length())
     return np.flatnonzero(stream.to_host(flags))
+
+
+def outsiders_on_host(group: Group, points: NDArray[np.uint64]) -> NDArray[np.intp]:
+    flags, field, count = np.zeros(len(points), np.uint8), group.field, len(points)
+    if not _is_whole_curve(field):
+        bits = _eigenvalue(field).bit_length()
+        run_on_host(flag_outsiders[field], ceil_div(count, _THREADS), flags, points, count, bits)
+    return np.flatnonzero(flags)

@@ -103,6 +103,13 @@ SNARKJS_CASES = [
 BELLMAN_CASES = [Case(f"bellman/{name}", _BELLMAN) for name in ("mimc", "bits", "sapling_output")]
 CASES = SNARKJS_CASES + BELLMAN_CASES
 CASE = {case.name: case for case in CASES}
+BN254_KEYS = "ark_circom20", "zkapp_circom20", "zerokit_rln", "ark_2025", "taceo_poseidon"
+
+
+def bn254_file(project: str, name: str) -> Path:
+    """The file that the project published, or else the one derived from its others."""
+    folder = data_file(f"bn254/{project}")
+    return folder / name if (folder / name).exists() else folder / "derived" / name
 
 
 def find_snarkjs() -> str:

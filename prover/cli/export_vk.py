@@ -22,10 +22,10 @@ def export_vk(
 
     check_outputs([file], None, [key], replaceable=(Kind.VERIFYING_KEY, Kind.VERIFYING_KEY_JSON))
     verifying_key = load_verifying_key(key)
-    Verifier(verifying_key, printable(key))  # It tests the subgroups.
+    verifier = Verifier(verifying_key, printable(key))  # It tests the subgroups.
     ending = Path(file).suffix.lower()
     if ending == ".vk" or (ending != ".json" and kind_of(key) in (Kind.PARAMS, Kind.VERIFYING_KEY)):
         content = verifying_key_to_bytes(read_key_header(key))
     else:
-        content = verifying_key_to_json(verifying_key).encode()
+        content = verifying_key_to_json(verifying_key, verifier.alpha_beta.coefficients).encode()
     write_together([(file, content)])

@@ -1,11 +1,8 @@
 """`groth16 verify`."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument
-
-if TYPE_CHECKING:
-    from prover.formats.data import ProofPoints
 
 _LISTED_FAILURES = 10
 
@@ -21,7 +18,7 @@ def verify(
     from prover.formats.curves import require_same_curve
     from prover.formats.proofs import read_proofs, read_publics
     from prover.protocol.forgery import load_verifying_key
-    from prover.protocol.verify import Verifier
+    from prover.protocol.verify import Verifier, proof_flaw
 
     key = load_verifying_key(vkey)
     proofs = read_proofs(proof, key.curve)
@@ -39,24 +36,10 @@ def verify(
     failures = [index for index, valid in enumerate(verifier.verify_all(proofs, publics)) if not valid]
     if failures:
         reason = f"; check that {printable(vkey)} and {printable(public)} belong to it"
-        if flaw := _flaw(proofs[failures[0]]):
+        if flaw := proof_flaw(proofs[failures[0]]):
             reason = f": {'in the first, ' * (len(failures) > 1)}{flaw}; get the proof again"
         raise ProofError(f"{printable(proof)}: {_subject(failures, len(proofs))} not verify{reason}")
     print("the proof is valid" if len(proofs) == 1 else f"all {_proofs(len(proofs))} are valid")
-
-
-def _flaw(proof: "ProofPoints") -> str | None:
-    """What makes a proof false under any key."""
-    from py_arkworks_bls12381 import G1Point, G2Point
-
-    from prover.formats.points import flatten, is_on_curve, to_arkworks
-
-    for name, group, point in (("A", G1Point, proof.a), ("B", G2Point, proof.b), ("C", G1Point, proof.c)):
-        if not is_on_curve(flatten(point)):
-            return f"point {name} is not on the curve" + " (JSON has c0 before c1)" * (group is G2Point)
-        if not to_arkworks(group, point).is_in_subgroup():
-            return f"point {name} is outside the prime-order subgroup"
-    return None
 
 
 def _proofs(count: int) -> str:

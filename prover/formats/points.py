@@ -43,12 +43,6 @@ def is_on_curve(values: Sequence[int], curve: Curve = DEFAULT_CURVE) -> bool:
     return real % curve.p == 0 and imaginary % curve.p == 0
 
 
-def to_arkworks(group: Any, point: G1Coordinates | G2Coordinates) -> Any:
-    """A point of the curve as arkworks' G1Point or G2Point, whichever `group` is. Nothing is checked."""
-    data = b"".join(value.to_bytes(DEFAULT_CURVE.coordinate_bytes, "little") for value in flatten(point))
-    return group.from_xy_bytes_unchecked_le(data) if data else group.identity()
-
-
 def _swap_pairs(values: Sequence[int]) -> Sequence[int]:
     """bellman stores c1 before c0."""
     return (values[1], values[0], values[3], values[2]) if len(values) == 4 else values

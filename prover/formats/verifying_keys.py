@@ -1,10 +1,9 @@
 """Verifying keys: snarkjs's JSON, bellman's .vk, or the head of either proving key."""
 
+from collections.abc import Sequence
 from typing import TypeVar
 
-from py_arkworks_bls12381 import GT, G1Point, G2Point
-
-from field.parameters import BLS12_381, DEFAULT_CURVE, G1Coordinates, G2Coordinates
+from field.parameters import DEFAULT_CURVE, G1Coordinates, G2Coordinates
 from prover.files.source import AnyPath, Source
 from prover.formats.bellman import params
 from prover.formats.data import KeyHeader, VerifyingKey
@@ -21,7 +20,7 @@ from prover.formats.json_values import (
     require_groth16,
 )
 from prover.formats.keys import open_key
-from prover.formats.points import flatten, is_on_curve, to_arkworks
+from prover.formats.points import flatten, is_on_curve
 
 _Point = TypeVar("_Point", G1Coordinates, G2Coordinates)
 
@@ -45,8 +44,12 @@ def read_key_header(path: AnyPath) -> KeyHeader:
     return params.read_header(source) if kind is Kind.VERIFYING_KEY else open_key(path).header
 
 
-def verifying_key_to_json(key: VerifyingKey) -> str:
-    """snarkjs's verification_key.json, byte for byte."""
+def verifying_key_to_json(key: VerifyingKey, alpha_beta: Sequence[int]) -> str:
+    """snarkjs's verification_key.json, byte for byte.
+
+    `alpha_beta` is the coefficients of e(alpha, beta). snarkjs never reads it back, but other readers insist on it.
+    """
+    values = list(map(str, alpha_beta))
     return dump_json(
         {
             "protocol": "groth16",
@@ -56,18 +59,10 @@ def verifying_key_to_json(key: VerifyingKey) -> str:
             "vk_beta_2": g2_to_json(key.beta_g2),
             "vk_gamma_2": g2_to_json(key.gamma_g2),
             "vk_delta_2": g2_to_json(key.delta_g2),
-            **({"vk_alphabeta_12": _pairing_to_json(key.alpha_g1, key.beta_g2)} if key.curve == BLS12_381 else {}),
+            "vk_alphabeta_12": [[values[at : at + 2] for at in range(half, half + 6, 2)] for half in (0, 6)],
             "IC": [g1_to_json(point) for point in key.ic],
         }
     )
-
-
-def _pairing_to_json(left: G1Coordinates, right: G2Coordinates) -> list[list[list[str]]]:
-    """snarkjs never reads this value back, but other readers of its files insist on it."""
-    data = bytes.fromhex(str(GT.pairing(to_arkworks(G1Point, left), to_arkworks(G2Point, right))))
-    starts = range(0, len(data), BLS12_381.coordinate_bytes)
-    values = [str(int.from_bytes(data[at : at + BLS12_381.coordinate_bytes], "little")) for at in starts]
-    return [[values[at : at + 2] for at in range(half, half + 6, 2)] for half in (0, 6)]
 
 
 def verifying_key_to_bytes(header: KeyHeader) -> bytes:

@@ -6,13 +6,12 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from py_arkworks_bls12381 import GT
-
 from field.device.base import DeviceArray, Event, Stream
 from prover.formats.data import Densities
 from prover.memory.pool import Assignment, Loan
 from prover.memory.ring import Ring
 from prover.protocol.groth16 import Blinded, Proof
+from prover.protocol.pairing import GT
 from prover.timeline.recorder import Trace
 
 

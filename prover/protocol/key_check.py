@@ -2,8 +2,6 @@
 
 from collections.abc import Callable
 
-from py_arkworks_bls12381 import GT, G1Point, G2Point
-
 from field.device import Device, get_device
 from field.device.base import Stream
 from field.subgroup import outsiders
@@ -11,11 +9,11 @@ from prover.display import bytes_bar
 from prover.files.source import AnyPath, file_error, printable
 from prover.formats.data import KeyHeader
 from prover.formats.detect import KEYS, PROVING_KEYS, Kind, open_as
-from prover.formats.points import to_arkworks
 from prover.formats.verifying_keys import read_key_header
 from prover.protocol.forgery import load_verifying_key
 from prover.protocol.key import KeyFileSource
 from prover.protocol.key_pieces import query_pieces
+from prover.protocol.pairing import pairing_on
 from prover.protocol.verify import Verifier
 
 _OUTSIDE = "is outside the prime-order subgroup"
@@ -43,12 +41,11 @@ def check_key(path: AnyPath, device: str | Device = "auto", progress: bool = Fal
 
 def _check_twins(path: AnyPath, header: KeyHeader) -> None:
     """beta and delta are stored in both groups."""
-    beta, delta = (to_arkworks(G1Point, point) for point in (header.beta_g1, header.delta_g1))
-    for name, point in (("beta_g1", beta), ("delta_g1", delta)):
-        if not point.is_in_subgroup():
-            raise file_error(path, f"point {name} {_OUTSIDE}", _DISTRUST)
-    key = header.verifying_key
-    if GT.pairing(beta, to_arkworks(G2Point, key.delta_g2)) != GT.pairing(delta, to_arkworks(G2Point, key.beta_g2)):
+    key, pairing = header.verifying_key, pairing_on(header.curve)
+    for name, point in (("beta_g1", header.beta_g1), ("delta_g1", header.delta_g1)):
+        if flaw := pairing.flaw(point):
+            raise file_error(path, f"point {name} {flaw}", _DISTRUST)
+    if pairing.product([(header.beta_g1, key.delta_g2)]) != pairing.product([(header.delta_g1, key.beta_g2)]):
         raise file_error(path, "its beta and delta in G1 do not match those in G2", _DISTRUST)
 
 

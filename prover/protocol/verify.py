@@ -1,67 +1,56 @@
-"""Groth16 verification on arkworks, which shares no arithmetic with the prover.
+"""Groth16 verification: e(A, B) = e(alpha, beta) e(X, gamma) e(C, delta), where X combines IC with the signals."""
 
-arkworks releases the GIL in pairings and in multiexp only, so every scalar product here is a multiexp.
-"""
-
+import math
+import operator
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from typing import NamedTuple, TypeVar
 
-from py_arkworks_bls12381 import GT, G1Point, G2Point, Scalar
-
-from field.endomorphisms import CUBE_ROOT, PSI_X, PSI_Y, fp2_product
-from field.parameters import SEED, G1Coordinates, G2Coordinates, P, R
 from prover.errors import InputError
+from prover.formats.curves import require_same_curve
 from prover.formats.data import ProofPoints, VerifyingKey
-from prover.formats.points import flatten, is_on_curve, to_arkworks
+from prover.formats.points import flatten, is_on_curve
 from prover.protocol.entropy import secret_integers
-
-_Point = TypeVar("_Point", G1Point, G2Point)
+from prover.protocol.pairing import GT, compiled_groups, pairing_on
 
 _WEIGHT_BITS = 128
-_SCALAR_BYTES = 32
-# A short multiexp is mostly doublings, which stored multiples 2^(64 i) IC save. A long one gains nothing.
-_PIECE_BYTES = 8
-_MOST_POINTS_TO_SPLIT = 64
+_LEAST_TO_SPLIT = 16
+"""Proofs. A shorter batch that fails is checked one by one."""
 
-
-class _Proof(NamedTuple):
-    a: G1Point
-    b: G2Point
-    c: G1Point
+_Claim = tuple[ProofPoints, Sequence[int]]
 
 
 class Verifier:
     """Checks proofs against one key. Any number of threads may share it."""
 
-    def __init__(self, key: VerifyingKey, name: str = "the verifying key") -> None:
-        """`name` stands for the key in messages: give its path where there is one."""
-        self._name = name
-        alpha, beta = self._key_point(G1Point, key.alpha_g1, "alpha"), self._key_point(G2Point, key.beta_g2, "beta")
-        self._minus_alpha, self._beta, self._alpha_beta = -alpha, beta, GT.pairing(alpha, beta)
-        self._gamma = self._key_point(G2Point, key.gamma_g2, "gamma")
-        self._minus_delta = -self._key_point(G2Point, key.delta_g2, "delta")
-        ic = [self._key_point(G1Point, point, f"point {index} of IC") for index, point in enumerate(key.ic)]
-        self._public_count = len(ic) - 1
-        self._constant = ic[0]
-        self._piece_bytes = _PIECE_BYTES if self._public_count <= _MOST_POINTS_TO_SPLIT else _SCALAR_BYTES
-        self._multiples = [multiple for point in ic[1:] for multiple in _multiples(point, self._piece_bytes)]
+    def __init__(self, key: VerifyingKey, name: str = "the verifying key", compiled: bool = False) -> None:
+        """`name` stands for the key in messages. With `compiled`, batches use kernels even where arkworks would do."""
+        self._key, self._name, self._pairing = key, name, pairing_on(key.curve)
+        self._batch_groups = compiled_groups(key.curve) if compiled else self._pairing
+        points = {"alpha": key.alpha_g1, "beta": key.beta_g2, "gamma": key.gamma_g2, "delta": key.delta_g2}
+        for label, point in points.items():
+            if flaw := self._pairing.flaw(point):
+                raise InputError(f"{name} is damaged: {label} {flaw}; use another key")
+        if found := self._pairing.first_flaw(key.ic):
+            raise InputError(f"{name} is damaged: point {found[0]} of IC {found[1]}; use another key")
+        self.alpha_beta = self._pairing.product([(key.alpha_g1, key.beta_g2)])
+        self._combine_ic = self._pairing.combiner(key.ic)
 
     def verify(self, proof: ProofPoints, public: Sequence[int]) -> bool:
         return self.verify_all([proof], [public])[0]
 
     def expectation(self, public: Sequence[int]) -> GT:
-        """e(alpha, beta) e(X, gamma), where X combines IC with the public signals: the half that needs no proof."""
+        """e(alpha, beta) e(X, gamma): the part that needs no proof."""
         self._check_public(public)
-        return self._alpha_beta * GT.pairing(self._constant + self._combine_ic(public), self._gamma)
+        return self.alpha_beta * self._pairing.product([(self._combine_ic([1, *public]), self._key.gamma_g2)])
 
     def meets(self, proof: ProofPoints, expected: Future[GT], submit: Callable[[Callable[[], GT]], Future[GT]]) -> bool:
         """`verify` in the least time: whether e(A, B) / e(C, delta) is as expected, with each pairing on a thread."""
-        if (points := _on_curve(proof)) is None:
+        if not self._on_curve(proof):
             return False
-        ab = submit(lambda: GT.pairing(points.a, points.b))
-        c_delta = submit(lambda: GT.pairing(points.c, self._minus_delta))
-        return _in_subgroups(proof, points) and ab.result() * c_delta.result() == expected.result()
+        pairing = self._pairing
+        ab = submit(lambda: pairing.product([(proof.a, proof.b)]))
+        c_delta = submit(lambda: pairing.product([(pairing.negate(proof.c), self._key.delta_g2)]))
+        return self._in_subgroups([proof])[0] and ab.result() * c_delta.result() == expected.result()
 
     def verify_all(self, proofs: Sequence[ProofPoints], publics: Sequence[Sequence[int]]) -> list[bool]:
         """Each proof's verdict, with hardly any use of the GIL. In a batch, a false one passes with chance 2^-128."""
@@ -70,59 +59,73 @@ class Verifier:
                 f"there are {len(proofs):,} proofs but {len(publics):,} lists of public signals; "
                 "give one list for each proof"
             )
+        on_curve = [index for index, proof in enumerate(proofs) if self._on_curve(proof)]
         for public in publics:
             self._check_public(public)
-        candidates = {}
-        for index, proof in enumerate(proofs):
-            if (points := _on_curve(proof)) and _in_subgroups(proof, points):
-                candidates[index] = points
-        if len(candidates) > 1 and self._all_hold(list(candidates.values()), [publics[at] for at in candidates]):
-            return [at in candidates for at in range(len(proofs))]
-        return [
-            at in candidates and self._pair(candidates[at]) == self.expectation(public)
-            for at, public in enumerate(publics)
-        ]
+        in_subgroups = self._in_subgroups([proofs[index] for index in on_curve])
+        claims = {at: (proofs[at], publics[at]) for at, inside in zip(on_curve, in_subgroups, strict=True) if inside}
+        verdicts = dict(zip(claims, self._verdicts(list(claims.values()), split=True), strict=True))
+        return [verdicts.get(index, False) for index in range(len(proofs))]
 
-    def _pair(self, proof: _Proof) -> GT:
-        return GT.multi_pairing([proof.a, proof.c], [proof.b, self._minus_delta])
+    def _verdicts(self, claims: Sequence[_Claim], split: bool) -> list[bool]:
+        """A batch that fails is tried again in groups of sqrt(n), and only a group that fails is taken apart.
 
-    def _all_hold(self, proofs: Sequence[_Proof], publics: Sequence[Sequence[int]]) -> bool:
+        One false proof then doubles the time, as it would with halving, but n false ones cost no factor of log n.
+        """
+        if len(claims) > 1 and self._all_hold(claims):
+            return [True] * len(claims)
+        if not split or len(claims) < _LEAST_TO_SPLIT:
+            return [self._holds(*claim) for claim in claims]
+        size = math.isqrt(len(claims))
+        groups = [claims[at : at + size] for at in range(0, len(claims), size)]
+        return [verdict for group in groups for verdict in self._verdicts(group, split=False)]
+
+    def _holds(self, proof: ProofPoints, public: Sequence[int]) -> bool:
+        key, negate, x = self._key, self._pairing.negate, self._combine_ic([1, *public])
+        pairs = [(proof.a, proof.b), (negate(x), key.gamma_g2), (negate(proof.c), key.delta_g2)]
+        return self._pairing.product(pairs) == self.alpha_beta
+
+    def _all_hold(self, claims: Sequence[_Claim]) -> bool:
         """The equations, each raised to a secret power and then multiplied: one Miller loop a proof."""
-        weights = secret_integers(len(proofs), _WEIGHT_BITS)
-        scalars, total = [_scalar(weight) for weight in weights], _scalar(sum(weights))
-        columns = zip(*publics, strict=True)
-        public = [sum(weight * value for weight, value in zip(weights, column, strict=True)) % R for column in columns]
-        a = [_times(proof.a, scalar) for proof, scalar in zip(proofs, scalars, strict=True)]
-        x = _times(self._constant, total) + self._combine_ic(public)
-        c = G1Point.multiexp_unchecked([proof.c for proof in proofs], scalars)
-        return GT.pairing_check(
-            [*a, -x, c, _times(self._minus_alpha, total)],
-            [*(proof.b for proof in proofs), self._gamma, self._minus_delta, self._beta],
-        )
+        key, pairing, weights = self._key, self._pairing, secret_integers(len(claims), _WEIGHT_BITS)
+        columns = zip(*((1, *map(int, public)) for _, public in claims), strict=True)
+        sums = [sum(map(operator.mul, weights, column)) % key.curve.r for column in columns]
+        a = self._batch_groups.scale([proof.a for proof, _ in claims], weights)
+        right = [
+            (pairing.combine([key.alpha_g1], sums[:1]), key.beta_g2),
+            (self._combine_ic(sums), key.gamma_g2),
+            (pairing.combine([proof.c for proof, _ in claims], weights), key.delta_g2),
+        ]
+        left = zip(a, (proof.b for proof, _ in claims), strict=True)
+        return pairing.product([*left, *((pairing.negate(p), q) for p, q in right)]).is_one
 
-    def _combine_ic(self, public: Sequence[int]) -> G1Point:
-        if not self._multiples:
-            return G1Point.identity()
-        packed, step = b"".join(int(value).to_bytes(_SCALAR_BYTES, "little") for value in public), self._piece_bytes
-        pieces = [packed[at : at + step].ljust(_SCALAR_BYTES, b"\0") for at in range(0, len(packed), step)]
-        return G1Point.multiexp_unchecked(self._multiples, [Scalar.from_le_bytes(piece) for piece in pieces])
+    def _on_curve(self, proof: ProofPoints) -> bool:
+        require_same_curve("the proof", proof.curve, self._name, self._key.curve)
+        return all(is_on_curve(flatten(point), proof.curve) for point in (proof.a, proof.b, proof.c))
+
+    def _in_subgroups(self, proofs: Sequence[ProofPoints]) -> list[bool]:
+        groups = self._batch_groups if len(proofs) > 1 else self._pairing  # a lone proof compiles nothing more
+        inside = groups.in_subgroups([point for proof in proofs for point in (proof.a, proof.b, proof.c)])
+        return [all(inside[at : at + 3]) for at in range(0, len(inside), 3)]
 
     def _check_public(self, public: Sequence[int]) -> None:
-        """arkworks would silently cut the longer list short, and reduce a large value."""
+        """A signal of r or more would pass for its remainder."""
         remedy = "use the public signals that were written with the proof, and the key of the same circuit"
-        if len(public) != self._public_count:
-            raise InputError(
-                f"{self._name} takes {self._public_count:,} public signals, but {len(public):,} were given; {remedy}"
-            )
-        for index, value in enumerate(public):
-            if not 0 <= value < R:
-                raise InputError(f"public signal {index} is negative or not below the modulus r; {remedy}")
+        if len(public) != (count := len(self._key.ic) - 1):
+            raise InputError(f"{self._name} takes {count:,} public signals, but {len(public):,} were given; {remedy}")
+        r = self._key.curve.r
+        if count and (min(public) < 0 or max(public) >= r):
+            index = next(index for index, value in enumerate(public) if not 0 <= value < r)
+            raise InputError(f"public signal {index} is negative or not below the modulus r; {remedy}")
 
-    def _key_point(self, group: type[_Point], coordinates: G1Coordinates | G2Coordinates, name: str) -> _Point:
-        point = _point(group, coordinates)
-        if point is None or not point.is_in_subgroup():
-            raise InputError(f"{self._name} is damaged: {name} is outside the prime-order subgroup; use another key")
-        return point
+
+def proof_flaw(proof: ProofPoints) -> str | None:
+    """What makes a proof false under any key."""
+    for name, point in (("A", proof.a), ("B", proof.b), ("C", proof.c)):
+        if flaw := pairing_on(proof.curve).flaw(point):
+            swapped = name == "B" and not is_on_curve(flatten(point), proof.curve)
+            return f"point {name} {flaw}" + " (JSON has c0 before c1)" * swapped
+    return None
 
 
 def forgery_risk(key: VerifyingKey) -> str | None:
@@ -138,53 +141,3 @@ def forgery_risk(key: VerifyingKey) -> str | None:
     else:
         return None
     return f"anyone can forge proofs for this key: {cause}; use it for tests only"
-
-
-def _scalar(value: int) -> Scalar:
-    """Several times faster than Scalar(value)."""
-    return Scalar.from_le_bytes(value.to_bytes(_SCALAR_BYTES, "little"))
-
-
-def _times(point: _Point, scalar: Scalar) -> _Point:
-    return point.multiexp_unchecked([point], [scalar])
-
-
-def _multiples(point: G1Point, piece_bytes: int) -> list[G1Point]:
-    multiples = [point]
-    while len(multiples) * piece_bytes < _SCALAR_BYTES:
-        projective = _times(multiples[-1], _scalar(1 << 8 * piece_bytes))
-        multiples.append(G1Point.from_xy_bytes_unchecked_le(projective.to_xy_bytes_le()))
-    return multiples
-
-
-def _point(group: type[_Point], coordinates: G1Coordinates | G2Coordinates) -> _Point | None:
-    """None for coordinates that are unreduced or off the curve."""
-    return to_arkworks(group, coordinates) if is_on_curve(flatten(coordinates)) else None
-
-
-def _on_curve(proof: ProofPoints) -> _Proof | None:
-    a, b, c = _point(G1Point, proof.a), _point(G2Point, proof.b), _point(G1Point, proof.c)
-    return None if a is None or b is None or c is None else _Proof(a, b, c)
-
-
-_MINUS_SEED, _SEED_SQUARED = _scalar(-SEED), _scalar(SEED**2)
-
-
-def _in_g1(coordinates: G1Coordinates, point: G1Point) -> bool:
-    if coordinates is None:
-        return True
-    x, y = coordinates
-    return bool(to_arkworks(G1Point, (x * CUBE_ROOT % P, y)) == -_times(point, _SEED_SQUARED))
-
-
-def _in_g2(coordinates: G2Coordinates, point: G2Point) -> bool:
-    if coordinates is None:
-        return True
-    (x0, x1), (y0, y1) = coordinates
-    psi = fp2_product((x0, -x1), PSI_X), fp2_product((y0, -y1), PSI_Y)
-    return bool(to_arkworks(G2Point, psi) == -_times(point, _MINUS_SEED))
-
-
-def _in_subgroups(proof: ProofPoints, points: _Proof) -> bool:
-    """The subgroup tests, with their long part outside the GIL."""
-    return _in_g1(proof.a, points.a) and _in_g2(proof.b, points.b) and _in_g1(proof.c, points.c)

@@ -15,6 +15,7 @@ from prover.formats.proofs import (
     read_publics,
 )
 from prover.formats.verifying_keys import read_verifying_key, verifying_key_to_json
+from prover.protocol.verify import Verifier
 from tests.cases import BELLMAN_CASES, CASE, SNARKJS_CASES, run_snarkjs
 from tests.formats.support import patched, refused, saved
 from tests.reference.groth16 import g1, g2
@@ -36,12 +37,17 @@ def edited(role, path, **changes):
     return saved(path, json.dumps({key: value for key, value in document.items() if value is not None}).encode())
 
 
+def exported(path):
+    key = read_verifying_key(path)
+    return verifying_key_to_json(key, Verifier(key).alpha_beta.coefficients)
+
+
 @pytest.mark.parametrize("case", SNARKJS_CASES, ids=str)
 def test_json_is_written_as_snarkjs_writes_it(case):
     assert proof_to_json(*read_proofs(case.proof_fixed)) == case.proof_fixed.read_text()
     assert public_to_json(*read_publics(case.public)) == case.public.read_text()
     expected = json.loads(case.vk.read_text())
-    assert verifying_key_to_json(read_verifying_key(case.key)) == json.dumps(expected, indent=1)
+    assert exported(case.key) == json.dumps(expected, indent=1)
 
 
 @pytest.mark.parametrize("case", BELLMAN_CASES, ids=str)
@@ -51,7 +57,7 @@ def test_bytes_are_written_as_bellman_writes_them(case):
 
 def test_snarkjs_accepts_a_bellman_proof_and_key_as_json(tmp_path):
     case = CASE["mimc"]
-    key = saved(tmp_path / "key.json", verifying_key_to_json(read_verifying_key(case.vk)).encode())
+    key = saved(tmp_path / "key.json", exported(case.vk).encode())
     proof = saved(tmp_path / "proof.json", proof_to_json(*read_proofs(case.proof_fixed)).encode())
     assert "OK!" in run_snarkjs("groth16", "verify", key, case.public, proof).stdout
 

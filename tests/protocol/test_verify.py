@@ -1,22 +1,26 @@
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from itertools import chain as chained
 from itertools import count, islice
 
 import pytest
 from py_arkworks_bls12381 import G1Point, G2Point, Scalar
 
 import prover
-from field.parameters import SEED, P, R
+from field.parameters import BLS12_381, BN254
 from prover.errors import InputError
 from prover.formats.data import ProofPoints
 from prover.formats.proofs import proof_to_bytes, read_proofs, read_publics
 from prover.formats.verifying_keys import read_verifying_key
+from prover.protocol.pairing import Groups
 from prover.protocol.verify import Verifier, forgery_risk
-from tests.cases import CASE, CASES, data_file
+from tests.cases import BN254_KEYS, CASE, CASES, bn254_file, data_file
 from tests.reference import Setup
 from tests.reference.circuits import chain
 from tests.reference.groth16 import coordinates, dot, g1, g2
 
+SEED, P, R = BLS12_381.seed, BLS12_381.p, BLS12_381.r
+BN254_PROOFS = *BN254_KEYS, "triple_garaga", "triple_soroban_gnark"
 SETUP = Setup(chain(8, public_count=3), "bellman")
 KEY, PUBLIC = SETUP.verifying_key(), SETUP.circuit.public
 PROOF = SETUP.proof(1, 2)
@@ -44,10 +48,13 @@ def shifted(point, shift):
 
 
 def verdicts(verifier, proof, public):
-    """From `verify`, from pairings on threads and from a batch of two."""
+    """From `verify`, from pairings on threads and from batches of two, with and without kernels."""
     with ThreadPoolExecutor(3) as pool:
         threaded = verifier.meets(proof, pool.submit(verifier.expectation, public), pool.submit)
-    return {verifier.verify(proof, public), threaded, *verifier.verify_all([proof] * 2, [public] * 2)}
+    batches = (
+        each.verify_all([proof] * 2, [public] * 2) for each in (verifier, Verifier(verifier._key, compiled=True))
+    )
+    return {verifier.verify(proof, public), threaded, *chained.from_iterable(batches)}
 
 
 @pytest.fixture(scope="module")
@@ -119,6 +126,34 @@ def test_g2_points_outside_the_subgroup_are_false():
             assert verdicts(verifier, replace(proof, b=coordinates(outside)), public) == {False}
 
 
+def test_a_long_ic_is_tested_by_sums_which_miss_no_outsider(monkeypatch):
+    outside = cofactor_part(next(points_outside_subgroup(G1Point, 48)))
+    ic = [KEY.ic[1]] * 1500
+    with monkeypatch.context() as patch:
+        patch.setattr(Groups, "first_flaw", lambda *_: pytest.fail("tested each point"))
+        Verifier(replace(KEY, ic=ic))
+    ic[7], ic[900] = shifted(ic[7], outside), shifted(ic[900], -outside)  # they cancel in a plain sum
+    with pytest.raises(InputError, match="point 7 of IC is outside"):
+        Verifier(replace(KEY, ic=ic))
+
+
+def test_false_proofs_are_found_in_a_long_batch(verifier):
+    proofs = [replace(PROOF, a=g1(1)) if index in (0, 9, 17) else PROOF for index in range(18)]
+    assert verifier.verify_all(proofs, [PUBLIC] * 18) == [proof is PROOF for proof in proofs]
+
+
+@pytest.mark.parametrize("name", BN254_PROOFS)
+def test_published_bn254_proofs_verify_and_changed_ones_do_not(name):
+    key, proof, public = (bn254_file(name, f"{part}.json") for part in ("verification_key", "proof", "public"))
+    verifier = Verifier(read_verifying_key(key))
+    (proof,), (public,) = read_proofs(proof, BN254), read_publics(public, BN254)
+    assert verdicts(verifier, proof, public) == {True}
+    assert verdicts(verifier, proof, [*public[:-1], public[-1] ^ 1]) == {False}
+    assert verdicts(verifier, replace(proof, c=proof.a), public) == {False}
+    with pytest.raises(InputError, match=r"BLS12-381.*BN254"):
+        verifier.verify(PROOF, public)
+
+
 def test_a_key_outside_the_subgroup_is_refused():
     outside = coordinates(next(points_outside_subgroup(G1Point, 48)))
     with pytest.raises(InputError, match=r"key\.json is damaged: point 1 of IC is outside"):
@@ -142,7 +177,7 @@ def test_a_batch_needs_one_list_of_signals_a_proof(verifier):
 def test_a_sound_batch_needs_no_second_pass(verifier, monkeypatch):
     other = Setup(SETUP.circuit, "bellman")
     other.circuit = replace(SETUP.circuit, witness=[1, 5, 6, 7, *SETUP.circuit.witness[4:]])
-    monkeypatch.setattr(Verifier, "_pair", lambda *_: pytest.fail("fell back to single proofs"))
+    monkeypatch.setattr(Verifier, "_holds", lambda *_: pytest.fail("fell back to single proofs"))
     proofs = [PROOF, other.proof(3, 4), ProofPoints((1, 1), None, None)]
     assert verifier.verify_all(proofs, [PUBLIC, [5, 6, 7], PUBLIC]) == [True, True, False]
 

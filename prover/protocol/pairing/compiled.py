@@ -1,0 +1,84 @@
+"""G1 and G2 of any curve, by kernels on the host. Each operation is one call, however many points it takes."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from field.curve import AffineArray, PointArray, add, add_affine, infinity_like, to_affine
+from field.device.cpu import run_on_host
+from field.device.kernel import kernel_over
+from field.element import raw_bits, scalar_bits
+from field.fields import COORDINATES, ScalarArray
+from field.groups import Group, groups_of
+from field.integers import ceil_div
+from field.multiples import add_multiples, sum_multiples
+from field.parameters import Curve, G1Coordinates
+from field.subgroup import outsiders_on_host
+from prover.formats.points import flatten
+from prover.protocol.pairing.interface import AnyPoint, Groups, Point
+
+_LEAST_FOR_BUCKETS = 48
+
+
+class CompiledGroups(Groups):
+    def __init__(self, curve: Curve) -> None:
+        self.curve, (self._g1, self._g2) = curve, groups_of(curve)
+
+    def in_subgroups(self, points: Sequence[AnyPoint]) -> list[bool]:
+        verdicts, groups = [True] * len(points), [self._group_of([point]) for point in points]
+        for group in set(groups):
+            chosen = [index for index, own in enumerate(groups) if own is group]
+            for at in outsiders_on_host(group, group.pack(points[index] for index in chosen)):
+                verdicts[chosen[at]] = False
+        return verdicts
+
+    def combine(self, points: Sequence[Point], scalars: Sequence[int]) -> Point:
+        group = self._group_of(points)
+        total: Point = _combine(group, group.pack(points), scalars)
+        return total
+
+    def scale(self, points: Sequence[Point], scalars: Sequence[int]) -> list[Point]:
+        group = self._group_of(points)
+        return group.unpack(sum_multiples(group, [(scalars, group.pack(points))])) if points else []
+
+    def combiner(self, points: Sequence[G1Coordinates]) -> Callable[[Sequence[int]], G1Coordinates]:
+        return functools.partial(_combine, self._g1, self._g1.pack(points))
+
+    def _group_of(self, points: Sequence[AnyPoint]) -> Group:
+        return self._g2 if any(len(flatten(point)) == 4 for point in points) else self._g1
+
+
+@kernel_over(COORDINATES, threads=1)
+def _sum_window(
+    block: int, sums: AffineArray, buckets: PointArray, points: AffineArray, scalars: ScalarArray, count: int, bits: int
+) -> None:
+    """One window of Pippenger's method. The `msm` package would take many kernels to compile, and a stream."""
+    first, width = block << bits, min(bits, scalar_bits(scalars[0]) - block * bits)
+    for i in range(count):
+        digit = raw_bits(scalars[i], block * bits, width)
+        if digit:
+            buckets[first + digit] = add_affine(buckets[first + digit], points[i])
+    running = total = infinity_like(points[0].x)
+    for digit in range((1 << width) - 1, 0, -1):
+        running = add(running, buckets[first + digit])
+        total = add(total, running)
+    sums[block] = to_affine(total)
+
+
+def _combine(group: Group, points: NDArray[np.uint64], scalars: Sequence[int]) -> Any:
+    if len(points) != len(scalars):  # the kernels check no bounds
+        raise ValueError(f"{len(points)} points have {len(scalars)} scalars")
+    total, packed = group.pack([None]), group.scalars.pack(map(int, scalars), montgomery=False)
+    if len(points) >= _LEAST_FOR_BUCKETS:
+        bits = min(12, 2 * len(points).bit_length() // 3)
+        shifts = range(0, group.scalars.bits, bits)
+        sums = np.empty((ceil_div(group.scalars.bits, bits), points.shape[1]), np.uint64)
+        buckets = np.zeros((len(sums) << bits, 2 * points.shape[1]), np.uint64)
+        run_on_host(_sum_window[group.field], len(sums), sums, buckets, points, packed, len(points), bits)
+        points, packed = sums, group.scalars.pack((1 << shift for shift in shifts), montgomery=False)
+    if len(points):
+        run_on_host(add_multiples[group.field], 1, total, 1, points, packed, len(points))
+    return group.unpack(total)[0]

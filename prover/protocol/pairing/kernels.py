@@ -1,0 +1,139 @@
+"""The host's kernels for a pairing: Miller's loop on a D-type twist, and straight-line programs in Fp12.
+
+Fp12 is Fp2[w] / (w^6 - xi). A *register* is an element's six coefficients, side by side in an array of Fp2.
+"""
+
+from collections.abc import Callable
+from typing import TypeVar, cast
+
+from numba import int64, njit
+
+from field.device.kernel import kernel_over
+from field.device.kinds import I64Array
+from field.device.language import COMPILE_OPTIONS, shared_tile_like
+from field.element import components, field_constant, from_components, is_zero, one_like, square, zero_like
+from field.fields import ElementArray
+from field.inversion import invert
+
+DEGREE = 6
+MULTIPLY, CYCLOTOMIC_SQUARE, FROBENIUS, INVERT_IN_FP2 = range(4)
+"""A program's step is an operation and the two registers that it reads. It writes the next unused register."""
+STEP_WORDS = 3
+DOUBLE = -1
+"""A step of Miller's loop is this, or the number of an addend."""
+ADDENDS = 4
+PAIR_ELEMENTS = 5 + 2 * ADDENDS
+"""A pair's state: x and y of P; the running point T, as (X, Y, Z) for (X / Z, Y / Z); each addend's x and y."""
+
+Function = TypeVar("Function", bound=Callable[..., None])
+
+_xi_like = field_constant(lambda field: field.curve.xi)
+_three_b_like = field_constant(lambda field: tuple(3 * part for part in field.curve.g2_b))
+_unreduced_product = shared_tile_like(2 * DEGREE)
+
+
+def _called(function: Function) -> Function:
+    """Unlike a device function, it is not inlined by force, which keeps compiling short."""
+    return cast(Function, njit(**COMPILE_OPTIONS)(function))
+
+
+@_called
+def _multiply(registers: ElementArray, out: int, a: int, b: int) -> None:
+    """Schoolbook multiplication. It skips b's zero coefficients, so a product by a line costs half."""
+    product = _unreduced_product(registers)
+    for k in range(2 * DEGREE):
+        product[k] = zero_like(registers[0])
+    for j in range(DEGREE):
+        factor = registers[DEGREE * b + j]
+        if not is_zero(factor):
+            for i in range(DEGREE):
+                product[i + j] += registers[DEGREE * a + i] * factor
+    for k in range(DEGREE):
+        high = product[DEGREE + k]
+        registers[DEGREE * out + k] = product[k] + high * _xi_like(high)
+
+
+@_called
+def _cyclotomic_square(registers: ElementArray, out: int, a: int) -> None:
+    """Granger and Scott (eprint 2009/565), for an element whose order divides p^4 - p^2 + 1, into another register.
+
+    Over Fp4 = Fp2[s], with s = w^3: (A + B w + C w^2)^2 = 3 (A^2 + s C^2 w + B^2 w^2) - 2 (A' - B' w + C' w^2), where
+    ' negates s. That leaves 3 t - 2 a for an even power of w, and 3 t + 2 a for an odd one.
+    """
+    for i in range(3):
+        low, high = registers[DEGREE * a + i], registers[DEGREE * a + i + 3]
+        mixed = (low + low) * high
+        registers[DEGREE * out + 2 * i] = square(low) + square(high) * _xi_like(low)
+        registers[DEGREE * out + (2 * i + 3) % DEGREE] = mixed * _xi_like(low) if i == 2 else mixed
+    for k in range(DEGREE):
+        t, old = registers[DEGREE * out + k], registers[DEGREE * a + k]
+        half = t + old if k & 1 else t - old
+        registers[DEGREE * out + k] = t + half + half
+
+
+@kernel_over(("Fp2",), threads=1)
+def run_program(block: int, registers: ElementArray, first_free: int, steps: I64Array, count: int) -> None:
+    """FROBENIUS raises to the power p. Its second register holds the factors w^(k (p - 1))."""
+    for step in range(count):
+        operation, a, b = steps[STEP_WORDS * step], steps[STEP_WORDS * step + 1], steps[STEP_WORDS * step + 2]
+        out = first_free + step
+        if operation == MULTIPLY:
+            _multiply(registers, out, a, b)
+        elif operation == CYCLOTOMIC_SQUARE:
+            _cyclotomic_square(registers, out, a)
+        elif operation == FROBENIUS:
+            for k in range(DEGREE):
+                c0, c1 = components(registers[DEGREE * a + k])
+                registers[DEGREE * out + k] = from_components(c0, -c1) * registers[DEGREE * b + k]
+        else:
+            registers[DEGREE * out] = invert(registers[DEGREE * a])
+
+
+@_called
+def _double_with_tangent(registers: ElementArray, pairs: ElementArray, at: int) -> None:
+    """T = 2 T, and the tangent's value at P into register 1 (Costello, Lange and Naehrig, eprint 2009/615)."""
+    x, y, z = pairs[at + 2], pairs[at + 3], pairs[at + 4]
+    xx, yy, twice_y = square(x), square(y), y + y
+    e, h = square(z) * _three_b_like(z), twice_y * z
+    three_e, twice_e, twice_yy = e + e + e, e + e, yy + yy
+    pairs[at + 2] = x * twice_y * (yy - three_e)
+    pairs[at + 3] = square(yy + three_e) - (three_e + three_e) * twice_e
+    pairs[at + 4] = twice_yy * (h + h)
+    registers[DEGREE] = h * pairs[at + 1]
+    registers[DEGREE + 1] = -(xx + xx + xx) * pairs[at]
+    registers[DEGREE + 3] = yy - e
+
+
+@_called
+def _add_with_chord(registers: ElementArray, pairs: ElementArray, at: int, addend: int) -> None:
+    """T = T + Q, and the chord's value at P into register 1. In G2, the loop never meets T = Q or T = -Q."""
+    x, y, z = pairs[at + 2], pairs[at + 3], pairs[at + 4]
+    qx, qy = pairs[at + 5 + 2 * addend], pairs[at + 6 + 2 * addend]
+    run, rise = x - qx * z, y - qy * z
+    run2 = square(run)
+    run3, scaled_x = run * run2, x * run2
+    h = run3 + z * square(rise) - scaled_x - scaled_x
+    pairs[at + 2] = run * h
+    pairs[at + 3] = rise * (scaled_x - h) - run3 * y
+    pairs[at + 4] = z * run3
+    registers[DEGREE] = run * pairs[at + 1]
+    registers[DEGREE + 1] = -rise * pairs[at]
+    registers[DEGREE + 3] = rise * qx - run * qy
+
+
+@kernel_over(("Fp2",), threads=1)
+def miller_loop(
+    block: int, registers: ElementArray, pairs: ElementArray, pair_count: int, steps: I64Array, count: int
+) -> None:
+    """Leaves in register 0 the product of every pair's lines, with shared squarings. Registers start at zero."""
+    value, line = int64(0), int64(1)  # Numba would compile `_multiply` again for each choice of literals
+    registers[0] = one_like(registers[0])
+    for step in range(count):
+        if steps[step] == DOUBLE:
+            _multiply(registers, value, value, value)
+        for pair in range(pair_count):
+            if steps[step] == DOUBLE:
+                _double_with_tangent(registers, pairs, PAIR_ELEMENTS * pair)
+            else:
+                _add_with_chord(registers, pairs, PAIR_ELEMENTS * pair, steps[step])
+            _multiply(registers, value, value, line)

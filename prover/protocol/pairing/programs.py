@@ -1,0 +1,105 @@
+"""Formulas in Fp12, written with operators and recorded as programs for `kernels.run_program`.
+
+A whole formula is then one call, during which the GIL is released, and no formula needs compiling.
+"""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from field.device.cpu import run_on_host
+from field.fields import fields_of
+from field.parameters import Curve
+from prover.protocol.pairing.kernels import (
+    CYCLOTOMIC_SQUARE,
+    DEGREE,
+    FROBENIUS,
+    INVERT_IN_FP2,
+    MULTIPLY,
+    run_program,
+)
+
+Fp12Limbs = NDArray[np.uint64]
+"""A row for each coefficient of 1, w, ... w^5, in Montgomery form."""
+
+_FROBENIUS_FACTORS = 0
+"""This register comes before the arguments'."""
+
+
+def signed_digits(value: int) -> list[int]:
+    """The non-adjacent form, highest first: digits -1, 0 and 1, of which a third are not zero."""
+    digits = []
+    while value:
+        digits.append(2 - value % 4 if value % 2 else 0)
+        value = (value - digits[-1]) // 2
+    return digits[::-1]
+
+
+@dataclass(frozen=True)
+class Fp12:
+    """A value of a program that is being recorded."""
+
+    program: "Program"
+    register: int
+
+    def __mul__(self, other: "Fp12") -> "Fp12":
+        return self.program.record(MULTIPLY, self.register, other.register)
+
+    def frobenius(self, times: int) -> "Fp12":
+        """To the power p^times."""
+        for _ in range(times):
+            self = self.program.record(FROBENIUS, self.register, _FROBENIUS_FACTORS)
+        return self
+
+    def conjugate(self) -> "Fp12":
+        """Over Fp6. In the cyclotomic subgroup, that is the inverse."""
+        return self.frobenius(DEGREE)
+
+    def inverse(self) -> "Fp12":
+        """The product of the five other conjugates over Fp2, divided by the norm."""
+        conjugate = self.conjugate()
+        turned = (self * conjugate).frobenius(2)
+        others = conjugate * turned * turned.frobenius(2)
+        return others * self.program.record(INVERT_IN_FP2, (self * others).register)
+
+    def __pow__(self, exponent: int) -> "Fp12":
+        """For an exponent of 1 or more, in the cyclotomic subgroup."""
+        digits, result = signed_digits(exponent)[1:], self
+        inverse = self.conjugate() if -1 in digits else self
+        for digit in digits:
+            result = self.program.record(CYCLOTOMIC_SQUARE, result.register)
+            if digit:
+                result = result * (self if digit == 1 else inverse)
+        return result
+
+
+class Program:
+    """Records a formula once, then computes it for any arguments, on any thread."""
+
+    def __init__(self, curve: Curve, formula: Callable[..., Fp12], argument_count: int) -> None:
+        self._curve, self._first_free = curve, 1 + argument_count
+        self._recorded: list[tuple[int, int, int]] = []
+        self._result = formula(*(Fp12(self, 1 + i) for i in range(argument_count))).register
+        self._steps = np.array(self._recorded, np.int64)
+
+    def record(self, operation: int, a: int, b: int = 0) -> Fp12:
+        self._recorded.append((operation, a, b))
+        return Fp12(self, self._first_free + len(self._recorded) - 1)
+
+    def __call__(self, *arguments: Fp12Limbs) -> Fp12Limbs:
+        field, count = fields_of(self._curve).Fp2, len(self._steps)
+        registers = np.zeros((self._first_free + count, DEGREE, field.limbs), np.uint64)
+        registers[: self._first_free] = _frobenius_factors(self._curve), *arguments
+        run_on_host(run_program[field], 1, registers, self._first_free, self._steps, count)
+        result: Fp12Limbs = registers[self._result].copy()
+        return result
+
+
+@functools.cache
+def _frobenius_factors(curve: Curve) -> Fp12Limbs:
+    """(w^k)^p is w^k times xi^(k (p - 1) / 6)."""
+    first = curve.fp2_power(curve.xi, (curve.p - 1) // DEGREE)
+    return fields_of(curve).Fp2.pack(part for k in range(DEGREE) for part in curve.fp2_power(first, k))
