@@ -6,13 +6,13 @@ from field.lazy import lazy_names
 from prover.errors import BatchError, ClosedError, ForgeableKeyWarning, InputError, ProofError, UnsatisfiedError
 
 if TYPE_CHECKING:
-    from prover.formats.data import Densities
+    from prover.formats.data import Densities, ProofPoints, VerifyingKey
     from prover.memory.pool import Assignment
     from prover.pipeline.description import describe
     from prover.pipeline.prover import Prover
     from prover.protocol.groth16 import Proof
     from prover.protocol.keygen.setup import setup
-    from prover.protocol.verify_given import verify
+    from prover.protocol.verify_given import load_proof, load_verifying_key, verify
     from prover.timeline.timeline import Timeline, plot_stacked
 
 __all__ = [
@@ -24,10 +24,14 @@ __all__ = [
     "InputError",
     "Proof",
     "ProofError",
+    "ProofPoints",
     "Prover",
     "Timeline",
     "UnsatisfiedError",
+    "VerifyingKey",
     "describe",
+    "load_proof",
+    "load_verifying_key",
     "plot_stacked",
     "setup",
     "verify",
@@ -38,9 +42,13 @@ _MODULES = {
     "Assignment": "memory.pool",
     "Densities": "formats.data",
     "Proof": "protocol.groth16",
+    "ProofPoints": "formats.data",
     "Prover": "pipeline.prover",
     "Timeline": "timeline.timeline",
+    "VerifyingKey": "formats.data",
     "describe": "pipeline.description",
+    "load_proof": "protocol.verify_given",
+    "load_verifying_key": "protocol.verify_given",
     "plot_stacked": "timeline.timeline",
     "setup": "protocol.keygen.setup",
     "verify": "protocol.verify_given",

@@ -1,27 +1,42 @@
 """The commands as one program, and how it ends."""
 
+import os
 import sys
+import traceback
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import typer
 
 from prover.cli.batch import batch
 from prover.cli.bench import bench
-from prover.cli.check import check
-from prover.cli.console import INTERRUPTED, UNUSABLE, complain, exit_code_of, plain_warnings
-from prover.cli.export_vk import export_vk
-from prover.cli.info import info
+from prover.cli.console import (
+    BUG,
+    FALSE,
+    INTERRUPTED,
+    NO_READER,
+    UNUSABLE,
+    complain,
+    discard,
+    exit_code_of,
+    is_lack_of_memory,
+    plain_warnings,
+    replace_closed_streams,
+    say,
+)
+from prover.cli.files import check, export_vk, info, setup
 from prover.cli.prove import prove
 from prover.cli.serve import serve
-from prover.cli.setup import setup
+from prover.cli.streams import input_copy_removed
 from prover.cli.verify import verify
 
 (_UsageError,) = typer.BadParameter.__bases__  # typer does not export it
 
 app = typer.Typer(
-    help="Groth16 proofs over BLS12-381, on the GPU or the CPU.",
-    epilog="Exit codes: 0 for success, 1 for a false proof or witness, 2 for bad usage or input.",
+    help="Groth16 proofs over BLS12-381 and BN254, on the GPU or the CPU.",
+    epilog="Exit codes: 0 for success, 1 for a false proof or witness, 2 for bad usage or input. "
+    "As a file's name, - is standard input or output.",
     add_completion=False,
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
@@ -31,21 +46,54 @@ for _command in (prove, verify, batch, serve, setup, export_vk, check, info, ben
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Runs a command line and returns its exit code. Only a bug ends in a traceback."""
+    """Runs a command line and returns its exit code, which is 1 only for what is false."""
+    replace_closed_streams()
+    if sys.platform == "win32":
+        complain("groth16 does not run on Windows itself; install and run it in WSL 2")
+        return UNUSABLE
+    # Nothing here uses BLAS, whose threads cost memory, and which exits with 1 where they cannot start.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    with input_copy_removed():
+        code = _run(arguments)
+    if code == INTERRUPTED:
+        say("interrupted")
+    for stream in sys.stdout, sys.stderr:
+        try:
+            stream.flush()
+        except OSError:
+            discard(stream)
+    return code
+
+
+def _run(arguments: Sequence[str] | None) -> int:
     try:
         with plain_warnings():
-            code = typer.main.get_command(app).main(arguments, "groth16", standalone_mode=False) or 0
+            return int(typer.main.get_command(app).main(arguments, "groth16", standalone_mode=False) or 0)
     except (KeyboardInterrupt, typer.Abort):
-        code = INTERRUPTED
+        return INTERRUPTED
+    except SystemExit as ending:  # Libraries, typer among them, exit with 1 for any failure.
+        if isinstance(ending.__context__, BrokenPipeError):
+            return NO_READER
+        if isinstance(ending.code, str):
+            complain(ending.code)
+            return UNUSABLE
+        return UNUSABLE if ending.code == FALSE else ending.code or 0
     except Exception as error:
         if isinstance(error, _UsageError):
             complain(_usage_message(error))
             return UNUSABLE
-        code = exit_code_of(error)
-        complain(str(error) or "there is not enough memory")
-    if code == INTERRUPTED:
-        print("interrupted", file=sys.stderr)
-    return int(code)
+        if (code := exit_code_of(error)) == BUG:
+            with suppress(OSError):
+                traceback.print_exc()
+            complain("this is a bug in groth16, and says nothing of the proof; please report the lines above")
+        elif is_lack_of_memory(error):
+            reason = str(error).strip().rpartition("\n")[2]  # NumPy explains a failed import at length.
+            complain(
+                f"there is not enough memory{f' ({reason})' * bool(reason)}; free some, or allow this process more"
+            )
+        else:
+            complain(str(error))
+        return code
 
 
 def _usage_message(error: Any) -> str:

@@ -6,10 +6,11 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Exit, Option
+from typer import Exit, Option
 
 from prover.cli import options
-from prover.cli.console import compile_progress, complain, exit_code_of, on_terminal, say
+from prover.cli.console import BUG, compile_progress, complain, exit_code_of, on_terminal, say
+from prover.cli.streams import is_standard_input
 
 if TYPE_CHECKING:
     from prover import Proof
@@ -18,11 +19,13 @@ if TYPE_CHECKING:
 
 def batch(
     key: options.Key,
-    witnesses: Annotated[list[str], Argument(metavar="WITNESS...", help="Witnesses (.wtns) or assignments (.npz).")],
+    witnesses: Annotated[
+        list[str], options.input_file("WITNESS...", "Witnesses (.wtns or JSON) or assignments (.npz).")
+    ],
     out: Annotated[str, Option("--out", metavar="DIR", help="Where each witness's proof and public signals go.")],
     concat: Annotated[
         str | None,
-        Option(metavar="FILE", help="Also write the 192-byte proofs end to end, and their public signals into DIR."),
+        Option(metavar="FILE", help="Also write the compressed proofs end to end, and their public signals into DIR."),
     ] = None,
     r1cs: options.R1cs = None,
     device: options.Devices = "auto",
@@ -81,7 +84,7 @@ def batch(
 
 def _names(witnesses: Sequence[str]) -> list[str]:
     """The witnesses' own names or, if two are alike on any file system, each behind its index."""
-    stems = [Path(witness).stem for witness in witnesses]
+    stems = ["stdin" if is_standard_input(witness) else Path(witness).stem for witness in witnesses]
     if len({stem.casefold() for stem in stems}) == len(stems):
         return stems
     digits = len(str(len(stems) - 1))
@@ -101,6 +104,8 @@ def _write_each(
     with tqdm(desc="proving", total=len(witnesses), unit="proof", leave=False, disable=not on_terminal()) as bar:
         for result, witness, paths in zip(results, witnesses, targets, strict=True):
             if isinstance(result, Exception):
+                if exit_code_of(result) == BUG:
+                    raise result
                 code, name = max(code, exit_code_of(result)), printable(Path(witness))
                 complain(str(result) if name in str(result) else f"{name}: {result}")
             else:

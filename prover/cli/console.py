@@ -1,37 +1,63 @@
-"""What the command tells its user on stderr, and the exit code that goes with a failure."""
+"""What the command tells its user, and the exit code that goes with a failure."""
 
+import errno
 import itertools
 import logging
+import os
+import signal
 import sys
+import threading
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
+from contextlib import contextmanager, suppress
+from typing import Any, NoReturn, TextIO
 
-FALSE, UNUSABLE, INTERRUPTED = 1, 2, 130
-"""Exit codes: a proof or witness that is well formed but false; bad usage or input; Ctrl-C."""
+from prover.cli.streams import in_users_terms
+from prover.errors import InputError, ProofError
+
+FALSE, UNUSABLE, BUG = 1, 2, 70
+"""Exit codes: a proof or witness that is well formed but false; bad usage or input; a fault of this program."""
+INTERRUPTED, NO_READER, TERMINATED = 130, 141, 143
+"""As a shell reports SIGINT, SIGPIPE and SIGTERM."""
 
 
 def exit_code_of(error: Exception) -> int:
-    """Raises the error again if it is a bug rather than something that a user can mend."""
-    from prover.errors import InputError, ProofError
-
+    """BUG for what no user can mend."""
     if isinstance(error, ProofError):
         return FALSE
-    if isinstance(error, InputError | OSError | MemoryError):
+    if isinstance(error, InputError | OSError) or is_lack_of_memory(error):
         return UNUSABLE
-    from field.device import DeviceError  # This needs Numba, which a verifier is spared.
+    device = sys.modules.get("field.device")  # A verifier never imports it, nor Numba with it.
+    return UNUSABLE if isinstance(error, getattr(device, "DeviceError", ())) else BUG
 
-    if isinstance(error, DeviceError):
-        return UNUSABLE
-    raise error
+
+def is_lack_of_memory(error: Exception) -> bool:
+    """Under `ulimit -v`, it is as often a thread's stack or a library that finds no room."""
+    signs = "can't start new thread", "failed to map segment", os.strerror(errno.ENOMEM)
+    return isinstance(error, MemoryError) or (
+        isinstance(error, RuntimeError | ImportError | OSError) and any(sign in str(error) for sign in signs)
+    )
+
+
+def report(result: str) -> None:
+    """On stdout, which may be full, or a pipe that nobody reads any more."""
+    try:
+        print(in_users_terms(result), flush=True)
+    except OSError as error:
+        discard(sys.stdout)
+        if isinstance(error, BrokenPipeError):
+            raise SystemExit(NO_READER) from None
+        raise InputError(f"standard output: cannot be written ({error.strerror}); redirect it elsewhere") from None
 
 
 def say(message: str) -> None:
-    """One line, above any progress bar. stdout is left to results, which may be a proof."""
+    """One line on stderr, above any progress bar. If that cannot be written, the exit code still tells the outcome."""
     from tqdm import tqdm
 
-    tqdm.write(" ".join(message.splitlines()), sys.stderr)
+    try:
+        tqdm.write(in_users_terms(" ".join(message.splitlines())), sys.stderr)
+    except OSError:
+        discard(sys.stderr)
 
 
 def complain(message: str) -> None:
@@ -40,6 +66,39 @@ def complain(message: str) -> None:
 
 def on_terminal() -> bool:
     return sys.stderr.isatty()
+
+
+def discard(stream: TextIO) -> None:
+    """Python would try the unwritten text again as it exits, and change the exit code when that fails."""
+    with suppress(OSError), open(os.devnull, "wb") as nowhere:
+        os.dup2(nowhere.fileno(), stream.fileno())
+
+
+def replace_closed_streams() -> None:
+    """Otherwise the next file to be opened would take a closed stream's descriptor, and receive its text."""
+    for descriptor in range(3):
+        try:
+            os.fstat(descriptor)
+        except OSError:
+            os.open(os.devnull, os.O_RDONLY)  # It takes the lowest free descriptor.
+    sys.stdout, sys.stderr = (stream or open(os.devnull, "w") for stream in (sys.stdout, sys.stderr))  # noqa: SIM115
+
+
+@contextmanager
+def tidy_on_sigterm() -> Iterator[None]:
+    """Lets the block remove its unfinished outputs, which SIGTERM's default action would leave."""
+
+    def end(*_: object) -> NoReturn:
+        raise SystemExit(TERMINATED)
+
+    if threading.current_thread() is not threading.main_thread() or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
+        yield
+        return
+    signal.signal(signal.SIGTERM, end)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 
 @contextmanager

@@ -1,13 +1,32 @@
 """The arguments that several commands take. Paths stay strings, since the readers and writers judge them."""
 
 import warnings
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from typer import Argument, BadParameter, Option
 
-Key = Annotated[str, Argument(metavar="KEY", help="The proving key: snarkjs's .zkey or bellman's .params.")]
+from prover.cli.streams import input_path, output_path
+
+
+def input_file(metavar: str, description: str) -> Any:
+    """An argument that names a file to read, or `-` for standard input."""
+    return Argument(metavar=metavar, help=description, callback=input_path)
+
+
+def output_file(metavar: str, description: str) -> Any:
+    """An argument that names a file to write, or `-` for standard output."""
+    return Argument(metavar=metavar, help=f"Output: {description}", callback=output_path)
+
+
+Key = Annotated[str, input_file("KEY", "The proving key: snarkjs's .zkey or bellman's .params.")]
 R1cs = Annotated[
-    str | None, Option("--r1cs", metavar="FILE", help="The circuit's constraints. A .params needs them for a .wtns.")
+    str | None,
+    Option(
+        "--r1cs",
+        metavar="FILE",
+        help="The circuit's constraints. A .params needs them for a .wtns.",
+        callback=input_path,
+    ),
 ]
 Device = Annotated[
     str, Option("--device", metavar="auto|cpu|cuda|cuda:N", help="Where to compute. auto is the GPU if there is one.")

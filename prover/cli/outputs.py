@@ -7,8 +7,9 @@ from io import BytesIO
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from prover.cli.console import tidy_on_sigterm
 from prover.errors import InputError
-from prover.files.output import open_outputs
+from prover.files.output import check_writable, open_outputs
 from prover.files.source import AnyPath, file_error
 from prover.formats.detect import KEYS, Kind, kind_of
 from prover.timeline.timeline import Timeline, timeline_suffix
@@ -18,12 +19,8 @@ if TYPE_CHECKING:
 
 Files = list[tuple[AnyPath, bytes]]
 
-_NEVER_OVERWRITTEN = *KEYS, Kind.R1CS, Kind.WITNESS, Kind.ASSIGNMENT, Kind.WASM, Kind.CIRCOM, Kind.PTAU
+_NEVER_OVERWRITTEN = *KEYS, Kind.R1CS, Kind.WITNESS, Kind.ASSIGNMENT, Kind.WASM, Kind.CIRCOM, Kind.PTAU, Kind.CEREMONY
 """Where an output path holds one of these, the arguments are out of order, or a glob has matched too much."""
-
-
-class _Unwritten(Exception):
-    """Leaves `open_outputs` before anything is published."""
 
 
 def check_outputs(
@@ -33,8 +30,7 @@ def check_outputs(
     if timeline is not None:
         timeline_suffix(timeline)
         paths = [*paths, timeline]
-    with suppress(_Unwritten), open_outputs(paths, inputs):
-        raise _Unwritten
+    check_writable(paths, inputs)
     for path in paths:
         if (kind := _present_kind(path)) in _NEVER_OVERWRITTEN and kind not in replaceable:
             remedy = "check the order of the arguments, or remove the file first"
@@ -43,13 +39,13 @@ def check_outputs(
 
 def _present_kind(path: AnyPath) -> Kind:
     try:
-        return kind_of(path)
+        return kind_of(path) if os.path.isfile(path) else Kind.UNKNOWN
     except InputError:
         return Kind.UNKNOWN
 
 
 def write_together(files: Files) -> None:
-    with open_outputs([path for path, _ in files]) as outputs:
+    with tidy_on_sigterm(), open_outputs([path for path, _ in files]) as outputs:
         for output, (_, content) in zip(outputs, files, strict=True):
             output.write(content)
 

@@ -4,7 +4,7 @@ import contextlib
 import time
 from typing import TYPE_CHECKING, Annotated, Literal
 
-from typer import Argument, BadParameter, Option
+from typer import BadParameter, Option
 
 from prover.cli import options
 from prover.cli.console import compile_progress, on_terminal, say
@@ -15,11 +15,11 @@ if TYPE_CHECKING:
 
 def prove(
     key: options.Key,
-    witness: Annotated[str, Argument(metavar="WITNESS", help="A witness (.wtns) or an assignment (.npz).")],
+    witness: Annotated[str, options.input_file("WITNESS", "A witness (.wtns or JSON) or an assignment (.npz).")],
     proof: Annotated[
-        str, Argument(metavar="PROOF", help="Output: snarkjs's JSON if named *.json, or else bellman's 192 bytes.")
+        str, options.output_file("PROOF", "snarkjs's JSON if named *.json, or else its compressed points.")
     ],
-    public: Annotated[str, Argument(metavar="PUBLIC", help="Output: the public signals, as a JSON list.")],
+    public: Annotated[str, options.output_file("PUBLIC", "the public signals, as a JSON list.")],
     r1cs: options.R1cs = None,
     device: options.Device = "auto",
     host_memory: options.HostMemory = None,
@@ -60,7 +60,7 @@ def prove(
     file = open_for_key(witness, source.shape, has_matrices=r1cs is not None or header.convention.holds_matrices)
     require_same_curve(witness, file.curve, key, header.curve)
     if r1cs is not None:
-        open_r1cs(r1cs)
+        require_same_curve(r1cs, open_r1cs(r1cs).curve, key, header.curve)
     check_outputs([proof, public], timeline, inputs)
 
     started = time.perf_counter()

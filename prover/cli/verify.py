@@ -2,15 +2,16 @@
 
 from typing import Annotated
 
-from typer import Argument
+from prover.cli.console import report
+from prover.cli.options import input_file
 
 _LISTED_FAILURES = 10
 
 
 def verify(
-    vkey: Annotated[str, Argument(metavar="VKEY", help="A verification_key.json, a .vk, a .zkey or a .params.")],
-    public: Annotated[str, Argument(metavar="PUBLIC", help="The public signals: a JSON list, or one for each proof.")],
-    proof: Annotated[str, Argument(metavar="PROOF", help="snarkjs's JSON, or 192-byte proofs end to end.")],
+    vkey: Annotated[str, input_file("VKEY", "A verifying key (snarkjs's, bellman's or arkworks'), or a proving key.")],
+    public: Annotated[str, input_file("PUBLIC", "The public signals: a JSON list, or one for each proof.")],
+    proof: Annotated[str, input_file("PROOF", "snarkjs's JSON, or compressed proofs end to end, in bytes or hex.")],
 ) -> None:
     """Check a proof, or several end to end."""
     from prover.errors import ProofError
@@ -23,7 +24,7 @@ def verify(
     key = load_verifying_key(vkey)
     proofs = read_proofs(proof, key.curve)
     require_same_curve(proof, proofs[0].curve, vkey, key.curve)
-    publics = read_publics(public, key.curve)
+    publics = read_publics(public, key.curve, expected=len(proofs) * len(key.ic))
     if len(publics) != len(proofs):
         cause = f"has the public signals of {_proofs(len(publics))}, but {printable(proof)} has {_proofs(len(proofs))}"
         raise file_error(public, cause, "give a JSON list with one list for each proof")
@@ -39,7 +40,7 @@ def verify(
         if flaw := proof_flaw(proofs[failures[0]]):
             reason = f": {'in the first, ' * (len(failures) > 1)}{flaw}; get the proof again"
         raise ProofError(f"{printable(proof)}: {_subject(failures, len(proofs))} not verify{reason}")
-    print("the proof is valid" if len(proofs) == 1 else f"all {_proofs(len(proofs))} are valid")
+    report("the proof is valid" if len(proofs) == 1 else f"all {_proofs(len(proofs))} are valid")
 
 
 def _proofs(count: int) -> str:

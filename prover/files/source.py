@@ -37,28 +37,33 @@ def bytes_of(array: np.ndarray) -> memoryview:
 
 @dataclass(frozen=True)
 class Source:
-    """A regular file. It holds no descriptor, so it needs no closing and any number of threads can read from it."""
+    """A regular file, or bytes in memory. It holds no descriptor, so it needs no closing, and threads can share it."""
 
     path: Path
     size: int
     modified_ns: int
     head: bytes = field(default=b"", repr=False)
-    """The first bytes. Headers are read in many small steps, and each system call hands the GIL over."""
+    """The first bytes, kept because headers are read in many small steps."""
 
     @classmethod
     def at(cls, path: AnyPath, whole_up_to: int = 0) -> "Source":
         """A file of at most `whole_up_to` bytes is read at once, into the head."""
-        try:
-            status = os.stat(path)
-        except (OSError, ValueError) as error:
-            raise _unreadable(path, error) from None
-        if stat.S_ISDIR(status.st_mode):
-            raise file_error(path, "is a directory", "name a file in it")
-        if not stat.S_ISREG(status.st_mode):
-            raise file_error(path, "is a pipe or a device", "save its content to a file, and name that")
-        with _opened(path) as descriptor:
+        with _opened(path) as (descriptor, status):
+            if stat.S_ISDIR(status.st_mode):
+                raise file_error(path, "is a directory", "name a file in it")
+            if not stat.S_ISREG(status.st_mode):
+                raise file_error(path, "is a pipe or a device", "save its content to a file, and name that")
             head = os.pread(descriptor, status.st_size if status.st_size <= whole_up_to else HEAD_BYTES, 0)
         return cls(Path(path), status.st_size, status.st_mtime_ns, head[: status.st_size])
+
+    @classmethod
+    def in_memory(cls, name: AnyPath, content: bytes) -> "Source":
+        """`name` stands for the content in messages."""
+        return cls(Path(name), len(content), 0, content)
+
+    @classmethod
+    def of(cls, given: "Readable") -> "Source":
+        return given if isinstance(given, Source) else cls.at(given)
 
     def error(self, cause: str, remedy: str = FETCH_AGAIN) -> InputError:
         return file_error(self.path, cause, remedy)
@@ -95,8 +100,7 @@ class Source:
 
     @contextmanager
     def descriptor(self) -> Iterator[int]:
-        with _opened(self.path) as descriptor:
-            status = os.fstat(descriptor)
+        with _opened(self.path) as (descriptor, status):
             if (status.st_size, status.st_mtime_ns) != (self.size, self.modified_ns):
                 raise self._changed()
             yield descriptor
@@ -105,16 +109,22 @@ class Source:
         return self.error("changed while it was being read", "try again once it is completely written")
 
 
+Readable = AnyPath | Source
+
+
 @contextmanager
-def _opened(path: AnyPath) -> Iterator[int]:
+def _opened(path: AnyPath) -> Iterator[tuple[int, os.stat_result]]:
+    """The status is that of the open file: a path's may be another file's by now or, on NFS, a cached one."""
     try:
-        descriptor = os.open(path, os.O_RDONLY)
-        try:
-            yield descriptor
-        finally:
-            os.close(descriptor)
+        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)  # A named pipe would wait for a writer.
+    except (OSError, ValueError) as error:
+        raise _unreadable(path, error) from None
+    try:
+        yield descriptor, os.fstat(descriptor)
     except OSError as error:
         raise _unreadable(path, error) from None
+    finally:
+        os.close(descriptor)
 
 
 def _unreadable(path: AnyPath, error: Exception) -> InputError:

@@ -14,6 +14,11 @@ Limbs = NDArray[np.uint64]
 
 @dataclass(frozen=True)
 class ProofPoints:
+    """A proof, verified or not: it holds if e(a, b) = e(alpha, beta) e(x, gamma) e(c, delta).
+
+    A point is (x, y), with a pair (c0, c1) for each coordinate in G2, or None for infinity.
+    """
+
     a: G1Coordinates
     b: G2Coordinates
     c: G1Coordinates
@@ -22,6 +27,8 @@ class ProofPoints:
 
 @dataclass(frozen=True)
 class VerifyingKey:
+    """The x of a proof's equation is ic[0] + public[0] ic[1] + public[1] ic[2] + ..."""
+
     alpha_g1: G1Coordinates
     beta_g2: G2Coordinates
     gamma_g2: G2Coordinates

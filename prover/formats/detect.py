@@ -1,17 +1,16 @@
 """Telling what a file is by its content, and explaining why it is not what was wanted."""
 
 import json
+import re
 import shlex
-from contextlib import suppress
 from enum import Enum
 from typing import Any
 
-from field.parameters import BLS12_381, CURVES, Curve
-from field.values.compression import decompress
-from prover.files.source import FETCH_AGAIN, HEAD_BYTES, AnyPath, Source, printable
-from prover.formats.convention import BELLMAN
+from field.parameters import BLS12_381, CURVES
+from prover.files.source import FETCH_AGAIN, HEAD_BYTES, AnyPath, Readable, Source, printable
+from prover.formats.bellman import params
+from prover.formats.compressed import compressed_key_curve, proof_likeness
 from prover.formats.json_values import load_json, require_groth16
-from prover.formats.points import decode_point
 
 
 class Kind(Enum):
@@ -21,6 +20,7 @@ class Kind(Enum):
     PARAMS = "a bellman proving key (.params)"
     VERIFYING_KEY = "a bellman verifying key (.vk)"
     VERIFYING_KEY_JSON = "a verifying key in JSON"
+    VERIFYING_KEY_COMPRESSED = "a compressed verifying key, as arkworks writes it"
     R1CS = "a constraint system (.r1cs)"
     WITNESS = "a witness (.wtns)"
     ASSIGNMENT = "a zip archive, such as an assignment (.npz)"
@@ -28,28 +28,28 @@ class Kind(Enum):
     PROOF_JSON = "a proof in JSON"
     PUBLIC_JSON = "a JSON list, such as public signals"
     INPUT_JSON = "a JSON object, such as a circuit's inputs"
-    WRAPPED_JSON = "JSON behind a comment or a Markdown fence"
     WASM = "a witness calculator (.wasm)"
     CIRCOM = "circom source code"
     PTAU = "a powers-of-tau file (.ptau)"
-    GNARK = "in one of gnark's own formats"
+    CEREMONY = f"a key in bellman's layout, but not on {BLS12_381.name}"
     LFS_POINTER = "a Git LFS pointer, not the file itself"
-    WEB_PAGE = "a web page"
-    XZ = "compressed with xz"
-    GZIP = "compressed with gzip"
-    BZIP2 = "compressed with bzip2"
-    ZSTD = "compressed with zstd"
+    PACKED = "compressed with gzip, xz or zstd"
+    TEXT = "text, but neither JSON nor a whole proof or key in hexadecimal"
     EMPTY = "empty"
     UNKNOWN = "damaged, truncated or of an unknown kind"
 
 
 PROVING_KEYS = Kind.ZKEY, Kind.PARAMS
-KEYS = *PROVING_KEYS, Kind.VERIFYING_KEY, Kind.VERIFYING_KEY_JSON
+KEYS_WITH_HEADER = *PROVING_KEYS, Kind.VERIFYING_KEY
+"""These have beta and delta in G1 too."""
+VERIFYING_KEYS = Kind.VERIFYING_KEY, Kind.VERIFYING_KEY_JSON, Kind.VERIFYING_KEY_COMPRESSED
+KEYS = *PROVING_KEYS, *VERIFYING_KEYS
+LARGE_KINDS = *PROVING_KEYS, Kind.R1CS, Kind.WITNESS, Kind.ASSIGNMENT
 
 SMALL_WITNESS_BYTES = 2**20
-"""Up to here, copying a witness once more is cheaper than handing the GIL over for another read or thread."""
+"""A witness of up to this size is read in one system call, which saves more than the extra copy costs."""
 
-_SIGNATURES = {
+_SIGNATURES: dict[bytes | tuple[bytes, ...], Kind] = {
     b"zkey": Kind.ZKEY,
     b"r1cs": Kind.R1CS,
     b"wtns": Kind.WITNESS,
@@ -57,129 +57,87 @@ _SIGNATURES = {
     b"PK\x03\x04": Kind.ASSIGNMENT,
     b"\0asm": Kind.WASM,
     b"version https://git-lfs": Kind.LFS_POINTER,
-    b"\xfd7zXZ\0": Kind.XZ,
-    b"\x1f\x8b\x08": Kind.GZIP,
-    b"BZh": Kind.BZIP2,
-    b"\x28\xb5\x2f\xfd": Kind.ZSTD,
+    (b"\x1f\x8b\x08\x00", b"\x1f\x8b\x08\x08", b"\xfd7zXZ\0", b"\x28\xb5\x2f\xfd"): Kind.PACKED,
 }
-
 _REMEDIES = {
-    Kind.WRAPPED_JSON: "remove everything but the JSON",
     Kind.PTAU: "make a key from it with `snarkjs groth16 setup`",
-    Kind.CIRCOM: "compile it with `circom --prime bls12381 --r1cs --wasm`",
-    Kind.GNARK: "export gnark's proof and verifying key as snarkjs's JSON (its proving keys cannot be used)",
+    Kind.CIRCOM: "compile it with `circom --r1cs --wasm`",
+    Kind.CEREMONY: params.USE_THE_ZKEY,
     Kind.LFS_POINTER: "fetch the file with `git lfs pull`",
-    Kind.WEB_PAGE: "download the file itself, from its raw link",
-    Kind.XZ: "unpack it with `xz -dk`",
-    Kind.GZIP: "unpack it with `gzip -dk`",
-    Kind.BZIP2: "unpack it with `bzip2 -dk`",
-    Kind.ZSTD: "unpack it with `zstd -d`",
+    Kind.PACKED: "unpack it first",
+    Kind.TEXT: "remove any comment or markup around the data or, if it is a web page, download the raw file",
     Kind.EMPTY: FETCH_AGAIN,
     Kind.UNKNOWN: f"check the path, or {FETCH_AGAIN}",
 }
+_HEX_SEPARATORS = re.compile(r'(?<![0-9a-fA-F])0[xX]|[\s"]+')
+_HEX_DIGITS = re.compile(r"[0-9a-fA-F]+")
+_MAX_HEX_BYTES = 64 << 20
 
 
-def kind_of(path: AnyPath) -> Kind:
+def kind_of(given: Readable) -> Kind:
     """What the file appears to be; its reader judges the rest, such as the curve.
 
-    Raises InputError for a file that cannot be read, for broken JSON, and for JSON of another protocol or curve.
+    Raises InputError for a file that cannot be read, for a broken JSON object, and for one of another protocol.
     """
-    return _kind(Source.at(path))
-
-
-def open_as(path: AnyPath, wanted: str, *kinds: Kind, remedies: dict[Kind, str] | None = None) -> tuple[Source, Kind]:
-    """Open a file that must be of one of these kinds, which `wanted` puts into words."""
-    return _require(Source.at(path), wanted, *kinds, remedies=remedies)
-
-
-def open_as_witness(path: AnyPath) -> tuple[Source, Kind]:
-    """The kind is WITNESS or ASSIGNMENT. Any other file is refused."""
-    source = Source.at(path, whole_up_to=SMALL_WITNESS_BYTES)
-    return _require(source, "a witness (.wtns) or an assignment (.npz)", Kind.WITNESS, Kind.ASSIGNMENT)
-
-
-def _require(source: Source, wanted: str, *kinds: Kind, remedies: dict[Kind, str] | None = None) -> tuple[Source, Kind]:
-    kind = _kind(source)
-    if kind in kinds:
-        return source, kind
-    remedy = (_REMEDIES | (remedies or {})).get(kind, "check the order of the arguments")
-    if kind in (Kind.WASM, Kind.INPUT_JSON, Kind.PUBLIC_JSON) and {Kind.WITNESS, Kind.ASSIGNMENT} & set(kinds):
-        given = shlex.quote(printable(source.path))
-        files = f"{given if kind is Kind.WASM else 'circuit.wasm'} {given if kind is Kind.INPUT_JSON else 'input.json'}"
-        remedy = f"compute the witness with `snarkjs wtns calculate {files} witness.wtns`"
-    raise source.error(f"expected {wanted}, but the file is {kind.value}", remedy)
-
-
-def _kind(source: Source) -> Kind:
+    source = Source.of(given)
     head = source.head[:HEAD_BYTES]
     if not head:
         return Kind.EMPTY
     for signature, kind in _SIGNATURES.items():
         if head.startswith(signature):
             return kind
-    if _is_gnark(head, source.size):
-        return Kind.GNARK
-    if _has_bellman_points(head):
-        return Kind.VERIFYING_KEY if source.size == 868 + BLS12_381.g1_bytes * _big_endian(head, 864) else Kind.PARAMS
-    text = head.decode(json.detect_encoding(head), "replace").lstrip()
-    if text.startswith(("{", "[")):
-        return _json_kind(source, load_json(source))
-    if text[:15].lower().startswith(("<!doctype html", "<html")):
-        return Kind.WEB_PAGE
+    text = _text_of(head).lstrip()
+    is_text = all(word.isprintable() and "\ufffd" not in word for word in text[:-1].split())
+    # A point's bytes may start like JSON, or read as letters in UTF-16.
+    if not (is_text and (text.isascii() or text.startswith(("{", "[")))) and (
+        found := _kind_by_points(head, source.size)
+    ):
+        return found
+    if text.startswith("["):
+        return Kind.PUBLIC_JSON
+    if text.startswith("{"):
+        return _kind_of_object(source, load_json(source))
+    if digits := _hex_digits(head):
+        found = _kind_by_points(bytes.fromhex(digits[: len(digits) // 2 * 2]), source.size)
+        return found if found in (Kind.PROOF, Kind.VERIFYING_KEY_COMPRESSED) else Kind.TEXT
     if "pragma circom" in text:
         return Kind.CIRCOM
-    if text.startswith(("```", "//", "/*", "#")) and ("{" in text or "[" in text):
-        return Kind.WRAPPED_JSON
-    return Kind.PROOF if any(proof_likeness(head, curve) > 1 / 2 for curve in CURVES) else Kind.UNKNOWN
+    return Kind.TEXT if is_text and len(head) > len(b"zkey") else Kind.UNKNOWN
 
 
-def split_proof(data: bytes, curve: Curve) -> list[bytes]:
-    """The bytes of A, B and C."""
-    size = curve.coordinate_bytes
-    return [data[:size], data[size : 3 * size], data[3 * size : 4 * size]]
+def open_as(given: Readable, wanted: str, *kinds: Kind, remedies: dict[Kind, str] | None = None) -> tuple[Source, Kind]:
+    """Open a file that must be of one of these kinds, which `wanted` puts into words."""
+    source = Source.of(given)
+    if (kind := kind_of(source)) in kinds:
+        return source, kind
+    remedy = (_REMEDIES | (remedies or {})).get(kind, "check the order of the arguments")
+    raise source.error(f"expected {wanted}, but the file is {kind.value}", remedy)
 
 
-def proof_likeness(head: bytes, curve: Curve) -> float:
-    """The share of points that decode, if the head starts with proofs on this curve. Some may be damaged."""
-    starts = range(0, min(len(head), 3 * curve.proof_bytes), curve.proof_bytes)
-    pieces = [piece for start in starts for piece in split_proof(head[start:], curve)]
-    decoded = 0
-    for piece in pieces:
-        with suppress(ValueError):
-            decompress(piece, curve)
-            decoded += 1
-    return decoded / len(pieces)
+def open_as_witness(path: AnyPath) -> tuple[Source, Kind]:
+    """The kind is WITNESS, for a .wtns or a JSON list, or else ASSIGNMENT. Any other file is refused."""
+    source = Source.at(path, whole_up_to=SMALL_WITNESS_BYTES)
+    name = shlex.quote(printable(path))
+    remedies = {Kind.WASM: how_to_compute_witness(wasm=name), Kind.INPUT_JSON: how_to_compute_witness(inputs=name)}
+    kinds = Kind.WITNESS, Kind.PUBLIC_JSON, Kind.ASSIGNMENT
+    _, kind = open_as(source, "a witness (.wtns or JSON) or an assignment (.npz)", *kinds, remedies=remedies)
+    return source, Kind.WITNESS if kind is Kind.PUBLIC_JSON else kind
 
 
-def _big_endian(data: bytes, offset: int, length: int = 4) -> int:
-    return int.from_bytes(data[offset : offset + length], "big")
+def how_to_compute_witness(wasm: str = "circuit.wasm", inputs: str = "input.json") -> str:
+    return f"compute the witness with `snarkjs wtns calculate {wasm} {inputs} witness.wtns`"
 
 
-def _starts_compressed_point(byte: int) -> bool:
-    return byte & 0xC0 == 0x80
-
-
-def _has_bellman_points(head: bytes) -> bool:
-    """bellman's keys have no signature, but start with two G1 points. One will do, since the other may be damaged."""
-    for at in (0, BLS12_381.g1_bytes):
-        try:
-            if len(head) >= at + BLS12_381.g1_bytes and decode_point(head[at : at + BLS12_381.g1_bytes], BELLMAN):
-                return True
-        except ValueError:
-            continue
-    return False
-
-
-def _is_gnark(head: bytes, size: int) -> bool:
-    # A proving key starts with its domain's size and the inverse of that.
-    if any(_big_endian(head, 0, 8) * _big_endian(head, 8, 32) % curve.r == 1 for curve in CURVES):
-        return True
-    if not _starts_compressed_point(head[0]) or size % 64 == 0:
-        return False
-    # Compressed points, then a counted list of them: a proof's commitments, or a verifying key's inputs.
-    is_proof = size == 244 + 48 * _big_endian(head, 192)
-    input_count = _big_endian(head, 432)
-    return is_proof or (0 < input_count < 1 << 24 and size >= 436 + 48 * input_count)
+def without_hex(source: Source) -> Source:
+    """The bytes that the file spells, if it is hexadecimal text. Otherwise, the file."""
+    if not _hex_digits(source.head[:HEAD_BYTES]):
+        return source
+    if source.size > _MAX_HEX_BYTES:
+        raise source.error(f"is hexadecimal text of more than {_MAX_HEX_BYTES >> 20} MiB", "give the bytes themselves")
+    digits = _hex_digits(source.read(0, source.size))
+    if not digits or len(digits) % 2:
+        raise source.error("is truncated or damaged: its text is not whole pairs of hexadecimal digits")
+    return Source.in_memory(source.path, bytes.fromhex(digits))
 
 
 def proof_object(document: dict[str, Any]) -> dict[str, Any]:
@@ -188,11 +146,31 @@ def proof_object(document: dict[str, Any]) -> dict[str, Any]:
     return inner if isinstance(inner, dict) and "pi_a" not in document else document
 
 
-def _json_kind(source: Source, document: Any) -> Kind:
-    if isinstance(document, list):
-        return Kind.PUBLIC_JSON
+def _text_of(data: bytes) -> str:
+    return data.decode(json.detect_encoding(data), "replace")
+
+
+def _hex_digits(data: bytes) -> str:
+    """Empty for any other content."""
+    digits = _HEX_SEPARATORS.sub("", _text_of(data))
+    return digits if _HEX_DIGITS.fullmatch(digits) else ""
+
+
+def _kind_by_points(head: bytes, size: int) -> Kind | None:
+    """These formats have no signature."""
+    curve = params.curve_of_head(head)
+    if curve == BLS12_381:
+        return Kind.VERIFYING_KEY if size == params.header_size(head) else Kind.PARAMS
+    if curve:
+        return Kind.CEREMONY
+    if compressed_key_curve(head):
+        return Kind.VERIFYING_KEY_COMPRESSED
+    return Kind.PROOF if any(proof_likeness(head, curve) > 1 / 2 for curve in CURVES) else None
+
+
+def _kind_of_object(source: Source, document: dict[str, Any]) -> Kind:
     if {"Ar", "Bs", "Krs"} <= document.keys() or {"G1", "G2"} <= document.keys():
-        return Kind.GNARK
+        raise source.error("is in gnark's own JSON", "export gnark's proof and verifying key in snarkjs's form")
     if "protocol" in document and "curve" in document:
         require_groth16(source, document)
     if proof_object(document).keys() & {"pi_a", "pi_b", "pi_c"}:

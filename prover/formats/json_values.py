@@ -10,6 +10,8 @@ from prover.formats.curves import unsupported_curve
 from prover.formats.points import flatten, is_on_curve, unflatten
 
 MAX_JSON_BYTES = 256 << 20
+MAX_JSON_VALUES = 1 << 22
+"""Parsed, a value of three bytes can take eighty, so the size alone does not bound the memory."""
 EXPORT_AGAIN = "export the file again in snarkjs's form"
 
 _DECIMAL = re.compile(r"[0-9]{1,200}")
@@ -17,7 +19,13 @@ _HEXADECIMAL = re.compile(r"0[xX][0-9a-fA-F]{1,200}")
 _FLOAT = re.compile(r"[-+]?[0-9]{1,200}(\.[0-9]*([eE][-+]?[0-9]+)?|[eE][-+][0-9]+)")
 
 
-def load_json(source: Source) -> Any:
+def read_json_bytes(source: Source) -> bytes:
+    if source.size > MAX_JSON_BYTES:
+        raise source.error(f"is JSON of more than {MAX_JSON_BYTES >> 20} MiB", "check the path, or split the file")
+    return source.read(0, source.size)
+
+
+def load_json(source: Source, most_values: int = MAX_JSON_VALUES) -> Any:
     """The document in UTF-8, UTF-16 or UTF-32, with or without a byte-order mark."""
 
     def unambiguous(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -26,9 +34,9 @@ def load_json(source: Source) -> Any:
             raise KeyError
         return members
 
-    if source.size > MAX_JSON_BYTES:
-        raise source.error(f"is JSON of more than {MAX_JSON_BYTES >> 20} MiB", "check the path, or split the file")
-    data = source.read(0, source.size)
+    data = read_json_bytes(source)
+    if sum(map(data.count, b",[{")) > most_values:  # One of these comes before every value.
+        raise source.error(f"holds more than the {most_values:,} JSON values that it can need", "check the path")
     try:
         return json.loads(data, object_pairs_hook=unambiguous)
     except json.JSONDecodeError as error:

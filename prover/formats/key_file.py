@@ -41,6 +41,10 @@ class PointSection:
     offset: int
     source: Source = field(repr=False)
 
+    @property
+    def end(self) -> int:
+        return self.offset + self.count * self.point_bytes
+
     def read_into(self, first: int, out: np.ndarray) -> None:
         """Fill a contiguous array with the undecoded, unchecked bytes of the points from `first` on."""
         count, excess = divmod(out.nbytes, self.point_bytes)

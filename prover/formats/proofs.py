@@ -5,10 +5,12 @@ from collections.abc import Sequence
 from field.parameters import CURVES, DEFAULT_CURVE, Curve
 from field.values.compression import compress, decompress
 from prover.errors import InputError
-from prover.files.source import FETCH_AGAIN, AnyPath, Source
+from prover.files.source import FETCH_AGAIN, Readable, Source
+from prover.formats.compressed import PROOF_DEGREES, proof_likeness, split
 from prover.formats.data import ProofPoints
-from prover.formats.detect import Kind, open_as, proof_likeness, proof_object, split_proof
+from prover.formats.detect import Kind, open_as, proof_object, without_hex
 from prover.formats.json_values import (
+    MAX_JSON_VALUES,
     curve_of,
     dump_json,
     g1_to_json,
@@ -21,6 +23,8 @@ from prover.formats.json_values import (
 )
 
 PROOF_BYTES = DEFAULT_CURVE.proof_bytes
+_SPARE_VALUES = 1 << 16
+"""Room for a proof around the signals, and for another circuit's signals, whose number a message can then give."""
 _SIZES = " or ".join(f"{curve.proof_bytes} on {curve.name}" for curve in CURVES)
 
 
@@ -49,8 +53,8 @@ def public_to_json(public: Sequence[int]) -> str:
     return dump_json([str(value) for value in public])
 
 
-def read_proofs(path: AnyPath, curve: Curve = DEFAULT_CURVE) -> list[ProofPoints]:
-    """One proof in JSON, or any number of binary proofs end to end.
+def read_proofs(path: Readable, curve: Curve = DEFAULT_CURVE) -> list[ProofPoints]:
+    """One proof in JSON, or any number of compressed proofs end to end, as bytes or hexadecimal text.
 
     `curve` decides only where the file leaves it open. Compare each proof's own with the key's.
     """
@@ -61,10 +65,12 @@ def read_proofs(path: AnyPath, curve: Curve = DEFAULT_CURVE) -> list[ProofPoints
         curve = curve_of(source, document, "pi_a", curve)
         a, c = (parse_g1(source, document.get(name), name, curve) for name in ("pi_a", "pi_c"))
         return [ProofPoints(a, parse_g2(source, document.get("pi_b"), "pi_b", curve), c, curve)]
+    source = without_hex(source)
     curve = max((curve, *CURVES), key=lambda candidate: proof_likeness(source.head, candidate))
     size = curve.proof_bytes
     if source.size % size:
-        raise source.error(f"is truncated or no proof: it has {source.size:,} bytes, and a proof has {_SIZES}")
+        cause = f"is truncated or no proof: it has {source.size:,} bytes, and a proof has {_SIZES}"
+        raise source.error(cause, f"{FETCH_AGAIN} (export gnark's in snarkjs's form)")
     proofs = []
     for index in range(source.size // size):
         data = source.read(index * size, size)
@@ -75,10 +81,13 @@ def read_proofs(path: AnyPath, curve: Curve = DEFAULT_CURVE) -> list[ProofPoints
     return proofs
 
 
-def read_publics(path: AnyPath, curve: Curve = DEFAULT_CURVE) -> list[list[int]]:
-    """The public signals of each proof: a flat list is one proof's, a list of lists several proofs'."""
+def read_publics(path: Readable, curve: Curve = DEFAULT_CURVE, expected: int | None = None) -> list[list[int]]:
+    """The public signals of each proof: a flat list is one proof's, a list of lists several proofs'.
+
+    A file with far more than the `expected` number of signals and lists is refused before it is parsed.
+    """
     source, kind = open_as(path, "public signals (public.json)", Kind.PUBLIC_JSON, Kind.PROOF_JSON)
-    document = load_json(source)
+    document = load_json(source, MAX_JSON_VALUES if expected is None else 2 * expected + _SPARE_VALUES)
     if kind is Kind.PROOF_JSON:
         document = document.get("publicSignals", document.get("public_signals"))
         if not isinstance(document, list):
@@ -102,7 +111,7 @@ def _parse_signals(source: Source, entries: list[object], where: str, curve: Cur
 
 def _decode(data: bytes, curve: Curve) -> ProofPoints:
     points = []
-    for name, piece in zip("ABC", split_proof(data, curve), strict=True):
+    for name, piece in zip("ABC", split(data, PROOF_DEGREES, curve), strict=True):
         try:
             points.append(decompress(piece, curve))
         except ValueError as error:

@@ -1,13 +1,15 @@
-"""Verifying keys: snarkjs's JSON, bellman's .vk, or the head of either proving key."""
+"""Verifying keys: snarkjs's JSON, bellman's .vk, arkworks' compressed form, or the head of either proving key."""
 
 from collections.abc import Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from field.parameters import DEFAULT_CURVE, G1Coordinates, G2Coordinates
-from prover.files.source import AnyPath, Source
+from field.values.compression import decompress
+from prover.files.source import Readable, Source
 from prover.formats.bellman import params
+from prover.formats.compressed import KEY_COUNT_BYTES, KEY_DEGREES, compressed_key_curve, split
 from prover.formats.data import KeyHeader, VerifyingKey
-from prover.formats.detect import KEYS, PROVING_KEYS, Kind, open_as
+from prover.formats.detect import KEYS, KEYS_WITH_HEADER, VERIFYING_KEYS, Kind, open_as, without_hex
 from prover.formats.json_values import (
     EXPORT_AGAIN,
     curve_of,
@@ -25,23 +27,22 @@ from prover.formats.points import flatten, is_on_curve
 _Point = TypeVar("_Point", G1Coordinates, G2Coordinates)
 
 
-def read_verifying_key(path: AnyPath) -> VerifyingKey:
+def read_verifying_key(path: Readable) -> VerifyingKey:
     """Its points are on their curves. The subgroup is left to the verifier."""
     source, kind = open_as(path, "a verifying key (verification_key.json, .vk, .zkey or .params)", *KEYS)
-    if kind is Kind.VERIFYING_KEY_JSON:
-        return _read_json(source)
-    return read_key_header(path).verifying_key
+    if kind in KEYS_WITH_HEADER:
+        return read_key_header(source).verifying_key
+    key = _read_json(source) if kind is Kind.VERIFYING_KEY_JSON else _read_compressed(without_hex(source))
+    if key.delta_g2 is None:
+        raise source.error("its delta is infinity, which no sound setup gives", "use another key")
+    return key
 
 
-def read_key_header(path: AnyPath) -> KeyHeader:
-    source, kind = open_as(
-        path,
-        "a key with beta and delta in G1 (.vk, .zkey or .params)",
-        Kind.VERIFYING_KEY,
-        *PROVING_KEYS,
-        remedies={Kind.VERIFYING_KEY_JSON: "give the proving key, since JSON leaves those points out"},
-    )
-    return params.read_header(source) if kind is Kind.VERIFYING_KEY else open_key(path).header
+def read_key_header(path: Readable) -> KeyHeader:
+    remedies = dict.fromkeys(VERIFYING_KEYS, "give the proving key, since this form leaves those points out")
+    wanted = "a key with beta and delta in G1 (.vk, .zkey or .params)"
+    source, kind = open_as(path, wanted, *KEYS_WITH_HEADER, remedies=remedies)
+    return params.read_header(source) if kind is Kind.VERIFYING_KEY else open_key(source, to_prove=False).header
 
 
 def verifying_key_to_json(key: VerifyingKey, alpha_beta: Sequence[int]) -> str:
@@ -88,7 +89,7 @@ def _read_json(source: Source) -> VerifyingKey:
     ic = document.get("IC")
     if not isinstance(ic, list) or not ic:
         raise source.error("IC is missing or is not a list of points", EXPORT_AGAIN)
-    key = VerifyingKey(
+    return VerifyingKey(
         g1(document.get("vk_alpha_1"), "vk_alpha_1"),
         g2("vk_beta_2"),
         g2("vk_gamma_2"),
@@ -96,6 +97,23 @@ def _read_json(source: Source) -> VerifyingKey:
         tuple(g1(point, f"point {index} of IC") for index, point in enumerate(ic)),
         curve,
     )
-    if key.delta_g2 is None:
-        raise source.error("vk_delta_2 is infinity, which no sound setup gives", "use another key")
-    return key
+
+
+def _read_compressed(source: Source) -> VerifyingKey:
+    def point(data: bytes, name: str) -> Any:
+        try:
+            return decompress(data, curve)
+        except ValueError as error:
+            raise source.error(f"is damaged: {name} {error}") from None
+
+    curve = compressed_key_curve(source.head) or DEFAULT_CURVE
+    size = curve.coordinate_bytes
+    start = sum(KEY_DEGREES) * size + KEY_COUNT_BYTES
+    head = source.read(0, start)
+    end = start + size * int.from_bytes(head[-KEY_COUNT_BYTES:], "little")
+    if end != source.size:
+        cause = f"is truncated, or more than a verifying key: its points end at byte {end:,} of {source.size:,}"
+        raise source.error(cause, "write the VerifyingKey alone, with `serialize_compressed`")
+    alpha, beta, gamma, delta = map(point, split(head, KEY_DEGREES, curve), ("alpha", "beta", "gamma", "delta"))
+    ic = [point(source.read(at, size), f"point {index} of IC") for index, at in enumerate(range(start, end, size))]
+    return VerifyingKey(alpha, beta, gamma, delta, tuple(ic), curve)

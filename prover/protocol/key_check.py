@@ -8,7 +8,7 @@ from field.subgroup import outsiders
 from prover.display import bytes_bar
 from prover.files.source import AnyPath, file_error, printable
 from prover.formats.data import KeyHeader
-from prover.formats.detect import KEYS, PROVING_KEYS, Kind, open_as
+from prover.formats.detect import KEYS, KEYS_WITH_HEADER, PROVING_KEYS, open_as
 from prover.formats.verifying_keys import read_key_header
 from prover.protocol.forgery import load_verifying_key
 from prover.protocol.key import KeyFileSource
@@ -26,7 +26,7 @@ def check_key(path: AnyPath, device: str | Device = "auto", progress: bool = Fal
     key = load_verifying_key(path)
     Verifier(key, printable(path))  # It tests alpha, beta, gamma, delta and IC.
     count = 4 + len(key.ic)
-    if kind is not Kind.VERIFYING_KEY_JSON:
+    if kind in KEYS_WITH_HEADER:
         _check_twins(path, read_key_header(path))
         count += 2
     if kind in PROVING_KEYS:

@@ -1,48 +1,115 @@
-"""`prover.verify`: one proof, as a caller has it."""
+"""`prover.verify` and its readers: a key, public signals and a proof, in whatever form a caller has them."""
 
+import json
 import operator
 import os
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, TypeVar
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any, Protocol, TypeVar, runtime_checkable
 
+from field.parameters import DEFAULT_CURVE, Curve
 from prover.errors import InputError
-from prover.files.source import AnyPath, file_error, printable
-from prover.formats.data import ProofPoints
-from prover.formats.proofs import proof_from_bytes, read_proofs, read_publics
-from prover.protocol.forgery import load_verifying_key
+from prover.files.source import AnyPath, Source, printable
+from prover.formats.curves import require_same_curve
+from prover.formats.data import ProofPoints, VerifyingKey
+from prover.formats.proofs import read_proofs, read_publics
+from prover.protocol import forgery
 from prover.protocol.verify import Verifier
-
-if TYPE_CHECKING:
-    from prover.protocol.groth16 import Proof
 
 T = TypeVar("T")
 
+Content = AnyPath | bytes | bytearray | memoryview | Mapping[str, Any]
+"""A path, a file's bytes, its text, or its parsed JSON."""
 
-def verify(key: AnyPath, public: Iterable[int] | AnyPath, proof: "Proof | bytes | AnyPath") -> bool:
-    """Whether the proof holds for these public signals, under a verifying key or either kind of proving key."""
-    return Verifier(load_verifying_key(key), printable(key)).verify(_points(proof), _signals(public))
-
-
-def _points(proof: object) -> ProofPoints:
-    if isinstance(proof, str | os.PathLike):
-        return _only(read_proofs(proof), proof)
-    if isinstance(proof, bytes | bytearray | memoryview):
-        return proof_from_bytes(bytes(proof))
-    if not isinstance(points := getattr(proof, "points", None), ProofPoints):  # importing `Proof` would need Numba
-        raise InputError(f"a proof is a Proof, its 192 bytes or a path, not {type(proof).__name__}")
-    return points
+_KEY, _SIGNALS, _PROOF = "the verifying key", "the public signals", "the proof"
+_TEXT = re.compile(r'\ufeff?\s*(?:[\[{]|"?(?:0[xX])?[0-9a-fA-F\s]{256})')
+"""JSON, or more hexadecimal digits than a file's name can have."""
 
 
-def _signals(public: Iterable[int] | AnyPath) -> list[int]:
-    if isinstance(public, str | os.PathLike):
-        return _only(read_publics(public), public)
+@runtime_checkable
+class _HasPoints(Protocol):
+    """A `Proof`."""
+
+    @property
+    def points(self) -> ProofPoints: ...
+
+
+def verify(
+    key: VerifyingKey | Content, public: Iterable[int | str] | Content, proof: _HasPoints | ProofPoints | Content
+) -> bool:
+    """Whether the proof holds for these public signals, under a verifying key or either kind of proving key.
+
+    Each may be a path, the bytes or the text of such a file, its parsed JSON, or an object of this package.
+    """
+    loaded, name = load_verifying_key(key), _name(key, _KEY)
+    points = _points(proof, loaded.curve)
+    require_same_curve(_name(proof, _PROOF), points.curve, name, loaded.curve)
+    return Verifier(loaded, printable(name)).verify(points, _signals(public, loaded))
+
+
+def load_verifying_key(key: VerifyingKey | Content) -> VerifyingKey:
+    """From any form that `verify` takes. Warns if anyone can forge its proofs."""
+    if isinstance(key, VerifyingKey):
+        forgery.warn_if_forgeable(None, key)
+        return key
+    return forgery.load_verifying_key(_source(key, _KEY))
+
+
+def load_proof(proof: _HasPoints | ProofPoints | Content) -> ProofPoints:
+    """A, B and C, from any form that `verify` takes. They are not verified."""
+    return _points(proof, DEFAULT_CURVE)
+
+
+def _points(proof: object, curve: Curve) -> ProofPoints:
+    if isinstance(proof, _HasPoints):
+        return proof.points
+    if isinstance(proof, ProofPoints):
+        return proof
+    source = _source(proof, _PROOF)
+    return _only(read_proofs(source, curve), source)
+
+
+def _signals(public: object, key: VerifyingKey) -> list[int]:
+    if isinstance(public, Iterable) and not isinstance(public, str | bytes | bytearray | memoryview | Mapping):
+        public = [int(value) if isinstance(value, bool) else value for value in public]
+    source = _source(public, _SIGNALS)
+    return _only(read_publics(source, key.curve, expected=len(key.ic)), source)
+
+
+def _is_path(given: object) -> bool:
+    if isinstance(given, str):
+        return not _TEXT.match(given) or os.path.exists(given)
+    return isinstance(given, os.PathLike)
+
+
+def _name(given: Any, role: str) -> str:
+    return os.fspath(given) if _is_path(given) else role
+
+
+def _source(given: Any, role: str) -> Source:
+    """Every form becomes a file's content, so that one reader judges them all alike."""
+    if _is_path(given):
+        return Source.at(given)
+    if isinstance(given, str):
+        return Source.in_memory(role, given.encode(errors="replace"))
+    if isinstance(given, bytes | bytearray | memoryview):
+        return Source.in_memory(role, bytes(given))
+    if not isinstance(given, Mapping | list):
+        raise InputError(
+            f"{role} cannot be of type {type(given).__name__}; give a path, bytes, JSON text or parsed JSON"
+        )
     try:
-        return [operator.index(value) for value in public]
-    except TypeError:
-        raise InputError("public signals are integers, or the path of a public.json") from None
+        return Source.in_memory(role, json.dumps(given, default=_as_json).encode())
+    except (TypeError, ValueError, RecursionError) as error:
+        raise InputError(f"{role} cannot be read as JSON ({error}); give integers or decimal strings") from None
 
 
-def _only(found: list[T], path: AnyPath) -> T:
+def _as_json(value: Any) -> object:
+    """Integers of other types, such as NumPy's, and mappings that are no dict."""
+    return dict(value) if isinstance(value, Mapping) else operator.index(value)
+
+
+def _only(found: list[T], source: Source) -> T:
     if len(found) != 1:
-        raise file_error(path, f"is for {len(found):,} proofs", "give one at a time, or use `groth16 verify`")
+        raise source.error(f"is for {len(found):,} proofs", "give one at a time, or use `groth16 verify`")
     return found[0]

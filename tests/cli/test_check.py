@@ -12,9 +12,9 @@ from prover.formats.keys import open_key
 from prover.formats.points import encode_point
 from prover.protocol import key_pieces
 from tests import command
-from tests.cases import CASE
+from tests.cases import CASE, data_file
 from tests.field.test_subgroup import curve_points
-from tests.formats.support import patched, saved
+from tests.formats.support import patched, saved, shown_values
 from tests.reference.circuits import EDGE_CIRCUITS
 from tests.reference.files import assignment_arrays, params_bytes, write_files, wtns_bytes, zkey_bytes
 from tests.reference.groth16 import Setup, coordinates, g1
@@ -83,7 +83,7 @@ def test_the_first_failing_constraint_is_named(groth16, files):
     for name in "false.wtns", "false.npz":
         error = groth16("check", files.r1cs, name).error(1)
         assert f"{name} does not satisfy constraint 3 " in error and "wires 0, 1, 5, 6;" in error
-        assert not any(str(value) in error for value in witness[2:])
+        assert not shown_values(error, witness)
 
     arrays = assignment_arrays(CIRCUIT)
     np.savez("stale.npz", **arrays | {"c": arrays["a"]})
@@ -138,3 +138,21 @@ def test_every_command_warns_of_a_forgeable_key(groth16, files, flaw):
     ):
         (warning,) = [text for text in groth16(*line).stderr.splitlines() if text.startswith("warning: key: ")]
         assert "forge" in warning and flaw in warning
+
+
+def test_every_command_that_reads_custom_gates_says_that_they_are_not_enforced(groth16):
+    circuit, witness = (data_file(f"circom/custom_gates/{name}") for name in ("circuit.r1cs", "false.wtns"))
+    for line in (
+        ("info", circuit),
+        ("setup", circuit, "key.params"),
+        ("prove", "key.params", witness, "proof", "public", "--r1cs", circuit),
+        ("check", circuit, witness),
+    ):
+        outcome = groth16(*line)
+        assert outcome.code == 0 and outcome.stderr.count("custom gates, which Groth16 cannot enforce") == 1
+    assert "every constraint" not in outcome.stdout and "custom gates were not tested" in outcome.stdout
+
+
+def test_a_circuit_needs_no_labels(groth16):
+    files = (data_file(f"circom/r1cs_without_labels/{name}") for name in ("circuit.r1cs", "witness.wtns"))
+    assert groth16("check", *files) == (0, "the witness satisfies every constraint (1)\n", "")

@@ -13,7 +13,7 @@ from prover.formats.scalars import ints_from_limbs
 from prover.memory.budget import parse_size
 from tests import command
 from tests.cases import CASE, data_file
-from tests.formats.support import load_witness
+from tests.formats.support import load_witness, shown_values
 
 MIXED, MIMC = CASE["mixed"], CASE["mimc"]
 
@@ -60,10 +60,10 @@ def test_the_least_budgets_are_enough_and_not_generous(device, key, witness):
 
 
 def test_nothing_of_a_witness_is_shown(groth16):
-    values = {str(value) for value in ints_from_limbs(load_witness(MIMC.witness)) if value > 2**32}
+    values = ints_from_limbs(load_witness(MIMC.witness))
     for path in MIMC.witness, MIMC.assignment:
         shown = groth16("info", path).stdout
-        assert values and "wires" in shown and "BLAKE2b" not in shown and not values & set(re.findall(r"\d+", shown))
+        assert "wires" in shown and "BLAKE2b" not in shown and not shown_values(shown, values)
 
 
 def test_html_is_escaped(tmp_path):

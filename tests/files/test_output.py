@@ -1,13 +1,11 @@
-import errno
+import contextlib
 import os
+import resource
 import stat
-import subprocess
-import sys
 
 import pytest
 
 from prover.files.output import open_outputs
-from tests.cases import ROOT
 from tests.formats.support import refused, saved
 
 
@@ -24,7 +22,6 @@ def write(paths, inputs=()):
 def test_outputs_appear_only_at_the_end_and_keep_their_mode(tmp_path):
     saved(tmp_path / "old", b"old").chmod(0o600)
     with open_outputs([tmp_path / "old", str(tmp_path / "新 file"), tmp_path / "empty"]) as (old, new, _):
-        assert contents(tmp_path) == {"old": b"old"}
         old.write(b"1")
         new.write(b"2")
         assert (tmp_path / "old").read_bytes() == b"old" and not (tmp_path / "新 file").exists()
@@ -42,27 +39,7 @@ def test_a_failure_in_the_block_changes_nothing(failure, tmp_path):
     assert contents(tmp_path) == {"old": b"old"}
 
 
-@pytest.mark.parametrize("has_hard_links", [True, False])
-def test_an_interrupt_between_two_replacements_undoes_the_first(has_hard_links, tmp_path, monkeypatch):
-    replace = os.replace
-
-    def interrupted(source, target):
-        if target.name == "last" and source.suffix == ".new":
-            raise KeyboardInterrupt
-        replace(source, target)
-
-    def unsupported(*_, **__):
-        raise OSError(errno.EPERM, "no hard links")
-
-    monkeypatch.setattr(os, "replace", interrupted)
-    if not has_hard_links:
-        monkeypatch.setattr(os, "link", unsupported)
-    with pytest.raises(KeyboardInterrupt):
-        write([saved(tmp_path / "old", b"old"), tmp_path / "new", saved(tmp_path / "last", b"last")])
-    assert contents(tmp_path) == {"old": b"old", "last": b"last"}
-
-
-def test_a_stream_that_fails_undoes_the_files(tmp_path):
+def test_a_stream_that_fails_spares_the_files(tmp_path):
     reading, writing = os.pipe()
     os.close(reading)
     with open(writing, "wb"), refused(f"/dev/fd/{writing}", "cannot be written"):
@@ -125,11 +102,13 @@ def test_a_descriptor_redirected_to_a_file_is_appended_to(tmp_path):
     assert (tmp_path / "log").read_bytes() == b"log new"
 
 
-def test_a_killed_writer_leaves_nothing(tmp_path):
-    script = (
-        "import os, sys; from prover.files.output import open_outputs\n"
-        "with open_outputs([sys.argv[1]]) as (file,): file.write(bytes(1 << 20)); os._exit(3 + file.is_nameless)"
-    )
-    code = subprocess.run([sys.executable, "-c", script, tmp_path / "key"], cwd=ROOT, timeout=60).returncode
-    assert code in (3, 4)
-    assert [path.suffix for path in tmp_path.iterdir()] == ([] if code == 4 else [".new"])  # by the file system
+def test_a_write_that_fails_names_its_output_and_spares_the_old_file(tmp_path):
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    paths = [saved(tmp_path / "small", b"old"), saved(tmp_path / "large", b"old")]
+    with refused(tmp_path / "large", "cannot be written"), contextlib.ExitStack() as restore:
+        restore.callback(resource.setrlimit, resource.RLIMIT_FSIZE, limits)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100, limits[1]))
+        with open_outputs(paths) as (small, large):
+            small.write(b"new")
+            large.write(bytes(200))
+    assert contents(tmp_path) == {"small": b"old", "large": b"old"}

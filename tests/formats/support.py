@@ -1,5 +1,6 @@
 """Reading files whole, and taking them apart to damage them."""
 
+import re
 import struct
 from contextlib import contextmanager
 from itertools import pairwise
@@ -82,3 +83,19 @@ def rows_of(constraints, side):
     terms = [(wire, coefficients[at]) for wire, at in zip(matrix.wires.tolist(), matrix.coefficient_ids, strict=True)]
     assert matrix.row_starts[0] == 0 and matrix.row_starts[-1] == len(terms)
     return [sorted(terms[start:end]) for start, end in pairwise(matrix.row_starts)]
+
+
+def chunks_of(key):
+    return {name: (part.count, np.array_split(load_query(part), 3)) for name, part in key.sections.items()}
+
+
+def shown_values(text, values):
+    """Those that the text gives away: whole or by a limb, in decimal or hexadecimal, however the digits are grouped."""
+    digits = re.sub(r"[\s,_']", "", text.lower())
+
+    def spellings(value):
+        for number in value, *(value >> shift & 2**64 - 1 for shift in range(0, 256, 64)):
+            if number >= 2**40:
+                yield from (str(number)[:12], f"{number:x}"[:10], number.to_bytes(33, "little").hex()[:10])
+
+    return [value for value in values if any(spelling in digits for spelling in spellings(value))]

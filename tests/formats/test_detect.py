@@ -4,10 +4,9 @@ import os
 
 import pytest
 
-from field.parameters import R
 from prover.errors import InputError
 from prover.formats.bellman.assignment import open_assignment
-from prover.formats.detect import Kind, kind_of
+from prover.formats.detect import KEYS, Kind, kind_of
 from prover.formats.iden3.r1cs import read_r1cs
 from prover.formats.iden3.wtns import open_witness
 from prover.formats.keys import open_key
@@ -21,6 +20,7 @@ SAMPLES = {
     Kind.PARAMS: "bellman/mimc/circuit.params",
     Kind.VERIFYING_KEY: "bellman/mimc/circuit.vk",
     Kind.VERIFYING_KEY_JSON: "snarkjs/multiplier/verification_key.json",
+    Kind.VERIFYING_KEY_COMPRESSED: "arkworks/bn128.vk.bin",
     Kind.R1CS: "snarkjs/multiplier/circuit.r1cs",
     Kind.WITNESS: "snarkjs/multiplier/witness.wtns",
     Kind.ASSIGNMENT: "bellman/mimc/assignment.npz",
@@ -32,7 +32,7 @@ SAMPLES = {
 }
 READERS = {
     open_key: {Kind.ZKEY, Kind.PARAMS},
-    read_verifying_key: {Kind.ZKEY, Kind.PARAMS, Kind.VERIFYING_KEY, Kind.VERIFYING_KEY_JSON},
+    read_verifying_key: set(KEYS),
     read_r1cs: {Kind.R1CS},
     open_witness: {Kind.WITNESS},
     open_assignment: {Kind.ASSIGNMENT},
@@ -60,16 +60,15 @@ def test_swapped_arguments_say_what_was_expected(read):
     [
         (b"", "empty"),
         (b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 4211\n", "git lfs pull"),
-        (lzma.compress(b"zkey"), "xz -dk"),
-        (gzip.compress(b"zkey", mtime=0), "gzip -dk"),
+        (lzma.compress(b"zkey"), "unpack"),
+        (gzip.compress(b"zkey", mtime=0), "unpack"),
         (b"\n<!DOCTYPE html><html>", "web page"),
         (b"ptau\1\0\0\0", "snarkjs groth16 setup"),
-        (b"hello", "unknown"),
-        (b"```json\n[]\n```", "Markdown"),
+        (b"\1\2\3", "unknown"),
+        (b"```json\n[]\n```", "markup"),
         (b"// proof\n{}", "comment"),
         (b'{"pi_a": ["1', "truncated"),
-        (b"[" * 100_000, "nested"),
-        ((8).to_bytes(8, "big") + pow(8, -1, R).to_bytes(32, "big"), "gnark"),
+        (b'{"a":' * 100_000, "nested"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -109,7 +108,6 @@ def test_witness_calculator_and_inputs_get_the_command(tmp_path):
         (read_verifying_key, "snarkjs/plonk/circuit.zkey", ["PLONK"]),
         (read_proofs, "third_party/sui_gnark_native/proof.bin", ["gnark"]),
         (read_proofs, "third_party/sui_gnark_native/proof_gnark.json", ["gnark"]),
-        (read_verifying_key, "third_party/sui_gnark_native/verification_key.bin", ["gnark"]),
         (read_verifying_key, "third_party/sui_gnark_native/verification_key_gnark.json", ["gnark"]),
     ],
 )

@@ -18,7 +18,7 @@ from prover.formats.proofs import read_proofs, read_publics
 from prover.formats.scalars import first_unreduced
 from prover.formats.verifying_keys import read_verifying_key
 from prover.protocol.verify import Verifier
-from tests.cases import CASE
+from tests.cases import CASE, data_file
 from tests.formats.support import load_assignment, load_query, load_witness, patched, saved
 from tests.reference import EDGE_CIRCUITS, write_files
 from tests.reference.files import assignment_arrays
@@ -114,6 +114,14 @@ def targets(tmp_path_factory):
         "wtns": (files.witness, check_witness),
         "deflated": (files.assignment, check_assignment),
         "stored": (folder / "stored.npz", check_assignment),
+        "wtns_json": (data_file("snarkjs/multiplier/witness.json"), check_witness),
+        "bn254_zkey": (data_file("snarkjs/other_curve/circuit.zkey"), check_key),
+        "compressed_vk": (data_file("arkworks/bn128.vk.bin"), read_verifying_key),
+        "bn254_proof": (data_file("arkworks/bn128.proof.bin"), read_proofs),
+        "hex": (
+            saved(folder / "hex", CASE["mimc"].proof_fixed.read_bytes().hex().encode()),
+            proof_check(CASE["mimc"])[1],
+        ),
         "vk": (CASE["mimc"].vk, read_verifying_key),
         "vk_json": (CASE["multiplier"].vk, read_verifying_key),
         "public": (CASE["mixed"].public, read_publics),
@@ -123,7 +131,11 @@ def targets(tmp_path_factory):
 
 
 @pytest.mark.parametrize(
-    "name", ["zkey", "params", "r1cs", "wtns", "deflated", "stored", "vk", "vk_json", "public", "proof", "proof_json"]
+    "name",
+    [
+        *("zkey", "params", "r1cs", "wtns", "deflated", "stored", "vk", "vk_json", "public", "proof", "proof_json"),
+        *("wtns_json", "bn254_zkey", "compressed_vk", "bn254_proof", "hex"),
+    ],
 )
 def test_damage_gives_one_line_or_sound_data(name, targets, tmp_path):
     original, check = targets[name]

@@ -1,4 +1,6 @@
 import json
+import textwrap
+import tracemalloc
 
 import pytest
 from py_arkworks_bls12381 import G1Point, G2Point, Scalar
@@ -16,7 +18,7 @@ from prover.formats.proofs import (
 )
 from prover.formats.verifying_keys import read_verifying_key, verifying_key_to_json
 from prover.protocol.verify import Verifier
-from tests.cases import BELLMAN_CASES, CASE, SNARKJS_CASES, run_snarkjs
+from tests.cases import BELLMAN_CASES, CASE, SNARKJS_CASES, data_file, run_snarkjs
 from tests.formats.support import patched, refused, saved
 from tests.reference.groth16 import g1, g2
 
@@ -168,3 +170,42 @@ def test_a_key_with_two_values_is_refused(tmp_path):
 @pytest.mark.parametrize("key", ["publicSignals", "public_signals"])
 def test_a_proof_may_carry_its_signals(key, tmp_path):
     assert read_publics(edited("proof_fixed", tmp_path / "proof", **{key: ["35"]})) == [[35]]
+
+
+@pytest.mark.parametrize("name", ["bls12381", "bn128"])
+@pytest.mark.parametrize(
+    "spell",
+    [
+        lambda text: text.encode(),
+        lambda text: f"0x{text}\n".encode(),
+        lambda text: f"0X{text.upper()}\r\n".encode("utf-16"),
+        lambda text: f'"{text}"\n'.encode("utf-8-sig"),
+        lambda text: textwrap.fill(text, 60).encode(),
+    ],
+    ids=["bare", "0x", "PowerShell", "jq", "xxd"],
+)
+def test_proofs_and_compressed_keys_as_hexadecimal_text(name, spell, tmp_path):
+    for read, part in (read_proofs, "proof"), (read_verifying_key, "vk"):
+        original = data_file(f"arkworks/{name}.{part}.bin")
+        assert read(saved(tmp_path / "hex", spell(original.read_bytes().hex()))) == read(original)
+
+
+def test_lines_of_hexadecimal_are_several_proofs_and_must_be_whole(tmp_path):
+    original, path = CASE["mimc"].proof_fixed, tmp_path / "hex"
+    line = b"0x%s\n" % original.read_bytes().hex().encode()
+    assert read_proofs(saved(path, line * 20)) == read_proofs(original) * 20
+    for text in line[:-2], line[:-3], line * 20 + b"end":
+        with refused(path, "truncated"):
+            read_proofs(saved(path, text))
+
+
+def test_far_too_many_signals_are_refused_before_they_are_parsed(tmp_path):
+    path = saved(tmp_path / "public", b"[" + b"[]," * 7_000_000 + b"[]]")
+    tracemalloc.start()
+    try:
+        for expected in None, 8:
+            with refused(path, "JSON values"):
+                read_publics(path, expected=expected)
+        assert tracemalloc.get_traced_memory()[1] < 4 * path.stat().st_size
+    finally:
+        tracemalloc.stop()

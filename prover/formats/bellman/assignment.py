@@ -8,7 +8,7 @@ import numpy as np
 from field.parameters import BLS12_381, SCALAR_LIMBS, Curve
 from prover.files.output import open_outputs
 from prover.files.source import AnyPath, Source
-from prover.formats.bellman.npz import Member, read_array, read_members, write_arrays
+from prover.formats.bellman.npz import Member, read_array, read_members
 from prover.formats.data import Densities, Limbs
 from prover.formats.detect import Kind, open_as
 from prover.formats.scalars import check_witness, first_unreduced, require_shape
@@ -92,4 +92,4 @@ def write_assignment(
         "b_aux_density": densities.b[input_count:],
     }
     with open_outputs([path]) as (file,):
-        write_arrays(file, arrays)
+        np.savez(file, **{name: np.ascontiguousarray(array) for name, array in arrays.items()})  # type: ignore[arg-type]

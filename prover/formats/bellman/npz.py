@@ -1,16 +1,15 @@
-"""Arrays in a NumPy archive, read into the caller's memory. Nothing is evaluated or unpickled."""
+"""Arrays in a NumPy archive, read straight into the caller's memory. Nothing is unpickled."""
 
-import re
 import struct
 import zipfile
-import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from io import BytesIO
 from math import prod
-from typing import BinaryIO
 
 import numpy as np
+from numpy.lib import format as npy
 
 from prover.errors import InputError
 from prover.files.source import Source, bytes_of
@@ -21,9 +20,7 @@ _MAX_DEFLATE_RATIO = 1032
 _MAX_HEADER_BYTES = 4096
 _CHUNK_BYTES = 1 << 22
 _LOCAL_HEADER = struct.Struct("<26xHH")
-_TYPE = re.compile(r"""['"]descr['"]\s*:\s*['"]([<>|=]?[a-zA-Z][0-9]{0,2})['"]""")
-_ORDER = re.compile(r"""['"]fortran_order['"]\s*:\s*(True|False)""")
-_SHAPE = re.compile(r"""['"]shape['"]\s*:\s*\(([0-9,\s]{0,100})\)""")
+"""A zip member's header ends with the lengths of the two fields that lie between it and the data."""
 
 
 @dataclass(frozen=True)
@@ -48,15 +45,11 @@ def read_array(source: Source, member: Member, out: np.ndarray) -> None:
         # The checksum would cost more than the read, and a damaged value cannot give a proof that verifies.
         source.read_into(member.stored_at, out)
         return
-    remaining = bytes_of(out)
+    memory = bytes_of(out)
     with _open_archive(source) as archive, archive.open(f"{member.name}.npy") as stream:
         stream.read(member.header_bytes)
-        while remaining:
-            chunk = stream.read(min(len(remaining), _CHUNK_BYTES))
-            if not chunk:
-                raise EOFError
-            np.copyto(np.asarray(remaining[: len(chunk)]), np.frombuffer(chunk, np.uint8))
-            remaining = remaining[len(chunk) :]
+        for start in range(0, len(memory), _CHUNK_BYTES):
+            memory[start : start + _CHUNK_BYTES] = stream.read(_CHUNK_BYTES)  # A short read raises.
 
 
 @contextmanager
@@ -65,49 +58,33 @@ def _open_archive(source: Source) -> Iterator[zipfile.ZipFile]:
         try:
             with zipfile.ZipFile(file) as archive:
                 yield archive
-        except InputError:
+        except (InputError, MemoryError):
             raise
-        except (zipfile.BadZipFile, zlib.error, EOFError, OSError, ValueError, OverflowError, RuntimeError):
+        except Exception:  # zipfile, zlib and NumPy's header parser raise a dozen kinds between them.
             raise source.error("is a truncated or damaged archive") from None
 
 
 def _read_member(source: Source, archive: zipfile.ZipFile, name: str, types: tuple[str, ...]) -> Member:
-    try:
-        entry = archive.getinfo(f"{name}.npy")
-    except KeyError:
-        raise source.error(f"has no array named {name}", f"check the path, or {_SAVE_AGAIN}") from None
-    if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) or entry.flag_bits & 1:
-        raise source.error(f"array {name} is encrypted, or compressed by another method than deflate", _SAVE_AGAIN)
-    is_stored = entry.compress_type == zipfile.ZIP_STORED
+    if f"{name}.npy" not in archive.namelist():
+        raise source.error(f"has no array named {name}", f"check the path, or {_SAVE_AGAIN}")
+    entry = archive.getinfo(f"{name}.npy")
+    if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        raise source.error(f"array {name} is compressed by another method than deflate", _SAVE_AGAIN)
     with archive.open(entry) as stream:
-        head = stream.read(_MAX_HEADER_BYTES)
+        head = BytesIO(stream.read(_MAX_HEADER_BYTES))
+    read_header = npy.read_array_header_1_0 if npy.read_magic(head) == (1, 0) else npy.read_array_header_2_0
+    shape, is_fortran, dtype = read_header(head)
+    if dtype.str not in types:
+        raise source.error(f"array {name} has the type {dtype.str}", f"save it as {np.dtype(types[0])} ({types[0]})")
+    if is_fortran and len(shape) > 1:
+        raise source.error(f"array {name} is in Fortran order", "save numpy.ascontiguousarray of it")
+    if min(shape, default=0) < 0 or head.tell() + prod(shape) * dtype.itemsize != entry.file_size:
+        raise source.error(f"is damaged: the shape {shape} of array {name} does not fit its {entry.file_size:,} bytes")
+
     start = entry.header_offset + _LOCAL_HEADER.size
     start += sum(_LOCAL_HEADER.unpack(source.read(entry.header_offset, _LOCAL_HEADER.size)))
     source.require(start + entry.compress_size, f"array {name}")
+    is_stored = entry.compress_type == zipfile.ZIP_STORED
     if entry.file_size > entry.compress_size * (1 if is_stored else _MAX_DEFLATE_RATIO):
         raise source.error(f"is damaged: array {name} claims more bytes than the archive can hold")
-
-    text_start = 10 if head[6:7] == b"\x01" else 12
-    header_bytes = text_start + int.from_bytes(head[8:text_start], "little")
-    text = head[text_start:header_bytes].decode("latin-1")
-    type_code, order, dimensions = _TYPE.search(text), _ORDER.search(text), _SHAPE.search(text)
-    if not (head.startswith(b"\x93NUMPY") and header_bytes <= len(head) and type_code and order and dimensions):
-        raise source.error(f"array {name} is damaged, or is not a plain NumPy array", _SAVE_AGAIN)
-    dtype = np.dtype(types[0])
-    if type_code[1] not in types:
-        raise source.error(f"array {name} has the type {type_code[1]}", f"save it as {dtype} ({types[0]})")
-    shape = tuple(int(length) for length in re.findall("[0-9]+", dimensions[1]))
-    if order[1] == "True" and len(shape) > 1:
-        raise source.error(f"array {name} is in Fortran order", "save numpy.ascontiguousarray of it")
-    if header_bytes + prod(shape) * dtype.itemsize != entry.file_size:
-        raise source.error(f"is damaged: the shape {shape} of array {name} does not fit its {entry.file_size:,} bytes")
-    return Member(name, shape, header_bytes, start + header_bytes if is_stored else None)
-
-
-def write_arrays(file: BinaryIO, arrays: Mapping[str, np.ndarray]) -> None:
-    with zipfile.ZipFile(file, "w") as archive:
-        for name, array in arrays.items():
-            array = np.ascontiguousarray(array)
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as stream:
-                np.lib.format.write_array_header_1_0(stream, np.lib.format.header_data_from_array_1_0(array))
-                stream.write(bytes_of(array))
+    return Member(name, shape, head.tell(), start + head.tell() if is_stored else None)

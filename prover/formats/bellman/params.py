@@ -1,8 +1,11 @@
 """bellman's proving keys (.params) and the verifying key (.vk) that they start with."""
 
+from contextlib import suppress
 from typing import BinaryIO
 
-from field.parameters import BLS12_381
+import numpy as np
+
+from field.parameters import BLS12_381, CURVES, Curve
 from prover.errors import InputError
 from prover.files.source import Source
 from prover.formats.convention import BELLMAN
@@ -18,12 +21,33 @@ from prover.formats.key_file import (
     query_point_bytes,
     write_query,
 )
-from prover.formats.points import PointReader
+from prover.formats.points import PointReader, decode_point
 
 _COUNT_BYTES = 4
 _HEADER_POINT_BYTES, _QUERY_POINT_BYTES = header_point_bytes(BLS12_381), query_point_bytes(BLS12_381)
 _IC_COUNT_OFFSET = sum(_HEADER_POINT_BYTES.values())
 _IC_OFFSET = _IC_COUNT_OFFSET + _COUNT_BYTES
+_SCANNED_POINTS = 4096
+
+USE_THE_ZKEY = (
+    "use the .zkey that it was exported from, or the one that `snarkjs zkey import bellman OLD.zkey THIS NEW.zkey` "
+    "makes after a contribution"
+)
+
+
+def curve_of_head(head: bytes) -> Curve | None:
+    """These files have no signature, but start with two G1 points. One will do, since the other may be damaged."""
+    for curve in CURVES:
+        for point in head[: curve.g1_bytes], head[curve.g1_bytes : 2 * curve.g1_bytes]:
+            with suppress(ValueError):
+                if len(point) == curve.g1_bytes and decode_point(point, BELLMAN, curve):
+                    return curve
+    return None
+
+
+def header_size(head: bytes) -> int:
+    """All of a .vk, and the start of a .params."""
+    return _IC_OFFSET + BLS12_381.g1_bytes * int.from_bytes(head[_IC_COUNT_OFFSET:_IC_OFFSET], "big")
 
 
 def read_header(source: Source) -> KeyHeader:
@@ -54,6 +78,17 @@ def open_params(source: Source) -> KeyFile:
     if not (input_count <= counts["a"] <= wire_count and counts["b_g1"] == counts["b_g2"] <= wire_count):
         raise source.error(f"is damaged: the lengths of sections a, b_g1 and b_g2 do not fit {wire_count:,} wires")
     return KeyFile(source.path, header, domain_size, wire_count, input_count - 1, sections)
+
+
+def refuse_ceremony_export(key: KeyFile) -> None:
+    """`snarkjs zkey export bellman` keeps a point for every wire, with zeros for those that bellman would drop."""
+    a, b = key.sections["a"], key.sections["b_g1"]
+    if a.count == b.count == key.wire_count:
+        for section in a, b:
+            points = np.empty((min(section.count, _SCANNED_POINTS), section.point_bytes), np.uint8)
+            section.read_into(0, points)
+            if not points.any(axis=1).all() and key.sections["b_g2"].end < section.source.size:
+                raise section.source.error("is snarkjs's export for a ceremony, which cannot prove", USE_THE_ZKEY)
 
 
 def header_to_bytes(header: KeyHeader) -> bytes:

@@ -6,16 +6,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from field.device.cpu import run_on_host
-from field.device.kernel import kernel
+from field.device.kernel import kernel, kernel_over
 from field.device.kinds import I64Array, U32Array
 from field.device.language import device_function
 from field.element import radix_like
-from field.fields import FrArray
+from field.fields import SCALARS, ElementArray, fields_of
 from field.integers import ceil_div
 from field.parameters import DEFAULT_CURVE, SCALAR_LIMBS, Curve
 from prover.files.source import Source
 from prover.formats.data import Limbs
-from prover.formats.scalars import first_unreduced, ints_from_limbs, limbs_from_ints
+from prover.formats.scalars import first_unreduced, limbs_from_ints
 
 _MAX_COEFFICIENTS = 1 << 31
 _PRODUCTS_PER_BLOCK = 1 << 14
@@ -108,16 +108,15 @@ def _find_or_add(
 
 def scaled(values: Limbs, factor: int, curve: Curve = DEFAULT_CURVE) -> Limbs:
     """Each value times the factor, modulo r."""
-    if curve != DEFAULT_CURVE:
-        return limbs_from_ints(value * factor % curve.r for value in ints_from_limbs(values))
     products = np.array(values, order="C")
     blocks = ceil_div(len(products), _PRODUCTS_PER_BLOCK)
-    run_on_host(_scale_coefficients, blocks, products, len(products), limbs_from_ints([factor % curve.r]))
+    scale = _scale_coefficients[fields_of(curve)[0]]
+    run_on_host(scale, blocks, products, len(products), limbs_from_ints([factor % curve.r]))
     return products
 
 
-@kernel(threads=1)
-def _scale_coefficients(block: int, values: FrArray, count: int, plain_factor: FrArray) -> None:
+@kernel_over(SCALARS, threads=1)
+def _scale_coefficients(block: int, values: ElementArray, count: int, plain_factor: ElementArray) -> None:
     factor = plain_factor[0] * radix_like(plain_factor[0])  # Its Montgomery form leaves the products plain.
     for index in range(block * _PRODUCTS_PER_BLOCK, min(count, (block + 1) * _PRODUCTS_PER_BLOCK)):
         values[index] *= factor

@@ -21,7 +21,8 @@ class Section:
 
 
 class Container:
-    def __init__(self, source: Source, versions: tuple[int, ...]) -> None:
+    def __init__(self, source: Source, versions: tuple[int, ...], may_end_early: bool = False) -> None:
+        """With `may_end_early`, the file may hold fewer whole sections than it declares."""
         self.source = source
         self._sections: dict[int, list[Section]] = {}
         _, version, count = _FILE_HEADER.unpack(source.read(0, _FILE_HEADER.size, "the header"))
@@ -31,17 +32,23 @@ class Container:
             raise source.error(f"is damaged: it claims {count:,} sections")
         offset = _FILE_HEADER.size
         for _ in range(count):
+            if may_end_early and offset == source.size:
+                break
             number, size = _SECTION_HEADER.unpack(source.read(offset, _SECTION_HEADER.size, "a section's header"))
             offset += _SECTION_HEADER.size
             source.require(offset + size, f"section {number}")
             self._sections.setdefault(number, []).append(Section(offset, size))
             offset += size
 
+    def __contains__(self, number: int) -> bool:
+        return number in self._sections
+
     def section(self, number: int, name: str, size: int | None = None) -> Section:
         """The one section of this number, which must have exactly `size` bytes if that is given."""
         found = self._sections.get(number, [])
         if len(found) != 1:
-            raise self.source.error(f"is damaged: section {number} ({name}) is {'repeated' if found else 'missing'}")
+            fault = "repeated" if found else "missing"
+            raise self.source.error(f"is truncated or damaged: section {number} ({name}) is {fault}")
         if size is not None and found[0].size != size:
             raise self.source.error(
                 f"is damaged: section {number} ({name}) has {found[0].size:,} bytes where {size:,} are called for"

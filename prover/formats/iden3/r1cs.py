@@ -1,7 +1,9 @@
 """circom's constraint systems (.r1cs)."""
 
 import struct
-from collections.abc import Iterator, Sequence
+import warnings
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,8 +11,10 @@ from numpy.typing import NDArray
 from field.device.cpu import run_on_host
 from field.device.kernel import kernel
 from field.device.kinds import I64Array, U32Array
+from field.parameters import Curve
+from prover.errors import ForgeableKeyWarning
 from prover.files.output import open_outputs
-from prover.files.source import AnyPath, Source, bytes_of
+from prover.files.source import AnyPath, Source, bytes_of, printable
 from prover.formats.data import Constraints, Limbs, SparseMatrix
 from prover.formats.detect import PROVING_KEYS, Kind, open_as
 from prover.formats.iden3.coefficients import CoefficientTable
@@ -18,9 +22,12 @@ from prover.formats.iden3.container import Container, Section, file_header, scal
 from prover.formats.matrices import CHUNK_TERMS, Column, row_starts_from
 
 _HEADER, _CONSTRAINTS, _LABELS = 1, 2, 3
+_CUSTOM_GATE_SECTIONS = 4, 5
+"""The gates, and their uses. Each starts with a count."""
 _COUNTS = struct.Struct("<IIIIQI")
 """Wires, public outputs, public inputs, private inputs, labels, constraints."""
 _LABEL_BYTES = 8
+_MAX_UNDESCRIBED_WIRES = 1 << 20
 
 # The constraints are a stream of 32-bit words. Each has three sums, and a sum is its length followed by its terms.
 _WORD_BYTES = 4
@@ -31,22 +38,45 @@ _TERM_WORDS = 1 + _COEFFICIENT_WORDS
 Words = NDArray[np.uint32]
 
 
-def open_r1cs(path: AnyPath) -> Source:
-    """Refuses a file of another kind, without the long read."""
+class R1csFile(NamedTuple):
+    container: Container
+    curve: Curve
+    wire_count: int
+    public_count: int
+    constraint_count: int
+    has_custom_gates: bool
+
+
+def open_r1cs(path: AnyPath) -> R1csFile:
+    """Reads and checks the header alone."""
     lacks_c = dict.fromkeys(PROVING_KEYS, "a key lacks matrix C, so give the circuit's .r1cs")
-    return open_as(path, Kind.R1CS.value, Kind.R1CS, remedies=lacks_c)[0]
-
-
-def read_r1cs(path: AnyPath) -> Constraints:
-    source = open_r1cs(path)
-    container = Container(source, versions=(1,))
+    source, _ = open_as(path, Kind.R1CS.value, Kind.R1CS, remedies=lacks_c)
+    container = Container(source, versions=(1,), may_end_early=True)  # Some compilers declare labels, but write none.
     curve, header = container.header(_HEADER, scalar_field, lambda _: _COUNTS.size)
     wire_count, outputs, public_inputs, _, _, constraint_count = _COUNTS.unpack(header)
     public_count = outputs + public_inputs
     if public_count >= wire_count:
         raise source.error(f"is damaged: it claims {public_count:,} public signals among {wire_count:,} wires")
-    if wire_count * _LABEL_BYTES > source.size:  # A wire has a label, or at least a term, which is longer.
+    # Callers allocate memory for each wire. A wire takes room in the file as a label or a term, unless it has neither.
+    if wire_count > source.size // _LABEL_BYTES + _MAX_UNDESCRIBED_WIRES:
         raise source.error(f"is damaged: {wire_count:,} wires cannot be described in {source.size:,} bytes")
+    has_custom_gates = any(
+        number in container and any(source.read(container.section(number, "custom gates").offset, _WORD_BYTES))
+        for number in _CUSTOM_GATE_SECTIONS
+    )
+    return R1csFile(container, curve, wire_count, public_count, constraint_count, has_custom_gates)
+
+
+def read_r1cs(path: AnyPath) -> Constraints:
+    container, curve, wire_count, public_count, constraint_count, has_custom_gates = open_r1cs(path)
+    if has_custom_gates:
+        warnings.warn(
+            f"{printable(path)}: uses custom gates, which Groth16 cannot enforce, so anyone can forge proofs of what "
+            "they forbid; write each `template custom` as an ordinary template with constraints, and compile again",
+            ForgeableKeyWarning,
+            stacklevel=2,
+        )
+    source = container.source
     section = container.section(_CONSTRAINTS, "constraints")
     term_bytes = section.size - constraint_count * _SIDES * _WORD_BYTES
     if term_bytes < 0 or term_bytes % (_TERM_WORDS * _WORD_BYTES):
@@ -133,28 +163,51 @@ def _scan_terms(
 
 def write_r1cs(path: AnyPath, constraints: Constraints) -> None:
     """Public wires are written as inputs, and each wire is its own label."""
-    if constraints.c is None:
-        raise ValueError("an .r1cs needs matrix C")
-    matrices = constraints.a, constraints.b, constraints.c
-    wire_count, row_count = constraints.wire_count, constraints.constraint_count
-    counts = _COUNTS.pack(wire_count, 0, constraints.public_count, 0, wire_count, row_count)
-    terms_before = constraints.a.row_starts + constraints.b.row_starts + constraints.c.row_starts
+    terms = sum(len(matrix.wires) for matrix in _matrices_of(constraints))
+    counts = constraints.wire_count, constraints.public_count, constraints.constraint_count
+    write_r1cs_rows(path, constraints.curve, *counts, terms, [constraints])
+
+
+def write_r1cs_rows(
+    path: AnyPath,
+    curve: Curve,
+    wire_count: int,
+    public_count: int,
+    constraint_count: int,
+    term_count: int,
+    runs: Iterable[Constraints],
+) -> None:
+    """For a circuit too large to hold: each run has the next rows. `term_count` is of A, B and C together."""
+    counts = _COUNTS.pack(wire_count, 0, public_count, 0, wire_count, constraint_count)
+    size = (constraint_count * _SIDES + term_count * _TERM_WORDS) * _WORD_BYTES
     with open_outputs([path]) as (file,):
         file.write(file_header(b"r1cs", version=1, section_count=3))
-        file.write(whole_section(_HEADER, scalar_field(constraints.curve) + counts))
-        file.write(section_header(_CONSTRAINTS, (row_count * _SIDES + terms_before[-1] * _TERM_WORDS) * _WORD_BYTES))
-        first = 0
-        while first < row_count:
-            end = int(np.searchsorted(terms_before, terms_before[first] + CHUNK_TERMS))
-            end = min(end, first + CHUNK_TERMS, row_count)
-            file.write(bytes_of(_encode_rows(matrices, constraints.coefficients, first, end)))
-            first = end
+        file.write(whole_section(_HEADER, scalar_field(curve) + counts))
+        file.write(section_header(_CONSTRAINTS, size))
+        if sum(file.write(bytes_of(words)) for run in runs for words in _encode_in_chunks(run)) != size:
+            raise ValueError(f"the runs do not have {constraint_count:,} rows and {term_count:,} terms")
         file.write(section_header(_LABELS, _LABEL_BYTES * wire_count))
         for first in range(0, wire_count, CHUNK_TERMS):
             file.write(bytes_of(np.arange(first, min(first + CHUNK_TERMS, wire_count), dtype=np.uint64)))
 
 
-def _encode_rows(matrices: Sequence[SparseMatrix], coefficients: Limbs, first: int, end: int) -> Words:
+def _matrices_of(constraints: Constraints) -> tuple[SparseMatrix, ...]:
+    if constraints.c is None:
+        raise ValueError("an .r1cs needs matrix C")
+    return constraints.a, constraints.b, constraints.c
+
+
+def _encode_in_chunks(constraints: Constraints) -> Iterator[Words]:
+    a, b, c = matrices = _matrices_of(constraints)
+    terms_before, first = a.row_starts + b.row_starts + c.row_starts, 0
+    while first < constraints.constraint_count:
+        end = int(np.searchsorted(terms_before, terms_before[first] + CHUNK_TERMS))
+        end = min(end, first + CHUNK_TERMS, constraints.constraint_count)
+        yield _encode_rows(matrices, constraints.coefficients, first, end)
+        first = end
+
+
+def _encode_rows(matrices: tuple[SparseMatrix, ...], coefficients: Limbs, first: int, end: int) -> Words:
     lengths = np.stack([np.diff(matrix.row_starts[first : end + 1]) for matrix in matrices], axis=1).ravel()
     sides = np.repeat(np.arange(len(lengths)) % _SIDES, lengths)
     terms = np.empty((len(sides), _TERM_WORDS), np.uint32)

@@ -1,5 +1,7 @@
-"""circom's witnesses (.wtns)."""
+"""circom's witnesses: .wtns, and the JSON list that `snarkjs wtns export json` makes of one."""
 
+import json
+import re
 import struct
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,14 +10,18 @@ import numpy as np
 
 from field.parameters import DEFAULT_CURVE, SCALAR_BYTES, Curve
 from prover.files.output import open_outputs
-from prover.files.source import AnyPath, Source, bytes_of
+from prover.files.source import HEAD_BYTES, AnyPath, Source, bytes_of
 from prover.formats.data import Limbs
-from prover.formats.detect import Kind, open_as
+from prover.formats.detect import Kind, how_to_compute_witness, open_as, open_as_witness
 from prover.formats.iden3.container import Container, file_header, scalar_field, section_header, whole_section
-from prover.formats.scalars import check_witness, require_shape
+from prover.formats.json_values import load_json, parse_number, read_json_bytes
+from prover.formats.scalars import check_witness, limbs_from_ints, require_shape
 
 _HEADER, _VALUES = 1, 2
 _WIRE_COUNT = struct.Struct("<I")
+_JSON_START = re.compile(r'\s*\[\s*"?\s*(0[xX])?0*1\s*"?\s*[,\]]')
+"""A list that starts with the constant wire's 1."""
+_CHUNK_VALUES = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -33,12 +39,29 @@ class WitnessFile:
         check_witness(self.source, out, self.curve)
 
 
+class _JsonWitnessFile(WitnessFile):
+    def read_into(self, out: Limbs) -> None:
+        require_shape(out, self.wire_count)
+        values = load_json(self.source, most_values=self.wire_count)
+        if len(values) != self.wire_count:
+            raise self.source.error("has a comma within a value", "write each value as one decimal string")
+        for first in range(0, len(values), _CHUNK_VALUES):
+            chunk = enumerate(values[first : first + _CHUNK_VALUES], first)
+            numbers = (parse_number(self.source, value, f"the value of wire {wire}") for wire, value in chunk)
+            # Any larger number becomes r, which fits the limbs and fails the range check.
+            out[first : first + _CHUNK_VALUES] = limbs_from_ints(min(number, self.curve.r) for number in numbers)
+        check_witness(self.source, out, self.curve)
+
+
 def open_witness(path: AnyPath, curve: Curve = DEFAULT_CURVE) -> WitnessFile:
-    return witness_in(open_as(path, Kind.WITNESS.value, Kind.WITNESS)[0], curve)
+    source, _ = open_as_witness(path)
+    return witness_in(open_as(source, Kind.WITNESS.value, Kind.WITNESS, Kind.PUBLIC_JSON)[0], curve)
 
 
 def witness_in(source: Source, curve: Curve = DEFAULT_CURVE) -> WitnessFile:
     """`curve` is for a witness that names none. Compare the result's own with the key's."""
+    if not source.head.startswith(b"wtns"):
+        return _json_witness_in(source, curve)
     container = Container(source, versions=(1, 2))
     curve, header = container.header(_HEADER, scalar_field, lambda _: _WIRE_COUNT.size)
     (wire_count,) = _WIRE_COUNT.unpack(header)
@@ -46,6 +69,18 @@ def witness_in(source: Source, curve: Curve = DEFAULT_CURVE) -> WitnessFile:
     if wire_count == 0:
         raise source.error("holds no values, not even the constant wire's")
     return WitnessFile(source.path, wire_count, curve, source, values.offset)
+
+
+def _json_witness_in(source: Source, curve: Curve) -> WitnessFile:
+    """Counts the values without parsing them, so that another circuit's witness is refused cheaply."""
+    data = read_json_bytes(source)
+    start = data[:HEAD_BYTES].decode(json.detect_encoding(data), "replace")
+    if not _JSON_START.match(start) or data.count(b"[") > 1 or b"{" in data:
+        cause = "expected a witness, but the file is not a flat JSON list that starts with the constant wire's 1"
+        raise source.error(cause, how_to_compute_witness())
+    if b"]" not in data:
+        raise source.error("is truncated: its JSON list does not end")
+    return _JsonWitnessFile(source.path, data.count(b",") + 1, curve, source, offset=0)
 
 
 def write_witness(path: AnyPath, values: Limbs, curve: Curve = DEFAULT_CURVE) -> None:

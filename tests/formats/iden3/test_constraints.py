@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 
 from field.parameters import R
+from prover.errors import ForgeableKeyWarning
 from prover.formats.data import Constraints, SparseMatrix
 from prover.formats.iden3.coefficients import scaled
-from prover.formats.iden3.r1cs import read_r1cs, write_r1cs
+from prover.formats.iden3.r1cs import open_r1cs, read_r1cs, write_r1cs, write_r1cs_rows
 from prover.formats.iden3.zkey import read_constraints, write_zkey
 from prover.formats.keys import open_key
 from prover.formats.scalars import ints_from_limbs, limbs_from_ints
@@ -150,3 +151,32 @@ def test_scaling_agrees_with_integers(factor):
     generator = random.Random(0)
     values = [0, 1, R - 1, *(2**bits - 1 for bits in range(255)), *(generator.randrange(R) for _ in range(1000))]
     assert ints_from_limbs(scaled(limbs_from_ints(values), factor)) == [value * factor % R for value in values]
+
+
+def test_an_r1cs_needs_no_labels_even_for_wires_in_no_constraint(tmp_path):
+    original, path = CASE["multiplier"].r1cs, tmp_path / "r1cs"
+    sections = sections_of(with_patch(original, path, 1, 36, u32(5000)))
+    read = read_r1cs(with_sections(original, path, [(1, sections[1]), (2, sections[2])]))
+    assert read.wire_count == 5000 and rows_of(read, "c") == rows_of(read_r1cs(original), "c")
+    with refused(path, "4,294,967,295 wires"):
+        read_r1cs(with_patch(original, path, 1, 36, u32(2**32 - 1)))
+
+
+def test_custom_gates_draw_a_warning_but_their_empty_sections_do_not(tmp_path):
+    original, path = CASE["multiplier"].r1cs, tmp_path / "r1cs"
+    sections = sections_of(original)
+    assert not open_r1cs(with_sections(original, path, (sections | {4: u32(0), 5: u32(0)}).items())).has_custom_gates
+    gates = {4: u32(1) + b"Cube\0" + u32(0), 5: u32(1) + u32(0) + u32(1) + u32(2) + u32(0)}
+    with pytest.warns(ForgeableKeyWarning, match="custom gates, which Groth16 cannot enforce"):
+        read_r1cs(with_sections(original, path, (sections | gates).items()))
+
+
+def test_runs_of_rows_are_written_as_one_circuit(tmp_path):
+    run, path = read_r1cs(CASE["mixed"].r1cs), tmp_path / "r1cs"
+    terms = sum(len(matrix.wires) for matrix in (run.a, run.b, run.c))
+    counts = run.curve, run.wire_count, run.public_count, 2 * run.constraint_count, 2 * terms
+    with pytest.raises(ValueError, match="the runs do not have"):
+        write_r1cs_rows(path, *counts, [run])
+    assert not path.exists()
+    write_r1cs_rows(path, *counts, iter([run, run]))
+    assert all(rows_of(read_r1cs(path), side) == 2 * rows_of(run, side) for side in "abc")

@@ -1,0 +1,90 @@
+"""The commands that make, convert, test or describe a file: `setup`, `export-vk`, `check` and `info`."""
+
+import time
+from pathlib import Path
+from typing import Annotated
+
+from typer import BadParameter
+
+from prover.cli import options
+from prover.cli.console import compile_progress, on_terminal, report, say, tidy_on_sigterm
+from prover.cli.options import input_file, output_file
+
+
+def setup(
+    circuit: Annotated[str, input_file("CIRCUIT", "The circuit's constraints (.r1cs).")],
+    key: Annotated[str, output_file("KEY", "snarkjs's *.zkey or bellman's *.params.")],
+    device: options.Device = "auto",
+) -> None:
+    """Make a one-party proving key, for development only."""
+    import prover
+    from field.device import get_device
+    from prover.files.source import printable
+
+    started, chosen = time.perf_counter(), get_device(device)
+    with compile_progress(), tidy_on_sigterm():
+        prover.setup(circuit, key, device=chosen, progress=on_terminal())
+    say(f"wrote {printable(key)} on {chosen!r} in {time.perf_counter() - started:.2f} s")
+    say(
+        "warning: this one-party key is for development only: its secrets were not stored, but whoever makes such a "
+        "key could keep them and prove anything; for production, use the key of a multi-party ceremony"
+    )
+
+
+def export_vk(
+    key: Annotated[str, input_file("KEY", "A .zkey, a .params, or a verifying key to convert.")],
+    file: Annotated[str, output_file("FILE", "snarkjs's *.json or bellman's *.vk. Otherwise, the key's own form.")],
+) -> None:
+    """Write a key's verifying key."""
+    from prover.cli.outputs import check_outputs, write_together
+    from prover.files.source import printable
+    from prover.formats.detect import VERIFYING_KEYS, Kind, kind_of
+    from prover.formats.verifying_keys import read_key_header, verifying_key_to_bytes, verifying_key_to_json
+    from prover.protocol.forgery import load_verifying_key
+    from prover.protocol.verify import Verifier
+
+    check_outputs([file], None, [key], replaceable=VERIFYING_KEYS)
+    verifying_key = load_verifying_key(key)
+    verifier = Verifier(verifying_key, printable(key))  # It tests the subgroups.
+    ending = Path(file).suffix.lower()
+    if ending == ".vk" or (ending != ".json" and kind_of(key) in (Kind.PARAMS, Kind.VERIFYING_KEY)):
+        content = verifying_key_to_bytes(read_key_header(key))
+    else:
+        content = verifying_key_to_json(verifying_key, verifier.alpha_beta.coefficients).encode()
+    write_together([(file, content)])
+
+
+def check(
+    file: Annotated[str, input_file("KEY|CIRCUIT", "A proving or verifying key, or else an .r1cs.")],
+    witness: Annotated[str | None, input_file("[WITNESS]", "With an .r1cs: a witness or an assignment.")] = None,
+    device: options.Device = "auto",
+) -> None:
+    """Test every point of a key, or a witness against its circuit."""
+    from prover.formats.detect import Kind, kind_of
+    from prover.formats.iden3.r1cs import open_r1cs
+    from prover.protocol.key_check import check_key
+    from prover.r1cs.witness_check import check_witness
+
+    with compile_progress():
+        if witness is not None:
+            count = check_witness(file, witness)
+            if open_r1cs(file).has_custom_gates:
+                report(f"the witness satisfies the rank-1 constraints ({count:,}); its custom gates were not tested")
+            else:
+                report(f"the witness satisfies every constraint ({count:,})")
+        elif kind_of(file) in (Kind.R1CS, Kind.WITNESS, Kind.ASSIGNMENT):
+            raise BadParameter("give a key alone, or an .r1cs and then its witness")
+        else:
+            report(f"all {check_key(file, device, on_terminal()):,} points are on their curves and in their subgroups")
+
+
+def info(
+    file: Annotated[str | None, input_file("[FILE]", "A key, a circuit, a witness, a proof or public signals.")] = None,
+    device: options.Device = "auto",
+) -> None:
+    """Describe a file, or this machine's devices and what is missing."""
+    from prover.cli.machine import describe_machine
+    from prover.pipeline.description import describe
+
+    with compile_progress():
+        report(str(describe_machine() if file is None else describe(file, device=device, progress=on_terminal())))
