@@ -7,6 +7,7 @@ proving then. These threads are daemons, and stop when they are told to.
 import _thread
 import contextlib
 import functools
+import os
 import queue
 import threading
 import time
@@ -16,6 +17,11 @@ from typing import Any, TypeVar
 
 T = TypeVar("T")
 Item = TypeVar("Item")
+
+FORKED = (
+    "this process is a fork, and has none of its parent's threads or GPU: make a new Prover here, and for a GPU start "
+    'processes with multiprocessing.get_context("spawn")'
+)
 
 
 class Monitor(_thread.RLock):  # type: ignore[misc]
@@ -55,8 +61,11 @@ class SafeFuture(Future[T]):
     def __init__(self) -> None:
         super().__init__()
         self._condition = self._monitor = Monitor()  # type: ignore[assignment]
+        self._process = os.getpid()
 
     def _wait(self, timeout: float | None) -> None:
+        if self._process != os.getpid() and self._state != "FINISHED":  # read without the lock, which may be held
+            raise RuntimeError(FORKED)
         if not (self.done() or self._monitor.wait_for(self.done, timeout)):
             raise TimeoutError
 
@@ -84,11 +93,14 @@ class Workers:
         self._name, self._most = name, most
         self._tasks: queue.SimpleQueue[Callable[[], object] | None] = queue.SimpleQueue()
         self._threads: set[threading.Thread] = set()
-        self._unfinished, self._ended, self._monitor = 0, 0, Monitor()
+        self._unfinished, self._ended, self._stopped, self._monitor = 0, 0, False, Monitor()
         try:
             self._start_thread()
         except RuntimeError:
             raise MemoryError("a thread cannot start: raise this process's limits (ulimit -v and ulimit -u)") from None
+        except BaseException:
+            self.stop()
+            raise
 
     def _start_thread(self) -> None:
         name = f"{self._name} {len(self._threads) + 1}" if self._most > 1 else self._name
@@ -98,6 +110,8 @@ class Workers:
     def post(self, task: Callable[[], object]) -> None:
         """For a task that handles its own errors."""
         with self._monitor:
+            if self._stopped:
+                raise RuntimeError(f"the {self._name} threads have stopped")
             self._unfinished += 1
             self._tasks.put(task)
             if len(self._threads) < min(self._most, self._unfinished):
@@ -128,7 +142,9 @@ class Workers:
 
     def stop(self) -> None:
         """The threads end once every task submitted so far has run."""
-        self._tasks.put(None)
+        with self._monitor:
+            self._stopped = True
+            self._tasks.put(None)
 
     def close(self) -> None:
         """Stops the threads and waits for them. If it is interrupted, call it again."""

@@ -296,6 +296,12 @@ def _cheapest(
     return min(fitting, key=lambda plan: plan.cost(count, vectors))
 
 
+def least_scratch_bytes(group: Group, device: Device, window_bits: int, vectors: int, one_sweep: bool) -> int:
+    """Enough for this window, however many the scalars."""
+    plans = (Plan(group, device, window_bits, 0, 2**bits, 0, 0, 0) for bits in range(_LEAST_SLICE.bit_length() + 1))
+    return max(_roomiest(plan, 2 * vectors * plan.windows, one_sweep, 0).scratch_bytes for plan in plans)
+
+
 def plan_ones(group: Group, device: Device, count: int, scratch_bytes: int, pair_rounds: int | None = None) -> Plan:
     """For points that all go into one bucket: the longest slice that fits, paired while that pays."""
     threads = device.processors * pairs.RESIDENT_BLOCKS[group.field.limbs] * pairs.THREADS if device.is_gpu else 1

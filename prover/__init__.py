@@ -6,12 +6,13 @@ from field.lazy import lazy_names
 from prover.errors import BatchError, ClosedError, ForgeableKeyWarning, InputError, ProofError, UnsatisfiedError
 
 if TYPE_CHECKING:
+    from prover.description import describe
     from prover.formats.data import Densities, ProofPoints, VerifyingKey
     from prover.memory.pool import Assignment
-    from prover.pipeline.description import describe
     from prover.pipeline.prover import Prover
-    from prover.protocol.groth16 import Proof
     from prover.protocol.keygen.setup import setup
+    from prover.protocol.proof import Proof
+    from prover.protocol.proving_key import ProvingKey
     from prover.protocol.verify_given import load_proof, load_verifying_key, verify
     from prover.timeline.timeline import Timeline, plot_stacked
 
@@ -26,6 +27,7 @@ __all__ = [
     "ProofError",
     "ProofPoints",
     "Prover",
+    "ProvingKey",
     "Timeline",
     "UnsatisfiedError",
     "VerifyingKey",
@@ -41,12 +43,13 @@ __all__ = [
 _MODULES = {
     "Assignment": "memory.pool",
     "Densities": "formats.data",
-    "Proof": "protocol.groth16",
+    "Proof": "protocol.proof",
+    "ProvingKey": "protocol.proving_key",
     "ProofPoints": "formats.data",
     "Prover": "pipeline.prover",
     "Timeline": "timeline.timeline",
     "VerifyingKey": "formats.data",
-    "describe": "pipeline.description",
+    "describe": "description",
     "load_proof": "protocol.verify_given",
     "load_verifying_key": "protocol.verify_given",
     "plot_stacked": "timeline.timeline",

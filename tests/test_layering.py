@@ -1,6 +1,8 @@
 """Imports point only down: prover, then msm and ntt side by side, then field."""
 
 import ast
+import collections
+import graphlib
 
 import pytest
 
@@ -10,7 +12,7 @@ from tests.cases import ROOT
 PACKAGES_BELOW = {"field": set(), "ntt": {"field"}, "msm": {"field"}, "prover": {"field", "ntt", "msm"}}
 PROVER_LAYERS = [
     *("errors", "extras", "display", "files", "formats", "r1cs", "circuit", "protocol", "timeline", "memory"),
-    *("pipeline", "filecoin", "circom", "service", "bench", "cli"),
+    *("pipeline", "description", "filecoin", "circom", "service", "bench", "cli"),
 ]
 """Each builds on those before it."""
 
@@ -47,3 +49,19 @@ def test_devices_know_no_arithmetic():
     own = [(path.relative_to(ROOT).with_suffix("").parts, name) for path, name in imports_under("field")]
     imported = {name[1] for module, name in own if module[1] in lowest and name[0] == "field"}
     assert imported <= set(lowest)
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    """Imports inside functions, and those for typing alone, count too."""
+    graph = collections.defaultdict(set)
+    for path, name in (each for package in PACKAGES_BELOW for each in imports_under(package)):
+        files = (ROOT.joinpath(*name[:length]).with_suffix(".py") for length in range(2, len(name) + 1))
+        graph[path].update(file for file in files if file.is_file() and file != path)
+    assert graph[ROOT / "prover/timeline/timeline.py"] >= {ROOT / "prover/timeline/chart.py"}
+    graphlib.TopologicalSorter(graph).prepare()
+
+
+def test_no_folder_needs_more_than_a_glance():
+    files = (path for package in PACKAGES_BELOW for path in (ROOT / package).rglob("*.py") if path.stem != "__init__")
+    counts = collections.Counter(path.parent for path in files)
+    assert {folder: count for folder, count in counts.items() if count > 16} == {}

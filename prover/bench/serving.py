@@ -23,8 +23,8 @@ from prover.extras import require_extra
 from prover.formats.keys import open_key
 from prover.memory.pool import Assignment
 from prover.pipeline.prover import Prover
-from prover.protocol.groth16 import Proof
 from prover.protocol.keygen.setup import SeededSetup
+from prover.protocol.proof import Proof
 from prover.protocol.verify import Verifier
 from prover.service.cluster.prover import ClusterProver
 from prover.service.provers import Settings

@@ -84,7 +84,7 @@ def info(
 ) -> None:
     """Describe a file, or this machine's devices and what is missing."""
     from prover.cli.machine import describe_machine
-    from prover.pipeline.description import describe
+    from prover.description import describe
 
     with compile_progress():
         report(str(describe_machine() if file is None else describe(file, device=device, progress=on_terminal())))

@@ -9,10 +9,10 @@ from importlib import metadata
 from field.device import Device, DeviceError, get_device
 from field.device.cache import cache_folders
 from field.device.selection import gpu_count
+from prover.description import Description
 from prover.extras import EXTRAS, first_missing, how_to_install
 from prover.files.source import printable
 from prover.memory.budget import format_size
-from prover.pipeline.description import Description
 
 
 def describe_machine() -> Description:

@@ -5,7 +5,7 @@ import threading
 import weakref
 from collections.abc import Callable
 from decimal import Decimal
-from typing import TYPE_CHECKING
+from typing import TypeVar
 
 import numpy as np
 
@@ -16,8 +16,7 @@ from field.device.kinds import Kind, size_of
 from field.integers import ceil_div
 from prover.errors import InputError
 
-if TYPE_CHECKING:
-    from prover.memory.plan import MemoryPlan
+Plan = TypeVar("Plan")
 
 CONTEXT_RESERVE = 2**30
 """Kept back from a GPU's budget for the CUDA context, the kernels' code and their spills."""
@@ -95,7 +94,7 @@ class Budget:
         self.gpu = Account("GPU", free_gpu if gpu_limit is None else min(free_gpu, parse_size(gpu_limit)))
         self.reserve = CONTEXT_RESERVE if device.is_gpu else 0
 
-    def fit(self, planner: Callable[[], "MemoryPlan"]) -> "MemoryPlan":
+    def fit(self, planner: Callable[[], Plan], size_of_plan: Callable[[Plan], int]) -> Plan:
         """The planner's plan for this budget. Where several keys share the device, the others make room for it."""
         return planner()
 

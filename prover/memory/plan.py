@@ -1,22 +1,23 @@
 """Decides, before anything is allocated, what lives on the device and what streams to it.
 
 Room goes first to what a proof cannot do without, then to a third vector and to fair scratch memory, then to keeping
-the matrices and the key resident, and last to more scratch memory and vectors.
+the matrices and the key resident, then to more scratch memory and vectors. Last comes b_g1, which only a proof with
+fixed blinding reads.
 """
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from field import G2, Fr
 from field.device.kinds import size_of
+from field.parameters import SCALAR_BYTES
 from msm.pippenger import SUMS_PER_VECTOR
-from msm.plan import choose_plan
+from msm.plan import choose_plan, least_scratch_bytes
 from ntt.transform import table_bytes
 from prover.display import html_table
 from prover.memory.budget import Budget, format_size
-from prover.protocol.groth16 import QUERY_GROUPS, WITNESS_QUERIES
-from prover.protocol.key import KeyShape
-from prover.protocol.quotient import QUOTIENTS
+from prover.protocol.key import QUERIES, WITNESS_QUERIES, KeyShape
+from prover.protocol.quotient import quotient_of
+from prover.protocol.replaced import BUILT_IN, Replaced
 
 RESULT_SLOTS = 3
 """Batches between the start of their MSMs and the reading of their results."""
@@ -62,7 +63,7 @@ class MemoryPlan:
             for kept in [self.resident[name]]
             if size
         ]
-        rows.append(("vectors", f"{self.vectors} of {format_size(self.batch * self.vector_length * size_of(Fr))}"))
+        rows.append(("vectors", f"{self.vectors} of {format_size(self.batch * self.vector_length * SCALAR_BYTES)}"))
         rows.append(("scratch", f"{self.scratch_count} of {format_size(self.scratch_bytes)}"))
         return [*rows, ("on the device", format_size(self.device_bytes))]
 
@@ -73,30 +74,43 @@ class MemoryPlan:
         return html_table("Memory plan", dict(self._rows()))
 
 
-def result_bytes(batch: int) -> int:
-    return batch * SUMS_PER_VECTOR * sum(size_of(group.point) for group in QUERY_GROUPS.values())
+def result_bytes(key: KeyShape, batch: int) -> int:
+    return batch * SUMS_PER_VECTOR * sum(size_of(key.group_of(query).point) for query in QUERIES)
 
 
-def _rounded_chunk(size: int, most: int) -> int:
+def _rounded_chunk(key: KeyShape, size: int, most: int) -> int:
     """Whole points of either group."""
-    return max(_LEAST_CHUNK, min(most, size)) // size_of(G2.affine) * size_of(G2.affine)
+    return max(_LEAST_CHUNK, min(most, size)) // key.curve.g2_bytes * key.curve.g2_bytes
 
 
-def plan_memory(budget: Budget, key: KeyShape, matrix_bytes: int, table_scalars: int, piece_scalars: int) -> MemoryPlan:
+def plan_memory(
+    budget: Budget,
+    key: KeyShape,
+    matrix_bytes: int,
+    table_scalars: int,
+    piece_scalars: int,
+    replaced: Replaced = BUILT_IN,
+) -> MemoryPlan:
     """`table_scalars` counts the distinct coefficients, and `piece_scalars` the pieces of one matrix's long rows."""
     vector_length = max(key.domain_size, key.wire_count)
     batch = max(1, min(_MOST_BATCH, _BATCH_POINTS[budget.device.is_gpu] // vector_length))
+    batch = 1 if replaced.functions else batch  # a caller's function takes one proof at a time
     while True:
-        plan, needed = _plan_batch(budget, key, batch, matrix_bytes, table_scalars + batch * piece_scalars)
+        needs = budget, key, batch, matrix_bytes, table_scalars + batch * piece_scalars, replaced.window_bits
+        plan, needed = _plan_batch(*needs, streaming=False)
+        if plan and plan.streamed_bytes and replaced.window_bits:
+            plan, needed = _plan_batch(*needs, streaming=True)
         if batch == 1 or (plan and not plan.streamed_bytes):
             break
         batch //= 2
     if plan is None:
         raise budget.gpu.refusal(needed)
     # Beside what streams, the host needs room for one job's buffers.
-    vector = vector_length * size_of(Fr)
+    vector = vector_length * SCALAR_BYTES
     job_bytes = (1 if matrix_bytes else 4) * vector
-    needed = plan.streamed_bytes + job_bytes + STAGING_CHUNKS * plan.staging_bytes + RESULT_SLOTS * result_bytes(batch)
+    needed = (
+        plan.streamed_bytes + job_bytes + STAGING_CHUNKS * plan.staging_bytes + RESULT_SLOTS * result_bytes(key, batch)
+    )
     needed += 2 * plan.chunk_bytes if plan.streamed_bytes else 0  # a piece that only partly fits streams whole
     needed += 8 * (len(WITNESS_QUERIES) + sum(plan.sizes.values()) // plan.chunk_bytes)  # the counts of scalars
     if needed > budget.host.limit:
@@ -105,53 +119,70 @@ def plan_memory(budget: Budget, key: KeyShape, matrix_bytes: int, table_scalars:
 
 
 def _plan_batch(
-    budget: Budget, key: KeyShape, batch: int, matrix_bytes: int, table_scalars: int
+    budget: Budget,
+    key: KeyShape,
+    batch: int,
+    matrix_bytes: int,
+    table_scalars: int,
+    window_bits: int | None,
+    streaming: bool,
 ) -> tuple[MemoryPlan | None, int]:
     """The plan, or None if there is none, and the least device memory that has one."""
-    quotient, vector_length = QUOTIENTS[key.header.convention], max(key.domain_size, key.wire_count)
-    vector = batch * vector_length * size_of(Fr)
+    quotient, vector_length = quotient_of(key), max(key.domain_size, key.wire_count)
+    vector = batch * vector_length * SCALAR_BYTES
     # Streaming is cheapest under the longest compute, so H is the last to stay.
-    sizes = {MATRICES: matrix_bytes} | {query: key.query_bytes(query) for query in (*WITNESS_QUERIES, "h")}
+    sizes = {MATRICES: matrix_bytes} | {query: key.query_bytes(query) for query in ("b_g2", "a", "l", "h", "b_g1")}
     stored = sum(sizes.values())
-    staging = _rounded_chunk(max(stored, vector) // STAGING_CHUNKS, _MOST_STAGING_CHUNK)
-    least_chunk = _rounded_chunk(stored // 512, _MOST_CHUNK)
+    staging = _rounded_chunk(key, max(stored, vector) // STAGING_CHUNKS, _MOST_STAGING_CHUNK)
+    least_chunk = _rounded_chunk(key, stored // 512, _MOST_CHUNK)
     vectors = 3 if matrix_bytes else quotient.least_vectors
     index_words = sum(key.lengths[query] for query in (*WITNESS_QUERIES, "a", "b_g1")) + 4 * stored // least_chunk + 64
-    fixed = budget.reserve + quotient.TRANSFORMS * table_bytes(Fr, key.log_size) + table_scalars * size_of(Fr)
-    fixed += 4 * index_words + RESULT_SLOTS * result_bytes(batch)
+    fixed = budget.reserve + quotient.transforms * table_bytes(key.scalars, key.log_size) + table_scalars * SCALAR_BYTES
+    fixed += 4 * index_words + RESULT_SLOTS * result_bytes(key, batch)
     least_scratch = max(_LEAST_SCRATCH * batch, 2 * staging, vector // 16)
+    if window_bits:
+        least_scratch = max(
+            least_scratch, least_scratch_bytes(key.group_of("b_g2"), budget.device, window_bits, batch, streaming)
+        )
     least = fixed + vectors * vector + least_scratch + CHUNK_SLOTS * least_chunk
     if least > budget.gpu.limit:
         return None, least
 
     is_small = key.domain_size <= _SMALL_DOMAIN
     plans = [
-        choose_plan(QUERY_GROUPS[query], budget.device, key.lengths[query], vectors=batch)
-        for query in (QUERY_GROUPS if is_small else ["h"])
+        choose_plan(key.group_of(query), budget.device, key.lengths[query], vectors=batch, window_bits=window_bits)
+        for query in (QUERIES if is_small else ["h"])
     ]
     liked = max(least_scratch, *(plan.stream_bytes for plan in plans))
     room = budget.gpu.limit - fixed - vectors * vector - least_scratch
-    chunk = _rounded_chunk(max(least_chunk, room // 16), _MOST_CHUNK)
+    chunk = _rounded_chunk(key, max(least_chunk, room // 16), _MOST_CHUNK)
     more_scratch = max(0, min(liked, vector) - least_scratch)
-    if stored + (3 - vectors) * vector + more_scratch > room:
-        room -= CHUNK_SLOTS * chunk
+    most_scratch = liked * (2 if is_small else plans[0].streams)
+    # The slots for streaming are set aside unless everything fits, with all the scratch memory and vectors.
+    all_fit = stored + (4 + is_small - vectors) * vector + most_scratch - least_scratch <= room
+    room -= 0 if all_fit else CHUNK_SLOTS * chunk
     more_scratch = min(more_scratch, room)
     scratch, room = least_scratch + more_scratch, room - more_scratch
     if vectors < 3 and room >= vector:
         vectors, room = 3, room - vector
-    resident = {}
-    for name, size in sizes.items():
-        resident[name] = size if size <= room else room // chunk * chunk
-        room -= resident[name]
+    resident = dict.fromkeys(sizes, 0)
+
+    def keep(name: str) -> int:
+        resident[name] = sizes[name] if sizes[name] <= room else room // chunk * chunk
+        return resident[name]
+
+    for name in sizes:
+        room -= 0 if name == "b_g1" else keep(name)
     extra = min(room, liked - scratch)
     scratch, room, scratch_count = scratch + extra, room - extra, 1
     if room >= vector:  # so that c need not wait for the witness's MSMs to end
         vectors, room = vectors + 1, room - vector
     if not is_small:  # for an MSM's second stream
-        extra = min(room, liked * (plans[0].streams - 1))
+        extra = min(room, most_scratch - liked)
         scratch, room = scratch + extra, room - extra
     elif room >= scratch + vector:
         scratch_count, vectors, room = 2, vectors + 1, room - scratch - vector
+    room -= keep("b_g1")
     used = budget.gpu.limit - room
     return MemoryPlan(
         batch, vector_length, vectors, scratch, scratch_count, chunk, staging, sizes, resident, used

@@ -1,13 +1,15 @@
 """Host buffers that are allocated once and lent out, and the assignments that live in them."""
 
+import dataclasses
 import threading
 import weakref
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from types import TracebackType
 from typing import Self
 
-from field import Fr
-from field.device.kinds import size_of
+from field.fields import FieldType
+from field.parameters import SCALAR_BYTES
+from field.workers import Monitor
 from prover.errors import ClosedError, InputError
 from prover.formats.data import Densities, Limbs
 from prover.memory.budget import Budget
@@ -18,30 +20,31 @@ class Loan:
 
     def __init__(self, pool: "Pool", buffers: list[Limbs]) -> None:
         self.pool, self.buffers = pool, buffers
-        self._holders, self._lock = 1, threading.Lock()
+        self._holders, self._lock = {id(None)}, threading.Lock()
         self._give_back = weakref.finalize(self, pool.take_back, buffers)
         self._give_back.atexit = False
 
-    def hold(self) -> None:
+    def hold(self, holder: object) -> None:
         with self._lock:
             if not self._holders:
                 raise InputError("this assignment was released, and its buffers may hold another by now")
-            self._holders += 1
+            self._holders.add(id(holder))
 
-    def release(self) -> None:
+    def release(self, holder: object = None) -> None:
+        """None is the borrower. Letting go twice, or without holding, does nothing."""
         with self._lock:
-            self._holders -= 1
+            self._holders.discard(id(holder))
             if not self._holders:
                 self._give_back()
 
 
 class Pool:
-    def __init__(self, budget: Budget, length: int, pinned: bool) -> None:
+    def __init__(self, budget: Budget, field: FieldType, length: int, pinned: bool) -> None:
         self.pinned = pinned
-        self._budget, self._length = budget, length
+        self._budget, self._field, self._length = budget, field, length
         self._free: list[Limbs] = []
         self._lent, self._closed = 0, False
-        self._changed = threading.Condition()
+        self._changed = Monitor()
 
     @property
     def lent(self) -> int:
@@ -49,20 +52,23 @@ class Pool:
 
     def lend(self, count: int, timeout: float | None = None) -> Loan:
         """Waits until `count` buffers are free or fit the budget, so that no borrower holds some while it waits."""
-        host, size = self._budget.host, self._length * size_of(Fr)
-        with self._changed:
-            if not self._closed and len(self._free) + self._lent + host.room // size < count:
-                raise host.refusal(host.used + (count - len(self._free) - self._lent) * size)
-            if not self._changed.wait_for(
-                lambda: self._closed or len(self._free) + host.room // size >= count, timeout
-            ):
-                raise TimeoutError("the host memory budget has no room for another assignment until one is released")
+        host, size = self._budget.host, self._length * SCALAR_BYTES
+
+        def attempt() -> Loan | None:
             if self._closed:
                 raise ClosedError("the prover is closed")
+            if len(self._free) + self._lent + host.room // size < count:
+                raise host.refusal(host.used + (count - len(self._free) - self._lent) * size)
+            if len(self._free) + host.room // size < count:
+                return None
             while len(self._free) < count:
-                self._free.append(self._budget.on_host(Fr, self._length, self.pinned))
+                self._free.append(self._budget.on_host(self._field, self._length, self.pinned))
             self._lent += count
             return Loan(self, [self._free.pop() for _ in range(count)])
+
+        if loan := self._changed.wait_for(attempt, timeout):
+            return loan
+        raise TimeoutError("the host memory budget has no room for another assignment until one is released")
 
     def take_back(self, buffers: list[Limbs]) -> None:
         with self._changed:
@@ -74,7 +80,7 @@ class Pool:
 
     @property
     def held_bytes(self) -> int:
-        return (len(self._free) + self._lent) * self._length * size_of(Fr)
+        return (len(self._free) + self._lent) * self._length * SCALAR_BYTES
 
     def trim(self) -> None:
         """Gives the buffers that are not lent back to the budget."""
@@ -104,8 +110,7 @@ class Assignment:
     """A bellman key needs them, unless the prover has the circuit."""
     name: str = "the witness"
     """What errors call it."""
-    loan: Loan | None = field(default=None, kw_only=True)
-    _released: bool = field(default=False, init=False)
+    loan: Loan | None = dataclasses.field(default=None, kw_only=True)
 
     @property
     def sides(self) -> dict[str, Limbs]:
@@ -113,8 +118,7 @@ class Assignment:
 
     def release(self) -> None:
         """Returns lent buffers to the pool, as soon as the proofs already submitted are done with them."""
-        if self.loan and not self._released:
-            self._released = True
+        if self.loan:
             self.loan.release()
 
     def __enter__(self) -> Self:

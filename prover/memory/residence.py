@@ -8,7 +8,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from field import Fr
 from field.device.base import DeviceArray, HostArray, Stream
 from field.device.kinds import U8, U32, Kind, size_of
 from prover.formats.data import Limbs
@@ -16,8 +15,7 @@ from prover.memory.budget import Budget
 from prover.memory.plan import CHUNK_SLOTS, MATRICES, MemoryPlan
 from prover.memory.ring import Ring
 from prover.memory.transfer import StagingRing
-from prover.protocol.groth16 import QUERY_GROUPS
-from prover.protocol.key import KeySource
+from prover.protocol.key import KeyShape, KeySource
 from prover.r1cs.products import BalancedMatrix, RowBlock
 from prover.timeline.recorder import Trace
 
@@ -40,13 +38,13 @@ class Stored:
 
 
 class Residence:
-    def __init__(self, budget: Budget, plan: MemoryPlan, overlap: bool) -> None:
-        self._budget, self._plan = budget, plan
+    def __init__(self, budget: Budget, plan: MemoryPlan, key: KeyShape, overlap: bool) -> None:
+        self._budget, self._plan, self._key = budget, plan, key
         self.stream = budget.device.stream("key upload")
         slots = (CHUNK_SLOTS if overlap else 1) if plan.streamed_bytes else 0
         self.slots = Ring("a free chunk", (budget.on_device(U8, plan.chunk_bytes) for _ in range(slots)))
         self.queries: dict[str, Stored] = {}
-        self.matrices: dict[str, tuple[list[RowBlock], Stored]] = {}
+        self._matrices: dict[str, tuple[list[RowBlock], Stored]] = {}
 
     def open(self, stored: Stored, stream: Stream, trace: Trace) -> AbstractContextManager[Iterable[DeviceArray]]:
         """The chunks, for work on `stream`. If some stream, they can be gone through only once."""
@@ -69,7 +67,7 @@ class Residence:
 
     def _pieces_of(self, query: str, length: int) -> list[tuple[slice, bool]]:
         """Each chunk's points, and whether it stays on the device."""
-        point_bytes = size_of(QUERY_GROUPS[query].affine)
+        point_bytes = size_of(self._key.group_of(query).affine)
         kept = self._plan.resident[query] // point_bytes
         step = max(1, length) if kept == length else self._plan.chunk_bytes // point_bytes
         return [(slice(first, min(length, first + step)), first < kept) for first in range(0, length, step)]
@@ -91,7 +89,7 @@ class Residence:
 
     def restore_query(self, query: str, points: HostArray) -> None:
         """Takes what `save_query` gave. Chunks that stream do so straight from it."""
-        kind = QUERY_GROUPS[query].affine
+        kind = self._key.group_of(query).affine
         stored = self.queries[query] = Stored(f"key {query}", kind, [])
         for piece, stays in self._pieces_of(query, len(points)):
             if stays:
@@ -107,9 +105,9 @@ class Residence:
         staging: StagingRing,
         scratch: DeviceArray,
         advance: Callable[[int], object],
-    ) -> int:
-        """Reads, decodes and checks a query a piece at a time. Returns how many of its points are infinity."""
-        kind, length, stream = QUERY_GROUPS[query].affine, source.shape.lengths[query], self.stream
+    ) -> None:
+        """Reads, decodes and checks a query a piece at a time."""
+        kind, length, stream = self._key.group_of(query).affine, source.shape.lengths[query], self.stream
         places = self._pieces_of(query, length)
         chunks: list[Chunk] = [
             (self._budget.on_device if stays else self._budget.on_host)(kind, place.stop - place.start)
@@ -132,14 +130,14 @@ class Residence:
             if isinstance(part, np.ndarray):
                 stream.download(part, points, pinned=True)
             advance(part.nbytes)
-        return source.conclude(stream, query)
+        source.conclude(stream, query)
 
     def load_matrices(
         self, matrices: dict[str, BalancedMatrix], coefficients: Limbs, advance: Callable[[int], object]
     ) -> None:
         budget, stream = self._budget, self.stream
-        self.coefficients = budget.on_device(Fr, len(coefficients))
-        stream.upload(self.coefficients, coefficients)
+        self._coefficients = budget.on_device(self._key.scalars, len(coefficients))
+        stream.upload(self._coefficients, coefficients)
         room = self._plan.resident[MATRICES]
         all_fit = room == self._plan.sizes[MATRICES]
         for side, matrix in matrices.items():
@@ -157,5 +155,22 @@ class Residence:
                     chunks.append(np.concatenate(parts, out=budget.on_host(U32, block.words)))
                 blocks.append(block)
                 advance(block.words * size_of(U32))
-            self.matrices[side] = blocks, Stored(f"matrix {side.upper()}", U32, chunks)
+            self._matrices[side] = blocks, Stored(f"matrix {side.upper()}", U32, chunks)
         stream.synchronize()
+
+    def multiply(
+        self,
+        stream: Stream,
+        trace: Trace,
+        side: str,
+        witnesses: DeviceArray,
+        pieces: DeviceArray,
+        products: DeviceArray,
+        count: int,
+    ) -> int:
+        """Enqueues a matrix's product with each of `count` witnesses. Returns how many rows it has."""
+        blocks, stored = self._matrices[side]
+        with self.open(stored, stream, trace) as chunks:
+            for block, packed in zip(blocks, chunks, strict=True):
+                block.enqueue(stream, packed, self._coefficients, witnesses, pieces, products, count)
+        return sum(block.rows for block in blocks if not block.is_pieces)

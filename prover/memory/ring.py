@@ -1,31 +1,49 @@
-"""Device buffers that are reused in turn. Events, not the host, keep a new user from starting before the last ends."""
+"""Things that are used in turn. For device buffers, events keep a new user from starting before the last one ends."""
 
 import contextlib
 import queue
 from collections.abc import Iterable, Iterator
+from typing import Generic, TypeVar
 
 from field.device.base import DeviceArray, Event, Stream
+from prover.errors import ClosedError
 from prover.timeline.recorder import Trace
 
+T = TypeVar("T")
 
-class Ring:
-    def __init__(self, name: str, buffers: Iterable[DeviceArray]) -> None:
-        self._name = name
-        self._free: queue.SimpleQueue[tuple[DeviceArray, list[Event]]] = queue.SimpleQueue()
-        for buffer in buffers:
-            self.give(buffer, [])
+
+class Slots(Generic[T]):
+    def __init__(self, items: Iterable[T]) -> None:
+        self._free: queue.SimpleQueue[tuple[T] | None] = queue.SimpleQueue()
+        for item in items:
+            self.give(item)
         self.size = self.free
 
     @property
     def free(self) -> int:
         return self._free.qsize()
 
-    def take(self) -> tuple[DeviceArray, list[Event]]:
-        """The buffer given back longest ago, with the events that end its last use. Blocks while all are taken."""
-        return self._free.get()
+    def take(self) -> T:
+        """The one given back longest ago. Blocks while all are taken."""
+        if (entry := self._free.get()) is None:
+            self.close()
+            raise ClosedError("the prover is closed")
+        return entry[0]
 
-    def give(self, buffer: DeviceArray, last_uses: list[Event]) -> None:
-        self._free.put((buffer, last_uses))
+    def give(self, item: T) -> None:
+        self._free.put((item,))
+
+    def close(self) -> None:
+        """Wakes whoever waits, or will wait, for one that may never come back."""
+        self._free.put(None)
+
+
+class Ring(Slots[tuple[DeviceArray, list[Event]]]):
+    """Each buffer goes with the events that end its last use."""
+
+    def __init__(self, name: str, buffers: Iterable[DeviceArray]) -> None:
+        self._name = name
+        super().__init__((buffer, []) for buffer in buffers)
 
     @contextlib.contextmanager
     def borrow(self, trace: Trace, *streams: Stream) -> Iterator[DeviceArray]:
@@ -39,4 +57,4 @@ class Ring:
             try:
                 last_uses += [stream.record() for stream in streams]
             finally:
-                self.give(buffer, last_uses)
+                self.give((buffer, last_uses))

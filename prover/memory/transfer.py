@@ -2,8 +2,9 @@
 
 import collections
 import functools
+import weakref
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, wait
+from concurrent.futures import Future
 from typing import Literal
 
 import numpy as np
@@ -28,6 +29,7 @@ class StagingRing:
         memory = budget.on_host(U8, STAGING_CHUNKS * chunk_bytes).reshape(STAGING_CHUNKS, -1)
         self._chunks: collections.deque[tuple[Bytes, Event | None]] = collections.deque((row, None) for row in memory)
         self.workers = Workers("stage", STAGING_CHUNKS - 1)
+        weakref.finalize(self, self.workers.stop).atexit = False
 
     def upload(self, stream: Stream, pieces: Iterable[tuple[DeviceArray, Callable[[Bytes], object]]]) -> Iterator[int]:
         """Uploads to each destination what its function writes into a chunk. Yields its index once that is enqueued."""
@@ -55,7 +57,8 @@ class StagingRing:
                 yield index
                 index += 1
         finally:
-            wait([filled for _, _, filled in filling])
+            for _, _, filled in filling:
+                filled.exception()
             self._chunks.extend((chunk, None) for chunk, _, _ in filling)
 
 

@@ -9,14 +9,13 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Literal
 
-from field import Fr
 from field.device import Device, OutOfMemoryError
 from field.device.base import HostArray
 from field.device.kinds import Kind, size_of
+from field.parameters import SCALAR_BYTES
 from prover.files.source import Source
-from prover.memory.budget import Budget, BudgetError, format_size, free_on, parse_size
+from prover.memory.budget import Budget, BudgetError, Plan, format_size, free_on, parse_size
 from prover.memory.parking import ParkedKey
-from prover.memory.plan import MemoryPlan
 from prover.memory.transfer import Transfer
 from prover.pipeline.engine import Engine
 from prover.pipeline.prover import Prover
@@ -66,18 +65,18 @@ class _Share(Budget):
         super().__init__(keyring.device, None, None)
         self._keyring, self._most, self.host = keyring, most, keyring.host
 
-    def fit(self, planner: Callable[[], MemoryPlan]) -> MemoryPlan:
-        """A key never runs slower for the sake of idle ones: it gets the plan that it would have alone."""
+    def fit(self, planner: Callable[[], Plan], size_of_plan: Callable[[Plan], int]) -> Plan:
+        """Idle keys are unloaded until this one has the plan that it would have on an empty device."""
         keyring, self.gpu.limit = self._keyring, self._most
         alone = planner()
-        while keyring._device_room() < alone.device_bytes and keyring._unload_idlest():
+        while keyring._device_room() < size_of_plan(alone) and keyring._unload_idlest():
             pass
         self.gpu.limit = min(self._most, keyring._device_room())
-        return alone if alone.device_bytes <= self.gpu.limit else planner()
+        return alone if size_of_plan(alone) <= self.gpu.limit else planner()
 
     def keep(self, owner: object, size: int) -> bool:
         if owner not in self._keyring._kept:
-            if self.host.room < 2 * size:  # it only saves time, so it never takes the last of the room
+            if self.host.room < 2 * size:  # keeping it only speeds up a reload, so leave as much again free
                 return False
             self.host.charge(size)
             weakref.finalize(owner, self.host.refund, size).atexit = False
@@ -85,7 +84,7 @@ class _Share(Budget):
         return True
 
     def on_host(self, kind: Kind, length: int, pinned: bool = True) -> HostArray:
-        # Only loading can be short here: a pool asks for no more than there is room for.
+        # This evicts only while a key loads, since a pool never asks for more than is free.
         self._keyring._free_host(length * size_of(kind))
         return super().on_host(kind, length, pinned)
 
@@ -120,12 +119,13 @@ class Keyring:
             entry.prover = entry.prover or self._load(entry)
         finally:
             self._forget_absent()
-        # Idle buffers of other keys go for a full pipeline; those keys themselves only for the least that will do.
+        # Make room on the host for this key's witnesses. To fit a full window of them, free only the other keys'
+        # unused buffers. To fit the two that overlap needs, also evict the other keys themselves.
         job_bytes, pool = _job_bytes(entry.prover), entry.prover._engine.intake.pool
         self._trim_pools(entry.prover.window * job_bytes - pool.held_bytes, self._entries[:-1])
         self._free_host(2 * job_bytes - pool.held_bytes)
         if self.host.room + pool.held_bytes < job_bytes and entry.parked:
-            self.evict(files.name)  # its own copy is in the way
+            self.evict(files.name)  # this key's pinned copy takes the room that its witnesses need
             return self.use(files)
         return entry.prover
 
@@ -188,7 +188,10 @@ class Keyring:
         return min(self.device_limit - others, free_on(self.device))
 
     def _unload_idlest(self) -> bool:
-        """Takes a key off the device. It is parked if that costs only keys that have been idle for longer."""
+        """Takes the least recently used key off the device, and keeps a pinned copy of it if there is room.
+
+        Only keys that were used even less recently are evicted to make that room.
+        """
         for index, entry in enumerate(self._entries[:-1]):
             if prover := entry.prover:
                 if not entry.parked:
@@ -233,8 +236,8 @@ class Keyring:
 
 def _job_buffers(prover: Prover) -> int:
     """A key without its circuit takes only assignments, which have four vectors."""
-    return 4 if prover._engine.intake.row_count is None else 1
+    return 4 if prover._engine.intake.circuit.row_count is None else 1
 
 
 def _job_bytes(prover: Prover) -> int:
-    return _job_buffers(prover) * prover.memory_plan.vector_length * size_of(Fr)
+    return _job_buffers(prover) * prover.memory_plan.vector_length * SCALAR_BYTES

@@ -1,11 +1,10 @@
 """The `Prover`: a key that stays loaded."""
 
 import collections
-import contextlib
 import os
 import threading
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import AbstractContextManager
 from types import TracebackType
@@ -15,14 +14,16 @@ from field.device import Device, get_device
 from prover.display import html_table
 from prover.errors import BatchError, InputError
 from prover.memory.budget import Budget
+from prover.memory.parking import Calculator
 from prover.memory.plan import RESULT_SLOTS, MemoryPlan
 from prover.memory.pool import Assignment
 from prover.memory.transfer import Transfer
 from prover.pipeline.coordinator import Coordinator
 from prover.pipeline.engine import Engine
 from prover.pipeline.intake import Witness
-from prover.protocol.groth16 import Proof
 from prover.protocol.key import KeyFileSource, KeySource
+from prover.protocol.proof import Proof
+from prover.protocol.replaced import MsmFunction, QuotientFunction, Replaced
 from prover.r1cs.source import CircuitSource
 from prover.timeline.timeline import Timeline
 
@@ -35,6 +36,9 @@ class Prover:
     `r1cs` is the circuit, which a .params needs for a witness alone, and which lets a failure name its constraint.
     `host_memory` and `gpu_memory` are bytes or sizes such as "16GiB", and follow what is free by default. `transfer`
     and `overlap` choose slower designs, for comparison.
+
+    `msm(points, scalars)` and `quotient(a, b, c)` replace those stages by functions over the public vectors, and
+    `window_bits` forces the built-in MSM's window. `calculator` computes a witness from a dict of inputs.
     """
 
     def __init__(
@@ -48,21 +52,27 @@ class Prover:
         transfer: Transfer = "pinned",
         overlap: bool = True,
         progress: bool = False,
+        msm: MsmFunction | None = None,
+        quotient: QuotientFunction | None = None,
+        window_bits: int | None = None,
+        calculator: Calculator | None = None,
     ) -> None:
+        replaced = Replaced(msm, quotient, window_bits)
         source = key if isinstance(key, KeySource) else KeyFileSource(key)
         budget = Budget(get_device(device), host_memory, gpu_memory)
-        self._start(Engine(source, r1cs, budget, transfer, overlap, progress))
+        self._start(Engine(source, r1cs, budget, transfer, overlap, progress, replaced, calculator))
 
     def _start(self, engine: Engine) -> None:
         self._engine, self.device, key = engine, engine.budget.device, engine.key
         self.wire_count, self.public_count, self.domain_size = key.wire_count, key.public_count, key.domain_size
+        self.curve = key.curve
         self._coordinator = Coordinator(self._engine)
         # The coordinator's threads do not refer to this object, so a prover that is dropped closes too.
-        self._close = weakref.finalize(self, _close_from_any_thread, self._coordinator)
+        self._close = weakref.finalize(self, self._coordinator.close_soon)
         self._close.atexit = False
 
     def prove(self, witness: Witness, *, insecure_blinding: Blinding = None) -> Proof:
-        """The verified proof of a file (.wtns, .npz), an `Assignment`, an `FrVector`, integers, bytes or limbs.
+        """The verified proof of a file (.wtns, .npz), an `Assignment`, an `FrVector`, integers, bytes, limbs or inputs.
 
         `insecure_blinding` fixes (r, s), for tests: such a proof does not hide the witness.
         """
@@ -91,7 +101,7 @@ class Prover:
         self, witnesses: Iterable[Witness], *, insecure_blinding: Blinding = None
     ) -> Iterator[Proof | Exception]:
         """Yields each witness's proof, or its error, in order. Witnesses are drawn only a few ahead."""
-        if isinstance(witnesses, str | os.PathLike | bytes | bytearray | memoryview | Assignment):
+        if isinstance(witnesses, str | os.PathLike | bytes | bytearray | memoryview | Assignment | Mapping):
             raise InputError("expected several witnesses, not one: use prove, or put it in a list")
         pending: collections.deque[Future[Proof]] = collections.deque()
 
@@ -170,14 +180,8 @@ class Prover:
     def _repr_html_(self) -> str:
         key = self._engine.key
         facts = {
-            "key": f"{key.name} ({key.header.convention})",
+            "key": f"{key.name} ({key.header.convention}, {key.curve})",
             "circuit": f"{key.wire_count:,} wires, {key.public_count:,} public, domain 2^{key.log_size}",
             "device": repr(self.device) + ("" if self._close.alive else ", closed"),
         }
         return html_table("Prover", facts) + self.memory_plan._repr_html_()
-
-
-def _close_from_any_thread(coordinator: Coordinator) -> None:
-    """The garbage collector may run on a thread that closing would wait for, or on one that holds a lock of ours."""
-    with contextlib.suppress(RuntimeError):  # Python is exiting, and closes the coordinator itself
-        threading.Thread(target=coordinator.close, name="close").start()

@@ -1,84 +1,84 @@
-"""Groth16's prover. With w the witness, and h the scalars of the quotient (A.w * B.w - C.w) / Z:
+"""Groth16's prover. `prove` is the algorithm, and every proof comes from it. A backend does the heavy steps."""
 
-    A = alpha + <w, a> + r delta                                            in G1
-    B = beta + <w, b_g2> + s delta                                          in G2
-    C = <h, H> + <private w, l> + s A + r (beta + <w, b_g1> + s delta) - r s delta
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol, TypeVar
 
-The five inner products are the MSMs over the key's queries. This module adds them up.
-"""
+import numpy as np
 
-import functools
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
-
-from field import G1, G2
-from field.multiples import sum_multiples
-from field.parameters import R
-from prover.display import html_table
-from prover.formats.data import KeyHeader, Limbs, ProofPoints
-from prover.formats.proofs import proof_to_bytes, proof_to_json, public_to_json
+from field.parameters import Curve, G1Coordinates, G2Coordinates
+from prover.errors import InputError, ProofError
+from prover.formats.data import KeyHeader
 from prover.protocol.entropy import secret_integers
 
-QUERY_GROUPS = {"h": G1, "l": G1, "a": G1, "b_g1": G1, "b_g2": G2}
-WITNESS_QUERIES = "b_g2", "b_g1", "a", "l"
-_SHOWN_PUBLIC = 8
+Scalars = TypeVar("Scalars")
+Point = Any
+"""Whatever a backend takes for a point. It needs `point + point` and `scalar * point`."""
 
 
-class Blinded(NamedTuple):
-    """For several proofs: their r and s, and what gives the parts of A and B that need no witness."""
+class Backend(Protocol[Scalars]):
+    def g1(self, point: G1Coordinates) -> Point: ...
 
-    r: Sequence[int]
-    s: Sequence[int]
-    a: Callable[[], Limbs]
-    b: Callable[[], Limbs]
+    def g2(self, point: G2Coordinates) -> Point: ...
 
+    def msm(self, query: str, scalars: Scalars) -> Point:
+        """The sum of the query's points, each times its scalar. Of a witness, a query takes the wires that it has."""
 
-def blind(key: KeyHeader, fixed: Sequence[tuple[int, int] | None]) -> Blinded:
-    """Draws (r, s) for each proof that has none fixed. Reducing 512 bits leaves a bias under 2^-256."""
-    drawn = [value % R for value in secret_integers(2 * len(fixed), 512)]
-    r, s = zip(*(pair or drawn[2 * i : 2 * i + 2] for i, pair in enumerate(fixed)), strict=True)
-    one = [1] * len(fixed)
-    alpha, delta = G1.pack([key.verifying_key.alpha_g1, key.delta_g1])
-    beta_g2, delta_g2 = G2.pack([key.verifying_key.beta_g2, key.verifying_key.delta_g2])
-    a = functools.partial(sum_multiples, G1, [(one, alpha), (r, delta)])
-    b = functools.partial(sum_multiples, G2, [(one, beta_g2), (s, delta_g2)])
-    return Blinded(r, s, a, b)
+    def evaluate(self, side: str) -> Scalars:
+        """A.w, B.w or C.w for the side "a", "b" or "c": that polynomial's values on the domain."""
+
+    def quotient(self, evaluate: Callable[[str], Scalars]) -> Scalars:
+        """h = (a b - c) / Z, in the basis of the H query. It evaluates only the sides that it needs."""
 
 
-def assemble(key: KeyHeader, blinded: Blinded, sums: Callable[[str], Limbs]) -> list[ProofPoints]:
-    """`sums` gives a query's inner product for each proof, as affine points. G2's is the last to be ready."""
-    r, s, one, beta = blinded.r, blinded.s, [1] * len(blinded.r), G1.pack([key.beta_g1])
-    a = sum_multiples(G1, [(one, blinded.a()), (one, sums("a"))])
-    c = sum_multiples(G1, [(one, sums("h")), (one, sums("l")), (s, a), (r, beta), (r, sums("b_g1"))])
-    b = sum_multiples(G2, [(one, blinded.b()), (one, sums("b_g2"))])
-    return list(map(ProofPoints, G1.unpack(a), G2.unpack(b), G1.unpack(c)))
+class Blinding(NamedTuple):
+    """Secret scalars, each an integer, or an array with one for every proof of a batch."""
+
+    r: Any
+    s: Any
+    t: Any
+    inverse_t: Any
 
 
-@dataclass(frozen=True, repr=False)
-class Proof:
-    """A proof that has been verified, with the public values that it proves."""
+def prove(
+    backend: Backend[Scalars], key: KeyHeader, witness: Scalars, blinding: Blinding
+) -> tuple[Point, Point, Point]:
+    """The points A, B and C of Groth's "On the Size of Pairing-based Non-interactive Arguments", section 3.2."""
+    r, s, t, inverse_t = blinding
+    alpha, beta_g1, delta_g1 = map(backend.g1, (key.verifying_key.alpha_g1, key.beta_g1, key.delta_g1))
+    beta, delta = map(backend.g2, (key.verifying_key.beta_g2, key.verifying_key.delta_g2))
 
-    points: ProofPoints
-    public: tuple[int, ...]
+    b = beta + s * delta + backend.msm("b_g2", witness)
+    a = alpha + backend.msm("a", witness)
+    c = backend.msm("l", witness)
+    if np.any(r):  # only a fixed blinding has an r, and only r needs B in G1
+        a = a + r * delta_g1
+        c = c + r * (beta_g1 + backend.msm("b_g1", witness))
 
-    def to_bytes(self) -> bytes:
-        """bellman's 192 bytes."""
-        return proof_to_bytes(self.points)
+    h = backend.quotient(backend.evaluate)
+    c = c + backend.msm("h", h) + s * a
 
-    def to_json(self) -> str:
-        """snarkjs's proof.json."""
-        return proof_to_json(self.points)
+    # e(A / t, t B) = e(A, B), so the proof still holds, and t hides A just as r would.
+    return inverse_t * a, t * b, c
 
-    def public_json(self) -> str:
-        """snarkjs's public.json."""
-        return public_to_json(self.public)
 
-    def __repr__(self) -> str:
-        return f"<Groth16 proof {self.to_bytes()[:8].hex()}... of {len(self.public)} public values>"
+def draw_blinding(curve: Curve, fixed: list[tuple[int, int] | None]) -> list[Blinding]:
+    """For each proof, r = 0 with a fresh s and a fresh nonzero t; or the fixed (r, s) with t = 1."""
+    drawn = iter(secret_integers(2 * len(fixed), 512))  # reducing 512 bits leaves a bias under 2^-256
+    blindings = []
+    for pair, s, t in zip(fixed, drawn, drawn, strict=False):
+        t = 1 + t % (curve.r - 1)
+        blindings.append(Blinding(pair[0], pair[1], 1, 1) if pair else Blinding(0, s % curve.r, t, pow(t, -1, curve.r)))
+    return blindings
 
-    def _repr_html_(self) -> str:
-        data, more = self.to_bytes(), len(self.public) - _SHOWN_PUBLIC
-        rows = {"A": data[:48].hex(), "B": data[48:144].hex(), "C": data[144:].hex()}
-        rows["public"] = ", ".join(map(str, self.public[:_SHOWN_PUBLIC])) + f" and {more:,} more" * (more > 0)
-        return html_table("Verified Groth16 proof, 192 bytes", rows)
+
+def check_fixed_blinding(curve: Curve, fixed: tuple[int, int] | None) -> None:
+    if fixed is not None and not (len(fixed) == 2 and all(type(v) is int and 0 <= v < curve.r for v in fixed)):
+        raise InputError("fixed blinding is two integers, each at least 0 and below the scalar modulus r")
+
+
+def require_hidden(a: G1Coordinates, key_name: str) -> None:
+    """t cannot hide an A at infinity. With an honest key, that happens for one witness in r."""
+    if a is None:
+        raise ProofError(
+            f"{key_name} gives a proof whose A is infinity, which could betray the witness: use another key"
+        )

@@ -1,6 +1,7 @@
 """A proving key as the prover needs it, wherever its points come from."""
 
 import abc
+import functools
 import os
 from dataclasses import dataclass
 
@@ -10,12 +11,20 @@ from numpy.typing import NDArray
 from field import encoding
 from field.device.base import DeviceArray, Stream
 from field.device.kinds import I64, size_of
+from field.fields import FieldType, fields_of
+from field.groups import Group, groups_of
+from field.parameters import Curve
 from msm.digits import NO_WIRE
+from ntt.domain import root_of_unity
 from prover.files.source import file_error
+from prover.formats.curves import require_same_curve
 from prover.formats.data import Constraints, Densities, KeyHeader
 from prover.formats.iden3 import zkey
 from prover.formats.keys import open_key
-from prover.protocol.groth16 import QUERY_GROUPS
+from prover.protocol.verify import forgery_risk
+
+WITNESS_QUERIES = "b_g2", "a", "l", "b_g1"
+QUERIES = "h", "l", "a", "b_g1", "b_g2"
 
 
 @dataclass(frozen=True)
@@ -33,8 +42,24 @@ class KeyShape:
     def log_size(self) -> int:
         return self.domain_size.bit_length() - 1
 
+    @property
+    def curve(self) -> Curve:
+        return self.header.curve
+
+    @functools.cached_property
+    def scalars(self) -> FieldType:
+        return fields_of(self.curve).Fr
+
+    @functools.cached_property
+    def root(self) -> int:
+        """Row i of the circuit lies at its power i."""
+        return root_of_unity(self.log_size, self.header.convention.root_generator, self.curve)
+
+    def group_of(self, query: str) -> Group:
+        return groups_of(self.curve)[query == "b_g2"]
+
     def query_bytes(self, query: str) -> int:
-        return self.lengths[query] * size_of(QUERY_GROUPS[query].affine)
+        return self.lengths[query] * size_of(self.group_of(query).affine)
 
     @property
     def nbytes(self) -> int:
@@ -51,6 +76,19 @@ class KeyShape:
         else:
             return
         raise file_error(name, cause, "use files of one circuit, compiled with the same circom --O1 or --O2 as the key")
+
+    def check_constraints(self, name: str, system: Constraints) -> None:
+        require_same_curve(name, system.curve, self.name, self.curve)
+        rows = system.constraint_count + system.public_count + 1
+        self.check_circuit(name, system.wire_count, system.public_count, rows)
+
+    def check_wire_count(self, name: str, wire_count: int) -> None:
+        if wire_count != self.wire_count:
+            raise file_error(
+                name,
+                f"it has {wire_count} wires, but {self.name} has {self.wire_count}",
+                "use a witness of the key's circuit, compiled with the same circom --O1 or --O2",
+            )
 
     def check_densities(self, name: str, densities: Densities) -> None:
         if self.header.convention.drops_absent_wires:
@@ -84,9 +122,12 @@ class KeySource(abc.ABC):
     @abc.abstractmethod
     def decode(self, stream: Stream, query: str, first: int, points: DeviceArray, raw: DeviceArray) -> None: ...
 
-    def conclude(self, stream: Stream, query: str) -> int:
-        """Called after a query's last piece. Raises if a point was faulty, and returns how many were infinity."""
-        return 0
+    def conclude(self, stream: Stream, query: str) -> None:  # noqa: B027 (most sources cannot fail)
+        """Called after a query's last piece. Raises if a point was faulty."""
+
+    def forgery_risk(self) -> str | None:
+        """Why anyone can forge proofs for this key, if they can."""
+        return forgery_risk(self.shape.header.verifying_key)
 
     def constraints(self) -> Constraints | None:
         """The matrices, if the key holds them."""
@@ -111,11 +152,11 @@ class KeyFileSource(KeySource):
             self._report = stream.to_device(I64, np.zeros(4, np.int64))
         stream.copy(points, raw.view(points.kind))
         arguments = points, len(points), self.shape.header.convention.big_endian, self._report, first
-        stream.launch_over(encoding.decode_points[QUERY_GROUPS[query].field], len(points), *arguments)
+        stream.launch_over(encoding.decode_points[self.shape.group_of(query).field], len(points), *arguments)
 
-    def conclude(self, stream: Stream, query: str) -> int:
+    def conclude(self, stream: Stream, query: str) -> None:
         if self._report is None:
-            return 0
+            return
         report, self._report = stream.to_host(self._report), None
         if faults := report[encoding.FAULT_COUNT]:
             off_curve = report[encoding.FAULT_CAUSE] == encoding.OFF_CURVE
@@ -123,7 +164,13 @@ class KeyFileSource(KeySource):
             cause += " is not on the curve" if off_curve else " has a coordinate not below the modulus, or a wrong flag"
             cause += f" ({faults} points there are faulty)" if faults > 1 else ""
             raise file_error(self.shape.name, cause, "the key is damaged, so get it again")
-        return int(report[encoding.INFINITY_COUNT])
+
+    def forgery_risk(self) -> str | None:
+        if not (risk := super().forgery_risk()) and self._file.sections["h"].is_all_infinity(
+            self.shape.header.convention
+        ):
+            return "its H points are all infinity, so anyone can forge proofs"
+        return risk
 
     def constraints(self) -> Constraints | None:
         return zkey.read_constraints(self._file) if self.shape.header.convention.holds_matrices else None

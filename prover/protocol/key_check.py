@@ -1,9 +1,9 @@
 """Tests every point of a key for its curve and its subgroup. Loading a key to prove with tests only the curve."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
 
 from field.device import Device, get_device
-from field.device.base import Stream
+from field.device.base import DeviceArray, Stream
 from field.subgroup import outsiders
 from prover.display import bytes_bar
 from prover.files.source import AnyPath, file_error, printable
@@ -34,7 +34,8 @@ def check_key(path: AnyPath, device: str | Device = "auto", progress: bool = Fal
         source.constraints()  # Reading them tests every index and coefficient.
         with bytes_bar("checking the key", source.shape.nbytes, progress) as bar:
             for query in source.shape.lengths:
-                _check_query(stream, source, query, bar.update)
+                for _, points in checked_pieces(stream, source, query):
+                    bar.update(points.nbytes)
         count += sum(source.shape.lengths.values())
     return count
 
@@ -49,9 +50,10 @@ def _check_twins(path: AnyPath, header: KeyHeader) -> None:
         raise file_error(path, "its beta and delta in G1 do not match those in G2", _DISTRUST)
 
 
-def _check_query(stream: Stream, source: KeyFileSource, query: str, advance: Callable[[int], object]) -> None:
+def checked_pieces(stream: Stream, source: KeyFileSource, query: str) -> Iterator[tuple[int, DeviceArray]]:
+    """`query_pieces`, each once its points are seen to be in their group."""
     for first, points in query_pieces(stream, source, query):
         source.conclude(stream, query)
         if len(found := outsiders(stream, points)):
             raise file_error(source.shape.name, f"point {first + found[0]} of section {query} {_OUTSIDE}", _DISTRUST)
-        advance(points.nbytes)
+        yield first, points

@@ -9,7 +9,6 @@ from field.device.kinds import U8
 from prover.display import bytes_bar
 from prover.formats.bellman.params import write_params
 from prover.formats.iden3.zkey import write_zkey
-from prover.protocol.groth16 import QUERY_GROUPS
 from prover.protocol.key import KeySource
 
 _PIECE_POINTS = {True: 2**19, False: 2**13}
@@ -20,7 +19,7 @@ def query_pieces(stream: Stream, source: KeySource, query: str) -> Iterator[tupl
     """The index of each piece's first point, and its points. Each piece overwrites the one before."""
     device, length, raw_size = stream.device, source.shape.lengths[query], source.raw_size(query)
     room = max(1, min(length, _PIECE_POINTS[device.is_gpu]))
-    points, raw = device.empty(QUERY_GROUPS[query].affine, room), device.empty(U8, room * raw_size)
+    points, raw = device.empty(source.shape.group_of(query).affine, room), device.empty(U8, room * raw_size)
     staging = device.pinned(U8, room * raw_size)
     for first in range(0, length, room):
         count = min(room, length - first)
@@ -52,6 +51,8 @@ def write_key(file: BinaryIO, stream: Stream, source: KeySource, progress: bool 
 def _encoded(stream: Stream, source: KeySource, query: str, advance: Callable[[int], object]) -> Iterator[HostArray]:
     for _, points in query_pieces(stream, source, query):
         if source.shape.header.convention.big_endian:  # snarkjs stores points as the device does
-            stream.launch_over(encoding.encode_big_endian[QUERY_GROUPS[query].field], len(points), points, len(points))
+            stream.launch_over(
+                encoding.encode_big_endian[source.shape.group_of(query).field], len(points), points, len(points)
+            )
         yield stream.to_host(points)
         advance(points.nbytes)

@@ -1,44 +1,50 @@
 """Questions about a constraint system that are asked once, or after a failure. They run on the host."""
 
-from collections.abc import Iterator, Mapping
-from itertools import chain
+from collections.abc import Mapping
 
 import numpy as np
 
 from field.device.cpu import run_on_host
-from field.device.kernel import kernel
+from field.device.kernel import kernel_over
 from field.device.kinds import I64Array, U8Array, U32Array
 from field.element import is_zero, radix_like, zero_like
-from field.fields import Fr, FrArray
+from field.fields import SCALARS, ElementArray, FieldType, fields_of
 from field.integers import ceil_div
+from field.parameters import SCALAR_LIMBS
 from prover.formats.data import Constraints, Densities, Limbs, SparseMatrix
 from prover.r1cs.products import term_value
 
 _BLOCK_ROWS = 4096
+_RUN_ROWS = 256 * _BLOCK_ROWS
+"""Products are formed this many rows at a time, which bounds their memory."""
 
 
-@kernel(threads=1)
-def _enter_montgomery_form(block: int, values: FrArray, count: int) -> None:
+def _field_of(constraints: Constraints) -> FieldType:
+    return fields_of(constraints.curve).Fr
+
+
+@kernel_over(SCALARS, threads=1)
+def _enter_montgomery_form(block: int, values: ElementArray, count: int) -> None:
     for i in range(count):
         values[i] *= radix_like(values[i])
 
 
 def montgomery_coefficients(constraints: Constraints) -> Limbs:
     coefficients = constraints.coefficients.copy()
-    run_on_host(_enter_montgomery_form, 1, coefficients, len(coefficients))
+    run_on_host(_enter_montgomery_form[_field_of(constraints)], 1, coefficients, len(coefficients))
     return coefficients
 
 
-@kernel(threads=1)
+@kernel_over(SCALARS, threads=1)
 def _flag_wires(
     block: int,
     flags: U8Array,
-    totals: FrArray,
+    totals: ElementArray,
     starts: I64Array,
     rows: int,
     wires: U32Array,
     ids: U32Array,
-    coefficients: FrArray,
+    coefficients: ElementArray,
 ) -> None:
     for row in range(rows):
         for term in range(starts[row], starts[row + 1]):
@@ -54,22 +60,22 @@ def densities_of(constraints: Constraints) -> Densities:
     a, b = (np.zeros(constraints.wire_count, np.uint8) for _ in range(2))
     a[: constraints.public_count + 1] = 1
     for flags, matrix in ((a, constraints.a), (b, constraints.b)):
-        totals = np.zeros((constraints.wire_count, Fr.limbs), np.uint64)
+        totals = np.zeros((constraints.wire_count, SCALAR_LIMBS), np.uint64)
         terms = matrix.row_starts, constraints.constraint_count, matrix.wires, matrix.coefficient_ids
-        run_on_host(_flag_wires, 1, flags, totals, *terms, constraints.coefficients)
+        run_on_host(_flag_wires[_field_of(constraints)], 1, flags, totals, *terms, constraints.coefficients)
     return Densities(a.view(np.bool_), b.view(np.bool_))
 
 
-@kernel(threads=1)
+@kernel_over(SCALARS, threads=1)
 def _evaluate_rows(
     block: int,
-    out: FrArray,
+    out: ElementArray,
     starts: I64Array,
     rows: int,
     wires: U32Array,
     ids: U32Array,
-    coefficients: FrArray,
-    witness: FrArray,
+    coefficients: ElementArray,
+    witness: ElementArray,
 ) -> None:
     for row in range(block * _BLOCK_ROWS, min(rows, (block + 1) * _BLOCK_ROWS)):
         total = zero_like(witness[0])
@@ -78,55 +84,65 @@ def _evaluate_rows(
         out[row] = total
 
 
-@kernel(threads=1)
-def _compare_rows(block: int, failing: I64Array, a: FrArray, b: FrArray, c: FrArray, rows: int) -> None:
+@kernel_over(SCALARS, threads=1)
+def _compare_rows(block: int, failing: I64Array, a: ElementArray, b: ElementArray, c: ElementArray, rows: int) -> None:
     for row in range(block * _BLOCK_ROWS, min(rows, (block + 1) * _BLOCK_ROWS)):
         if a[row] * radix_like(a[row]) * b[row] != c[row]:
             failing[block] = row
             return
 
 
-def first_failing_row(a: Limbs, b: Limbs, c: Limbs) -> int | None:
+def first_failing_row(field: FieldType, a: Limbs, b: Limbs, c: Limbs) -> int | None:
     """The first row with a * b != c."""
     failing = np.full(ceil_div(len(a), _BLOCK_ROWS), len(a), np.int64)
-    run_on_host(_compare_rows, len(failing), failing, a, b, c, len(a))
+    run_on_host(_compare_rows[field], len(failing), failing, a, b, c, len(a))
     first = int(failing.min(initial=len(a)))
     return first if first < len(a) else None
 
 
-def _products(constraints: Constraints, witness: Limbs) -> Iterator[tuple[int, list[Limbs]]]:
-    """A.w, B.w and C.w a run of rows at a time, with the run's first row."""
-    assert constraints.c is not None and len(witness) == constraints.wire_count
-    coefficients, step = montgomery_coefficients(constraints), 256 * _BLOCK_ROWS
+def _product(constraints: Constraints, coefficients: Limbs, side: str, witness: Limbs, first: int, count: int) -> Limbs:
+    matrix: SparseMatrix = getattr(constraints, side)
+    assert len(witness) == constraints.wire_count
+    starts = matrix.row_starts[first : first + count + 1]
+    out = np.empty((len(starts) - 1, SCALAR_LIMBS), np.uint64)
+    terms = starts, len(out), matrix.wires, matrix.coefficient_ids, coefficients
+    run_on_host(_evaluate_rows[_field_of(constraints)], ceil_div(len(out), _BLOCK_ROWS), out, *terms, witness)
+    return out
 
-    def evaluate(matrix: SparseMatrix, first: int) -> Limbs:
-        starts = matrix.row_starts[first : first + step + 1]
-        out = np.empty((len(starts) - 1, Fr.limbs), np.uint64)
-        terms = starts, len(out), matrix.wires, matrix.coefficient_ids
-        run_on_host(_evaluate_rows, ceil_div(len(out), _BLOCK_ROWS), out, *terms, coefficients, witness)
-        return out
 
-    for first in range(0, constraints.constraint_count, step):
-        yield first, [evaluate(matrix, first) for matrix in (constraints.a, constraints.b, constraints.c)]
+def product_of(constraints: Constraints, side: str, witness: Limbs) -> Limbs:
+    """A.w, B.w or C.w."""
+    return _product(constraints, montgomery_coefficients(constraints), side, witness, 0, constraints.constraint_count)
 
 
 def first_failing_constraint(constraints: Constraints, witness: Limbs) -> int | None:
-    for first, products in _products(constraints, witness):
-        if (row := first_failing_row(*products)) is not None:
-            return first + row
-    return None
+    return first_faults(constraints, witness, {})[0]
 
 
-def first_wrong_row(constraints: Constraints, witness: Limbs, sides: Mapping[str, Limbs]) -> tuple[str, int] | None:
-    """Where a, b or c is not what the witness gives. After the constraints, a has the inputs, and the rest is zero."""
-    inputs = witness[: constraints.public_count + 1]
-    appended = np.zeros((3, max(len(inputs), len(sides["a"]) - constraints.constraint_count), Fr.limbs), np.uint64)
-    appended[0, : len(inputs)] = inputs
-    for first, products in chain(_products(constraints, witness), [(constraints.constraint_count, list(appended))]):
-        for side, expected in zip("abc", products, strict=True):
-            given = sides[side][first : first + len(expected)]
-            wrong = np.asarray(expected.any(axis=1))  # rows that are left out count as zero
-            wrong[: len(given)] = (given != expected[: len(given)]).any(axis=1)
-            if wrong.any():
-                return side, first + int(wrong.argmax())
+def first_faults(
+    constraints: Constraints, witness: Limbs, sides: Mapping[str, Limbs]
+) -> tuple[int | None, tuple[str, int] | None]:
+    """The first constraint that fails. If none does, the first side and row at which `sides` is not what the witness
+    gives. After the constraints, a has the inputs, and the rest is zero."""
+    coefficients, count, wrong = montgomery_coefficients(constraints), constraints.constraint_count, None
+    for first in range(0, count, _RUN_ROWS):
+        products = [_product(constraints, coefficients, side, witness, first, _RUN_ROWS) for side in "abc"]
+        if (row := first_failing_row(_field_of(constraints), *products)) is not None:
+            return first + row, None
+        wrong = wrong or _first_difference(sides, products, first)
+    if sides and not wrong:
+        inputs = witness[: constraints.public_count + 1]
+        appended = np.zeros((3, max(len(inputs), len(sides["a"]) - count), SCALAR_LIMBS), np.uint64)
+        appended[0, : len(inputs)] = inputs
+        wrong = _first_difference(sides, list(appended), count)
+    return None, wrong
+
+
+def _first_difference(sides: Mapping[str, Limbs], products: list[Limbs], first: int) -> tuple[str, int] | None:
+    for (side, rows), expected in zip(sides.items(), products, strict=False):
+        given = rows[first : first + len(expected)]
+        wrong = np.asarray(expected.any(axis=1))  # rows that are left out count as zero
+        wrong[: len(given)] = (given != expected[: len(given)]).any(axis=1)
+        if wrong.any():
+            return side, first + int(wrong.argmax())
     return None

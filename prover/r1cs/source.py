@@ -30,6 +30,10 @@ def constraints_of(circuit: CircuitSource) -> Constraints:
     return constraints
 
 
+def name_of_circuit(circuit: CircuitSource) -> str:
+    return os.fspath(circuit) if isinstance(circuit, str | os.PathLike) else "the circuit"
+
+
 def rereader(circuit: CircuitSource) -> Callable[[], Constraints | None]:
     """What gives the constraints later, with no need to hold a file's meanwhile. None means that it has changed."""
     if not isinstance(circuit, str | os.PathLike):

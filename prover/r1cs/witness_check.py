@@ -1,18 +1,17 @@
 """Tests a witness file against a circuit's constraints, with no key."""
 
-from collections.abc import Mapping
-
 import numpy as np
 
+from field.parameters import SCALAR_LIMBS
 from prover.errors import ProofError, UnsatisfiedError
 from prover.files.source import AnyPath, file_error, printable
 from prover.formats.bellman.assignment import open_assignment
+from prover.formats.curves import require_same_curve
 from prover.formats.data import Constraints, Limbs
 from prover.formats.detect import Kind, open_as_witness
 from prover.formats.iden3.r1cs import open_r1cs, read_r1cs
 from prover.formats.iden3.wtns import open_witness
-from prover.formats.scalars import SCALAR_LIMBS
-from prover.r1cs.analysis import first_failing_constraint, first_wrong_row
+from prover.r1cs.analysis import first_faults
 
 _LISTED_WIRES = 8
 
@@ -30,33 +29,34 @@ def check_witness(circuit: AnyPath, witness: AnyPath) -> int:
 
     sides = []
     if kind is Kind.WITNESS:
-        file = open_witness(witness)
+        file = open_witness(witness, constraints.curve)
+        require_same_curve(witness, file.curve, circuit, constraints.curve)
         file.read_into(values := allocate("wires", file.wire_count, constraints.wire_count))
     else:
         archive, rows = open_assignment(witness), constraints.constraint_count + constraints.public_count + 1
+        require_same_curve(witness, archive.curve, circuit, constraints.curve)
         values = allocate("wires", archive.wire_count, constraints.wire_count)
         sides = [allocate("rows", archive.row_count, rows) for _ in "abc"]
         archive.read_into(values, *sides)
 
     name = printable(witness)
-    if (row := first_failing_constraint(constraints, values)) is not None:
+    row, wrong = first_faults(constraints, values, dict(zip("abc", sides, strict=False)))
+    if row is not None:
         raise UnsatisfiedError(
             f"{name} does not satisfy constraint {row} (counting from 0) of {printable(circuit)}, "
             f"on {_wires_of(constraints, row)}; check the circuit's inputs, and compute the witness again",
             row,
         )
-    if sides:
-        check_sides(name, constraints, values, dict(zip("abc", sides, strict=True)))
+    if wrong:
+        raise wrong_side_error(name, *wrong)
     return constraints.constraint_count
 
 
-def check_sides(name: str, constraints: Constraints, witness: Limbs, sides: Mapping[str, Limbs]) -> None:
-    """For an assignment whose witness satisfies the circuit."""
-    if wrong := first_wrong_row(constraints, witness, sides):
-        raise ProofError(
-            f"{name}: its witness satisfies the circuit, but its {wrong[0]} is not what that gives in row {wrong[1]}; "
-            "export the assignment again, as docs/formats.md describes"
-        )
+def wrong_side_error(name: str, side: str, row: int) -> ProofError:
+    return ProofError(
+        f"{name}: its witness satisfies the circuit, but its {side} is not what that gives in row {row}; "
+        "export the assignment again, as docs/formats.md describes"
+    )
 
 
 def _wires_of(constraints: Constraints, row: int) -> str:

@@ -17,7 +17,7 @@ import httpx
 from prover.errors import InputError, ProofError
 from prover.files.source import AnyPath, Source
 from prover.formats.proofs import PROOF_BYTES, proof_from_bytes
-from prover.protocol.groth16 import Proof
+from prover.protocol.proof import Proof
 from prover.service.errors import ServerError
 from prover.service.jobs import Priority
 from prover.timeline.timeline import Timeline

@@ -9,7 +9,7 @@ from typing import Literal, Protocol
 from prover.memory.transfer import Transfer
 from prover.pipeline.keyring import KeyFiles, KeyState
 from prover.pipeline.prover import Blinding
-from prover.protocol.groth16 import Proof
+from prover.protocol.proof import Proof
 from prover.timeline.span import Span
 
 

@@ -3,7 +3,7 @@
 import io
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from matplotlib.artist import Artist
@@ -16,10 +16,23 @@ from matplotlib.text import Text
 from matplotlib.ticker import FuncFormatter
 
 from prover.timeline.span import Interval, Span, busy_intervals, gaps_between, lanes_of, packed
-from prover.timeline.summary import duration_text
+from prover.timeline.summary import duration_text, summarize
 
-if TYPE_CHECKING:
-    from prover.timeline.timeline import Timeline
+
+class Timeline(Protocol):
+    """What a chart needs of one."""
+
+    @property
+    def spans(self) -> Sequence[Span]: ...
+    @property
+    def bounds(self) -> Interval: ...
+    @property
+    def device(self) -> str: ...
+    @property
+    def title(self) -> str: ...
+    @property
+    def dropped(self) -> int: ...
+
 
 # Red means an idle GPU and nothing else, so no proof has it.
 _PROOF_COLOURS = (
@@ -45,14 +58,14 @@ class _Bar(NamedTuple):
     label: str
 
 
-def render(timeline: "Timeline", image_format: str) -> bytes:
+def render(timeline: Timeline, image_format: str) -> bytes:
     """The chart as an image. pyplot stays out of it, so any thread may call this, with or without a display."""
     image = io.BytesIO()
     draw_stacked([timeline], Figure()).savefig(image, format=image_format, dpi=_DPI)
     return image.getvalue()
 
 
-def draw_stacked(timelines: Sequence["Timeline"], figure: Figure) -> Figure:
+def draw_stacked(timelines: Sequence[Timeline], figure: Figure) -> Figure:
     figure.set_layout_engine("constrained")
     grid = figure.add_gridspec(len(timelines))
     axes = grid.subplots(sharex=True, squeeze=False)[:, 0]
@@ -66,7 +79,7 @@ def draw_stacked(timelines: Sequence["Timeline"], figure: Figure) -> Figure:
     return figure
 
 
-def draw(timeline: "Timeline", ax: Axes, axis_seconds: float = 0.0) -> float:
+def draw(timeline: Timeline, ax: Axes, axis_seconds: float = 0.0) -> float:
     """Time counts from the timeline's start, on an axis at least `axis_seconds` long. Returns the height in rows."""
     spans = packed(timeline.spans)
     lanes, seconds = lanes_of(spans), timeline.bounds[1] - timeline.bounds[0]
@@ -81,11 +94,11 @@ def draw(timeline: "Timeline", ax: Axes, axis_seconds: float = 0.0) -> float:
     return len(lanes) - _OVERVIEW_ROW
 
 
-def _processor(timeline: "Timeline") -> str:
+def _processor(timeline: Timeline) -> str:
     return "CPU" if timeline.device.startswith("cpu") else "GPU"
 
 
-def _draw_overview(timeline: "Timeline", ax: Axes, lane_count: int) -> None:
+def _draw_overview(timeline: Timeline, ax: Axes, lane_count: int) -> None:
     """A row that says busy or idle, with the idle time shaded across all lanes."""
     origin = timeline.bounds[0]
 
@@ -121,7 +134,7 @@ def _draw_spans(spans: list[Span], origin: float, ax: Axes, lanes: list[str], ax
     ax.add_artist(_Labels(ax, [bar for bars in waits.values() for bar in bars], color=_NOTE_COLOUR, style="italic"))
 
 
-def _draw_frame(timeline: "Timeline", ax: Axes, lanes: list[str], axis_seconds: float) -> None:
+def _draw_frame(timeline: Timeline, ax: Axes, lanes: list[str], axis_seconds: float) -> None:
     ax.set(xlim=(0, axis_seconds), ylim=(len(lanes) - 0.4, _OVERVIEW_ROW - 0.6))
     ax.set_yticks([_OVERVIEW_ROW, *range(len(lanes))], [_processor(timeline), *lanes], fontsize=9, parse_math=False)
     ax.get_yticklabels()[0].set(fontweight="bold", fontsize=11)
@@ -131,7 +144,7 @@ def _draw_frame(timeline: "Timeline", ax: Axes, lanes: list[str], axis_seconds: 
     ax.xaxis.set_major_formatter(FuncFormatter(lambda seconds, _: f"{seconds * scale:g}"))
     ax.set_xlabel(unit)
 
-    summary = timeline.summary()
+    summary = summarize(timeline.spans, timeline.bounds)
     headline = f"{_processor(timeline)} busy {summary.gpu_busy:.0%} of {duration_text(summary.seconds)}"
     title = f"{timeline.title}: {headline}" if timeline.title else headline
     ax.set_title(title, loc="left", fontsize=13, fontweight="bold", parse_math=False)
@@ -139,7 +152,7 @@ def _draw_frame(timeline: "Timeline", ax: Axes, lanes: list[str], axis_seconds: 
     ax.set_title("; ".join(filter(None, notes)), loc="right", fontsize=9, color=_NOTE_COLOUR, parse_math=False)
 
 
-def _legend(timelines: Sequence["Timeline"]) -> list[Patch]:
+def _legend(timelines: Sequence[Timeline]) -> list[Patch]:
     spans = [span for timeline in timelines for span in timeline.spans]
     entries = [
         Patch(color=_IDLE_COLOUR, label="idle: no kernel runs"),

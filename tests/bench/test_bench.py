@@ -3,6 +3,7 @@ import json
 import numpy as np
 import pytest
 
+from field import Fr
 from prover import Assignment, InputError, Prover
 from prover.bench import BenchOptions, kernels, run_benchmark, sha256
 from prover.bench.workload import Workload
@@ -45,7 +46,7 @@ def test_workloads_are_satisfied_by_each_witness(log_size, dense):
         lengths = circuit.wire_count, *[workload.row_count] * 3
         workload.synthesize(assignment := Assignment(*(np.empty((n, 4), np.uint64) for n in lengths)), seed)
         assert first_failing_constraint(circuit, assignment.witness) is None
-        assert first_failing_row(*assignment.sides.values()) is None
+        assert first_failing_row(Fr, *assignment.sides.values()) is None
         witnesses.append(assignment.witness)
     assert not np.array_equal(*witnesses)
 

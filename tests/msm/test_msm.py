@@ -74,7 +74,7 @@ def test_digits_add_up_to_the_scalar(stream, bits):
     scalars, windows = carry_boundaries(bits) + mixed_terms(bits, 40)[1], digits.window_count(Fr.bits, bits)
     entries, unused = stream.device.empty(I64, windows * len(scalars)), stream.device.empty(U32, 1)
     arguments = upload_plain(stream, scalars), 0, unused, 0, unused, 0, len(scalars), bits, 0, 0, windows, windows
-    stream.launch_over(digits.list_digits, len(scalars), entries, *arguments)
+    stream.launch_over(digits.list_digits[Fr], len(scalars), entries, *arguments)
     totals = [0] * len(scalars)
     for window, row in enumerate(stream.to_host(entries).reshape(windows, -1).tolist()):
         for entry in filter(NO_ENTRY.__ne__, row):

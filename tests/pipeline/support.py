@@ -148,5 +148,5 @@ def assert_whole(prover):
     assert engine.intake.pool.lent == 0
     for ring in (engine.stages.vectors, engine.stages.scratch, engine.stages.residence.slots):
         assert ring.free == ring.size
-    assert engine.stages.results.qsize() == RESULT_SLOTS
+    assert engine.stages.results.free == RESULT_SLOTS
     assert len(engine._staging._chunks) == STAGING_CHUNKS

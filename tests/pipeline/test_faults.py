@@ -7,7 +7,8 @@ import pytest
 
 from ntt.transform import Transform
 from prover.memory.transfer import Uploader
-from prover.pipeline import finish, intake, stages
+from prover.pipeline import backend, finisher, intake, stages
+from prover.protocol import groth16
 from prover.protocol.verify import Verifier
 from prover.r1cs.products import RowBlock
 from prover.timeline.recorder import Trace
@@ -32,16 +33,16 @@ FAULTS = {
     "staging": ("assignment", np, "copyto", 1),
     **{f"upload {name}": ("assignment", Uploader, "upload", i) for i, name in enumerate(["witness", *"abc"])},
     "key upload": ("witness", STREAM, "upload", 3),
-    "classify": ("assignment", stages, "classify", 1),
-    **{f"MSM {i}": ("assignment", stages, "enqueue_msm", i) for i in range(5)},
+    "classify": ("assignment", backend, "classify", 1),
+    **{f"MSM {i}": ("assignment", backend, "enqueue_msm", i) for i in range(5)},
     "sparse product": ("witness", RowBlock, "enqueue", 1),
     **{f"NTT {i}": ("witness", Transform, "to_reversed", i) for i in (0, 2)},
     "download counts": ("assignment", STREAM, "download", 0),
     "download sums": ("assignment", STREAM, "download", 1),
     "collect": ("witness", stages.Results, "copy_sums", 0),
     "publish": ("witness", Trace, "publish", 0),
-    "blinding": ("witness", finish, "blind", 0),
-    "assemble": ("witness", finish, "assemble", 0),
+    "blinding": ("witness", groth16, "draw_blinding", 0),
+    "assemble": ("witness", finisher.Finisher, "_assemble", 0),
     "public inputs": ("witness", Verifier, "expectation", 0),
     "verify": ("assignment", Verifier, "meets", 0),
 }
@@ -92,7 +93,7 @@ def test_a_fault_fails_one_job(device, workload, stage, overlap, monkeypatch):
 def test_a_fault_on_the_device_ends_every_job_of_its_batch(device, workload, monkeypatch):
     samples = workload.in_turns(12)
     with workload.prover(chaotic(device)) as prover:
-        fail_after_call(monkeypatch, stages, "enqueue_msm", 2)
+        fail_after_call(monkeypatch, backend, "enqueue_msm", 2)
         results = in_background(prove_each, prover, [sample.files.witness for sample in samples]).result(PATIENCE)
         wrong = [result for result, sample in zip(results, samples, strict=True) if result != sample.expected]
         assert {type(result) for result in wrong} == {InjectedError}

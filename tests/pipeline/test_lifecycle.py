@@ -14,8 +14,8 @@ from concurrent.futures import CancelledError
 import pytest
 
 from prover import ClosedError, ForgeableKeyWarning, InputError, ProofError, UnsatisfiedError
-from prover.pipeline import engine
 from prover.pipeline.intake import Intake
+from prover.protocol.key import KeyFileSource
 from prover.timeline import recorder
 from tests.cases import CASE, ROOT
 from tests.pipeline.support import (
@@ -121,7 +121,7 @@ def test_a_dropped_prover_closes(device, workload):
 @pytest.mark.filterwarnings("error::prover.errors.ForgeableKeyWarning")
 def test_a_key_refused_by_a_warning_filter_leaves_no_thread(device, workload, monkeypatch):
     threads = set(threading.enumerate())
-    monkeypatch.setattr(engine, "forgery_risk", lambda key: "anyone can forge proofs")
+    monkeypatch.setattr(KeyFileSource, "forgery_risk", lambda key: "anyone can forge proofs")
     with pytest.raises(ForgeableKeyWarning):
         workload.prover(device)
     assert not [thread for thread in set(threading.enumerate()) - threads if thread.name.startswith("stage")]
@@ -134,14 +134,14 @@ def test_an_abandoned_batch_leaves_the_prover_usable(device, workload):
         next(proofs)
         proofs.close()
         assert prove(prover, second.files.witness) == second.expected
-        assert eventually(lambda: not prover._coordinator._unfinished)
+        assert eventually(lambda: not prover._coordinator.jobs)
         assert_whole(prover)
 
 
 def test_closing_wakes_those_who_wait_for_room(device, workload):
     with workload.prover_with_buffers(device, 1) as prover, prover.lend():
         waiting = [in_background(prover.lend), in_background(prover.prove, workload.samples[0].files.witness)]
-        assert eventually(lambda: prover._coordinator._unfinished)
+        assert eventually(lambda: prover._coordinator.jobs)
         in_background(prover.close).result(PATIENCE)
         assert isinstance(waiting[0].exception(PATIENCE), ClosedError)
         assert isinstance(waiting[1].exception(PATIENCE), CancelledError | ClosedError)
@@ -299,7 +299,7 @@ def test_python_exits_with_nothing_left(device, ending):
         assert "Traceback" not in done.stderr
 
 
-def test_ctrl_c_while_a_thread_starts_lets_the_prover_close(device, workload, monkeypatch):
+def test_ctrl_c_while_a_thread_starts_leaves_no_thread(device, workload, monkeypatch):
     start = threading.Thread.start
 
     def interrupted(thread):
@@ -307,12 +307,12 @@ def test_ctrl_c_while_a_thread_starts_lets_the_prover_close(device, workload, mo
         monkeypatch.undo()
         raise KeyboardInterrupt
 
-    prover = workload.prover(device)
+    workload.prover(device).close()  # starts the threads that the device keeps
+    threads = set(threading.enumerate())
     monkeypatch.setattr(threading.Thread, "start", interrupted)
     with pytest.raises(KeyboardInterrupt):
-        prover.prove(workload.samples[0].files.witness)
-    in_background(prover.close).result(PATIENCE)
-    assert eventually(lambda: accounts(prover) == (0, 0))
+        workload.prover(device)
+    assert eventually(lambda: set(threading.enumerate()) <= threads)
 
 
 def test_a_failed_proof_lets_go_of_its_buffers(device, workload, no_cycle_collection):

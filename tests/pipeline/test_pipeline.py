@@ -178,7 +178,7 @@ def test_the_timeline_has_every_step_of_every_proof(device, workloads):
         prover.prove_many(witnesses)
     spans = prover.timeline.spans
     common = {("read", "witness"), ("stage", "witness"), ("upload", "witness"), ("download", "sums")}
-    common |= {("kernel", f"MSM {query}") for query in ("h", "l", "a", "b_g1", "b_g2")}
+    common |= {("kernel", f"MSM {query}") for query in ("h", "l", "a", "b_g2")}
     common |= {("upload", "key h"), ("kernel", "NTTs a"), ("host", "assemble"), ("host", "verify")}
     from_witness = {("synthesis", "synthesis"), ("kernel", "A.w"), ("kernel", "B.w"), ("kernel", "C.w")}
     from_assignment = {("upload", side) for side in "abc"}

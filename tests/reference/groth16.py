@@ -65,13 +65,17 @@ class Setup:
     def verifying_key(self) -> VerifyingKey:
         return VerifyingKey(g1(self.alpha), g2(self.beta), g2(self.gamma), g2(self.delta), tuple(map(g1, self.ic)))
 
-    def proof(self, r: int, s: int) -> ProofPoints:
-        """What every correct prover gives for these blinding values: A and B leave only one C that verifies."""
+    def logarithms(self, r: int, s: int) -> tuple[int, int, int]:
+        """Of what every correct prover gives for these blinding values: A and B leave only one C that verifies."""
         witness = self.circuit.witness
         a = self.alpha + dot(witness, self.u) + r * self.delta
         b = self.beta + dot(witness, self.v) + s * self.delta
         x = dot([1, *self.circuit.public], self.ic)
-        return ProofPoints(g1(a), g2(b), g1(divide(a * b - self.alpha * self.beta - x * self.gamma, self.delta)))
+        return a, b, divide(a * b - self.alpha * self.beta - x * self.gamma, self.delta)
+
+    def proof(self, r: int, s: int) -> ProofPoints:
+        a, b, c = self.logarithms(r, s)
+        return ProofPoints(g1(a), g2(b), g1(c))
 
 
 def dot(left: list[int], right: list[int]) -> int:

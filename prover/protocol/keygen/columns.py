@@ -5,34 +5,34 @@ from numpy.typing import NDArray
 
 from field import vectors
 from field.device.base import DeviceArray, Stream
-from field.device.kernel import kernel
+from field.device.kernel import kernel_over
 from field.device.kinds import I64, U32, I64Array, U32Array
 from field.device.language import atomic_add, lanes
-from field.element import constant, raw_bits, raw_element, zero_like
-from field.fields import Fr, FrArray
-from field.parameters import R
+from field.element import field_constant, raw_bits, raw_element, zero_like
+from field.fields import SCALARS, ElementArray, FieldType
+from field.parameters import SCALAR_LIMBS
 from ntt.transform import Transform, bit_reverse
 from prover.formats.data import Constraints, Limbs, SparseMatrix
 from prover.r1cs.analysis import montgomery_coefficients
 from prover.r1cs.products import term_value
 
-_WORDS = 8
+_WORDS = 2 * SCALAR_LIMBS
 _STEP = 2**22
 """Rows or wires that pass between host and device at a time."""
 
-_word_like = constant(lambda field: (2**32 * field.radix % field.modulus,))
+_word_like = field_constant(lambda field: (2**32,))
 
 
-@kernel()
+@kernel_over(SCALARS, 256)
 def spread_rows(
     block: int,
     columns: I64Array,
-    weights: FrArray,
+    weights: ElementArray,
     starts: I64Array,
     rows: int,
     wires: U32Array,
     ids: U32Array,
-    coefficients: FrArray,
+    coefficients: ElementArray,
 ) -> None:
     """Adds weight * row into the columns. A column is 8 sums of 32-bit words, so that adding needs no carry."""
     for lane in lanes(min(256, rows - 256 * block)):
@@ -43,8 +43,8 @@ def spread_rows(
                 atomic_add(columns, _WORDS * wires[term] + word, raw_bits(value, 32 * word, 32))
 
 
-@kernel()
-def carry_columns(block: int, values: FrArray, columns: I64Array, count: int) -> None:
+@kernel_over(SCALARS, 256)
+def carry_columns(block: int, values: ElementArray, columns: I64Array, count: int) -> None:
     for lane in lanes(min(256, count - 256 * block)):
         i, value = 256 * block + lane, zero_like(values[0])
         for word in range(_WORDS - 1, -1, -1):
@@ -52,11 +52,11 @@ def carry_columns(block: int, values: FrArray, columns: I64Array, count: int) ->
         values[i] = value
 
 
-def lagrange_values(stream: Stream, log_size: int, root: int, at: int, scale: int = 1) -> DeviceArray:
+def lagrange_values(stream: Stream, field: FieldType, log_size: int, root: int, at: int, scale: int = 1) -> DeviceArray:
     """`scale` times each Lagrange polynomial of the root's powers, at one point. The values are plain."""
-    values = stream.device.empty(Fr, 2**log_size)
-    vectors.fill_powers(stream, values, at, scale * pow(Fr.radix, -1, R))
-    interpolate = Transform.inverse(stream, Fr, log_size, root)
+    values = stream.device.empty(field, 2**log_size)
+    vectors.fill_powers(stream, values, at, scale * pow(field.radix, -1, field.modulus))
+    interpolate = Transform.inverse(stream, field, log_size, root)
     interpolate.to_reversed(stream, values)
     bit_reverse(stream, values, log_size)
     stream.synchronize()
@@ -67,22 +67,22 @@ class Columns:
     """Evaluates the wires' polynomials at tau: a matrix's transpose times the Lagrange polynomials' values there."""
 
     def __init__(self, stream: Stream, constraints: Constraints, lagrange: DeviceArray) -> None:
-        self._stream, self._constraints = stream, constraints
-        self._coefficients = stream.to_device(Fr, montgomery_coefficients(constraints))
+        self._stream, self._constraints, self._field = stream, constraints, lagrange.kind
+        self._coefficients = stream.to_device(self._field, montgomery_coefficients(constraints))
         self._lagrange = lagrange
         self._columns = stream.device.empty(I64, _WORDS * constraints.wire_count)
-        self._piece = stream.device.empty(Fr, min(_STEP, max(len(lagrange), constraints.wire_count)))
+        self._piece = stream.device.empty(self._field, min(_STEP, max(len(lagrange), constraints.wire_count)))
         stream.synchronize()
 
     def _spread(self, matrix: SparseMatrix, first_row: int, factor: int) -> None:
-        stream, scale = self._stream, self._stream.to_device(Fr, Fr.pack([factor]))
+        stream, scale = self._stream, self._stream.to_device(self._field, self._field.pack([factor]))
         for row in range(0, len(matrix.row_starts) - 1, _STEP):
             starts = matrix.row_starts[row : row + _STEP + 1]
             weights, terms = self._piece[: len(starts) - 1], slice(starts[0], starts[-1])
             vectors.multiply(stream, weights, self._lagrange[first_row + row :][: len(weights)], scale)
             wires, ids = (stream.to_device(U32, part[terms]) for part in (matrix.wires, matrix.coefficient_ids))
             arguments = weights, stream.to_device(I64, starts), len(weights), wires, ids, self._coefficients
-            stream.launch_over(spread_rows, len(weights), self._columns, *arguments)
+            stream.launch_over(spread_rows[self._field], len(weights), self._columns, *arguments)
             stream.synchronize()
 
     def combination(self, a: int, b: int, c: int, flags: NDArray[np.bool_] | None = None) -> Limbs:
@@ -99,12 +99,14 @@ class Columns:
             if factor:
                 self._spread(matrix, first_row, factor)
         flags = np.ones(system.wire_count, np.bool_) if flags is None else flags
-        result, filled = np.empty((np.count_nonzero(flags), Fr.limbs), np.uint64), 0
-        staging = stream.device.pinned(Fr, len(self._piece))
+        result, filled = np.empty((np.count_nonzero(flags), SCALAR_LIMBS), np.uint64), 0
+        staging = stream.device.pinned(self._field, len(self._piece))
         for first in range(0, system.wire_count, _STEP):
             kept = flags[first : first + _STEP]
             values, count = self._piece[: len(kept)], int(np.count_nonzero(kept))
-            stream.launch_over(carry_columns, len(kept), values, self._columns[_WORDS * first :], len(kept))
+            stream.launch_over(
+                carry_columns[self._field], len(kept), values, self._columns[_WORDS * first :], len(kept)
+            )
             stream.download(staging[: len(kept)], values, pinned=True)
             stream.synchronize()
             np.take(staging, np.flatnonzero(kept), axis=0, out=result[filled : filled + count], mode="clip")

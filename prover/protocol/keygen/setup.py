@@ -10,13 +10,13 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from field import G1, G2, Fr, vectors
+from field import vectors
 from field.device import Device, get_device
 from field.device.base import DeviceArray, Stream
-from field.device.kinds import size_of
-from field.groups import Coordinates, Group
+from field.fields import fields_of
+from field.groups import Coordinates, Group, groups_of
 from field.multiples import FixedBase
-from field.parameters import TWO_ADICITY, R
+from field.parameters import SCALAR_BYTES, SCALAR_LIMBS
 from ntt.domain import root_of_unity
 from prover.errors import InputError
 from prover.files.output import open_outputs
@@ -24,7 +24,6 @@ from prover.files.source import AnyPath, file_error, printable
 from prover.formats.convention import BELLMAN, CONVENTIONS, Convention
 from prover.formats.data import Constraints, Densities, KeyHeader, VerifyingKey
 from prover.formats.keys import has_ceremony_record
-from prover.protocol.groth16 import QUERY_GROUPS
 from prover.protocol.key import KeyShape, KeySource
 from prover.protocol.key_pieces import write_key
 from prover.protocol.keygen.columns import Columns, lagrange_values
@@ -32,7 +31,6 @@ from prover.r1cs.analysis import densities_of
 from prover.r1cs.source import CircuitSource, constraints_of
 
 _BY_SUFFIX = {convention.suffix: convention for convention in CONVENTIONS.values()}
-_MOST_ROWS = 2 ** (TWO_ADICITY - 1)
 _MOST_ZKEY_TERMS = 2**32 - 1
 
 
@@ -63,11 +61,11 @@ def setup(circuit: CircuitSource, path: AnyPath, *, device: str | Device = "auto
 
 
 def _check_limits(constraints: Constraints, convention: Convention, path: AnyPath) -> None:
-    inputs = constraints.public_count + 1
+    inputs, most_rows = constraints.public_count + 1, 2 ** (constraints.curve.two_adicity - 1)
     if constraints.c is None:
         raise InputError("the circuit has no matrix C: give one from an .r1cs")
-    if constraints.constraint_count + inputs > _MOST_ROWS:
-        raise file_error(path, f"a key can have at most {_MOST_ROWS:,} rows", "split the circuit")
+    if constraints.constraint_count + inputs > most_rows:
+        raise file_error(path, f"a key can have at most {most_rows:,} rows", "split the circuit")
     if convention.holds_matrices and len(constraints.a.wires) + len(constraints.b.wires) + inputs > _MOST_ZKEY_TERMS:
         raise file_error(path, f"a .zkey can hold at most {_MOST_ZKEY_TERMS:,} terms", "write a .params")
 
@@ -92,14 +90,17 @@ class Setup(KeySource):
         densities: Densities,
         randomness: random.Random,
     ) -> None:
-        self._secrets = secret = _Secrets(*(randomness.randrange(1, R) for _ in range(5)))
+        self._curve = curve = constraints.curve
+        self._field = field = fields_of(curve).Fr
+        r = curve.r
+        self._secrets = secret = _Secrets(*(randomness.randrange(1, r) for _ in range(5)))
         self._constraints = constraints if convention.holds_matrices else None
-        inputs, inverse_delta = constraints.public_count + 1, pow(secret.delta, -1, R)
+        inputs, inverse_delta = constraints.public_count + 1, pow(secret.delta, -1, r)
         log_size = (constraints.constraint_count + inputs - 1).bit_length()
         size, generator = 2**log_size, convention.root_generator
-        root = root_of_unity(log_size, generator)
+        root = root_of_unity(log_size, generator, curve)
 
-        columns = Columns(stream, constraints, lagrange_values(stream, log_size, root, secret.tau))
+        columns = Columns(stream, constraints, lagrange_values(stream, field, log_size, root, secret.tau))
         mixed = columns.combination(secret.beta * inverse_delta, secret.alpha * inverse_delta, inverse_delta)
         # bellman drops the points of wires that are absent from a matrix. snarkjs keeps them, as infinity.
         a_flags, b_flags = (densities.a, densities.b) if convention.drops_absent_wires else (None, None)
@@ -108,30 +109,32 @@ class Setup(KeySource):
         self._scalars = {"l": mixed[inputs:], "a": a, "b_g1": b, "b_g2": b}
 
         # bellman's H is tau^i times this, which `decode` computes as it goes.
-        self._h_scale = (pow(secret.tau, size, R) - 1) * inverse_delta
+        self._h_scale = (pow(secret.tau, size, r) - 1) * inverse_delta
         if convention.h_basis == "odd lagrange":
             # With g^2 = root, Lagrange polynomial 2i + 1 of g's powers is (1 - X^n) / 2 * L_i(X / g).
-            at = secret.tau * pow(root_of_unity(log_size + 1, generator), -1, R)
-            h = lagrange_values(stream, log_size, root, at, self._h_scale * pow(-2, -1, R))
+            at = secret.tau * pow(root_of_unity(log_size + 1, generator, curve), -1, r)
+            h = lagrange_values(stream, field, log_size, root, at, self._h_scale * pow(-2, -1, r))
             self._scalars["h"] = stream.to_host(h)
 
-        self._bases = {group: FixedBase(stream, group, group.generator, size) for group in (G1, G2)}
-        header = self._header(stream, convention, Fr.unpack(mixed[:inputs], montgomery=False))
+        self._bases = {group: FixedBase(stream, group, group.generator, size) for group in groups_of(curve)}
+        header = self._header(stream, convention, field.unpack(mixed[:inputs], montgomery=False))
         lengths = {"h": size - 1} | {query: len(scalars) for query, scalars in self._scalars.items()}
         self.shape = KeyShape("the test key", header, size, constraints.wire_count, inputs - 1, lengths)
         self.densities = densities
 
     def _header(self, stream: Stream, convention: Convention, inputs_over_delta: list[int]) -> KeyHeader:
-        secret = self._secrets
-        to_ic = secret.delta * pow(secret.gamma, -1, R)
+        secret, r, (g1, g2) = self._secrets, self._curve.r, groups_of(self._curve)
+        to_ic = secret.delta * pow(secret.gamma, -1, r)
         ic = [value * to_ic for value in inputs_over_delta]
-        alpha, beta, delta, *ic_points = self._multiples(stream, G1, [secret.alpha, secret.beta, secret.delta, *ic])
-        beta_g2, gamma_g2, delta_g2 = self._multiples(stream, G2, [secret.beta, secret.gamma, secret.delta])
-        return KeyHeader(convention, VerifyingKey(alpha, beta_g2, gamma_g2, delta_g2, tuple(ic_points)), beta, delta)
+        alpha, beta, delta, *ic_points = self._multiples(stream, g1, [secret.alpha, secret.beta, secret.delta, *ic])
+        beta_g2, gamma_g2, delta_g2 = self._multiples(stream, g2, [secret.beta, secret.gamma, secret.delta])
+        return KeyHeader(
+            convention, VerifyingKey(alpha, beta_g2, gamma_g2, delta_g2, tuple(ic_points), self._curve), beta, delta
+        )
 
     def _multiples(self, stream: Stream, group: Group, scalars: list[int]) -> list[Coordinates]:
-        points, plain = stream.device.empty(group.affine, len(scalars)), Fr.pack(scalars, montgomery=False)
-        self._bases[group].multiply(stream, points, on_device := stream.to_device(Fr, plain))
+        points, plain = stream.device.empty(group.affine, len(scalars)), self._field.pack(scalars, montgomery=False)
+        self._bases[group].multiply(stream, points, on_device := stream.to_device(self._field, plain))
         result = group.unpack(stream.to_host(points))
         del on_device
         return result
@@ -141,25 +144,27 @@ class Setup(KeySource):
         return int(np.count_nonzero(~self._scalars["l"].any(axis=1)))
 
     def raw_size(self, query: str) -> int:
-        return size_of(Fr)
+        return SCALAR_BYTES
 
     def read(self, query: str, first: int, raw: NDArray[np.uint8]) -> None:
         if query in self._scalars:
-            scalars = raw.view(np.uint64).reshape(-1, Fr.limbs)
+            scalars = raw.view(np.uint64).reshape(-1, SCALAR_LIMBS)
             scalars[:] = self._scalars[query][first : first + len(scalars)]
 
     def decode(self, stream: Stream, query: str, first: int, points: DeviceArray, raw: DeviceArray) -> None:
         if query not in self._scalars:
-            tau = self._secrets.tau
-            vectors.fill_powers(stream, raw.view(Fr), tau, self._h_scale * pow(tau, first, R) * pow(Fr.radix, -1, R))
-        self._bases[QUERY_GROUPS[query]].multiply(stream, points, raw.view(Fr))
+            tau, r = self._secrets.tau, self._curve.r
+            vectors.fill_powers(
+                stream, raw.view(self._field), tau, self._h_scale * pow(tau, first, r) * pow(self._field.radix, -1, r)
+            )
+        self._bases[self.shape.group_of(query)].multiply(stream, points, raw.view(self._field))
 
     def constraints(self) -> Constraints | None:
         return self._constraints
 
 
 class SeededSetup(Setup):
-    """A key in bellman's convention whose secrets follow from a seed, for benchmarks and tests."""
+    """A key whose secrets follow from a seed, for benchmarks and tests. It is in bellman's convention, on any curve."""
 
     def __init__(self, stream: Stream, constraints: Constraints, densities: Densities, seed: int = 0) -> None:
         super().__init__(stream, constraints, BELLMAN, densities, random.Random(seed))

@@ -15,7 +15,7 @@ from prover.files.source import AnyPath, Source
 from prover.formats.keys import open_key
 from prover.pipeline.keyring import KeyFiles
 from prover.pipeline.prover import Blinding
-from prover.protocol.groth16 import Proof
+from prover.protocol.proof import Proof
 from prover.service.activity import timeline_of
 from prover.service.errors import UnavailableError
 from prover.service.provers import Proved, Settings, Work

@@ -24,7 +24,7 @@ from prover.errors import InputError, ProofError
 from prover.memory.budget import BudgetError
 from prover.pipeline.keyring import KeyFiles, Keyring
 from prover.pipeline.prover import Prover
-from prover.protocol.groth16 import Proof
+from prover.protocol.proof import Proof
 from prover.service.activity import shifted
 from prover.service.errors import UnavailableError
 from prover.service.heap import keep_freed_memory

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from prover.pipeline.keyring import KeyFiles, KeyState
-from prover.protocol.groth16 import Proof
+from prover.protocol.proof import Proof
 from prover.service.provers import Memory, Work
 from prover.timeline.span import Span
 

@@ -49,7 +49,7 @@ def describe(path: AnyPath, *, device: str | Device = "auto", progress: bool = F
 
 def _key_rows(source: Source, kind: Kind, device: str | Device, progress: bool) -> _Rows:
     key = read_verifying_key(source.path)
-    yield "protocol", "Groth16 on BLS12-381"
+    yield "protocol", f"Groth16 on {key.curve}"
     yield "public signals", f"{len(key.ic) - 1:,}"
     if kind in PROVING_KEYS:
         yield from _proving_rows(KeyFileSource(source.path), get_device(device))

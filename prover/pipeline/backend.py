@@ -1,0 +1,147 @@
+"""The pipeline's backend of `groth16.prove`. Its methods only enqueue a batch's work, and return at once."""
+
+import contextlib
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+
+from field.device.base import DeviceArray, Event, Stream
+from field.parameters import G1Coordinates, G2Coordinates
+from msm.pippenger import Bases, Classes, Scalars, classify, enqueue_msm
+from msm.plan import Plan
+from prover.formats.scalars import ints_from_limbs
+from prover.memory.plan import result_bytes
+from prover.pipeline.batch import Batch
+from prover.pipeline.deferred import Deferred, Known, MsmResult
+from prover.pipeline.stages import Results, Stages
+from prover.protocol.key import WITNESS_QUERIES
+
+
+class DeviceBackend(contextlib.ExitStack):
+    """Scalars are a device array that holds each proof's vector, end to end, and points are `Deferred`.
+
+    It is also the quotient's `Workspace`. Leaving it gives back the scratch memory that it has borrowed.
+    """
+
+    def __init__(self, stages: Stages, batch: Batch, results: Results, with_b_g1: bool) -> None:
+        super().__init__()
+        self._stages, self._batch, self._results, self._key = stages, batch, results, stages.key
+        self._count, self._trace = len(batch.jobs), batch.trace
+        self._queries = [query for query in WITNESS_QUERIES if with_b_g1 or query != "b_g1"]
+        self._classes: dict[str, Classes] = {}
+        self._scratch: DeviceArray | None = None
+        self.plans: dict[str, Plan] = {}
+        stages.use_densities(batch.densities)
+        self.witness = batch.receive(stages.witness_stream)
+
+    def public_values(self) -> list[tuple[int, ...]]:
+        public = slice(1, self._key.public_count + 1)
+        return [tuple(ints_from_limbs(assignment.witness[public])) for assignment in self._batch.assignments]
+
+    def g1(self, point: G1Coordinates) -> Deferred:
+        return Known(group := self._key.group_of("a"), group.pack([point]))
+
+    def g2(self, point: G2Coordinates) -> Deferred:
+        return Known(group := self._key.group_of("b_g2"), group.pack([point]))
+
+    def msm(self, query: str, values: DeviceArray) -> Deferred:
+        stages, group, scalars = self._stages, self._key.group_of(query), self._scalars_of(query, values)
+        stream, stored = (
+            stages.quotient_stream if query == "h" else stages.witness_stream,
+            stages.residence.queries[query],
+        )
+        result: Deferred = MsmResult(group, query)
+        if stages.replaced.msm:
+            from prover.pipeline.replacing import replaced_msm  # only now, since it imports the vectors
+
+            result = Known(group, replaced_msm(stages, self._trace, stream, query, scalars))
+        else:
+            # Proofs small enough to batch gain more from fewer launches, and from not waiting for counts.
+            if stages.plan.batch == 1 and not self._classes:
+                self._classify()
+            if self._scratch is None:
+                self._scratch = self.enter_context(stages.scratch.borrow(self._trace, stream))
+            sums = self._results.on_device[self._results.span_of(query, self._count)].view(group.point)
+            with self._trace.span(stream, f"MSM {query}"), stages.residence.open(stored, stream, self._trace) as chunks:
+                bases, classes = Bases(group, stored.lengths, chunks, stored.streams), self._classes.get(query)
+                arguments = sums, self._scratch, bases, scalars, classes, stages.replaced.window_bits
+                self.plans[query] = enqueue_msm(stream, *arguments)
+        if query == "h":
+            self.release(values)
+        return result
+
+    def _scalars_of(self, query: str, values: DeviceArray) -> Scalars:
+        key = self._key
+        if query == "h":
+            return Scalars(values, None, self._count, key.domain_size)
+        if query == "l":
+            return Scalars(values[key.wire_count - key.lengths["l"] :], None, self._count, key.wire_count)
+        return Scalars(values, self._stages.wires[query[0]], self._count, key.wire_count)
+
+    def _classify(self) -> None:
+        """The one wait in mid-proof: the counts choose the windows. The last proof's H keeps the device busy."""
+        stages, stream, parts, first = self._stages, self._stages.witness_stream, {}, 0
+        with self._trace.span(stream, "classify"):
+            for query in self._queries:
+                lengths, scalars = stages.residence.queries[query].lengths, self._scalars_of(query, self.witness)
+                parts[query] = slice(first, first := first + 2 * len(lengths))
+                classify(stream, stages.members[query], stages.counts[parts[query]], lengths, scalars)
+        with self._trace.span(stream, "counts", "download", 4 * first):
+            stream.download(stages.host_counts[:first], stages.counts[:first], pinned=True)
+        stream.synchronize()
+        for query, part in parts.items():
+            self._classes[query] = Classes(stages.members[query], stages.host_counts[part].reshape(-1, 2).tolist())
+
+    def quotient(self, evaluate: Callable[[str], DeviceArray]) -> DeviceArray:
+        stages, batch, stream = self._stages, self._batch, self._stages.quotient_stream
+        self.close()  # the witness's MSMs are all enqueued, so their scratch memory goes back
+        self._scratch, self._witness_done = None, stages.witness_stream.record()
+        if batch.evaluated:
+            batch.release(self.witness, [self._witness_done])
+        else:
+            batch.trace.wait(stream, batch.arrival_of(self.witness), "upload witness")
+        if stages.replaced.quotient:
+            from prover.pipeline.replacing import replaced_quotient
+
+            return replaced_quotient(stages, self._trace, evaluate, self)
+        return stages.quotient.compute(stream, evaluate, self)
+
+    def evaluate(self, side: str) -> DeviceArray:
+        """An assignment's own rows, or the sparse product. The witness goes back after its last use."""
+        batch, stream = self._batch, self._stages.quotient_stream
+        vector = batch.receive(stream)
+        if not batch.evaluated:
+            with self._trace.span(stream, f"{side.upper()}.w"):
+                self._multiply(stream, side, vector)
+            if side == self._stages.quotient.sides[-1]:
+                batch.release(self.witness, [self._witness_done, stream.record()])
+        return vector
+
+    def _multiply(self, stream: Stream, side: str, product: DeviceArray) -> None:
+        """After the constraints come the appended rows: A has each input in one, and B and C are empty there."""
+        key, residence = self._key, self._stages.residence
+        pieces = self._stages.pieces[: len(self._stages.pieces) // self._stages.plan.batch * self._count]
+        rows = residence.multiply(stream, self._trace, side, self.witness, pieces, product, self._count)
+        for i in range(self._count):
+            rest = product[i * key.domain_size + rows : (i + 1) * key.domain_size]
+            stream.fill(rest)
+            if side == "a":
+                stream.copy(rest, self.witness[i * key.wire_count :][: key.public_count + 1])
+
+    def spare(self) -> DeviceArray:
+        return self._batch.receive(self._stages.quotient_stream)
+
+    def release(self, vector: DeviceArray) -> None:
+        self._batch.release(vector, [self._stages.quotient_stream.record()])
+
+    def stage(self, name: str) -> AbstractContextManager[None]:
+        return self._trace.span(self._stages.quotient_stream, name)
+
+    def download_sums(self) -> Event:
+        """After this event, the MSMs' sums are on the host."""
+        stages, results, size = self._stages, self._results, result_bytes(self._key, self._count)
+        stream = stages.download_stream
+        for earlier in (stages.witness_stream, stages.quotient_stream):
+            stream.wait(earlier.record())
+        with self._trace.span(stream, "sums", "download", size):
+            stream.download(results.on_host[:size], results.on_device[:size], pinned=True)
+        return stream.record()

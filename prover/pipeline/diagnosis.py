@@ -1,0 +1,50 @@
+"""Finds out why a proof does not verify."""
+
+from dataclasses import dataclass
+
+from prover.errors import ProofError, UnsatisfiedError
+from prover.memory.parking import CircuitFacts
+from prover.memory.pool import Assignment
+from prover.protocol.key import KeyShape
+from prover.protocol.replaced import Replaced
+from prover.r1cs.analysis import first_failing_row, first_faults
+from prover.r1cs.witness_check import wrong_side_error
+from prover.r1cs.witness_values import check_reduced
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    key: KeyShape
+    circuit: CircuitFacts
+    replaced: Replaced
+    device: str
+
+    def check_satisfied(self, assignment: Assignment) -> bool:
+        """Raises if a value is out of range or a constraint fails. Returns whether the constraints could be tested."""
+        name, witness, sides, wrong = assignment.name, assignment.witness, assignment.sides, None
+        for part, values in {"witness": witness, **sides}.items():
+            check_reduced(name, part, values, self.key.curve)
+        failing = first_failing_row(self.key.scalars, *sides.values()) if sides else None
+        constraints = self.circuit.read() if failing is None else None
+        if constraints:
+            failing, wrong = first_faults(constraints, witness, sides)
+        if failing is not None:
+            raise UnsatisfiedError(f"{name} does not satisfy constraint {failing} (counting from 0)", failing)
+        if wrong:
+            raise wrong_side_error(name, *wrong)
+        return constraints is not None
+
+    def explain_failure(self, assignment: Assignment) -> ProofError:
+        name, satisfied = assignment.name, self.check_satisfied(assignment)
+        if self.replaced.suspects:
+            others = f"{self.replaced.suspects} may give a wrong result (prove without it to tell)"
+        else:
+            others = f"{self.key.name} may be damaged or of another circuit (`groth16 check KEY` tests its points, and "
+            others += "`groth16 info KEY` gives a digest to compare), or the device may err"
+            others += "" if self.device == "cpu" else f"; if it proves with --device cpu, {self.device} is at fault"
+        if satisfied:
+            return ProofError(f"the proof does not verify, although {name} satisfies the circuit: {others}")
+        return ProofError(
+            f"the proof does not verify: {name} may not satisfy the circuit (with its .r1cs, the prover tests that), "
+            + others
+        )

@@ -1,0 +1,138 @@
+"""The first steps of a job: its witness gets buffers, and is read or computed. Then jobs leave here in batches."""
+
+import collections
+import os
+import time
+from collections.abc import Callable, Mapping
+from concurrent.futures import CancelledError, Future
+
+from field.device.host import core_count
+from field.workers import lane
+from prover.errors import InputError
+from prover.formats.detect import SMALL_WITNESS_BYTES
+from prover.memory.pool import Assignment
+from prover.pipeline.crew import Crew
+from prover.pipeline.engine import Engine
+from prover.pipeline.intake import Witness
+from prover.pipeline.jobs import Job, Jobs
+
+_MOST_READERS = 8
+_LINGER_SECONDS = 0.02
+
+
+class Reception:
+    def __init__(self, engine: Engine, jobs: Jobs, crew: Crew, on_ready: Callable[[], None]) -> None:
+        self._engine, self._jobs, self._crew, self._on_ready = engine, jobs, crew, on_ready
+        # Two threads, to avoid a deadlock. A file waits on the opener for free buffers. If a lent assignment queued
+        # behind it, that assignment could be holding the very buffers that the file waits for.
+        self._opener, self._acceptor = crew.hire("open"), crew.hire("accept")
+        self._readers = crew.hire("read", max(2, min(_MOST_READERS, core_count() // 2)))
+        self._calculators = crew.hire("synthesis", core_count()) if engine.intake.takes_inputs else None
+        self._unadmitted: set[Job] = set()
+        self._waiting: collections.deque[Job] = collections.deque()
+
+    def receive(self, job: Job, witness: Witness) -> None:
+        """Runs on the caller's thread, where Ctrl-C can come between any two steps. It never blocks."""
+        try:
+            self._jobs.add(job)
+            self._unadmitted.add(job)
+            if isinstance(witness, Assignment) and witness.loan:
+                job.loan = witness.loan
+                witness.loan.hold(job)
+            needs_buffers = isinstance(witness, str | os.PathLike | Mapping)
+            self._crew.post(self._opener if needs_buffers else self._acceptor, self._open, job, witness)
+        except BaseException as error:
+            if job.claimed.acquire(blocking=False):
+                self._unadmitted.discard(job)
+                self._jobs.end(job, error if isinstance(error, InputError) else CancelledError())
+            if not isinstance(error, InputError):
+                self._jobs.require_open()
+                raise
+
+    def wait_for_earlier(self, timeout: float | None) -> None:
+        """Returns once every witness submitted so far has its buffers."""
+        try:
+            self._opener.submit(lambda: None).result(timeout)
+        except TimeoutError:
+            raise TimeoutError("earlier witnesses still wait for room in the host memory budget") from None
+        except RuntimeError:
+            self._jobs.require_open()
+            raise
+
+    def _open(self, job: Job, witness: Witness) -> None:
+        if not job.claimed.acquire(blocking=False):
+            return
+        try:
+            try:
+                if job.outcome.cancelled():
+                    raise CancelledError
+                start = self._get_buffers(job, witness)
+            finally:
+                self._jobs.take_turn(job)  # after the buffers, since their holder may need its turn to give them back
+            job.ready = start()
+        except BaseException as error:
+            job.ready.set_exception(error)
+        self._waiting.append(job)
+        self._on_ready()
+
+    def _get_buffers(self, job: Job, witness: Witness) -> Callable[[], Future[Assignment]]:
+        """Jobs get them in order, so that a later one never holds what an earlier one waits for."""
+        intake, recorder = self._engine.intake, self._engine.recorder
+        if not isinstance(witness, str | os.PathLike | Mapping):
+            return lambda: _at_once(lambda: intake.accept(witness))
+        with recorder.host(lane(), "host buffers", "wait", job.number):
+            opened = intake.open_inputs(witness) if isinstance(witness, Mapping) else intake.open_file(witness)
+        job.loan, size, fill = opened
+        job.loan.hold(job)
+        job.loan.release()
+
+        def traced() -> Assignment:
+            if isinstance(witness, Mapping):
+                span = recorder.host(lane(), "synthesis", "synthesis", job.number)
+            else:
+                span = recorder.host(lane(), "witness", "read", job.number, size)
+            with span:
+                return fill()
+
+        readers = self._readers if size > SMALL_WITNESS_BYTES else None
+        workers = self._calculators if isinstance(witness, Mapping) else readers
+        return lambda: workers.submit(traced) if workers else _at_once(traced)
+
+    @property
+    def has_waiting(self) -> bool:
+        return bool(self._waiting)
+
+    def admit(self) -> list[Job]:
+        """The next job, and those behind it that are ready and alike. One thread calls this."""
+        jobs: list[Job] = []
+        while len(jobs) < self._engine.plan.batch and (self._next_is_ready_soon() if jobs else self._waiting):
+            job = self._waiting[0]
+            error = job.ready.exception()
+            if jobs and not error and not _alike(job.ready.result(), jobs[0].ready.result()):
+                break
+            self._waiting.popleft()
+            self._unadmitted.discard(job)
+            if error or job.outcome.cancelled():
+                self._jobs.end(job, error or CancelledError())
+            else:
+                jobs.append(job)
+        return jobs
+
+    def _next_is_ready_soon(self) -> bool:
+        """A launch costs more than a small witness takes to read, so a batch lingers for jobs already submitted."""
+        deadline = time.monotonic() + _LINGER_SECONDS
+        while not (ready := bool(self._waiting) and self._waiting[0].ready.done()):
+            if not self._unadmitted or not self._engine.overlap or time.monotonic() > deadline:
+                break
+            time.sleep(_LINGER_SECONDS / 10)
+        return ready
+
+
+def _at_once(make: Callable[[], Assignment]) -> Future[Assignment]:
+    future: Future[Assignment] = Future()
+    future.set_result(make())
+    return future
+
+
+def _alike(one: Assignment, other: Assignment) -> bool:
+    return type(one) is type(other) and one.densities is other.densities and bool(one.sides) == bool(other.sides)

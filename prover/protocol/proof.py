@@ -1,0 +1,39 @@
+"""A proof as callers get it. It needs no Numba."""
+
+from dataclasses import dataclass
+
+from prover.display import html_table
+from prover.formats.data import ProofPoints
+from prover.formats.proofs import proof_to_bytes, proof_to_json, public_to_json
+
+_SHOWN_PUBLIC = 8
+
+
+@dataclass(frozen=True, repr=False)
+class Proof:
+    """A proof that has been verified, with the public values that it proves."""
+
+    points: ProofPoints
+    public: tuple[int, ...]
+
+    def to_bytes(self) -> bytes:
+        """A, B and C, compressed. On BLS12-381 these are bellman's bytes."""
+        return proof_to_bytes(self.points)
+
+    def to_json(self) -> str:
+        """snarkjs's proof.json."""
+        return proof_to_json(self.points)
+
+    def public_json(self) -> str:
+        """snarkjs's public.json."""
+        return public_to_json(self.public)
+
+    def __repr__(self) -> str:
+        return f"<Groth16 proof {self.to_bytes()[:8].hex()}... of {len(self.public)} public values>"
+
+    def _repr_html_(self) -> str:
+        data, more = self.to_bytes(), len(self.public) - _SHOWN_PUBLIC
+        size = self.points.curve.coordinate_bytes
+        rows = {"A": data[:size].hex(), "B": data[size:-size].hex(), "C": data[-size:].hex()}
+        rows["public"] = ", ".join(map(str, self.public[:_SHOWN_PUBLIC])) + f" and {more:,} more" * (more > 0)
+        return html_table(f"Verified Groth16 proof, {len(data)} bytes", rows)

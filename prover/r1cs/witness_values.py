@@ -1,0 +1,78 @@
+"""A witness that is given as a vector, as integers or as bytes, turned into limbs."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from field.arrays import plain
+from field.fields import fields_of
+from field.parameters import SCALAR_BYTES, SCALAR_LIMBS, Curve
+from prover.errors import InputError
+from prover.files.source import Source, file_error
+from prover.formats.curves import require_same_curve
+from prover.formats.data import Limbs
+from prover.formats.iden3.wtns import open_witness, witness_in
+from prover.formats.scalars import check_witness, first_unreduced
+
+_NAME = "the witness"
+
+
+def read_witness(given: object, curve: Curve, key_name: str) -> Limbs:
+    """From a file, or from any form that `limbs_of_witness` takes."""
+    if not isinstance(given, str | os.PathLike):
+        return limbs_of_witness(given, curve, key_name)
+    file = open_witness(given, curve)
+    require_same_curve(given, file.curve, key_name, curve)
+    file.read_into(limbs := np.empty((file.wire_count, SCALAR_LIMBS), np.uint64))
+    return limbs
+
+
+def limbs_of_witness(given: object, curve: Curve, key_name: str) -> Limbs:
+    if isinstance(given, np.ndarray) and given.ndim != 1:
+        return given
+    if isinstance(given, bytes | bytearray | memoryview):
+        return _from_bytes(bytes(given), curve, key_name)  # a copy only if the caller could still change them
+    if isinstance(given, Sequence | np.ndarray):
+        return _from_integers(given, curve)
+    from field.arrays.elements import is_scalar_vector  # only now, since the vectors take a while to import
+
+    if not is_scalar_vector(given):
+        raise InputError(
+            "a witness is a path, an FrVector, integers, bytes, an array of limbs, an Assignment or a dict of inputs, "
+            f"not {type(given).__name__}"
+        )
+    require_same_curve(_NAME, given.field.curve, key_name, curve)
+    return given.to_limbs()
+
+
+def check_reduced(name: str, part: str, values: Limbs, curve: Curve) -> None:
+    if (index := first_unreduced(np.ascontiguousarray(values), curve)) is not None:
+        raise file_error(name, f"value {index} of its {part} is not below the modulus r", "reduce it")
+
+
+def _from_integers(given: Sequence[object] | np.ndarray, curve: Curve) -> Limbs:
+    try:
+        return plain.plain_limbs(fields_of(curve).Fr, plain.flatten(given))
+    except TypeError as error:
+        raise file_error(_NAME, str(error), "give one integer for each wire") from None
+    except plain.UnreducedError as error:
+        raise file_error(_NAME, f"value {error.index} is negative or not below the modulus r", "reduce it") from None
+
+
+def _from_bytes(content: bytes, curve: Curve, key_name: str) -> Limbs:
+    """Bare scalars begin with wire 0, which is 1, so those of a witness never begin like a .wtns."""
+    source, data = Source(Path(_NAME), len(content), 0, head=content), memoryview(content)
+    if content.startswith(b"wtns"):
+        file = witness_in(source, curve)
+        require_same_curve(_NAME, file.curve, key_name, curve)
+        data = data[file.offset :][: file.wire_count * SCALAR_BYTES]
+    if len(data) % SCALAR_BYTES or data[:SCALAR_BYTES] != (1).to_bytes(SCALAR_BYTES, "little"):
+        raise source.error(
+            f"its {source.size:,} bytes do not hold whole scalars that begin with wire 0, which is 1",
+            f"give the content of a .wtns, or plain values of {SCALAR_BYTES} little-endian bytes each",
+        )
+    limbs = np.require(np.frombuffer(data, np.uint64).reshape(-1, SCALAR_LIMBS), requirements="A")
+    check_witness(source, limbs, curve)
+    return limbs
