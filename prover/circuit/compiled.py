@@ -15,7 +15,7 @@ from prover.circuit.draft import Draft
 from prover.circuit.program import Hint
 from prover.circuit.schedule import stages_of
 from prover.circuit.signals import Signal, checked_count, inputs_named
-from prover.circuit.sources import place_of
+from prover.circuit.sources import quoted
 from prover.circuit.templates import Template
 from prover.errors import InputError, UnsatisfiedError
 from prover.files.source import AnyPath
@@ -98,9 +98,16 @@ class Circuit:
         if failure := self.first_failure(witness):
             raise UnsatisfiedError(failure.explanation, failure.index)
 
-    def source_of(self, index: int) -> str | None:
-        """The file and line that made a constraint, such as "circuit.py:12"."""
-        return place_of(self.template.label_of(range(self.template.row_count)[index])[1])
+    def explain(self, index: int, given: Mapping[str, Any] | Limbs | _Vector | None = None) -> str:
+        """A constraint's name and source lines. Given inputs or a witness that break it, their values too."""
+        index = range(self.template.row_count)[index]
+        if given is not None:
+            witness = self.witness(given) if isinstance(given, Mapping) else np.ascontiguousarray(self._checked(given))
+            failure = failure_at(index, witness, self.structure, self.template, self.signals)
+            if (failure.a * failure.b - failure.c) % self.curve.r:
+                return failure.explanation
+        name, source = self.template.label_of(index)
+        return "\n  ".join([f"constraint {index} ({name})", *quoted(source)])
 
     def counts(self, depth: int = 1) -> dict[str, int]:
         """How many constraints each part has, most first. A part is the first `depth` steps of a name."""

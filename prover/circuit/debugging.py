@@ -4,12 +4,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
+from numpy.typing import NDArray
 
 from field.parameters import DEFAULT_CURVE, Curve
 from prover.circuit.linear import signed
 from prover.circuit.rows import row_value
 from prover.circuit.signals import Signal
-from prover.circuit.sources import Source, place_of, quoted
+from prover.circuit.sources import Source, place_of, quoted, words_in
 from prover.circuit.templates import Template
 from prover.formats.data import Limbs
 from prover.formats.scalars import ints_from_limbs
@@ -31,7 +32,7 @@ class Failure:
     source: Source = field(default=(), compare=False)
     """The file and line that made the constraint, then those of its callers."""
     values: Mapping[str, int] = field(default_factory=dict, compare=False)
-    """The first few inputs and outputs that are in the constraint."""
+    """The first few inputs and outputs that are in the constraint, or that its source lines name."""
     curve: Curve = field(default=DEFAULT_CURVE, compare=False, repr=False)
 
     def __str__(self) -> str:
@@ -69,14 +70,24 @@ def failure_at(
         row_value(ints_from_limbs(structure.coefficients[side.coefficient_ids]), witness[side.wires], curve.r)
         for side in sides
     )
-    named = dict(_named(np.concatenate([side.wires for side in sides]), signals))
-    values = dict(zip(named.values(), ints_from_limbs(witness[list(named)]), strict=True))
     name, source = template.label_of(row)
+    named = dict(_named(np.concatenate([side.wires for side in sides]), signals))
+    # A constraint deep in a gadget holds none of the user's own values, but the line that called the gadget does.
+    for word in words_in(source):
+        if word in signals and signals[word].wires.size <= _WIRES_SHOWN:
+            named.update(_named(signals[word].wires, {word: signals[word]}))
+    values = dict(zip(named.values(), ints_from_limbs(witness[list(named)]), strict=True))
     return Failure(row, name, a, b, c, source, dict(list(values.items())[:_WIRES_SHOWN]), curve)
 
 
 def unbound_warning(template: Template, signals: Mapping[str, Signal]) -> str | None:
-    if not len(unbound := template.unbound):
+    outputs = [signal.wires.ravel() for signal in signals.values() if signal.role == "public output"]
+    unbound = template.unbound
+    if outputs:  # publishing an input binds it, but a hint is then still anyone's choice
+        inputs = [signal.wires.ravel() for signal in signals.values() if signal.role != "public output"]
+        free = template.unbound_without(_rows_of_outputs(template, np.concatenate(outputs)))
+        unbound = np.union1d(unbound, np.setdiff1d(free, np.concatenate([*inputs, *outputs])))
+    if not len(unbound):
         return None
     named = dict(_named(unbound[:_WIRES_SHOWN], signals))
     shown = [
@@ -85,6 +96,13 @@ def unbound_warning(template: Template, signals: Mapping[str, Signal]) -> str | 
     ]
     more = f" and {len(unbound) - len(shown):,} more" * (len(unbound) > len(shown))
     return f"no constraint binds {', '.join(dict.fromkeys(shown))}{more}: the circuit holds for any value there"
+
+
+def _rows_of_outputs(template: Template, outputs: Wires) -> NDArray[np.bool_]:
+    """For each of the circuit's own rows, whether it makes a value public. No other row names an output."""
+    c, rows = template.rows.matrices["c"], np.zeros(len(template.label_ids), np.bool_)
+    rows[np.searchsorted(c.row_starts, np.flatnonzero(np.isin(c.wires, outputs)), side="right") - 1] = True
+    return rows
 
 
 def _named(wires: Wires, signals: Mapping[str, Signal]) -> Iterator[tuple[int, str]]:

@@ -1,7 +1,8 @@
 """Linear combinations of a constraint system's wires."""
 
+import heapq
 import math
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NoReturn, Protocol, Self, TypeAlias
 
 import numpy as np
@@ -15,7 +16,8 @@ Operand: TypeAlias = "Linear | int"
 
 _EVERY_MODULUS = math.prod(curve.r for curve in CURVES)
 """A constant that belongs to no system yet is kept modulo this, so that it is right in whichever field it meets."""
-_SHORT_SUM = 32
+_NO_TERMS: Terms = {}
+_SHORT_SUM, _TERMS_A_STEP = 32, 4
 _TERMS_SHOWN = 6
 
 
@@ -62,23 +64,25 @@ class Linear(Unknown):
         raise NotImplementedError
 
     def __add__(self, other: Operand) -> "LinearCombination":
-        return LinearCombination.weighted_sum(((1, self), (1, other)))
+        return LinearCombination._sum((1, 1), (self.value, LinearCombination.of(other)))
 
     def __sub__(self, other: Operand) -> "LinearCombination":
-        return LinearCombination.weighted_sum(((1, self), (-1, other)))
+        return LinearCombination._sum((1, -1), (self.value, LinearCombination.of(other)))
 
     def __rsub__(self, other: Operand) -> "LinearCombination":
-        return LinearCombination.weighted_sum(((1, other), (-1, self)))
+        return LinearCombination._sum((-1, 1), (self.value, LinearCombination.of(other)))
 
     def __neg__(self) -> "LinearCombination":
-        return LinearCombination.weighted_sum(((-1, self),))
+        return LinearCombination._sum((-1,), (self.value,))
 
     def __mul__(self, other: Operand) -> "LinearCombination":
+        if isinstance(other, int):
+            return LinearCombination._sum((other,), (self.value,))
         left, right = self.value, LinearCombination.of(other)
         # Looking at the terms of a deferred sum would add it up, so the other factor is tried first.
         for scale, rest in ((left, right), (right, left)) if right.depth else ((right, left), (left, right)):
             if scale.terms.keys() <= {0}:
-                return LinearCombination.weighted_sum(((scale.terms.get(0, 0), rest), (0, scale)))
+                return LinearCombination._sum((scale.terms.get(0, 0), 0), (rest, scale))
         return left.system.product(left, right)
 
     __radd__ = __add__
@@ -91,7 +95,7 @@ class Linear(Unknown):
             return self * divisor.system.inverse(divisor)
         system = common_system(self.system, divisor.system)
         try:
-            inverse = pow(divisor.terms.get(0, 0), -1, system.curve.r if system else _EVERY_MODULUS)
+            inverse = pow(divisor.terms.get(0, 0), -1, _modulus_of(system))
         except ValueError:
             raise InputError("cannot divide by the constant 0") from None
         return self * LinearCombination(system, {0: inverse})
@@ -112,18 +116,21 @@ class LinearCombination(Linear):
     """An immutable sum of wires times constants.
 
     A sum with a long operand is deferred: it keeps its operands, and adds them up only when its terms are needed or
-    the chain of deferred sums grows about as long as they are. Building a sum term by term thus takes linear time.
+    the chain of deferred sums has a step for every few of them. Building a sum term by term thus takes linear time.
     """
 
-    __slots__ = ("_length", "_parts", "_terms", "depth", "system")
+    __slots__ = ("_age", "_length", "_parts", "_terms", "_weights", "depth", "system")
 
     def __init__(self, system: System | None, terms: Terms) -> None:
         self.system, self._terms = system, terms
-        self._parts: Sequence[tuple[int, LinearCombination]] = ()
+        self._weights: Sequence[int] = ()
+        self._parts: Sequence[LinearCombination] = ()
         self.depth = 0
         """The longest chain of deferred sums that ends here."""
         self._length = len(terms)
         """The terms of the longest operand that has been added up."""
+        self._age = 0
+        """The longest chain of deferred sums from that operand to here."""
 
     @staticmethod
     def of(value: Operand) -> "LinearCombination":
@@ -139,38 +146,51 @@ class LinearCombination(Linear):
     @staticmethod
     def weighted_sum(parts: Iterable[tuple[int, Operand]]) -> "LinearCombination":
         """The sum of weight * value."""
-        result = LinearCombination(None, {})
-        result._parts = [(int(weight), LinearCombination.of(value)) for weight, value in parts]
-        depth = length = 0
-        for _, part in result._parts:
-            if part.system is not result.system:
-                result.system = common_system(result.system, part.system)
-            depth, length = max(depth, part.depth), max(length, part._length)
-        result.depth, result._length = depth + 1, length
-        if length <= _SHORT_SUM or 2 * depth > length:
+        pairs = [(int(weight), LinearCombination.of(value)) for weight, value in parts]
+        return LinearCombination._sum(*zip(*pairs, strict=True)) if pairs else LinearCombination(None, {})
+
+    @staticmethod
+    def _sum(weights: Sequence[int], parts: Sequence["LinearCombination"]) -> "LinearCombination":
+        system, depth, length, age = None, 0, 0, 0
+        for part in parts:
+            if part.system is not system:
+                system = common_system(system, part.system)
+            if part.depth > depth:
+                depth = part.depth
+            if part._length > length or (part._length == length and part._age > age):
+                length, age = part._length, part._age
+        if length <= _SHORT_SUM:  # then no part is deferred
+            return LinearCombination(system, _added(zip(weights, parts, strict=True), system))
+        result = LinearCombination(system, _NO_TERMS)
+        result._weights, result._parts = weights, parts
+        result.depth, result._length, result._age = depth + 1, length, age + 1
+        if _TERMS_A_STEP * age > length:
             result._add_up()
         return result
 
     def _add_up(self) -> None:
-        modulus = self.system.curve.r if self.system else _EVERY_MODULUS
-        deferred, weights = [self], {id(self): 1}
-        for node in deferred:
-            for _, part in node._parts:
-                if part.depth and id(part) not in weights:
-                    weights[id(part)] = 0
-                    deferred.append(part)
-        sums: Terms = {}
-        # Deepest first, so that a sum used twice has its whole weight before it passes that on.
-        for node in sorted(deferred, key=lambda node: -node.depth):
-            outer = weights.pop(id(node)) % modulus
-            for weight, part in node._parts:
-                if part.depth:
+        self._terms = _added(self._leaves(), self.system)
+        self._weights, self._parts, self.depth, self._length, self._age = (), (), 0, len(self._terms), 0
+
+    def _leaves(self) -> Iterator[tuple[int, "LinearCombination"]]:
+        """The operands below a deferred sum that are not deferred themselves, each with its weight in the whole."""
+        modulus, weights, pending = _modulus_of(self.system), {id(self): 1}, [(-self.depth, id(self), self)]
+        # Deepest first, so that a sum used twice has its whole weight before it passes that on. Where the weight
+        # cancels, as in a difference of two partial sums, all that lies below is skipped.
+        while pending:
+            node = heapq.heappop(pending)[-1]
+            if not (outer := weights.pop(id(node)) % modulus):
+                continue
+            if not node.depth:
+                yield outer, node
+            for weight, part in zip(node._weights, node._parts, strict=True):
+                if part._length <= _SHORT_SUM:
+                    yield outer * weight, part
+                elif id(part) in weights:
                     weights[id(part)] += outer * weight
-                elif factor := outer * weight:
-                    for wire, coefficient in part._terms.items():
-                        sums[wire] = sums.get(wire, 0) + factor * coefficient
-        self._terms = {wire: reduced for wire, total in sums.items() if (reduced := total % modulus)}
-        self._parts, self.depth, self._length = (), 0, len(self._terms)
+                else:
+                    weights[id(part)] = outer * weight
+                    heapq.heappush(pending, (-part.depth, id(part), part))
 
     @property
     def value(self) -> "LinearCombination":
@@ -206,6 +226,18 @@ class LinearCombination(Linear):
         ]
         rest = ["..."] if len(self.terms) > _TERMS_SHOWN else []
         return f"LinearCombination({' + '.join(shown + rest).replace('+ -', '- ') or 0})"
+
+
+def _added(parts: Iterable[tuple[int, LinearCombination]], system: System | None) -> Terms:
+    sums, modulus = Terms(), _modulus_of(system)
+    for weight, part in parts:
+        for wire, coefficient in part._terms.items():
+            sums[wire] = sums.get(wire, 0) + weight * coefficient
+    return {wire: reduced for wire, total in sums.items() if (reduced := total % modulus)}
+
+
+def _modulus_of(system: System | None) -> int:
+    return system.curve.r if system else _EVERY_MODULUS
 
 
 def common_system(first: Any, second: Any) -> Any:

@@ -1,7 +1,9 @@
 """The lines of a user's program that made a constraint or a hint."""
 
+import itertools
 import linecache
 import os
+import re
 import sys
 from types import CodeType, FrameType
 
@@ -21,7 +23,10 @@ def caller_code() -> CodeType | None:
 
 
 def current_source(outermost: CodeType | None) -> Source:
-    """The user's lines that are running, out to the function `outermost`. Where that is not near, just the first."""
+    """The user's running lines, out to the function `outermost`, a script's top level or a notebook's cell.
+
+    Where none of these is near, only the lines in the first one's file count.
+    """
     frame: FrameType | None = sys._getframe(2)
     lines: Source = ()
     for _ in range(_MOST_FRAMES):
@@ -30,15 +35,20 @@ def current_source(outermost: CodeType | None) -> Source:
         code = frame.f_code
         if not code.co_filename.startswith(_LIBRARY):
             lines += ((code.co_filename, frame.f_lineno),)
-        if code is outermost:
+        if code is outermost or code.co_name == "<module>":
             return lines
         frame = frame.f_back
-    return lines[:1]
+    return tuple(itertools.takewhile(lambda line: line[0] == lines[0][0], lines))
 
 
 def place_of(source: Source) -> str | None:
     """Such as "circuit.py:12"."""
     return f"{os.path.basename(source[0][0])}:{source[0][1]}" if source else None
+
+
+def words_in(source: Source) -> list[str]:
+    """The identifiers on these lines."""
+    return [word for line in source for word in re.findall(r"\w+", linecache.getline(*line))]
 
 
 def quoted(source: Source) -> list[str]:

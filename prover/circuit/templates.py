@@ -104,7 +104,12 @@ class Template:
     @functools.cached_property
     def unbound(self) -> Wires:
         """The wires that are in no row, the constant aside."""
-        candidates, bound = [self.own_wires[1:]], [matrix.wires for matrix in self.rows.matrices.values()]
+        return self.unbound_without(np.zeros(len(self.label_ids), np.bool_))
+
+    def unbound_without(self, ignored: NDArray[np.bool_]) -> Wires:
+        """The same, as if some of its own rows were not there."""
+        candidates = [self.own_wires[1:]]
+        bound = [side.wires[np.repeat(~ignored, np.diff(side.row_starts))] for side in self.rows.matrices.values()]
         for template, placements in _by_template(self.placements).items():
             layout, free = Layout.joined([each.layout for each in placements]), template.unbound
             candidates.append(layout.locate(free[free >= template.port_count]).ravel())

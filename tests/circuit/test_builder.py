@@ -10,6 +10,8 @@ from prover.circuit.gadgets import Boolean, Word
 from prover.formats.scalars import ints_from_limbs
 from tests.circuit.support import R, cubic, holds, outputs_of, rows_of
 
+pytestmark = pytest.mark.filterwarnings("ignore:no constraint binds")
+
 
 def test_operators_agree_with_integers():
     system, generator = ConstraintSystem(), random.Random(1)

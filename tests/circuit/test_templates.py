@@ -100,7 +100,8 @@ def test_a_templates_private_inputs_stay_in_place_and_gain_an_axis():
     assert ints_from_limbs(witness) == [1, 210, 1, 2, 2, 3, 6, 5, 30, 7, 210]
     witness[7, 0] += 1
     failure = circuit.first_failure(witness)
-    assert (failure.name, failure.values) == ("chain[1]/step[0]/product", {"chain/step/factor[1][0]": 6})
+    assert failure.name == "chain[1]/step[0]/product"
+    assert failure.values == {"chain/step/factor[1][0]": 6, "out": 210, "x": 1}
     assert outputs_of(circuit.repeat(2), **{name: [value, value] for name, value in inputs.items()}) == [210, 210]
     with pytest.raises(InputError, match="call the template here"):
         ConstraintSystem().repeat("part", circuit, [inputs])

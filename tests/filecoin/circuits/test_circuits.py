@@ -1,0 +1,131 @@
+"""The four circuits against what Filecoin's own code builds."""
+
+import dataclasses
+import hashlib
+
+import numpy as np
+import pytest
+
+from prover import filecoin
+from prover.circuit import ConstraintSystem
+from prover.filecoin import Shape
+from prover.filecoin.circuits import circuit_for, inputs_of
+from prover.filecoin.circuits.post import post_inputs, write_post
+from prover.filecoin.parameters import REGISTERED_PROOFS, SECTOR_SIZES
+from prover.formats.scalars import ints_from_limbs
+from prover.r1cs.digests import matrix_digests
+from prover.r1cs.loaded import LoadedStructure
+from tests.filecoin.cases import PUBLISHED_WINDOW, SMALL_CASES, case_json, job_of
+
+slow = pytest.mark.slow
+
+
+def circuit_of(job):
+    return circuit_for(job.shape.kind, job.shape.sector_size)
+
+
+def assert_same_counts(structure, facts):
+    inputs = structure.public_count + 1
+    counts = structure.constraint_count, inputs, structure.wire_count - inputs, list(structure.term_counts)
+    assert counts == tuple(facts[name] for name in ("constraints", "inputs_with_one", "aux", "terms_abc"))
+
+
+def assert_satisfied(job, partition):
+    circuit, public = circuit_of(job), job.public_inputs(partition)
+    circuit.check(witness := circuit.witness(inputs_of(job.partition(partition))))
+    assert ints_from_limbs(witness[: circuit.structure.public_count + 1]) == [1, *public]
+    return witness
+
+
+@pytest.mark.parametrize("case", [*SMALL_CASES, "winning-32g", pytest.param("porep-32g", marks=slow)])
+def test_every_row_and_wire_is_filecoins(case):
+    job, facts = job_of(case), case_json(case, "facts-0.json")
+    assert hashlib.sha256(assert_satisfied(job, 0)).hexdigest() == facts["sha256_assignment"]
+    structure = circuit_of(job).structure
+    assert_same_counts(structure, facts)
+    assert matrix_digests(structure) == facts["sha256_abc"]
+    densities, inputs = structure.densities(), facts["inputs_with_one"]
+    found = densities.a[inputs:].sum(), densities.b[inputs:].sum(), densities.b[:inputs].sum()
+    assert found == (facts["a_aux_density"], facts["b_aux_density"], facts["b_input_density"])
+
+
+def test_the_counts_at_production_sizes_are_filecoins():
+    assert_same_counts(circuit_for("window", "32GiB").structure, case_json("window-32g", "facts-0.json"))
+    assert circuit_for("window", "64GiB").structure.constraint_count == 129_887_900
+    assert circuit_for("snap", "32GiB").structure.constraint_count == 81_049_499
+
+
+@slow
+def test_the_rows_of_a_whole_window_post_are_filecoins():
+    structure = circuit_for("window", "32GiB").structure
+    assert matrix_digests(structure) == case_json("window-32g", "facts-0.json")["sha256_abc"]
+
+
+class OneSector(Shape):
+    sectors = 1
+
+
+def test_a_really_sealed_sector_satisfies_its_part_of_a_window_post():
+    whole, shape = job_of(PUBLISHED_WINDOW).partition(0), OneSector("window", "32GiB")
+    first = {name: getattr(whole, name)[:1] for name in ("comm_r", "comm_c", "comm_r_last", "paths")}
+    write_post(system := ConstraintSystem(), shape)
+    circuit, inputs = system.compile(), post_inputs(dataclasses.replace(whole, shape=shape, **first))
+    inputs = {name: values.reshape(*circuit.signals[name].wires.shape, -1).copy() for name, values in inputs}
+    circuit.check(circuit.witness(inputs))
+    inputs["sector/challenge/path/siblings/of 8"][0, 7, ..., 0] ^= 1
+    assert circuit.first_failure(circuit.witness(inputs)).name == "sector[0]/challenge[7]/path[0]/root"
+
+
+@slow
+def test_a_really_sealed_sector_satisfies_the_whole_window_post():
+    assert_satisfied(job_of(PUBLISHED_WINDOW), 0)
+
+
+def fabricable(entry):
+    """Synthetic challenges cannot be fabricated past the smallest size. Only the small circuits run by default."""
+    kind, size = entry.shape.kind, SECTOR_SIZES.index(entry.shape.sector_size)
+    is_small = not size or kind == "winning" or (kind == "window" and size < 3)
+    return (
+        []
+        if entry.synthetic and size
+        else [pytest.param(entry, marks=() if is_small else slow, id=f"{kind}-{entry.name}")]
+    )
+
+
+@pytest.mark.parametrize("entry", [case for entry in REGISTERED_PROOFS for case in fabricable(entry)])
+def test_each_size_and_api_version_satisfies_its_circuit(entry):
+    job = filecoin.read_job(*filecoin.fabricate(entry, sectors=3))
+    assert_satisfied(job, job.partition_count - 1)
+
+
+@pytest.mark.parametrize(
+    ("case", "name", "row"),
+    [
+        ("porep-2k", "seal/challenge/parents/column/labels", "seal[0]/challenge[1]/parents/path[13]/root"),
+        ("porep-2k", "seal/challenge/data/leaf", "seal[0]/challenge[1]/data/path[0]/root"),
+        ("snap-2k", "update/challenge/old/leaf", "update[0]/challenge[9]/old/root"),
+        ("snap-2k", "update/apex leaves", "update[0]/apex/comm_d"),
+        ("winning-2k", "sector/comm_c", "sector[65]/comm_r"),
+    ],
+)
+def test_a_changed_input_breaks_the_constraint_that_guards_it(case, name, row):
+    circuit, inputs = circuit_of(job_of(case)), inputs_of(job_of(case).partition(0))
+    inputs[name] = inputs[name].copy()
+    inputs[name].reshape(-1, 4)[-1, 0] ^= 1
+    assert circuit.first_failure(circuit.witness(inputs)).name == row
+
+
+@pytest.mark.parametrize("case", SMALL_CASES)
+def test_a_device_synthesizes_filecoins_assignment(case, device, either_lane_order):
+    circuit, stream = circuit_of(job_of(case)), device.stream()
+    structure, packed = circuit.structure, circuit.pack(inputs_of(job_of(case).partition(0)))
+    assert len(packed) < structure.wire_count // 50
+    loaded, witness = (
+        LoadedStructure(structure, stream, device.empty),
+        device.empty(structure.field, structure.wire_count),
+    )
+    stream.fill(witness, 0xFF)
+    loaded.synthesize(stream, stream.to_device(structure.field, packed), witness)
+    digest = hashlib.sha256(np.ascontiguousarray(stream.to_host(witness))).hexdigest()
+    assert digest == case_json(case, "facts-0.json")["sha256_assignment"]
+    assert loaded.first_failing_row(stream, witness, device.empty(structure.field, 1 << 20)) is None
