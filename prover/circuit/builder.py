@@ -258,13 +258,13 @@ class ConstraintSystem:
         return nest([self._variable(wire) for wire in wires.ravel().tolist()], wires.shape)
 
     def _terms(self, value: Operand) -> Terms:
-        combination = LinearCombination.of(value)
+        combination = LinearCombination.of(value, self)
         if combination.system is self:
             return combination.terms
         common_system(self, combination.system)
         return {0: constant} if (constant := combination.terms.get(0, 0) % self.curve.r) else {}
 
 
-def system_of(*values: Unknown | int) -> ConstraintSystem | None:
+def system_of(*values: Unknown | Operand) -> ConstraintSystem | None:
     """The system that a gadget's operands belong to, or None if all are constants."""
     return reduce(common_system, {value.system for value in values if isinstance(value, Unknown)}, None)

@@ -8,11 +8,12 @@ from typing import Any, NoReturn, Protocol, Self, TypeAlias
 import numpy as np
 
 from field.parameters import CURVES, DEFAULT_CURVE, Curve
+from field.values.scalar import Scalar
 from prover.errors import InputError
 
 Terms = dict[int, int]
 """The coefficient of each wire, in 1 .. r - 1. Wire 0 holds the constant 1."""
-Operand: TypeAlias = "Linear | int"
+Operand: TypeAlias = "Linear | Scalar | int"
 
 _EVERY_MODULUS = math.prod(curve.r for curve in CURVES)
 """A constant that belongs to no system yet is kept modulo this, so that it is right in whichever field it meets."""
@@ -64,13 +65,13 @@ class Linear(Unknown):
         raise NotImplementedError
 
     def __add__(self, other: Operand) -> "LinearCombination":
-        return LinearCombination._sum((1, 1), (self.value, LinearCombination.of(other)))
+        return LinearCombination._sum((1, 1), (self.value, LinearCombination.of(other, self.system)))
 
     def __sub__(self, other: Operand) -> "LinearCombination":
-        return LinearCombination._sum((1, -1), (self.value, LinearCombination.of(other)))
+        return LinearCombination._sum((1, -1), (self.value, LinearCombination.of(other, self.system)))
 
     def __rsub__(self, other: Operand) -> "LinearCombination":
-        return LinearCombination._sum((-1, 1), (self.value, LinearCombination.of(other)))
+        return LinearCombination._sum((-1, 1), (self.value, LinearCombination.of(other, self.system)))
 
     def __neg__(self) -> "LinearCombination":
         return LinearCombination._sum((-1,), (self.value,))
@@ -78,7 +79,7 @@ class Linear(Unknown):
     def __mul__(self, other: Operand) -> "LinearCombination":
         if isinstance(other, int):
             return LinearCombination._sum((other,), (self.value,))
-        left, right = self.value, LinearCombination.of(other)
+        left, right = self.value, LinearCombination.of(other, self.system)
         # Looking at the terms of a deferred sum would add it up, so the other factor is tried first.
         for scale, rest in ((left, right), (right, left)) if right.depth else ((right, left), (left, right)):
             if scale.terms.keys() <= {0}:
@@ -90,7 +91,7 @@ class Linear(Unknown):
 
     def __truediv__(self, other: Operand) -> "LinearCombination":
         """Dividing by a variable also constrains it not to be 0."""
-        divisor = LinearCombination.of(other)
+        divisor = LinearCombination.of(other, self.system)
         if divisor.constant is None:
             return self * divisor.system.inverse(divisor)
         system = common_system(self.system, divisor.system)
@@ -101,7 +102,7 @@ class Linear(Unknown):
         return self * LinearCombination(system, {0: inverse})
 
     def __rtruediv__(self, other: Operand) -> "LinearCombination":
-        return LinearCombination.of(other) / self
+        return LinearCombination.of(other, self.system) / self
 
     def __pow__(self, exponent: int) -> "LinearCombination":
         if not isinstance(exponent, int | np.integer) or exponent < 0:
@@ -133,11 +134,14 @@ class LinearCombination(Linear):
         """The longest chain of deferred sums from that operand to here."""
 
     @staticmethod
-    def of(value: Operand) -> "LinearCombination":
-        """Integers become constants, modulo r."""
+    def of(value: Operand, system: System | None = None) -> "LinearCombination":
+        """Integers become constants, modulo r. So do scalars, which must be of the system's field if one is given."""
         if isinstance(value, Linear):
             return value.value
-        if not isinstance(value, int | np.integer):
+        if isinstance(value, Scalar):
+            if system:
+                require_field(value, system.curve, "a constant")
+        elif not isinstance(value, int | np.integer):
             advice = ": use its .value" if hasattr(type(value), "value") else ""
             raise InputError(f"expected a linear combination or an integer, not {type(value).__name__}{advice}")
         constant = int(value) % _EVERY_MODULUS
@@ -248,6 +252,11 @@ def common_system(first: Any, second: Any) -> Any:
             "give a template its variables as arguments, or use repeat() to put one system in the other"
         )
     return first or second
+
+
+def require_field(value: object, curve: Curve, what: str) -> None:
+    if isinstance(value, Scalar) and value.modulus != curve.r:
+        raise InputError(f"{what} is a value of {value.field_name}, but the circuit is over {curve}'s Fr")
 
 
 def curve_of(system: System | None) -> Curve:

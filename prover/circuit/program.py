@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from field.fields import fields_of
 from field.integers import ceil_div
 from field.parameters import Curve
+from field.values.scalar import Scalar
 from prover.circuit.linear import Terms
 from prover.circuit.player import COPY, INVERT, MULTIPLY, OPERATION_WORDS, SPLIT, play
 from prover.circuit.rows import CoefficientIds, Rows, row_value
@@ -46,7 +47,7 @@ class Hint:
         for copy, targets in enumerate(layout.locate(self.targets)):
             arguments = (row_value(coefficients, witness[wires[copy]], modulus) for wires, coefficients in located)
             values = flatten(self.function(*arguments), self.targets.shape, what)
-            if not all(isinstance(value, int | np.integer) for value in values):
+            if not all(isinstance(value, int | np.integer | np.bool_ | Scalar) for value in values):
                 raise InputError(f"{what} must be integers in shape {self.targets.shape}")
             witness[targets.ravel()] = limbs_from_ints(int(value) % modulus for value in values)
 

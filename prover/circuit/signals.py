@@ -7,6 +7,8 @@ from typing import Any, Literal
 import numpy as np
 
 from field.parameters import SCALAR_LIMBS, Curve
+from field.values.scalar import Scalar
+from prover.circuit.linear import require_field
 from prover.errors import InputError
 from prover.formats.data import Limbs
 from prover.formats.scalars import first_unreduced, ints_from_limbs, limbs_from_ints
@@ -40,7 +42,8 @@ class Signal:
             return limbs
         flat = flatten(values, self.wires.shape, what)
         for value in flat:
-            if not isinstance(value, int | np.integer | np.bool_):
+            require_field(value, curve, what)
+            if not isinstance(value, int | np.integer | np.bool_ | Scalar):
                 raise InputError(f"{what} takes integers in shape {self.wires.shape}, not {type(value).__name__}")
             if not 0 <= int(value) < curve.r:
                 raise InputError(out_of_range)

@@ -9,9 +9,9 @@ from prover.formats.scalars import ints_from_limbs
 R = DEFAULT_CURVE.r
 
 
-def cubic():
+def cubic(curve=DEFAULT_CURVE):
     """x^3 + x + 5 = y"""
-    system = ConstraintSystem()
+    system = ConstraintSystem(curve)
     x, y = system.private_input("x"), system.public_input("y")
     with system.namespace("cubic"):
         system.enforce(system.product(x, x, "square"), x, y - x - 5, "result")

@@ -3,7 +3,8 @@ import random
 import numpy as np
 import pytest
 
-from field import FrVector
+from field import Fr, FrVector, bn254
+from field.parameters import BN254
 from prover import InputError, UnsatisfiedError
 from prover.circuit import ConstraintSystem, Failure
 from prover.circuit.gadgets import Boolean, Word
@@ -27,6 +28,22 @@ def test_operators_agree_with_integers():
             holds(row, ints_from_limbs(circuit.witness({"x": a, "y": b}))) for row in rows_of(circuit.constraints)
         )
     assert circuit.first_failure(circuit.witness({"x": 0, "y": 0})).name == "inverse"
+
+
+def test_scalars_serve_as_constants_and_inputs_in_their_own_field():
+    system, third = ConstraintSystem("bn254"), 1 / bn254.Fr(3)
+    x = system.private_input("x")
+    system.public_output("out", [third * x, third - x, x / third, system.hint(lambda value: third * value, x)])
+    circuit = system.compile()
+    assert outputs_of(circuit, x=bn254.Fr(-6)) == [
+        bn254.Fr(-2),
+        third + 6,
+        bn254.Fr(-18),
+        -2 % BN254.r,
+    ]
+    for misuse in (lambda: x + Fr(1), lambda: system.enforce(x, Fr(1), x), lambda: circuit.witness({"x": Fr(1)})):
+        with pytest.raises(InputError, match="a value of Fr, but the circuit is over BN254"):
+            misuse()
 
 
 def test_only_products_cost_constraints():

@@ -4,6 +4,7 @@ import sys
 import numpy as np
 import pytest
 
+from field.parameters import BLS12_381, BN254, CURVES
 from prover import Prover, UnsatisfiedError
 from prover.circuit import ConstraintSystem
 from prover.circuit.gadgets import bits_of_bytes, sha256
@@ -28,18 +29,20 @@ def test_witnesses_go_straight_into_lent_buffers(device):
     assert circuit.names[caught.value.constraint] == "copy[2]/cubic/result"
 
 
-def test_exports_read_back(tmp_path):
-    circuit = cubic().repeat(2)
+@pytest.mark.parametrize("curve", CURVES, ids=str)
+def test_exports_read_back(tmp_path, curve):
+    circuit = cubic(curve).repeat(2)
     circuit.write_r1cs(tmp_path / "c.r1cs")
     circuit.write_wtns(tmp_path / "w.wtns", witness := circuit.witness({"x": [3, 1], "y": [35, 7]}))
     open_witness(tmp_path / "w.wtns").read_into(read := np.empty_like(witness))
     constraints = read_r1cs(tmp_path / "c.r1cs")
     assert np.array_equal(read, witness) and (constraints.wire_count, constraints.public_count) == (7, 2)
-    assert rows_of(constraints) == rows_of(circuit.constraints)
+    assert constraints.curve == curve and rows_of(constraints) == rows_of(circuit.constraints)
 
 
-def test_snarkjs_accepts_an_exported_witness_and_refuses_a_wrong_one(tmp_path):
-    inner, system = ConstraintSystem(), ConstraintSystem()
+@pytest.mark.parametrize("curve", [BLS12_381, pytest.param(BN254, marks=pytest.mark.slow)], ids=str)
+def test_snarkjs_accepts_an_exported_witness_and_refuses_a_wrong_one(tmp_path, curve):
+    inner, system = ConstraintSystem(curve), ConstraintSystem(curve)
     x, y, z = inner.private_input("xyz", 3)
     inner.public_output("out", (x + 2 * y + 3 * z + 4) ** 2)
     digest = [word.value for word in sha256(bits_of_bytes(system.private_input("message", 3)))]

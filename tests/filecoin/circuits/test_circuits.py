@@ -85,11 +85,8 @@ def fabricable(entry):
     """Synthetic challenges cannot be fabricated past the smallest size. Only the small circuits run by default."""
     kind, size = entry.shape.kind, SECTOR_SIZES.index(entry.shape.sector_size)
     is_small = not size or kind == "winning" or (kind == "window" and size < 3)
-    return (
-        []
-        if entry.synthetic and size
-        else [pytest.param(entry, marks=() if is_small else slow, id=f"{kind}-{entry.name}")]
-    )
+    case = pytest.param(entry, marks=() if is_small else slow, id=f"{kind}-{entry.name}")
+    return [] if entry.synthetic and size else [case]
 
 
 @pytest.mark.parametrize("entry", [case for entry in REGISTERED_PROOFS for case in fabricable(entry)])
