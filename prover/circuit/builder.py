@@ -265,6 +265,6 @@ class ConstraintSystem:
         return {0: constant} if (constant := combination.terms.get(0, 0) % self.curve.r) else {}
 
 
-def system_of(*values: Unknown | Operand) -> ConstraintSystem | None:
+def system_of(*values: object) -> ConstraintSystem | None:
     """The system that a gadget's operands belong to, or None if all are constants."""
     return reduce(common_system, {value.system for value in values if isinstance(value, Unknown)}, None)
