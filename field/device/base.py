@@ -26,6 +26,10 @@ class OutOfMemoryError(DeviceError):
     """The device, or pinned host memory, has no room for an allocation."""
 
 
+class PinningError(OutOfMemoryError):
+    """The system will pin no more host memory. WSL allows far less than is free."""
+
+
 class DeviceArray:
     """A contiguous run of elements in a device's memory. Slices and views share that memory, and keep it alive."""
 
@@ -157,6 +161,8 @@ class Device(abc.ABC):
     """As a user would choose it: "cpu" or "cuda:0"."""
     description: str
     is_gpu: bool
+    is_integrated = False
+    """A GPU whose memory is the host's."""
     processors: int
     """Cores, or multiprocessors: how many blocks run side by side, at the least."""
 

@@ -18,24 +18,27 @@ from field.device.base import (
     Event,
     HostArray,
     OutOfMemoryError,
+    PinningError,
     Stream,
     check_transfer,
     host_layout,
 )
 from field.device.cuda_compiler import cubin_of, numba_cuda
 from field.device.driver import driver, output_of
-from field.device.host import core_count
+from field.device.host import core_count, host_memory
 from field.device.kernel import Kernel
 from field.device.kinds import Kind, size_of
 from field.device.precompile import fill_cubin_cache
 from field.workers import map_in_threads
 
 # Values from cuda.h.
-_MULTIPROCESSOR_COUNT, _CAPABILITY_MAJOR, _CAPABILITY_MINOR = 16, 75, 76
+_MULTIPROCESSOR_COUNT, _INTEGRATED, _CAPABILITY_MAJOR, _CAPABILITY_MINOR = 16, 18, 75, 76
 _NON_BLOCKING_STREAM = 1
 _PARAMETER_BUFFER, _PARAMETER_BUFFER_SIZE = 1, 2
 
 _MOST_ARGUMENTS = 32
+_LEAST_PINNED_BY_NUMBA = 1 << 26
+"""Bytes. Smaller arrays come straight from the driver: importing `numba.cuda` takes longer than a small proof."""
 _LAUNCHES_PER_MARK, _MARKS_AHEAD = 128, 4
 """A launch blocks once about a thousand are queued, and would hold the GIL meanwhile. We wait sooner, without it."""
 
@@ -143,15 +146,16 @@ class CudaDevice(Device):
         model = ctypes.create_string_buffer(256)
         calls.cuDeviceGetName(model, len(model), handle)
         self.description = model.value.decode()
-        self.processors, major, minor = (
+        self.processors, integrated, major, minor = (
             output_of(calls.cuDeviceGetAttribute, attribute, handle, kind=ctypes.c_int)
-            for attribute in (_MULTIPROCESSOR_COUNT, _CAPABILITY_MAJOR, _CAPABILITY_MINOR)
+            for attribute in (_MULTIPROCESSOR_COUNT, _INTEGRATED, _CAPABILITY_MAJOR, _CAPABILITY_MINOR)
         )
-        self.capability = major, minor
+        self.capability, self.is_integrated = (major, minor), bool(integrated)
         self._context = output_of(calls.cuDevicePrimaryCtxRetain, handle)
         self._functions: dict[Kernel, int] = {}
         self._loading = threading.Lock()
         self.spare_events: list[int] = []
+        self._numba_has_pinned = False
 
     # Each call names its context, since a new thread has none and a caller may have chosen another GPU.
     @property
@@ -198,19 +202,31 @@ class CudaDevice(Device):
         return cuda
 
     def pinned(self, kind: Kind, length: int) -> HostArray:
-        if not length:
-            return np.empty(*host_layout(kind, 0))
-        cuda = self._numba()
+        (shape, dtype), size = host_layout(kind, length), length * size_of(kind)
+        if not size:
+            return np.empty(shape, dtype)
         try:
-            array: HostArray = cuda.pinned_array(*host_layout(kind, length))
+            if size < _LEAST_PINNED_BY_NUMBA:
+                return np.ndarray(shape, dtype, self._pinned_bytes(size))
+            cuda, self._numba_has_pinned = self._numba(), True
+            array: HostArray = cuda.pinned_array(shape, dtype)
         except Exception as error:
-            if "OUT_OF_MEMORY" not in str(error):
+            if not isinstance(error, OutOfMemoryError) and "OUT_OF_MEMORY" not in str(error):
                 raise
-            raise OutOfMemoryError(f"no room for {length * size_of(kind)} bytes of pinned host memory") from error
+            raise PinningError(
+                f"no room for {size:,} more bytes of pinned host memory: use --transfer staged, or lower --host-memory"
+            ) from error
         return array
 
+    def _pinned_bytes(self, size: int) -> Any:
+        address = output_of(self.blocking.cuMemHostAlloc, size, 0)
+        memory = (ctypes.c_ubyte * size).from_address(address)
+        weakref.finalize(memory, self.discard, "cuMemFreeHost", address).atexit = False
+        return memory
+
     def release_dropped(self) -> None:
-        self._numba().current_context().memory_manager.deallocations.clear()
+        if self._numba_has_pinned:
+            self._numba().current_context().memory_manager.deallocations.clear()
 
     @contextlib.contextmanager
     def registered(self, array: HostArray) -> Iterator[None]:
@@ -224,6 +240,8 @@ class CudaDevice(Device):
         return CudaStream(self, name, urgent)
 
     def memory(self) -> tuple[int, int]:
+        if self.is_integrated:  # the driver would count the page cache as used
+            return host_memory()
         free, total = ctypes.c_size_t(), ctypes.c_size_t()
         self.blocking.cuMemGetInfo_v2(ctypes.byref(free), ctypes.byref(total))
         return free.value, total.value

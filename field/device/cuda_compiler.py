@@ -1,5 +1,6 @@
 """Turns kernels into cubins, with or without a GPU. The only module that imports numba-cuda."""
 
+import contextlib
 import functools
 import importlib.metadata
 import re
@@ -11,6 +12,7 @@ import numpy as np
 from numba import types
 from numba.core.compiler_lock import global_compiler_lock
 
+from field.device.base import DeviceError
 from field.device.cache import compiled, identity_of, lookup
 from field.device.kernel import Kernel
 from field.device.kinds import LAYOUTS, register_layout
@@ -18,6 +20,11 @@ from field.device.language import LanesType, cuda_block_index, next_lane
 
 Capability = tuple[int, int]
 
+_COMPILER_PACKAGES = (
+    *("numba", "numba-cuda"),
+    *("nvidia-nvvm", "nvidia-nvjitlink", "nvidia-cuda-nvrtc"),
+    *("nvidia-cuda-nvcc-cu12", "nvidia-nvjitlink-cu12", "nvidia-cuda-nvrtc-cu12"),
+)
 _registered: set[type] = set()
 
 
@@ -62,43 +69,47 @@ def compile_ptx(kernel: Kernel, capability: Capability) -> str:
     return text.replace(mangled, kernel.name).replace(".weak .func", ".func")
 
 
-def assemble(ptx: str, capability: Capability) -> tuple[bytes, str]:
-    """A cubin, and the assembler's report of its registers and spills."""
+def assemble(ptx: str, capability: Capability, report: bool = True) -> tuple[bytes, str]:
+    """A cubin, and the assembler's report of its registers and spills, which some versions print instead."""
+    architecture = "sm_{}{}".format(*capability)
+    try:
+        return _link(ptx, architecture, report)
+    except Exception as error:
+        # PyTorch pins an assembler older than our compiler. It refuses the PTX's version number, not its instructions.
+        known = re.search(r"Unsupported \.version .* current version is '([0-9.]+)'", str(error))
+        if known and (older := re.sub(r"(?m)^\.version .*", f".version {known[1]}", ptx)) != ptx:
+            return assemble(older, capability, report)
+        reason = " ".join(str(error).replace("\0", "").split())
+        raise DeviceError(f"the CUDA assembler fails for {architecture} ({reason})") from error
+
+
+def _link(ptx: str, architecture: str, report: bool) -> tuple[bytes, str]:
     numba_cuda()
     from cuda.core import Linker, LinkerOptions, ObjectCode
 
-    options = LinkerOptions(arch="sm_{}{}".format(*capability), ptxas_options=["-v"], verbose=True)
+    options = LinkerOptions(arch=architecture, ptxas_options=["-v"] if report else None, verbose=report or None)
     linker = Linker(ObjectCode.from_ptx(ptx.encode()), options=options)
     return bytes(linker.link("cubin").code), linker.get_info_log()
 
 
 @functools.cache
-def _compiler_versions() -> list[str]:
+def compiler_versions() -> str:
     versions = []
-    for name in (
-        "numba",
-        "numba-cuda",
-        "nvidia-nvvm",
-        "nvidia-nvjitlink",
-        "nvidia-cuda-nvcc-cu12",
-        "nvidia-nvjitlink-cu12",
-    ):
-        try:
+    for name in _COMPILER_PACKAGES:
+        with contextlib.suppress(importlib.metadata.PackageNotFoundError):
             versions.append(f"{name} {importlib.metadata.version(name)}")
-        except importlib.metadata.PackageNotFoundError:
-            continue
-    return versions
+    return ", ".join(versions)
 
 
 def cubin_of(kernel: Kernel, capability: Capability) -> bytes:
     def build() -> bytes:
-        return assemble(compile_ptx(kernel, capability), capability)[0]
+        return assemble(compile_ptx(kernel, capability), capability, report=False)[0]
 
-    return compiled(_entry_name(kernel, capability), kernel.module, __name__, str(_compiler_versions()), build)
+    return compiled(_entry_name(kernel, capability), kernel.module, __name__, compiler_versions(), build)
 
 
 def has_cubin(kernel: Kernel, capability: Capability) -> bool:
-    identity = identity_of(kernel.module, __name__, str(_compiler_versions()))
+    identity = identity_of(kernel.module, __name__, compiler_versions())
     return lookup(_entry_name(kernel, capability), identity) is not None
 
 

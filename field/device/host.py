@@ -1,11 +1,19 @@
 """What the host offers this process: cores and memory, container limits included, and another Python."""
 
 import contextlib
-import math
 import os
 import sys
 from collections.abc import Iterator
 from pathlib import Path
+
+from field.integers import ceil_div
+
+_MEMORY_LIMITS = (
+    ("memory.max", "memory.current", ""),
+    ("memory.high", "memory.current", ""),  # above it the group is throttled, and pinned memory is never reclaimed
+    ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_"),
+)
+"""The files of a limit and of its usage, and the prefix of its lines in memory.stat."""
 
 
 def _control_groups(controller: str, root: Path) -> Iterator[Path]:
@@ -22,12 +30,18 @@ def _fields(path: Path) -> dict[str, int]:
     return {name.rstrip(":"): int(value) for name, value, *_ in map(str.split, path.read_text().splitlines())}
 
 
+def _number(path: Path) -> int:
+    return int(path.read_text())
+
+
 def core_count(root: Path = Path("/")) -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     for group in _control_groups("cpu", root):
-        with contextlib.suppress(OSError, ValueError):  # "max" is no limit
-            quota, period = map(int, (group / "cpu.max").read_text().split())
-            cores = min(cores, math.ceil(quota / period))
+        for files in ["cpu.max"], ["cpu.cfs_quota_us", "cpu.cfs_period_us"]:
+            with contextlib.suppress(OSError, ValueError):
+                quota, period = (int(word) for file in files for word in (group / file).read_text().split())
+                if quota > 0:  # "max" and -1 are no limit
+                    cores = min(cores, ceil_div(quota, period))
     return cores
 
 
@@ -39,16 +53,20 @@ def host_memory(root: Path = Path("/")) -> tuple[int, int]:
     except (OSError, KeyError):
         available = total = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     for group in _control_groups("memory", root):
-        for limit_file, usage_file, prefix in (
-            ("memory.max", "memory.current", ""),
-            ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_"),
-        ):
-            with contextlib.suppress(OSError, ValueError, KeyError):
-                limit, usage = int((group / limit_file).read_text()), int((group / usage_file).read_text())
-                statistics = _fields(group / "memory.stat")
-                cache = statistics[f"{prefix}inactive_file"] + statistics[f"{prefix}active_file"]
-                available, total = min(available, limit - usage + cache), min(total, limit)
-    return available, total
+        for limit_file, usage_file, prefix in _MEMORY_LIMITS:
+            with contextlib.suppress(OSError, ValueError):
+                limit = _number(group / limit_file)
+                available, total = min(available, limit), min(total, limit)
+                available = min(available, limit - _number(group / usage_file) + _page_cache(group, prefix))
+    return max(0, available), total
+
+
+def _page_cache(group: Path, prefix: str) -> int:
+    try:
+        statistics = _fields(group / "memory.stat")
+        return statistics[f"{prefix}inactive_file"] + statistics[f"{prefix}active_file"]
+    except (OSError, KeyError):  # gVisor has limits, but no statistics
+        return 0
 
 
 def python_command(*arguments: str) -> tuple[list[str], dict[str, str]]:

@@ -28,8 +28,17 @@ def source_digest(*modules: str) -> str:
 def _read_source(path: Path) -> tuple[bytes, list[Path]]:
     """A file's digest, and the files of this project that it imports."""
     text = path.read_bytes()
-    files = map(_file_of, set(_imported_modules(ast.parse(text))))
+    files = map(_file_of, set(_imported_modules(_through_last_import(text))))
     return hashlib.sha256(text).digest(), [file for file in files if file]
+
+
+def _through_last_import(text: bytes) -> ast.Module:
+    """Parsing the rest of each file would take a tenth of a warm command's time."""
+    end = text.find(b"\n\n\n", text.rfind(b"import") + 1)
+    try:
+        return ast.parse(text if end < 0 else text[:end])
+    except SyntaxError:  # the cut fell within a string or a statement
+        return ast.parse(text)
 
 
 @functools.cache

@@ -1,5 +1,7 @@
 """The commands as one program, and how it ends."""
 
+import atexit
+import gc
 import os
 import sys
 import traceback
@@ -9,6 +11,7 @@ from typing import Any
 
 import typer
 
+from field.lazy import NOT_ON_WINDOWS
 from prover.cli.batch import batch
 from prover.cli.bench import bench
 from prover.cli.console import (
@@ -31,6 +34,7 @@ from prover.cli.serve import serve
 from prover.cli.streams import input_copy_removed
 from prover.cli.verify import verify
 
+_ALLOCATIONS_PER_COLLECTION = 50_000
 (_UsageError,) = typer.BadParameter.__bases__  # typer does not export it
 
 app = typer.Typer(
@@ -49,10 +53,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Runs a command line and returns its exit code, which is 1 only for what is false."""
     replace_closed_streams()
     if sys.platform == "win32":
-        complain("groth16 does not run on Windows itself; install and run it in WSL 2")
+        complain(NOT_ON_WINDOWS)
         return UNUSABLE
     # Nothing here uses BLAS, whose threads cost memory, and which exits with 1 where they cannot start.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if arguments is None:  # The process is ours. Collecting among Numba's modules would take a fifth of a short run.
+        gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
+        atexit.register(gc.freeze)
     with input_copy_removed():
         code = _run(arguments)
     if code == INTERRUPTED:

@@ -81,7 +81,7 @@ class Account:
 def free_on(device: Device) -> int:
     """The most that a plan made now can have. On the CPU both accounts draw on the same memory."""
     free = device.memory()[0]
-    return free + CONTEXT_RESERVE // 4 if device.is_gpu else free * 9 // 10
+    return free + CONTEXT_RESERVE // 4 if device.is_gpu and not device.is_integrated else free * 9 // 10
 
 
 class Budget:
@@ -92,6 +92,11 @@ class Budget:
         free_host, free_gpu = host_memory()[0], free_on(device)
         self.host = Account("host", free_host * 9 // 10 if host_limit is None else parse_size(host_limit))
         self.gpu = Account("GPU", free_gpu if gpu_limit is None else min(free_gpu, parse_size(gpu_limit)))
+        if device.is_integrated:  # One memory serves both. The GPU takes three quarters, unless a limit is given.
+            if gpu_limit is None:
+                self.gpu.limit = free_gpu * 3 // 4 if host_limit is None else max(0, free_gpu - self.host.limit)
+            if host_limit is None:
+                self.host.limit = free_gpu - self.gpu.limit
         self.reserve = CONTEXT_RESERVE if device.is_gpu else 0
 
     def fit(self, planner: Callable[[], Plan], size_of_plan: Callable[[Plan], int]) -> Plan:

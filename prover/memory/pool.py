@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from types import TracebackType
 from typing import Self
 
+from field.device.base import PinningError
 from field.fields import FieldType
 from field.parameters import SCALAR_BYTES
 from field.workers import Monitor
@@ -61,8 +62,13 @@ class Pool:
                 raise host.refusal(host.used + (count - len(self._free) - self._lent) * size)
             if len(self._free) + host.room // size < count:
                 return None
-            while len(self._free) < count:
-                self._free.append(self._budget.on_host(self._field, self._length, self.pinned))
+            try:
+                while len(self._free) < count:
+                    self._free.append(self._budget.on_host(self._field, self._length, self.pinned))
+            except PinningError:
+                if len(self._free) + self._lent < count:
+                    raise
+                return None  # enough of those that are lent will come back
             self._lent += count
             return Loan(self, [self._free.pop() for _ in range(count)])
 

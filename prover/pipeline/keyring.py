@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from field.device import Device, OutOfMemoryError
-from field.device.base import HostArray
+from field.device.base import HostArray, PinningError
 from field.device.kinds import Kind, size_of
 from field.parameters import SCALAR_BYTES
 from prover.files.source import Source
@@ -166,6 +166,8 @@ class Keyring:
             try:
                 circuit = os.fspath(files.r1cs.path) if files.r1cs else None
                 return _Held(Engine(source, circuit, share, self._transfer, self._overlap, progress=False))
+            except PinningError:  # a smaller plan would stream more of the key, and so pin more
+                raise
             except OutOfMemoryError:  # another process took memory after the plan was made
                 planned = share.gpu.peak - self._reserve
                 most = most if self._unload_idlest() else self._reserve + max(planned, 1) * 7 // 8

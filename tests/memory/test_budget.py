@@ -60,6 +60,9 @@ def version_1(limit):
         ("0::/pod", version_2("other", 4 * GIB), 40, 64),
         ("4:memory:/docker/unmounted\n3:cpu,cpuacct:/", version_1(8 * GIB), 6, 8),
         ("4:memory:/", version_1(2**63 - 4096), 40, 64),
+        ("0::/", version_2(".", "max") | {"memory.high": 16 * GIB}, 15, 16),
+        ("0::/", version_2(".", 8 * GIB) | {"memory.high": 0}, 0, 0),
+        ("4:memory:/", {"memory/memory.limit_in_bytes": 16 * GIB, "memory/memory.usage_in_bytes": GIB}, 15, 16),
     ],
 )
 def test_memory_follows_the_tightest_limit(tmp_path, groups, files, available, total):
@@ -75,3 +78,5 @@ def test_cores_follow_an_ancestors_quota(tmp_path, monkeypatch, quota, cores):
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(16), raising=False)
     files = {"pod/cpu.max": f"{quota} 100000", "pod/job/cpu.max": "max 100000"}
     assert core_count(machine(tmp_path, "0::/pod/job", files)) == cores
+    files = {"cpu,cpuacct/cpu.cfs_quota_us": -1 if quota == "max" else quota, "cpu,cpuacct/cpu.cfs_period_us": 100000}
+    assert core_count(machine(tmp_path, "3:cpu,cpuacct:/docker/unmounted", files)) == cores
