@@ -13,12 +13,27 @@ if TYPE_CHECKING:
     from field.device import get_device
     from field.fields import Fp, Fp2, Fr
     from field.groups import G1, G2
+    from field.kept import workspace
 
-__all__ = ["G1", "G2", "Fp", "Fp2", "Fp2Vector", "FpVector", "Fr", "FrVector", "G1Vector", "G2Vector", "get_device"]
+__all__ = [
+    "G1",
+    "G2",
+    "Fp",
+    "Fp2",
+    "Fp2Vector",
+    "FpVector",
+    "Fr",
+    "FrVector",
+    "G1Vector",
+    "G2Vector",
+    "get_device",
+    "workspace",
+]
 
 # Imported on first use: a verifier needs `field.parameters` but not Numba, and a proof needs no vectors.
 _MODULES = {
     "get_device": "device",
+    "workspace": "kept",
     **dict.fromkeys(("Fp", "Fp2", "Fr"), "fields"),
     **dict.fromkeys(("G1", "G2"), "groups"),
     **dict.fromkeys(("FpVector", "Fp2Vector", "FrVector"), "arrays.elements"),

@@ -1,36 +1,66 @@
 """The MSM of two vectors."""
 
+import functools
 import operator
 from collections.abc import Iterable
 
+from field import vectors
 from field.arrays.elements import FieldVector, vector_over
 from field.arrays.points import PointVector
-from field.arrays.storage import working_on
+from field.arrays.storage import upload, working_on
 from field.arrays.vector import Vector, check_same_device
-from field.groups import Coordinates
+from field.device.base import Device, DeviceArray
+from field.fields import FieldType
+from field.groups import Coordinates, Group
+from field.kept import workspace
+from field.values.point import as_point
+from msm.plan import Plan, choose_plan
 from msm.runner import Msm
+
+_SCRATCH = "MSM scratch memory"
 
 
 def msm(points: PointVector, scalars: FieldVector | Iterable[int], window_bits: int | None = None) -> Coordinates:
-    """The sum of scalars[i] * points[i], as plain coordinates, or None for infinity.
+    """The sum of scalars[i] * points[i]: a point, or None for infinity.
 
     Zeros are skipped, and scalars 1 and -1 are summed directly. The cost model chooses the window for the others,
     unless `window_bits` does.
     """
     if not isinstance(points, PointVector):
         raise TypeError(f"msm takes a G1Vector or a G2Vector first, not {type(points).__name__}")
-    scalar_type = vector_over(points.group.scalars)
+    group, device, scalar_type = points.group, points.device, vector_over(points.group.scalars)
     if not isinstance(scalars, scalar_type):
-        if isinstance(scalars, Vector):
+        if isinstance(scalars, Vector) or not isinstance(scalars, Iterable):
             raise TypeError(
                 f"msm takes its scalars as an {scalar_type.__name__} or as integers, not {type(scalars).__name__}"
             )
-        scalars = scalar_type(scalars, device=points.device)
+        scalars = scalar_type(scalars, device=device)
     check_same_device(points, scalars)
     if len(points) != len(scalars):
         raise ValueError(f"lengths differ: {len(points)} points and {len(scalars)} scalars")
     window_bits = None if window_bits is None else operator.index(window_bits)
-    plain = scalars._to_plain()
-    with working_on(points.device, points._array) as stream:
-        runner = Msm(stream, points.group, len(points), window_bits=window_bits)
-        return runner(points._array, plain)
+    scratch_bytes, one = plan_for(group, device, len(points), window_bits).scratch_bytes, _one(device, group.scalars)
+    with workspace.lending(device, _SCRATCH) as empty, working_on(device, points._array, scalars._array) as stream:
+        vectors.multiply(stream, plain := empty(group.scalars, len(scalars)), scalars._array, one)
+        runner = Msm(stream, group, len(points), scratch_bytes=scratch_bytes, window_bits=window_bits, empty=empty)
+        return as_point(runner(points._array, plain), group.curve, group.field.degree)
+
+
+def plan_for(group: Group, device: Device, length: int, window_bits: int | None = None) -> Plan:
+    """The fastest plan for dense scalars that takes at most half of the memory which is free or already kept for it."""
+    fastest = choose_plan(group, device, length, window_bits=window_bits)
+    kept = [each.nbytes for each in workspace.contents() if each[:2] == (device.name, _SCRATCH)]
+    if fastest.scratch_bytes <= max(kept, default=0):
+        return fastest
+    room = (device.memory()[0] + sum(kept)) // 2
+    spare_bits = max(0, room.bit_length() - 3)  # a search takes milliseconds, so similar amounts share one
+    room = room >> spare_bits << spare_bits
+    if fastest.scratch_bytes <= room:
+        return fastest
+    return choose_plan(group, device, length, scratch_bytes=room, window_bits=window_bits)
+
+
+@functools.cache
+def _one(device: Device, field: FieldType) -> DeviceArray:
+    """A product by it leaves Montgomery form."""
+    return upload(device, field, field.pack([1], montgomery=False))

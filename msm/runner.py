@@ -1,7 +1,9 @@
 """MSMs one at a time, with the memory that they need kept between them."""
 
+from collections.abc import Callable
+
 from field.device.base import DeviceArray, Stream
-from field.device.kinds import U8, U32
+from field.device.kinds import U8, U32, Kind
 from field.groups import Coordinates, Group
 from field.integers import ceil_div
 from msm.pippenger import SUMS_PER_VECTOR, Bases, Classes, Scalars, classify, enqueue_msm, finish_msm
@@ -13,6 +15,7 @@ class Msm:
 
     The cost model chooses the window, unless `window_bits` does. Scratch memory is what that plan would like, at most
     half of what is free, or `scratch_bytes`. With `chunk_length`, points are taken that many at a time.
+    Memory comes from `empty`, or else from the device.
     """
 
     def __init__(
@@ -25,8 +28,10 @@ class Msm:
         chunk_length: int | None = None,
         window_bits: int | None = None,
         pair_rounds: int | None = None,
+        empty: Callable[[Kind, int], DeviceArray] | None = None,
     ) -> None:
         device = stream.device
+        empty = empty or device.empty
         self.plan: Plan = choose_plan(
             *(group, device, length),
             longest=min(length, chunk_length or length),
@@ -36,10 +41,10 @@ class Msm:
         )
         """The plan for dense scalars at first, and then that of the last run."""
         self._stream, self._chunk_length, self._forced = stream, chunk_length, (window_bits, pair_rounds)
-        self._scratch = device.empty(U8, scratch_bytes or self.plan.scratch_bytes)
-        self._members = device.empty(U32, length)
-        self._counts = device.empty(U32, 2 * ceil_div(length, chunk_length or length or 1))
-        self._sums = device.empty(group.point, SUMS_PER_VECTOR)
+        self._scratch = empty(U8, scratch_bytes or self.plan.scratch_bytes)
+        self._members = empty(U32, length)
+        self._counts = empty(U32, 2 * ceil_div(length, chunk_length or length or 1))
+        self._sums = empty(group.point, SUMS_PER_VECTOR)
 
     def __call__(self, points: DeviceArray, scalars: DeviceArray) -> Coordinates:
         stream, group = self._stream, self.plan.group

@@ -1,4 +1,4 @@
-"""Number-theoretic transforms over Fr, for every power of two."""
+"""Number-theoretic transforms for every power of two, and the polynomials over Fr that are built on them."""
 
 from typing import TYPE_CHECKING
 
@@ -6,8 +6,11 @@ from field.lazy import lazy_names
 from ntt.domain import root_of_unity
 
 if TYPE_CHECKING:
+    from ntt.cosets import Domain
     from ntt.one_call import ntt
+    from ntt.polynomial import Polynomial
 
-__all__ = ["ntt", "root_of_unity"]
+__all__ = ["Domain", "Polynomial", "ntt", "root_of_unity"]
 
-__getattr__ = lazy_names(__name__, {"ntt": "one_call"})  # a proof needs no vectors
+# A proof needs no vectors.
+__getattr__ = lazy_names(__name__, {"ntt": "one_call", "Domain": "cosets", "Polynomial": "polynomial"})

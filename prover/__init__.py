@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from prover.memory.pool import Assignment
     from prover.pipeline.prover import Prover
     from prover.protocol.keygen.setup import setup
+    from prover.protocol.pairing.public import pairing, pairing_check
     from prover.protocol.proof import Proof
     from prover.protocol.proving_key import ProvingKey
     from prover.protocol.verify_given import load_proof, load_verifying_key, verify
@@ -34,6 +35,8 @@ __all__ = [
     "describe",
     "load_proof",
     "load_verifying_key",
+    "pairing",
+    "pairing_check",
     "plot_stacked",
     "setup",
     "verify",
@@ -52,6 +55,8 @@ _MODULES = {
     "describe": "description",
     "load_proof": "protocol.verify_given",
     "load_verifying_key": "protocol.verify_given",
+    "pairing": "protocol.pairing.public",
+    "pairing_check": "protocol.pairing.public",
     "plot_stacked": "timeline.timeline",
     "setup": "protocol.keygen.setup",
     "verify": "protocol.verify_given",

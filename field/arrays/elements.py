@@ -2,11 +2,14 @@
 
 import functools
 import operator
+import pkgutil
+from collections.abc import Iterable
 from typing import Any, ClassVar, Literal, Self, TypeGuard
 
 import numpy as np
 
 from field import vectors
+from field.arrays import plain, scans
 from field.arrays.storage import empty_like, run, upload, working_on
 from field.arrays.vector import Vector, checked_length, common_length, twin_on, whole_values
 from field.device.base import Device, DeviceArray
@@ -15,6 +18,8 @@ from field.device.kinds import U8, U8Array
 from field.device.language import lanes
 from field.element import one_like, square
 from field.fields import EVERY_FIELD, ElementArray, FieldType, Fp, Fp2, Fr, fields_of
+from field.values.point import GroupPoint
+from field.values.scalar import Scalar
 
 _THREADS = 128
 
@@ -73,12 +78,31 @@ class FieldVector(Vector):
         return cls.from_limbs(limbs.reshape(-1, cls.field.limbs), device=device)
 
     @classmethod
+    def powers(cls, base: Any, length: int, *, device: str | Device = "auto") -> Self:
+        """1, base, base^2 and so on."""
+        result = cls.zeros(length, device=device)
+        factor = result._operand(base)._array
+        if len(factor) != 1:
+            raise TypeError(f"the base of the powers is one value, not {len(factor)}")
+        result[:1] = 1
+        with working_on(result.device, factor) as stream:
+            scans.scan(stream, scans.PRODUCT, result[1:]._array, factor, factor)
+        return result
+
+    @classmethod
+    def _flatten(cls, values: Iterable[Any]) -> list[int]:
+        integers, modulus = plain.flatten(values, cls._shape, cls.field.modulus), cls.field.modulus
+        if integers and min(integers) < 0:
+            return [integer + modulus if -modulus < integer < 0 else integer for integer in integers]
+        return integers
+
+    @classmethod
     def _check_members(cls, array: DeviceArray) -> None:
         """Any reduced limbs are an element."""
 
     @classmethod
     def _single(cls, value: Any) -> Any:
-        return (value, 0) if cls.field.degree == 2 and isinstance(value, int | np.integer) else value
+        return (value, 0) if cls.field.degree == 2 and isinstance(value, int | np.integer | Scalar) else value
 
     def _add(self, out: DeviceArray, a: DeviceArray, b: DeviceArray, subtract: bool) -> None:
         with working_on(self.device, a, b) as stream:
@@ -87,6 +111,8 @@ class FieldVector(Vector):
     def __mul__(self, other: Any) -> Any:
         if isinstance(other, Vector) and not isinstance(other, FieldVector):
             return NotImplemented
+        if isinstance(other, GroupPoint):
+            return self._times_point(other)
         operand = self._operand(other)
         a, b = (self, operand) if len(self) == common_length(self, operand) else (operand, self)
         out = empty_like(a._array)
@@ -95,6 +121,44 @@ class FieldVector(Vector):
         return self._of(out)
 
     __rmul__ = __mul__
+
+    def _times_point(self, point: GroupPoint) -> Any:
+        # By its public name, since vectors of points are built on this module.
+        points = pkgutil.resolve_name(f"field.{type(point).__name__}Vector")
+        return points([point], device=self.device) * self
+
+    def _fold(self, how: int, other: "FieldVector") -> Any:
+        if not len(self):
+            return self._single(int(how == scans.PRODUCT))
+        with working_on(self.device, self._array, other._array) as stream:
+            total = scans.fold(stream, how, self._array, other._array)
+        return self._of(total)[0]
+
+    def _scan(self, how: int, other: "FieldVector") -> Self:
+        out = empty_like(self._array)
+        with working_on(self.device, self._array, other._array) as stream:
+            scans.scan(stream, how, out, self._array, other._array)
+        return self._of(out)
+
+    def _sum(self) -> Any:
+        return self._fold(scans.SUM, self)
+
+    def prod(self) -> Any:
+        return self._fold(scans.PRODUCT, self)
+
+    def dot(self, other: Any) -> Any:
+        """The inner product with as many values."""
+        if len(operand := self._operand(other)) != len(self):
+            raise ValueError(f"lengths differ: {len(self)} and {len(operand)}")
+        return self._fold(scans.DOT, operand)
+
+    __matmul__ = __rmatmul__ = dot
+
+    def cumsum(self) -> Self:
+        return self._scan(scans.SUM, self)
+
+    def cumprod(self) -> Self:
+        return self._scan(scans.PRODUCT, self)
 
     def inverse(self) -> Self:
         """Raises ZeroDivisionError if a value is zero."""
@@ -113,7 +177,7 @@ class FieldVector(Vector):
 
     def __pow__(self, exponent: int) -> Self:
         """For any integer. 0 ** 0 is 1."""
-        if not isinstance(exponent, int | np.integer):
+        if not isinstance(exponent, int | np.integer | Scalar):
             raise TypeError(f"an exponent is one integer, not {type(exponent).__name__}")
         if (exponent := operator.index(exponent)) < 0:
             return self.inverse() ** -exponent

@@ -8,34 +8,23 @@ import numpy as np
 
 from field import encoding
 from field.arrays import plain, rows
+from field.arrays.compressed import compress_points, decompress_points
 from field.arrays.elements import FieldVector, vector_over
-from field.arrays.point_kernels import multiply_add
-from field.arrays.storage import copy_of, download, empty_like, run, upload, working_on
+from field.arrays.glv import Multiplier
+from field.arrays.point_sums import add_points
+from field.arrays.storage import allocate, copy_of, download, run, upload, working_on
 from field.arrays.vector import Vector, common_length, twin_on, whole_values
 from field.device import get_device
 from field.device.base import Device, DeviceArray
 from field.device.kinds import I64, size_of
-from field.fields import FieldType
 from field.groups import G1, G2, Coordinates, Group, groups_of
 from field.multiples import FixedBase
 from field.subgroup import outsiders
+from field.values.point import GroupPoint, as_point
 
 _LEAST_FOR_A_TABLE = 64
 """With fewer multiples of one point, making a table costs more than it saves."""
-
-
-def _multiples(points: DeviceArray, plain_scalars: DeviceArray, bits: int, group: Group) -> DeviceArray:
-    out, step = empty_like(points), len(plain_scalars) != 1
-    run(multiply_add[group.field], len(out), out, points, plain_scalars, step, bits, points, 0, 0, len(out))
-    return out
-
-
-def _plain_scalar(device: Device, field: FieldType, scalar: int) -> DeviceArray:
-    return upload(device, field, field.pack([scalar], montgomery=False))
-
-
-def _times(points: DeviceArray, scalar: int, group: Group) -> DeviceArray:
-    return _multiples(points, _plain_scalar(points.device, group.scalars, scalar), scalar.bit_length(), group)
+_NOT_CANONICAL = "compressed, which needs compressed=True, or has a coordinate that is not below the modulus"
 
 
 def _decode(points: DeviceArray, big_endian: bool, group: Group) -> None:
@@ -45,12 +34,12 @@ def _decode(points: DeviceArray, big_endian: bool, group: Group) -> None:
     found = download(report)
     if found[encoding.FAULT_COUNT]:
         off_curve = found[encoding.FAULT_CAUSE] == encoding.OFF_CURVE
-        fault = "not on the curve" if off_curve else "compressed, or has a coordinate that is not below the modulus"
+        fault = "not on the curve" if off_curve else _NOT_CANONICAL
         raise ValueError(f"point {found[encoding.FAULT_INDEX]} is {fault}")
 
 
 class PointVector(Vector):
-    """A value is the affine coordinates (x, y), or None for infinity, whose limbs are all zero."""
+    """A value is a point, which is the tuple (x, y), or None for infinity, whose limbs are all zero."""
 
     group: ClassVar[Group]
 
@@ -58,15 +47,20 @@ class PointVector(Vector):
         cls._kind, cls._prime, cls._shape = cls.group.affine, cls.group.field.base, (2,) * cls.group.field.degree
 
     @classmethod
-    def from_bytes(cls, data: bytes, *, device: str | Device = "auto") -> Self:
-        """From the curve's standard uncompressed encoding: Zcash's, as in bellman, or for BN254 Ethereum's."""
-        raw = whole_values(data, size_of(cls._kind), f"uncompressed points of {cls.group}")
-        points = upload(get_device(device), cls._kind, raw)
-        _decode(points, True, cls.group)
+    def from_bytes(cls, data: bytes, *, compressed: bool = False, device: str | Device = "auto") -> Self:
+        """From Zcash's encoding, as in bellman. BN254 has Ethereum's, and arkworks' when compressed."""
+        size = size_of(cls._kind) // (2 if compressed else 1)
+        raw = whole_values(data, size, f"{'' if compressed else 'un'}compressed points of {cls.group}")
+        if compressed:
+            points = decompress_points(cls.group, raw, get_device(device))
+        else:
+            _decode(points := upload(get_device(device), cls._kind, raw), True, cls.group)
         cls._check_members(points)
         return cls._of(points)
 
-    def to_bytes(self) -> bytes:
+    def to_bytes(self, *, compressed: bool = False) -> bytes:
+        if compressed:
+            return compress_points(self.group, self._array)
         encoded = copy_of(self._array)
         run(encoding.encode_big_endian[self.group.field], len(self), encoded, len(self))
         return download(encoded).tobytes()
@@ -80,7 +74,7 @@ class PointVector(Vector):
 
     @classmethod
     def _multiples_of(cls, base: Coordinates, scalars: FieldVector) -> Self:
-        out, factors = scalars.device.empty(cls._kind, len(scalars)), scalars._to_plain()
+        out, factors = allocate(scalars.device, cls._kind, len(scalars)), scalars._to_plain()
         with working_on(scalars.device) as stream:
             table = FixedBase(stream, cls.group, base, len(out))
             table.multiply(stream, out, factors)
@@ -90,6 +84,7 @@ class PointVector(Vector):
     def _flatten(cls, values: Iterable[Any]) -> list[int]:
         (origin,) = plain.nest([0] * 2 * cls.group.field.degree, cls._shape)
         points = values.tolist() if isinstance(values, np.ndarray) else list(values)
+        points = [point or None if isinstance(point, GroupPoint) else point for point in points]
         integers = plain.flatten([origin if point is None else point for point in points], cls._shape)
         for i, (point, nested) in enumerate(zip(points, plain.nest(integers, cls._shape), strict=True)):
             if point is not None and nested == origin:
@@ -97,7 +92,8 @@ class PointVector(Vector):
         return integers
 
     def tolist(self) -> list[Coordinates]:
-        return self.group.unpack(download(self._array))
+        group = self.group
+        return [as_point(each, group.curve, group.field.degree) for each in group.unpack(download(self._array))]
 
     @classmethod
     def _check_members(cls, array: DeviceArray) -> None:
@@ -108,23 +104,24 @@ class PointVector(Vector):
             raise ValueError(f"point {found[0]} is on the curve, but outside the subgroup {cls.group}")
 
     def _add(self, out: DeviceArray, a: DeviceArray, b: DeviceArray, subtract: bool) -> None:
-        one, sign = _plain_scalar(self.device, self.group.scalars, 1), -1 if subtract else 1
-        run(multiply_add[self.group.field], len(out), out, a, one, 0, 1, b, len(b) != 1, sign, len(out))
+        run(add_points[self.group.field], len(out), out, a, b, len(b) != 1, subtract, len(out))
+
+    @classmethod
+    def _scale(cls, points: DeviceArray, scalars: FieldVector) -> None:
+        """In place."""
+        with working_on(points.device, points, scalars._array) as stream:
+            multiplier = Multiplier(stream, cls.group, len(points))
+            multiplier.multiply(points, scalars._array)
 
     def __mul__(self, other: Any) -> Self:
         """By scalars: an `FrVector`, or integers."""
         scalars = vector_over(self.group.scalars)._coerce(other, self)
         length = common_length(self, scalars)
-        if len(scalars) == 1:
-            scalar = scalars[0]
-            shorter = min(scalar, self.group.curve.r - scalar)
-            product = self._of(_times(self._array, shorter, self.group))
-            return product if shorter == scalar else -product
         if len(self) == 1 and length >= _LEAST_FOR_A_TABLE:
             return self._multiples_of(self[0], scalars)
-        return self._of(
-            _multiples(rows.stretched(self._array, length), scalars._to_plain(), scalars.field.bits, self.group)
-        )
+        products = copy_of(self._array) if len(self) == length else rows.stretched(self._array, length)
+        self._scale(products, scalars)
+        return self._of(products)
 
     __rmul__ = __mul__
 

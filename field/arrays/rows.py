@@ -3,11 +3,11 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from field.arrays.storage import download, empty_like, run, upload
+from field.arrays.storage import allocate, download, empty_like, run, upload
 from field.device.base import DeviceArray
 from field.device.kernel import kernel
 from field.device.kinds import I64, U8, U32, I64Array, U8Array, U32Array, size_of
-from field.device.language import lanes
+from field.device.language import lanes, reverse_bits
 
 _THREADS = 256
 
@@ -39,6 +39,22 @@ def compare_rows(block: int, orders: U8Array, a: U32Array, b: U32Array, b_step: 
         orders[i] = order
 
 
+@kernel(_THREADS)
+def swap_reversed_rows(block: int, values: I64Array, limbs: int, width: int, bits: int) -> None:
+    for lane in lanes(min(_THREADS, limbs - block * _THREADS)):
+        here = block * _THREADS + lane
+        row = here // width
+        there = here + (reverse_bits(row, bits) - row) * width
+        if here < there:
+            values[here], values[there] = values[there], values[here]
+
+
+def reverse_order(array: DeviceArray) -> None:
+    """Between natural and bit-reversed order, in place, for a power of two of rows."""
+    limbs = array.view(I64)
+    run(swap_reversed_rows, len(limbs), limbs, len(limbs), size_of(array.kind) // 8, len(array).bit_length() - 1)
+
+
 def _move(out: DeviceArray, source: DeviceArray, indices: Indices, scatter: bool) -> None:
     width, on_device = size_of(out.kind) // 8, upload(out.device, I64, indices)
     limbs = len(indices) * width
@@ -64,6 +80,6 @@ def stretched(array: DeviceArray, length: int) -> DeviceArray:
 
 def compare(a: DeviceArray, b: DeviceArray) -> NDArray[np.uint8]:
     """BELOW, EQUAL or ABOVE for each row of a, read as an integer. A `b` of one row stands for all."""
-    orders = a.device.empty(U8, len(a))
+    orders = allocate(a.device, U8, len(a))
     run(compare_rows, len(a), orders, a.view(U32), b.view(U32), len(b) != 1, len(a), size_of(a.kind) // 4)
     return download(orders)

@@ -14,6 +14,7 @@ from field.device.base import Device, DeviceArray, DeviceError, HostArray, Strea
 from field.device.cuda import CudaDevice
 from field.device.kernel import Kernel
 from field.device.kinds import Kind
+from field.kept import workspace
 
 _of_thread = threading.local()
 
@@ -76,7 +77,7 @@ def run(kernel: Kernel, count: int, *arguments: DeviceArray | int) -> None:
 
 def upload(device: Device, kind: Kind, host: HostArray) -> DeviceArray:
     with working_on(device) as stream:
-        return stream.to_device(kind, host)
+        return workspace.with_room(lambda: stream.to_device(kind, host))
 
 
 def download(array: DeviceArray) -> HostArray:
@@ -84,8 +85,12 @@ def download(array: DeviceArray) -> HostArray:
         return stream.to_host(array)
 
 
+def allocate(device: Device, kind: Kind, length: int) -> DeviceArray:
+    return workspace.with_room(lambda: device.empty(kind, length))
+
+
 def empty_like(array: DeviceArray, length: int | None = None) -> DeviceArray:
-    return array.device.empty(array.kind, len(array) if length is None else length)
+    return allocate(array.device, array.kind, len(array) if length is None else length)
 
 
 def copy_into(destination: DeviceArray, source: DeviceArray) -> DeviceArray:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from field import vectors
 from field.arrays import plain, rows, sharing
-from field.arrays.storage import copy_into, copy_of, download, empty_like, stored, upload, working_on
+from field.arrays.storage import allocate, copy_into, copy_of, download, empty_like, stored, upload, working_on
 from field.device import get_device
 from field.device.base import Device, DeviceArray, DeviceError
 from field.device.kinds import Kind
@@ -34,7 +34,7 @@ class Vector(abc.ABC):
     __array_ufunc__ = None  # NumPy then leaves `array * vector` to us
 
     def __init__(self, values: Iterable[Any], *, device: str | Device = "auto", reduce: bool = False) -> None:
-        """From integers, or tuples of them. Each must be at least 0 and below the modulus, unless `reduce` is set."""
+        """From integers, or tuples of them. Each must be nearer to 0 than the modulus is, unless `reduce` is set."""
         if isinstance(values, bytes | bytearray | memoryview | str) or not isinstance(values, Iterable):
             raise TypeError(f"expected a list of values, not {type(values).__name__}: see also from_bytes and zeros")
         if isinstance(values, np.ndarray) and values.ndim > 1 + len(self._shape):
@@ -80,7 +80,7 @@ class Vector(abc.ABC):
     @classmethod
     def zeros(cls, length: int, *, device: str | Device = "auto") -> Self:
         """Zeros, or points at infinity."""
-        array = get_device(device).empty(cls._kind, checked_length(length))
+        array = allocate(get_device(device), cls._kind, checked_length(length))
         with working_on(array.device) as stream:
             stream.fill(array)
         return cls._of(array)
@@ -100,8 +100,8 @@ class Vector(abc.ABC):
         return cls._of(whole)
 
     @classmethod
-    def _flatten(cls, values: Iterable[Any]) -> list[int]:
-        return plain.flatten(values, cls._shape)
+    @abc.abstractmethod
+    def _flatten(cls, values: Iterable[Any]) -> list[int]: ...
 
     @classmethod
     def _unreduced(cls, array: DeviceArray) -> rows.Indices:
@@ -237,8 +237,6 @@ class Vector(abc.ABC):
             check_same_device(beside, other)
             return other
         many = isinstance(other, list | range) or (isinstance(other, np.ndarray) and other.ndim > 0)
-        if isinstance(other, int | np.integer) and -cls._prime.modulus < int(other) < 0:
-            other = int(other) + cls._prime.modulus
         try:
             return cls(other if many else [cls._single(other)], device=beside.device)
         except plain.UnreducedError:
@@ -305,6 +303,9 @@ class Vector(abc.ABC):
         """A plain value. The arguments are those that `numpy.sum` passes."""
         if axis not in (None, 0, -1) or out is not None:
             raise ValueError("a vector has one axis, and its sum is returned")
+        return self._sum()
+
+    def _sum(self) -> Any:
         terms = copy_of(self._array) if len(self) else self.zeros(1, device=self.device)._array
         while (half := len(terms) // 2) > 0:
             self._add(terms[:half], terms[:half], terms[len(terms) - half :], subtract=False)

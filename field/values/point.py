@@ -77,8 +77,8 @@ class GroupPoint(tuple[Any, ...]):
     """Of the coordinates' field: 1 in G1, and 2 in G2."""
 
     @classmethod
-    def of(cls, value: Any) -> Self:
-        """Checks that plain coordinates are a point of the group."""
+    def shaped(cls, value: Any) -> Self:
+        """Tests only that the value has the form of this group's points."""
         if isinstance(value, GroupPoint):
             if not isinstance(value, cls):
                 raise TypeError(f"expected a point of {cls.__name__}, not of {type(value).__name__}")
@@ -90,7 +90,14 @@ class GroupPoint(tuple[Any, ...]):
         except (TypeError, ValueError):
             form = "(x, y)" if cls.degree == 1 else "((x.c0, x.c1), (y.c0, y.c1))"
             raise TypeError(f"a point of {cls.__name__} is {form} in integers, or None for infinity") from None
-        point, curve = cls((x, y)), cls.curve
+        return cls((x, y))
+
+    @classmethod
+    def of(cls, value: Any) -> Self:
+        """Tests that the value is a point of the group."""
+        point, curve = cls.shaped(value), cls.curve
+        if not point:
+            return point
         if not all(0 <= integer < curve.p for integer in point._integers()):
             raise ValueError("the point has a coordinate that is negative or not below the modulus")
         x, y, _ = point._jacobian()
@@ -137,6 +144,9 @@ class GroupPoint(tuple[Any, ...]):
     def is_infinity(self) -> bool:
         return not self
 
+    def _operand(self, other: Any) -> Self:
+        return self.shaped(other) if isinstance(other, GroupPoint) else self.of(other)
+
     def _finite(self) -> Self:
         if not self:
             raise ValueError("infinity has no coordinates")
@@ -176,7 +186,7 @@ class GroupPoint(tuple[Any, ...]):
             return self
         if other is not None and not isinstance(other, tuple):
             return NotImplemented
-        return self._from_jacobian(_add_affine(self._jacobian(), self.of(other)._jacobian(), self.curve.p))
+        return self._from_jacobian(_add_affine(self._jacobian(), self._operand(other)._jacobian(), self.curve.p))
 
     __radd__ = __add__
 
@@ -187,7 +197,7 @@ class GroupPoint(tuple[Any, ...]):
         return type(self)((x, -y % p if self.degree == 1 else (-y[0] % p, -y[1] % p)))
 
     def __sub__(self, other: Any) -> Any:
-        return self + -self.of(other) if other is None or isinstance(other, tuple) else NotImplemented
+        return self + -self._operand(other) if other is None or isinstance(other, tuple) else NotImplemented
 
     def __rsub__(self, other: Any) -> Any:
         return (-self).__add__(other)
@@ -236,6 +246,11 @@ def point_type(curve: Curve, degree: int) -> type[GroupPoint]:
     """Calling it on coordinates checks nothing: see `of`. Its name is its group's path from `field`."""
     name = f"G{degree}" if curve == DEFAULT_CURVE else f"{curve.aliases[0]}.G{degree}"
     return type(name, (GroupPoint,), {"__slots__": (), "curve": curve, "degree": degree})
+
+
+def as_point(coordinates: Any, curve: Curve, degree: int) -> Any:
+    """Gives a plain tuple the group's arithmetic, with no test. Infinity stays None, which programs test with `is`."""
+    return point_type(curve, degree)(coordinates) if type(coordinates) is tuple else coordinates
 
 
 def _restore_version_1(curve: Curve, degree: int, coordinates: tuple[Any, ...]) -> GroupPoint:

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from field.parameters import DEFAULT_CURVE, Curve, G1Coordinates, G2Coordinates
+from field.values.point import as_point
 from prover.formats.convention import Convention
 
 Limbs = NDArray[np.uint64]
@@ -16,13 +17,17 @@ Limbs = NDArray[np.uint64]
 class ProofPoints:
     """A proof, verified or not: it holds if e(a, b) = e(alpha, beta) e(x, gamma) e(c, delta).
 
-    A point is (x, y), with a pair (c0, c1) for each coordinate in G2, or None for infinity.
+    A point is (x, y), with a pair (c0, c1) for each coordinate in G2, or None for infinity. It has its group's
+    arithmetic, though only a pairing or a verifier tests that it lies in the group.
     """
 
     a: G1Coordinates
     b: G2Coordinates
     c: G1Coordinates
     curve: Curve = DEFAULT_CURVE
+
+    def __post_init__(self) -> None:
+        _make_points(self, a=1, b=2, c=1)
 
 
 @dataclass(frozen=True)
@@ -36,6 +41,15 @@ class VerifyingKey:
     ic: tuple[G1Coordinates, ...]
     """One point for the constant wire, then one for each public signal."""
     curve: Curve = DEFAULT_CURVE
+
+    def __post_init__(self) -> None:
+        _make_points(self, alpha_g1=1, beta_g2=2, gamma_g2=2, delta_g2=2)
+        object.__setattr__(self, "ic", tuple(as_point(point, self.curve, 1) for point in self.ic))
+
+
+def _make_points(record: ProofPoints | VerifyingKey, **degrees: int) -> None:
+    for name, degree in degrees.items():
+        object.__setattr__(record, name, as_point(getattr(record, name), record.curve, degree))
 
 
 @dataclass(frozen=True)

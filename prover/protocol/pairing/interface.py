@@ -2,9 +2,10 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Self, TypeVar
+from typing import Self, SupportsIndex, TypeVar
 
 from field.parameters import Curve, G1Coordinates, G2Coordinates
+from field.values.scalar import integer_in
 from prover.formats.points import flatten, is_on_curve
 
 AnyPoint = G1Coordinates | G2Coordinates
@@ -38,8 +39,8 @@ class GT(ABC):
     def __truediv__(self, other: Self) -> Self:
         return self * other**-1 if isinstance(other, GT) else NotImplemented
 
-    def __pow__(self, exponent: int) -> Self:
-        return self._power(exponent % self.curve.r)
+    def __pow__(self, exponent: SupportsIndex) -> Self:
+        return self._power(integer_in(exponent, self.curve.r) % self.curve.r)
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, GT):

@@ -158,7 +158,8 @@ def test_unreduced_values_are_refused_or_reduced(device, vector):
                 make(given, device=device)
             assert make(given, device=device, reduce=True).tolist() == [modulus - 1, large % modulus]
     with pytest.raises(ValueError, match="value 0 is negative"):
-        vector([-1], device=device)
+        vector([-modulus], device=device)
+    assert vector([-1, 1 - modulus], device=device).tolist() == [modulus - 1, 1]
     assert vector([-1, 7**999], device=device, reduce=True).tolist() == [modulus - 1, 7**999 % modulus]
 
 
