@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from field.parameters import G1Coordinates, G2Coordinates
 from prover.display import html_table
 from prover.formats.data import ProofPoints
 from prover.formats.proofs import proof_to_bytes, proof_to_json, public_to_json
@@ -15,6 +16,18 @@ class Proof:
 
     points: ProofPoints
     public: tuple[int, ...]
+
+    @property
+    def a(self) -> G1Coordinates:
+        return self.points.a
+
+    @property
+    def b(self) -> G2Coordinates:
+        return self.points.b
+
+    @property
+    def c(self) -> G1Coordinates:
+        return self.points.c
 
     def to_bytes(self) -> bytes:
         """A, B and C, compressed. On BLS12-381 these are bellman's bytes."""
