@@ -29,6 +29,7 @@ from prover.cli.console import (
     say,
 )
 from prover.cli.files import check, export_vk, info, setup
+from prover.cli.filecoin import filecoin
 from prover.cli.prove import prove
 from prover.cli.serve import serve
 from prover.cli.streams import input_copy_removed
@@ -47,6 +48,7 @@ app = typer.Typer(
 )
 for _command in (prove, verify, batch, serve, setup, export_vk, check, info, bench):
     app.command()(_command)
+app.add_typer(filecoin, name="filecoin")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

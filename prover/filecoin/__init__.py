@@ -9,8 +9,10 @@ from prover.filecoin.statement import Statement
 
 if TYPE_CHECKING:
     from prover.filecoin.challenges import public_inputs
+    from prover.filecoin.facts import digest
     from prover.filecoin.job import Job, read_job
     from prover.filecoin.keys import find_key, key_origin
+    from prover.filecoin.proving import open_prover, prove, setup
     from prover.filecoin.vanilla.fabricate import fabricate
     from prover.filecoin.verifying import verify
 
@@ -20,11 +22,15 @@ __all__ = [
     "Job",
     "Shape",
     "Statement",
+    "digest",
     "fabricate",
     "find_key",
     "key_origin",
+    "open_prover",
+    "prove",
     "public_inputs",
     "read_job",
+    "setup",
     "verify",
 ]
 
@@ -33,6 +39,8 @@ _MODULES = {
     "public_inputs": "challenges",
     **dict.fromkeys(("Job", "read_job"), "job"),
     **dict.fromkeys(("find_key", "key_origin"), "keys"),
+    **dict.fromkeys(("open_prover", "prove", "setup"), "proving"),
+    "digest": "facts",
     "fabricate": "vanilla.fabricate",
     "verify": "verifying",
 }

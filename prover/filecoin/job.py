@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 import os
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -9,18 +10,21 @@ from typing import Any
 import numpy as np
 
 from field.device import Device, get_device
-from prover.errors import InputError
+from prover.errors import InputError, ProofError
 from prover.filecoin.challenges import post_challenges, post_rows, public_inputs, replica_id, seal_challenges
+from prover.filecoin.circuits.catalogue import inputs_of
 from prover.filecoin.errors import FaultError
 from prover.filecoin.parameters import TITLES, Shape
-from prover.filecoin.partitions import Indices, Partition, PorepPartition, PostPartition, SnapPartition
+from prover.filecoin.partitions import Indices, Partition, PorepPartition, PostPartition, Scalars, SnapPartition
+from prover.filecoin.poseidon import Poseidon, poseidon_on
 from prover.filecoin.statement import Statement
 from prover.filecoin.vanilla.bincode import read_post, read_update
 from prover.filecoin.vanilla.c1 import read_c1
 from prover.filecoin.vanilla.checks import check_post, check_seal, check_update
-from prover.filecoin.vanilla.hashing import Hasher, is_scalar, poseidon_hasher
+from prover.filecoin.vanilla.hashing import is_scalar
 from prover.filecoin.vanilla.records import Payload, limbs_of
 from prover.files.source import AnyPath
+from prover.protocol.proof import Proof
 
 
 class Job:
@@ -33,6 +37,16 @@ class Job:
 
     def partition(self, number: int) -> Partition:
         return self._cut(self._checked(number))
+
+    def inputs(self, number: int) -> dict[str, Scalars]:
+        """What a `Prover` of this shape, or its circuit, computes the partition's witness from."""
+        return inputs_of(self.partition(number))
+
+    def snark(self, number: int, proof: Proof) -> bytes:
+        """The bytes of the partition's proof, provided that it proves what the statement says."""
+        if list(proof.public) != self.public_inputs(number):
+            raise ProofError(f"the proof is not that of partition {number} of this {self.shape}: its inputs differ")
+        return proof.to_bytes()
 
     def public_inputs(self, number: int) -> list[int]:
         """What the verifier derives from the statement for this partition, without the constant 1."""
@@ -66,18 +80,20 @@ def read_job(
         cause = f"a {TITLES[statement.kind]} takes one vanilla proof, not {len(payloads):,}"
         raise InputError(f"{cause}, and aggregation is not supported: prove each sector by itself")
     read = {"porep": _seal_job, "snap": _update_job}.get(statement.kind, _post_job)
-    return read(statement, payloads, poseidon_hasher(get_device(device or "cpu")))
+    return read(statement, payloads, poseidon_on(get_device(device or "cpu")))
 
 
-def _post_job(statement: Statement, payloads: list[Payload], poseidon: Hasher) -> Job:
+def _post_job(statement: Statement, payloads: list[Payload], poseidon: Poseidon) -> Job:
     shape = statement.shape
     vanilla = read_post(payloads, shape)
     numbers = vanilla.numbers.tolist()
     # Where a comm_r is no scalar, a zero stands in, and the check names the sector.
     usable = np.where(is_scalar(vanilla.comm_r)[:, None], vanilla.comm_r, 0)
-    held = dataclasses.replace(statement, sectors=tuple(zip(numbers, map(np.ndarray.tobytes, usable), strict=True)))
+    if twice := [number for number, following in itertools.pairwise(numbers) if number == following]:
+        raise InputError(f"sector {twice[0]} has two vanilla proofs: give each sector's once")
     if statement.sectors is None:
-        statement = held
+        sectors = zip(numbers, map(np.ndarray.tobytes, usable), strict=True)
+        statement = dataclasses.replace(statement, sectors=tuple(sectors))
     elif odd := set(numbers) ^ {number for number, _ in statement.sectors}:
         lacks = "is not in the statement" if min(odd) in numbers else "has no vanilla proof"
         raise InputError(f"sector {min(odd)} {lacks}: give one vanilla proof for each sector of the statement")
@@ -85,7 +101,10 @@ def _post_job(statement: Statement, payloads: list[Payload], poseidon: Hasher) -
 
     def cut(number: int) -> PostPartition:
         rows = post_rows(statement, number)
-        paths = vanilla.paths[rows if shape.kind == "window" else (0, slice(None), None)]
+        if shape.kind == "winning":
+            paths = vanilla.paths[0, :, None]
+        else:  # a full partition needs no copy
+            paths = vanilla.paths[slice(rows[0], rows[-1] + 1) if rows[-1] > rows[-2] else rows]
         return PostPartition(shape, vanilla.comm_r[rows], vanilla.comm_c[rows], vanilla.comm_r_last[rows], paths)
 
     job = Job(statement, challenges, cut)
@@ -93,7 +112,7 @@ def _post_job(statement: Statement, payloads: list[Payload], poseidon: Hasher) -
     return job
 
 
-def _seal_job(statement: Statement, payloads: list[Payload], poseidon: Hasher) -> Job:
+def _seal_job(statement: Statement, payloads: list[Payload], poseidon: Poseidon) -> Job:
     (payload,) = payloads
     statement.needs("miner")
     vanilla, wrapper = read_c1(payload)
@@ -137,7 +156,7 @@ def _seal_job(statement: Statement, payloads: list[Payload], poseidon: Hasher) -
     return Job(found, challenges, cut)
 
 
-def _update_job(statement: Statement, payloads: list[Payload], poseidon: Hasher) -> Job:
+def _update_job(statement: Statement, payloads: list[Payload], poseidon: Poseidon) -> Job:
     shape = statement.shape
     comm_r_old, comm_d_new, comm_r_new = (limbs_of(statement.needs(f"comm_{x}")) for x in ("r_old", "d_new", "r_new"))
     vanilla = read_update(payloads, shape)

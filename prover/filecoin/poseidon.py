@@ -1,17 +1,21 @@
-"""Filecoin's Poseidon on either device: a device function, and a kernel that hashes many preimages."""
+"""Filecoin's Poseidon on either device: a device function, and a kernel that hashes up many Merkle paths."""
 
 import functools
+import itertools
 import threading
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from field.device.base import Device
+from field.device.base import Device, DeviceArray, Stream
+from field.device.cpu import run_on_host
 from field.device.kernel import kernel
+from field.device.kinds import I64, I64Array
 from field.device.language import device_function, lanes, shared_tile
 from field.element import plain_one_like, radix_like, square
 from field.fields import Element, Fr, FrArray
-from field.integers import ceil_div
-from prover.filecoin.partitions import Scalars
+from prover.filecoin.partitions import Indices, Paths, Scalars
 from prover.filecoin.poseidon_constants import FULL_ROUNDS, PARTIAL_ROUNDS, poseidon_constants
 
 _THREADS = 32
@@ -59,44 +63,110 @@ def permute(table: FrArray, width: int, partial_rounds: int, state: FrArray, fir
 
 
 @kernel(threads=_THREADS)
-def poseidon_hashes(
-    block: int, hashes: FrArray, preimages: FrArray, table: FrArray, arity: int, partial: int, count: int, share: int
+def poseidon_paths(
+    block: int,
+    nodes: FrArray,
+    indices: I64Array,
+    siblings: FrArray,
+    row_length: int,
+    first_sibling: int,
+    stride: int,
+    levels: int,
+    table: FrArray,
+    arity: int,
+    partial_rounds: int,
+    count: int,
+    share: int,
 ) -> None:
-    """Each block hashes `share` preimages. They and their hashes are plain, not in Montgomery form."""
+    """Replaces each node, which has `stride` leaves under it, by the one `levels` above. A block takes `share` paths.
+
+    Values are plain, not in Montgomery form.
+    """
     states = _states()
     for lane in lanes(min(share, count - share * block)):
         item = share * block + lane
-        states[lane] = table[0]
-        for i in range(arity):
-            value = preimages[item * arity + i]
-            states[lane + (i + 1) * share] = value * radix_like(value) + table[i + 1]
-        result = permute(table, arity + 1, partial, states, lane, share)
-        hashes[item] = result * plain_one_like(result)
+        node, index, sibling = nodes[item], indices[item] // stride, item * row_length + first_sibling
+        for _ in range(levels):
+            index, position = divmod(index, arity)
+            states[lane] = table[0]
+            for i in range(arity):
+                value = node
+                if i != position:
+                    value, sibling = siblings[sibling], sibling + 1
+                states[lane + (i + 1) * share] = value * radix_like(value) + table[i + 1]
+            node = permute(table, arity + 1, partial_rounds, states, lane, share) * plain_one_like(node)
+        nodes[item] = node
+
+
+class _Climb(NamedTuple):
+    """Levels of one arity that follow each other."""
+
+    arity: int
+    levels: int
+    first_sibling: int
+    stride: int
+    tag: int | None = None
+
+    def arguments(self, row_length: int, table: Any) -> tuple[Any, ...]:
+        return row_length, self.first_sibling, self.stride, self.levels, table, self.arity, PARTIAL_ROUNDS[self.arity]
 
 
 class Poseidon:
-    """Hashes batches on one device, through buffers that it keeps: freeing one would wait for all of a GPU's work."""
+    """Hashes scalars below r. A GPU takes only large batches: one hash is thousands of dependent products."""
 
-    BATCH = 1 << 15
+    _FEWEST_FOR_DEVICE, _BATCH, _BATCH_SIBLINGS = 1 << 10, 1 << 15, 1 << 20
 
     def __init__(self, device: Device) -> None:
-        self._device, self._stream, self._lock = device, device.stream("hashes", urgent=True), threading.Lock()
-        self._preimages, self._hashes = device.empty(Fr, self.BATCH * max(PARTIAL_ROUNDS)), device.empty(Fr, self.BATCH)
-        self._table = functools.cache(lambda arity, tag: self._stream.to_device(Fr, poseidon_table(arity, tag)))
+        self._device, self._lock = device, threading.Lock()
+        self._tables: dict[tuple[int, int | None], DeviceArray] = {}
 
     def __call__(self, preimages: Scalars, tag: int | None = None) -> Scalars:
-        """From (..., arity, 4) limbs of scalars below r to (..., 4). The tag is a tree's unless given."""
-        *leading, arity, limbs = preimages.shape
-        rows = np.ascontiguousarray(preimages).reshape(-1, arity, limbs)
-        hashes = np.empty((len(rows), limbs), np.uint64)
+        """From (..., arity, 4) limbs to (..., 4). The tag is a tree's unless given."""
+        *leading, arity, _ = preimages.shape
+        paths = Paths(np.zeros(leading, np.int64), preimages[..., 0, :], preimages)
+        return self._climb(paths, [_Climb(arity, levels=1, first_sibling=1, stride=1, tag=tag)])
+
+    def roots(self, paths: Paths, arities: Sequence[int]) -> Scalars:
+        climbs, first_sibling, stride = [], 0, 1
+        for arity, group in itertools.groupby(arities):
+            climbs.append(_Climb(arity, levels := len(list(group)), first_sibling, stride))
+            first_sibling, stride = first_sibling + levels * (arity - 1), stride * arity**levels
+        return self._climb(paths, climbs)
+
+    def _climb(self, paths: Paths, climbs: Sequence[_Climb]) -> Scalars:
+        nodes, indices = paths.leaf.copy().reshape(-1, Fr.limbs), np.ascontiguousarray(paths.index).ravel()
+        count, row_length = len(nodes), paths.siblings.shape[-2]
+        siblings = np.ascontiguousarray(paths.siblings).reshape(count, row_length, Fr.limbs)
+        if self._device.is_gpu and count >= self._FEWEST_FOR_DEVICE:
+            self._climb_on_device(nodes, indices, siblings, climbs)
+        else:
+            for climb in climbs:
+                arguments = climb.arguments(row_length, poseidon_table(climb.arity, climb.tag))
+                run_on_host(poseidon_paths, count, nodes, indices, siblings, *arguments, count, 1)
+        return nodes.reshape(paths.leaf.shape)
+
+    @functools.cached_property
+    def _workspace(self) -> tuple[Stream, list[DeviceArray]]:
+        """It is kept, since freeing a buffer would wait for all of a GPU's work."""
+        sizes = (Fr, self._BATCH), (I64, self._BATCH), (Fr, self._BATCH_SIBLINGS)
+        return self._device.stream("hashes", urgent=True), [self._device.empty(*size) for size in sizes]
+
+    def _climb_on_device(self, nodes: Scalars, indices: Indices, siblings: Scalars, climbs: Sequence[_Climb]) -> None:
+        row_length = siblings.shape[1]
+        step = min(self._BATCH, self._BATCH_SIBLINGS // row_length)
         with self._lock:
-            for start in range(0, len(rows), self.BATCH):
-                batch = rows[start : start + self.BATCH]
-                count = len(batch)
-                share = _THREADS if self._device.is_gpu else min(_THREADS, ceil_div(count, self._device.processors))
-                self._stream.upload(self._preimages[: count * arity], batch)
-                arguments = self._hashes, self._preimages, self._table(arity, tag), arity, PARTIAL_ROUNDS[arity]
-                self._stream.launch(poseidon_hashes, ceil_div(count, share), *arguments, count, share)
-                self._stream.download(hashes[start : start + count], self._hashes[:count])
-            self._stream.synchronize()
-        return hashes.reshape(*leading, limbs)
+            stream, buffers = self._workspace
+            for key in {(climb.arity, climb.tag) for climb in climbs} - self._tables.keys():
+                self._tables[key] = stream.to_device(Fr, poseidon_table(*key))
+            for rows in (slice(start, start + step) for start in range(0, len(nodes), step)):
+                count, parts = len(nodes[rows]), (nodes[rows], indices[rows], siblings[rows].reshape(-1, Fr.limbs))
+                for buffer, part in zip(buffers, parts, strict=True):
+                    stream.upload(buffer[: len(part)], part)
+                for climb in climbs:
+                    arguments = climb.arguments(row_length, self._tables[climb.arity, climb.tag])
+                    stream.launch_over(poseidon_paths, count, *buffers, *arguments, count, _THREADS)
+                stream.download(nodes[rows], buffers[0][:count])
+            stream.synchronize()
+
+
+poseidon_on = functools.cache(Poseidon)

@@ -10,6 +10,8 @@ from typing import Any
 from prover.errors import InputError
 from prover.filecoin import parameters
 from prover.filecoin.parameters import CURVE, NODE_BYTES, SIZE_NAMES, TITLES, Kind, RegisteredProof, Shape
+from prover.files.source import AnyPath, Source, printable
+from prover.formats.json_values import dump_json, load_json
 
 Hash = bytes | str
 """32 bytes or 64 hexadecimal digits, in Filecoin's little-endian order. A commitment may also be its CID."""
@@ -24,6 +26,8 @@ FIELDS_OF: dict[Kind, tuple[str, ...]] = {
     "snap": ("comm_r_old", "comm_r_new", "comm_d_new"),
 }
 _HASHES = "randomness", "comm_r", "comm_d", "ticket", "seed", "comm_r_old", "comm_r_new", "comm_d_new"
+_MAX_FILE_BYTES = 16 << 20
+"""Room for sixty full partitions of a WindowPoSt."""
 _JSON_NAMES = {"miner": "miner_id", "sector": "sector_id"}
 
 
@@ -119,6 +123,21 @@ class Statement:
             elif value is not None:
                 document[_JSON_NAMES.get(name, name)] = value.hex() if isinstance(value, bytes) else value
         return document
+
+    def to_bytes(self) -> bytes:
+        """What `load` reads."""
+        return f"{dump_json(self.to_json())}\n".encode()
+
+    @classmethod
+    def load(cls, path: AnyPath) -> "Statement":
+        source = Source.at(path)
+        if source.size > _MAX_FILE_BYTES:
+            raise source.error(f"is larger than any statement ({_MAX_FILE_BYTES >> 20} MiB)", "check the path")
+        document = load_json(source)
+        try:
+            return cls.from_json(document)
+        except InputError as error:
+            raise InputError(f"{printable(path)}: {error}") from None
 
     @classmethod
     def from_json(cls, document: Any) -> "Statement":

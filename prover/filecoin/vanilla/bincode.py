@@ -72,7 +72,10 @@ def _read(payloads: Sequence[Payload], shape: Shape) -> Records:
     for payload in payloads:
         if payload.size != layout.itemsize:
             raise _wrong_size(payload, shape)
-    records = np.frombuffer(b"".join(payload.read() for payload in payloads), layout)
+    raw = np.empty((len(payloads), layout.itemsize), np.uint8)
+    for row, payload in zip(raw, payloads, strict=True):
+        row.data[:] = payload.read()
+    records = raw.view(layout)[:, 0]
     for found, expected in _constants(records):
         if (wrong := found != expected).any():
             cause = f"has a length or tag of {int(found[wrong][0]):,} where a {shape}'s has {expected}"

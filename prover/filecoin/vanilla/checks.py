@@ -1,6 +1,6 @@
 """Finds what is wrong with a vanilla proof, and where, before a GPU spends seconds on a SNARK that cannot verify."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,9 +8,10 @@ from numpy.typing import NDArray
 from prover.filecoin.errors import FaultError
 from prover.filecoin.parameters import DRG_PARENTS, PARENTS, Shape
 from prover.filecoin.partitions import Indices, Paths, Scalars
+from prover.filecoin.poseidon import Poseidon
 from prover.filecoin.statement import Statement
 from prover.filecoin.vanilla import hashing
-from prover.filecoin.vanilla.hashing import Hasher, is_scalar, pairs_of, roots_of, sha_pairs
+from prover.filecoin.vanilla.hashing import is_scalar, pairs_of, sha_pairs, sha_roots
 from prover.filecoin.vanilla.records import (
     MAKE_AGAIN,
     MerkleProofs,
@@ -31,12 +32,12 @@ def _differ(left: Scalars, right: Scalars) -> Mask:
     return np.asarray((left != right).any(axis=-1))
 
 
-def _misleads(proofs: MerkleProofs, root: Scalars, arities: Sequence[int], hasher: Hasher) -> Mask:
+def _misleads(proofs: MerkleProofs, root: Scalars, reached: Scalars) -> Mask:
     unreduced = ~(is_scalar(proofs.leaf) & is_scalar(proofs.siblings).all(axis=-1))
-    return unreduced | _differ(proofs.root, root) | _differ(roots_of(proofs, arities, hasher), root)
+    return unreduced | _differ(proofs.root, root) | _differ(reached, root)
 
 
-def _uncommitted(comm_r: Scalars, comm_c: Scalars, root: Scalars, poseidon: Hasher) -> Mask:
+def _uncommitted(comm_r: Scalars, comm_c: Scalars, root: Scalars, poseidon: Poseidon) -> Mask:
     return ~(is_scalar(comm_c) & is_scalar(root)) | _differ(poseidon(pairs_of(comm_c, root)), comm_r)
 
 
@@ -46,7 +47,7 @@ def _usual(hashes: Scalars) -> Scalars:
     return np.asarray(distinct[counts.argmax()])
 
 
-def check_post(statement: Statement, vanilla: PostVanilla, challenges: Indices, poseidon: Hasher) -> None:
+def check_post(statement: Statement, vanilla: PostVanilla, challenges: Indices, poseidon: Poseidon) -> None:
     """Reports every faulty sector, so that one more try without them succeeds."""
     numbers, paths = vanilla.numbers.tolist(), vanilla.paths
     misplaced = paths.index != challenges
@@ -62,7 +63,7 @@ def check_post(statement: Statement, vanilla: PostVanilla, challenges: Indices, 
         ),
         (misplaced, "the path is not the challenged node's"),
         (
-            _misleads(paths, vanilla.comm_r_last[:, None], statement.shape.arities, poseidon),
+            _misleads(paths, vanilla.comm_r_last[:, None], poseidon.roots(paths, statement.shape.arities)),
             "the path does not lead to comm_r_last",
         ),
     ]
@@ -78,7 +79,7 @@ def check_post(statement: Statement, vanilla: PostVanilla, challenges: Indices, 
     raise FaultError(f"{place}: {cause}{f' (also faulty: {others})' if others else ''}; {remedy}", faulty)
 
 
-def check_seal(statement: Statement, vanilla: SealVanilla, challenges: Indices, poseidon: Hasher) -> None:
+def check_seal(statement: Statement, vanilla: SealVanilla, challenges: Indices, poseidon: Poseidon) -> None:
     sector, shape = statement.needs("sector"), statement.shape
     comm_c, comm_r_last = _usual(vanilla.columns.root), _usual(vanilla.replica.root)
     for wrong, cause in _seal_findings(shape, vanilla, challenges, comm_c, comm_r_last, poseidon):
@@ -99,16 +100,19 @@ def _node_name(column: int) -> str:
 
 
 def _seal_findings(
-    shape: Shape, vanilla: SealVanilla, challenges: Indices, comm_c: Scalars, comm_r_last: Scalars, poseidon: Hasher
+    shape: Shape, vanilla: SealVanilla, challenges: Indices, comm_c: Scalars, comm_r_last: Scalars, poseidon: Poseidon
 ) -> Findings:
     data, replica, columns, labels = vanilla.data, vanilla.replica, vanilla.columns, vanilla.labels
     nodes, layers = challenges[:, 0], range(shape.layers)
     yield (data.index != nodes) | (replica.index != nodes), "a path is not that of the node that the seed challenges"
     yield columns.index != challenges, "the column's path is not that of {node}"
     comm_d = limbs_of(vanilla.hashes["comm_d"])
-    yield _misleads(data, comm_d, shape.data_arities, sha_pairs), "the data's path does not lead to comm_d"
-    yield _misleads(replica, comm_r_last, shape.arities, poseidon), "the replica's path does not lead to comm_r_last"
-    yield _misleads(columns, comm_c, shape.arities, poseidon), "the path of {node} does not lead to comm_c"
+    yield _misleads(data, comm_d, sha_roots(data)), "the data's path does not lead to comm_d"
+    for proofs, root, cause in (
+        (replica, comm_r_last, "the replica's path does not lead to comm_r_last"),
+        (columns, comm_c, "the path of {node} does not lead to comm_c"),
+    ):
+        yield _misleads(proofs, root, poseidon.roots(proofs, shape.arities)), cause
     unhashed = ~is_scalar(labels).all(axis=-1) | _differ(poseidon(labels), columns.leaf)
     yield unhashed, "the labels of {node} do not hash to its column's leaf"
 
@@ -127,7 +131,7 @@ def _seal_findings(
     yield _differ(sealed, replica.leaf), "the replica's node is not the data plus the last label"
 
 
-def check_update(statement: Statement, vanilla: UpdateVanilla, poseidon: Hasher) -> None:
+def check_update(statement: Statement, vanilla: UpdateVanilla, poseidon: Poseidon) -> None:
     for wrong, cause in _update_findings(statement, vanilla, poseidon):
         if wrong.any():
             partition, *challenge = np.argwhere(wrong)[0].tolist()
@@ -135,15 +139,15 @@ def check_update(statement: Statement, vanilla: UpdateVanilla, poseidon: Hasher)
             raise FaultError(f"{place}: {cause}; check the statement, or {MAKE_AGAIN}", partition=partition)
 
 
-def _update_findings(statement: Statement, vanilla: UpdateVanilla, poseidon: Hasher) -> Findings:
+def _update_findings(statement: Statement, vanilla: UpdateVanilla, poseidon: Poseidon) -> Findings:
     shape, old, data, new = statement.shape, vanilla.old, vanilla.data, vanilla.new
     comm_r_old, comm_r_new, comm_d_new = (limbs_of(statement.needs(f"comm_{x}")) for x in ("r_old", "r_new", "d_new"))
     for proofs, comm_r, age in (old, comm_r_old, "old"), (new, comm_r_new, "new"):
-        root = _usual(proofs.root)
-        yield _misleads(proofs, root, shape.arities, poseidon), f"the {age} replica's path does not lead to its root"
+        root, reached = _usual(proofs.root), poseidon.roots(proofs, shape.arities)
+        yield _misleads(proofs, root, reached), f"the {age} replica's path does not lead to its root"
         wrong = _uncommitted(comm_r, vanilla.comm_c, root, poseidon)
         yield wrong, f"comm_c and the {age} replica's root do not hash to comm_r_{age}"
-    yield _misleads(data, comm_d_new, shape.data_arities, sha_pairs), "the data's path does not lead to comm_d_new"
+    yield _misleads(data, comm_d_new, sha_roots(data)), "the data's path does not lead to comm_d_new"
     nodes = hashing.update_challenges(shape, comm_r_new)
     yield (old.index != nodes) | (data.index != nodes) | (new.index != nodes), "a path is not the challenged node's"
     factors = hashing.update_factors(comm_d_new, comm_r_old, nodes >> shape.node_bits - shape.h)
@@ -153,8 +157,5 @@ def _update_findings(statement: Statement, vanilla: UpdateVanilla, poseidon: Has
     apex = vanilla.apex_leaves
     while apex.shape[1] > 1:
         apex = sha_pairs(apex.reshape(len(apex), -1, 2, apex.shape[-1]))
-    top, levels = apex[:, 0], shape.partition_bits
-    if levels:
-        above = Paths(np.arange(len(apex)), top, data.siblings[:, 0, -levels:])
-        top = roots_of(above, shape.data_arities[-levels:], sha_pairs)
-    yield _differ(top, comm_d_new), "the apex leaves do not lead to comm_d_new"
+    above = Paths(np.arange(len(apex)), apex[:, 0], data.siblings[:, 0, shape.node_bits - shape.partition_bits :])
+    yield _differ(sha_roots(above), comm_d_new), "the apex leaves do not lead to comm_d_new"

@@ -15,6 +15,7 @@ from prover.filecoin.challenges import post_challenges, replica_id, seal_challen
 from prover.filecoin.graph import parents_of
 from prover.filecoin.parameters import SECTOR_SIZES, RegisteredProof, Shape, registered_proof_for
 from prover.filecoin.partitions import Indices, Scalars
+from prover.filecoin.poseidon import poseidon_on
 from prover.filecoin.statement import Statement
 from prover.filecoin.vanilla import hashing
 from prover.filecoin.vanilla.bincode import write_post, write_update
@@ -23,6 +24,8 @@ from prover.filecoin.vanilla.hashing import Hasher, pairs_of, sha_pairs
 from prover.filecoin.vanilla.records import MerkleProofs, PostVanilla, SealVanilla, UpdateVanilla
 
 _MINER = 1000
+_RUNS = 1 << 10
+"""Of leaves in a whole tree: enough that challenges seldom meet the same data, as in a sector that holds deals."""
 
 
 def fabricate(
@@ -30,7 +33,7 @@ def fabricate(
 ) -> tuple[Statement, list[bytes]]:
     """A whole statement and its vanilla proofs. A WindowPoSt fills one partition, unless `sectors` says how many."""
     entry = registered_proof_for(proof) if isinstance(proof, Shape) else proof
-    shape, maker = entry.shape, _Maker(seed, hashing.poseidon_hasher(get_device(device)))
+    shape, maker = entry.shape, _Maker(seed, poseidon_on(get_device(device)))
     statement = Statement(shape.kind, registered_proof=entry.number, miner=_MINER)
     if shape.kind == "porep":
         return maker.seal(statement)
@@ -49,20 +52,24 @@ def _picked(proofs: MerkleProofs, rows: Indices) -> MerkleProofs:
     return MerkleProofs(proofs.index[rows], proofs.leaf[rows], proofs.siblings[rows], proofs.root[rows])
 
 
-class _StripedTree:
-    """A whole tree whose leaves are a few long runs of equal values, so that a level needs only one hash a run."""
+class _WholeTree:
+    """A tree of any size from few hashes. Its leaves come in long runs, each made of two values.
+
+    The parity of an index's bits chooses between them, so that neighbours differ, yet a level has two nodes a run.
+    """
 
     def __init__(self, runs: Scalars, arities: Sequence[int], hasher: Hasher) -> None:
         self.arities, self.levels, self.widths = arities, [runs], [int(np.prod(arities))]
         for level, arity in enumerate(arities):
-            width = self.widths[-1] // arity
-            first_nodes = np.arange(0, width, max(1, width // len(runs)))
-            self.levels.append(hasher(self.nodes(level, first_nodes[:, None] * arity + np.arange(arity))))
+            width, places = self.widths[-1] // arity, np.arange(arity)
+            children = np.arange(0, width, max(1, width // len(runs)))[:, None, None] * arity + places
+            self.levels.append(hasher(self.nodes(level, children, np.arange(2)[:, None] + np.bitwise_count(places))))
             self.widths.append(width)
-        self.root = self.levels[-1][0]
+        self.root = self.levels[-1][0, 0]
 
-    def nodes(self, level: int, index: Indices) -> Scalars:
-        return self.levels[level][index * len(self.levels[level]) // self.widths[level]]
+    def nodes(self, level: int, index: Indices, parity: Indices | None = None) -> Scalars:
+        run = index * len(self.levels[level]) // self.widths[level]
+        return self.levels[level][run, (np.bitwise_count(index) if parity is None else parity) % 2]
 
     def open(self, leaves: Indices) -> MerkleProofs:
         index, siblings = leaves, []
@@ -81,6 +88,9 @@ class _Maker:
         limbs = self.rng.integers(2**64, size=(*leading, SCALAR_LIMBS), dtype=np.uint64)
         limbs[..., -1] >>= 2
         return limbs
+
+    def runs(self, shape: Shape) -> Scalars:
+        return self.random(min(_RUNS, shape.nodes), 2)
 
     def grow(self, shape: Shape, leaves: Indices, values: Scalars) -> MerkleProofs:
         """Hashes up from known leaves, inventing each missing sibling. Leaves past `shape.nodes` start more trees."""
@@ -109,7 +119,7 @@ class _Maker:
         shape, entry = statement.shape, statement.registered
         if entry.synthetic and shape.sector_size != SECTOR_SIZES[0]:
             raise InputError("synthetic challenges follow from comm_r, so only a 2KiB sector's can be fabricated")
-        data = _StripedTree(self.random(1), shape.data_arities, sha_pairs)
+        data = _WholeTree(self.runs(shape), shape.data_arities, sha_pairs)
         ticket, seed = (value.tobytes() for value in self.random(2))
         statement = dataclasses.replace(statement, sector=1, comm_d=data.root.tobytes(), ticket=ticket, seed=seed)
         replica = replica_id(statement)
@@ -124,7 +134,7 @@ class _Maker:
                 preimage = hashing.label_preimage(labels[family[1:]], layer)
                 labels[family[0], layer] = hashing.label_of(replica, layer, node, preimage)
         columns = self.grow(shape, families, self.poseidon(labels)[rows])
-        encoded = self.grow(shape, sealed, hashing.encoded(labels[rows[:, 0], -1], data.levels[0]))
+        encoded = self.grow(shape, sealed, hashing.encoded(labels[rows[:, 0], -1], data.nodes(0, sealed)))
         comm_r = self.poseidon(pairs_of(columns.root[0, 0], encoded.root[0]))
         statement = dataclasses.replace(statement, comm_r=comm_r.tobytes())
 
@@ -146,11 +156,12 @@ class _Maker:
     def update(self, statement: Statement) -> tuple[Statement, list[bytes]]:
         """The challenges follow from the new replica, so all three trees are whole."""
         shape, comm_c = statement.shape, self.random()
-        old = _StripedTree(self.random(1 << shape.h), shape.arities, self.poseidon)
-        data = _StripedTree(self.random(1 << shape.h), shape.data_arities, sha_pairs)
+        old = _WholeTree(self.runs(shape), shape.arities, self.poseidon)
+        data = _WholeTree(self.runs(shape), shape.data_arities, sha_pairs)
         comm_r_old = self.poseidon(pairs_of(comm_c, old.root))
-        factors = hashing.update_factors(data.root, comm_r_old, np.arange(1 << shape.h))
-        new = _StripedTree(hashing.encoded(old.levels[0], data.levels[0], factors), shape.arities, self.poseidon)
+        regions = np.repeat(np.arange(1 << shape.h), 2 * len(old.levels[0]) >> shape.h)
+        factors = hashing.update_factors(data.root, comm_r_old, regions)
+        new = _WholeTree(hashing.encoded(old.levels[0], data.levels[0], factors), shape.arities, self.poseidon)
         comm_r_new = self.poseidon(pairs_of(comm_c, new.root))
 
         nodes, apex = hashing.update_challenges(shape, comm_r_new), np.arange(shape.partitions() * shape.apex_leaves)

@@ -1,41 +1,31 @@
 """The hashes of sealing and updating, over many nodes at once. Checking and fabricating share them."""
 
-import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from hashlib import sha256
 
 import numpy as np
 from numpy.typing import NDArray
 
-from field.device import Device, get_device
+from field.device import get_device
 from field.fields import Fr
 from field.integers import ceil_div
 from prover.filecoin.challenges import sha254
 from prover.filecoin.parameters import CURVE, DRG_PARENTS, LABEL_PARENTS, NODE_BYTES, PARENTS, Shape
 from prover.filecoin.partitions import Indices, Paths, Scalars
-from prover.filecoin.poseidon import Poseidon
+from prover.filecoin.poseidon import poseidon_on
 from prover.filecoin.poseidon_constants import PRF_TAG
-from prover.filecoin.vanilla.records import levels_of, limbs_of, positions_of
+from prover.filecoin.vanilla.records import limbs_of
 
 Hasher = Callable[[Scalars], Scalars]
 """From (..., arity, 4) to (..., 4)."""
 
-_FEWEST_FOR_A_GPU = 1024
-"""One hash is thousands of dependent products, which a GPU's thread takes a millisecond over."""
-_poseidon_on = functools.cache(Poseidon)
-
-
-def poseidon_hasher(device: Device) -> Hasher:
-    def poseidon(preimages: Scalars) -> Scalars:
-        many = preimages[..., 0, 0].size >= _FEWEST_FOR_A_GPU
-        return _poseidon_on(device if many else get_device("cpu"))(preimages)
-
-    return poseidon
-
 
 def sha_pairs(pairs: Scalars) -> Scalars:
-    raw, size = pairs.tobytes(), 2 * NODE_BYTES
-    hashes = b"".join([sha254(raw[start : start + size]) for start in range(0, len(raw), size)])
-    return limbs_of(hashes).reshape(*pairs.shape[:-2], -1)
+    """`sha254` of each."""
+    preimages = np.ascontiguousarray(pairs).reshape(-1, 2 * Fr.limbs).view(f"V{2 * NODE_BYTES}").ravel().tolist()
+    hashes = np.frombuffer(bytearray().join([sha256(preimage).digest() for preimage in preimages]), np.uint64)
+    hashes[Fr.limbs - 1 :: Fr.limbs] &= 2**62 - 1
+    return hashes.reshape(*pairs.shape[:-2], -1)
 
 
 def pairs_of(left: Scalars, right: Scalars) -> Scalars:
@@ -51,18 +41,13 @@ def is_scalar(limbs: Scalars) -> NDArray[np.bool_]:
     return below
 
 
-def roots_of(paths: Paths, arities: Sequence[int], hasher: Hasher) -> Scalars:
-    node, positions = paths.leaf, positions_of(paths.index, arities)
-    for level, (siblings, arity) in enumerate(zip(levels_of(paths.siblings, arities), arities, strict=True)):
-        own = np.arange(arity) == positions[..., level, None]
-        children = np.empty(own.shape, f"V{NODE_BYTES}")  # whole hashes, which NumPy places faster than limbs
-        children[own], children[~own] = _as_items(node), _as_items(siblings)
-        node = hasher(children.view(np.uint64).reshape(*own.shape, -1))
+def sha_roots(paths: Paths) -> Scalars:
+    """Of paths in a binary tree."""
+    node = paths.leaf
+    for level in range(paths.siblings.shape[-2]):
+        pairs, on_the_right = pairs_of(node, paths.siblings[..., level, :]), paths.index >> level & 1 == 1
+        node = sha_pairs(np.where(on_the_right[..., None, None], pairs[..., ::-1, :], pairs))
     return node
-
-
-def _as_items(hashes: Scalars) -> NDArray[np.void]:
-    return np.ascontiguousarray(hashes).view(f"V{NODE_BYTES}").ravel()
 
 
 def label_preimage(parent_labels: Scalars, layer: int) -> Scalars:
@@ -88,12 +73,12 @@ def encoded(keys: Scalars, data: Scalars, factors: Scalars | None = None) -> Sca
 def _prf(key: Scalars, counters: Indices) -> Scalars:
     values = np.zeros((*counters.shape, Fr.limbs), np.uint64)
     values[..., 0] = counters
-    return _poseidon_on(get_device("cpu"))(pairs_of(key, values), PRF_TAG)
+    return poseidon_on(get_device("cpu"))(pairs_of(key, values), PRF_TAG)
 
 
 def update_factors(comm_d_new: Scalars, comm_r_old: Scalars, regions: Indices) -> Scalars:
     """SnapDeals' rho, for the nodes whose top h bits are `regions`."""
-    return _prf(_poseidon_on(get_device("cpu"))(pairs_of(comm_d_new, comm_r_old), PRF_TAG), regions)
+    return _prf(poseidon_on(get_device("cpu"))(pairs_of(comm_d_new, comm_r_old), PRF_TAG), regions)
 
 
 def update_challenges(shape: Shape, comm_r_new: Scalars) -> Indices:

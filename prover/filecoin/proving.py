@@ -1,0 +1,69 @@
+"""From a job to its SNARKs, and the development keys to try that with."""
+
+import os
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from field.device import Device
+from prover.errors import InputError
+from prover.filecoin.circuits.catalogue import circuit_for
+from prover.filecoin.job import Job
+from prover.filecoin.keys import find_key, key_folder, key_path
+from prover.filecoin.parameters import Shape
+from prover.files.source import AnyPath, file_error
+from prover.formats.keys import open_key
+from prover.formats.verifying_keys import read_key_header, verifying_key_to_bytes
+from prover.pipeline.prover import Prover
+from prover.protocol.keygen import setup as keygen
+
+
+def open_prover(shape: Shape, keys: AnyPath | None = None, **options: Any) -> Prover:
+    """A `Prover` for jobs of this shape, which takes its `options`. `keys` is the key's folder, by default Lotus's."""
+    key = open_key(path := find_key(shape, keys))
+    circuit = circuit_for(shape.kind, shape.sector_size)
+    if (key.wire_count, key.public_count) != (circuit.structure.wire_count, circuit.structure.public_count):
+        raise file_error(path, f"is not the key of a {shape}, despite its name", "fetch it again")
+    return Prover(path, r1cs=circuit, **options)
+
+
+def prove(job: Job, prover: Prover, partitions: Iterable[int] | None = None) -> bytes:
+    """The verified SNARKs of all partitions, or of those named, end to end as Filecoin's verifier takes them."""
+    numbers = range(job.partition_count) if partitions is None else list(partitions)
+    if prover.wire_count != circuit_for(job.shape.kind, job.shape.sector_size).structure.wire_count:
+        raise InputError(f"this prover's key is not for a {job.shape}: use open_prover(job.shape)")
+    snarks = []
+    for number, proof in zip(numbers, prover.prove_each(map(job.inputs, numbers)), strict=True):
+        if isinstance(proof, Exception):
+            raise proof
+        snarks.append(job.snark(number, proof))
+    return b"".join(snarks)
+
+
+def setup(shape: Shape, keys: AnyPath | None = None, *, device: str | Device = "auto", progress: bool = False) -> Path:
+    """Writes a .params and its .vk under Filecoin's names, and returns the first's path. It replaces no file.
+
+    One party knew the key's secrets, so it is for development: no network accepts its proofs.
+    """
+    folder, paths = key_folder(keys), [key_path(shape, keys, suffix) for suffix in (".params", ".vk")]
+    _require_absent(paths)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        staging = tempfile.TemporaryDirectory(prefix=".groth16-", dir=folder)
+    except OSError as error:
+        raise file_error(folder, f"cannot hold keys ({error.strerror})", "choose another folder") from None
+    with staging:
+        params, vk = (Path(staging.name, path.name) for path in paths)
+        keygen.setup(circuit_for(shape.kind, shape.sector_size), params, device=device, progress=progress)
+        vk.write_bytes(verifying_key_to_bytes(read_key_header(params)))
+        _require_absent(paths)  # a large key takes minutes, in which Lotus may have fetched the real one
+        for staged, path in zip((params, vk), paths, strict=True):
+            staged.rename(path)
+    return paths[0]
+
+
+def _require_absent(paths: Iterable[Path]) -> None:
+    for path in paths:
+        if os.path.lexists(path):
+            raise file_error(path, "exists, and a key is never replaced", "choose another folder with --keys")
