@@ -24,7 +24,7 @@ from prover.filecoin.vanilla.checks import check_post, check_seal, check_update
 from prover.filecoin.vanilla.hashing import is_scalar
 from prover.filecoin.vanilla.records import Payload, limbs_of
 from prover.files.source import AnyPath
-from prover.protocol.proof import Proof
+from prover.protocol.groth16 import Proof
 
 
 class Job:

@@ -11,13 +11,21 @@ import numpy as np
 from prover.errors import InputError
 from prover.filecoin.parameters import DRG_PARENTS, LABEL_PARENTS, PARENTS, SIZE_NAMES, Shape, registered_proof
 from prover.filecoin.partitions import Indices, Scalars
-from prover.filecoin.vanilla.json_hashes import split_hashes
-from prover.filecoin.vanilla.records import MerkleProofs, Payload, SealVanilla, index_of, levels_of, positions_of
+from prover.filecoin.vanilla.json_hashes import RUN_LIMIT, dumps_with_hashes, split_hashes
+from prover.filecoin.vanilla.records import (
+    MerkleProofs,
+    Payload,
+    SealVanilla,
+    index_of,
+    levels_of,
+    limbs_of,
+    positions_of,
+)
 
 MAX_BYTES = 512 << 20
 """A 64 GiB sector's takes 40 MB, or nine times that once indented."""
-_MAX_STRUCTURE_BYTES = 8 << 20
-"""Of what is neither a hash nor indentation. A 64 GiB sector's has under 5 MB."""
+_MAX_STRUCTURE_BYTES = 4 << 20
+"""Of what is neither a hash nor indentation. A 64 GiB sector's has under 3 MB."""
 _MAX_WRAPPER_BYTES = 4096
 _WRAPPED = re.compile(rb'"Phase1Out"\s*:\s*"')
 _VARIANTS = "Single", "Sub", "Top"
@@ -76,11 +84,11 @@ class _Reader:
         for group in (proof["replica_column_proofs"] for proof in proofs):
             columns += [group["c_x"], *self.joined([group["drg_parents"]], DRG_PARENTS, "DRG parents")]
             columns += self.joined([group["exp_parents"]], PARENTS - DRG_PARENTS, "expander parents")
-        labels = self.hashes(self.joined([column["column"]["rows"] for column in columns], shape.layers, "layers"))
+        labels = self.hashes([column["column"]["rows"] for column in columns], shape.layers, "layers")
         labelings = self.joined(
             [[*p["labeling_proofs"], p["encoding_proof"]] for p in proofs], shape.layers + 1, "labels"
         )
-        preimages = self.hashes(self.joined([labeling["parents"] for labeling in labelings], LABEL_PARENTS, "parents"))
+        preimages = self.hashes([labeling["parents"] for labeling in labelings], LABEL_PARENTS, "parents")
         places = _integers([labeling[name] for labeling in labelings for name in ("layer_index", "node")])
         return SealVanilla(
             self.registered,
@@ -94,17 +102,21 @@ class _Reader:
         )
 
     def joined(self, lists: list[Any], length: int, what: str = "challenges") -> list[Any]:
-        if wrong := set(map(len, lists)) - {length}:
-            raise InputError(
-                f"has a list of {min(wrong):,} {what} where a {self.shape} has {length}; generate it again"
-            )
+        self.require_length(set(map(len, lists)), length, what)
         return [item for items in lists for item in items]
 
-    def hashes(self, references: list[Any]) -> Scalars:
-        rows = _integers(references)
-        if rows.max() >= 0:
+    def require_length(self, lengths: set[int], length: int, what: str) -> None:
+        if wrong := lengths - {length}:
+            cause = f"has a list of {min(wrong):,} {what} where a {self.shape} has {length}"
+            raise InputError(f"{cause}; generate it again")
+
+    def hashes(self, references: list[Any], length: int = 0, what: str = "") -> Scalars:
+        """Of references to lists of this length, or by default to lone hashes."""
+        first, lengths = np.divmod(-1 - _integers(references), RUN_LIMIT)
+        if first.min() < 0 or ((lengths == 0) != (length == 0)).any():
             raise TypeError
-        return self.table[rows]
+        self.require_length(set(np.unique(lengths).tolist()), length, what)
+        return self.table.take(first[:, None] + np.arange(length) if length else first, axis=0)
 
     def merkle(self, proofs: list[Any], arities: Sequence[int], subtrees: int, *leading: int) -> MerkleProofs:
         proofs = [proof["data"][_VARIANTS[subtrees]] for proof in proofs]
@@ -115,7 +127,7 @@ class _Reader:
         positions = np.column_stack([_integers([step["index"] for step in level]) for level in levels])
         index = index_of(positions, arities).reshape(leading)
         siblings = [
-            self.hashes(self.joined([step["hashes"] for step in level], arity - 1, "siblings"))
+            self.hashes([step["hashes"] for step in level], arity - 1, "siblings")
             for level, arity in zip(levels, arities, strict=True)
         ]
         leaf, root = (
@@ -138,26 +150,19 @@ def _tag(shape: Shape) -> str:
 def write_c1(vanilla: SealVanilla) -> bytes:
     """Byte for byte as serde writes it."""
     shape = vanilla.registered.shape
-    proofs = [json.dumps(_challenge(vanilla, i), separators=(",", ":")) for i in range(len(vanilla.labels))]
-    partitions = ",".join(
-        f"[{','.join(proofs[i : i + shape.challenges])}]" for i in range(0, len(proofs), shape.challenges)
-    )
-    hashes = "".join(f',"{name}":{list(vanilla.hashes[name])}'.replace(" ", "") for name in _HASHES)
-    head = f'"registered_proof":"{vanilla.registered.name}","vanilla_proofs":{{"{_tag(shape)}":[{partitions}]}}'
-    return f"{{{head}{hashes}}}".encode()
-
-
-def _listed(hashes: Scalars) -> Any:
-    return np.ascontiguousarray(hashes).view(np.uint8).tolist()
+    proofs = [_challenge(vanilla, i) for i in range(len(vanilla.labels))]
+    partitions = [proofs[i : i + shape.challenges] for i in range(0, len(proofs), shape.challenges)]
+    head = {"registered_proof": vanilla.registered.name, "vanilla_proofs": {_tag(shape): partitions}}
+    return dumps_with_hashes(head | {name: limbs_of(vanilla.hashes[name]) for name in _HASHES})
 
 
 def _merkle(proofs: MerkleProofs, at: Any, arities: Sequence[int], subtrees: int) -> dict[str, Any]:
     levels = zip(levels_of(proofs.siblings[at], arities), positions_of(proofs.index[at], arities).tolist(), strict=True)
-    steps = [{"hashes": _listed(siblings), "index": position} for siblings, position in levels]
+    steps = [{"hashes": siblings, "index": position} for siblings, position in levels]
     base = len(arities) - subtrees
     paths = zip(_PARTS[subtrees], [steps[:base], *([step] for step in steps[base:])], strict=True)
     parts: dict[str, Any] = {name: {"path": path} for name, path in paths}
-    ends = {"root": _listed(proofs.root[at]), "leaf": _listed(proofs.leaf[at])}
+    ends = {"root": proofs.root[at], "leaf": proofs.leaf[at]}
     return {"data": {_VARIANTS[subtrees]: parts | ends if subtrees else ends | parts}}
 
 
@@ -165,13 +170,13 @@ def _challenge(vanilla: SealVanilla, i: int) -> dict[str, Any]:
     shape = vanilla.registered.shape
     own, *parents = (
         {
-            "column": {"index": int(vanilla.columns.index[i, j]), "rows": _listed(vanilla.labels[i, j]), "_h": None},
+            "column": {"index": int(vanilla.columns.index[i, j]), "rows": vanilla.labels[i, j], "_h": None},
             "inclusion_proof": _merkle(vanilla.columns, (i, j), shape.arities, shape.subtrees),
         }
         for j in range(1 + PARENTS)
     )
     *labelings, encoding = (
-        {"parents": _listed(preimage), "layer_index": layer, "node": node}
+        {"parents": preimage, "layer_index": layer, "node": node}
         for preimage, (layer, node) in zip(vanilla.preimages[i], vanilla.preimage_places[i].tolist(), strict=True)
     )
     return {

@@ -1,5 +1,6 @@
 """The vanilla proofs of a whole job as arrays, read but not yet checked."""
 
+import itertools
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -57,7 +58,8 @@ def positions_of(index: Indices, arities: Sequence[int]) -> Indices:
 
 
 def levels_of(siblings: Scalars, arities: Sequence[int]) -> list[Scalars]:
-    return np.split(siblings, np.cumsum([arity - 1 for arity in arities[:-1]]), axis=-2)
+    ends = itertools.accumulate(arity - 1 for arity in arities)
+    return [siblings[..., end + 1 - arity : end, :] for end, arity in zip(ends, arities, strict=True)]
 
 
 @dataclass(frozen=True)
