@@ -1,14 +1,18 @@
 """Workloads and measurements. Every benchmark checks the results that it times."""
 
 import dataclasses
+import functools
 import warnings
+from collections.abc import Callable
 
 from field.device import Device, get_device
+from prover.bench.filecoin import bench_filecoin
 from prover.bench.kernels import bench_msm, bench_ntt
 from prover.bench.measurement import BenchOptions, Measurement
 from prover.bench.proofs import bench_files, bench_workload
 from prover.bench.sha256 import bench_sha256
 from prover.errors import InputError
+from prover.filecoin.parameters import KINDS
 
 __all__ = ["BENCHMARKS", "BenchOptions", "Measurement", "run_benchmark"]
 
@@ -28,7 +32,12 @@ _SIZED = {
     "pipeline": bench_workload,
     "serving": _bench_serving,
 }
-_UNSIZED = {"sha256": bench_sha256, "files": bench_files}
+_FILECOIN = {f"filecoin-{kind}": functools.partial(bench_filecoin, kind) for kind in KINDS}
+_UNSIZED: dict[str, Callable[[Device, BenchOptions], Measurement]] = {
+    "sha256": bench_sha256,
+    "files": bench_files,
+    **_FILECOIN,
+}
 BENCHMARKS = (*_SIZED, *_UNSIZED)
 _LARGEST_LOG_SIZE = 30
 
@@ -39,6 +48,7 @@ _USED = {
     **dict.fromkeys(("partition", "pipeline"), _PROVING | {"producers", "busy_python", "start", "shape", "save"}),
     "serving": {"host_memory", "gpu_memory", "start", "shape", "save"},
     "sha256": _PROVING | {"blocks", "save"},
+    **dict.fromkeys(_FILECOIN, _PROVING | {"sector_size", "save"}),
     "files": _PROVING | {"key", "witness", "r1cs"},
 }
 _FLAGS = {"start": "from", "overlap": "no-overlap"}

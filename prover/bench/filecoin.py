@@ -13,7 +13,7 @@ from prover.bench.usage import MemoryWatch
 from prover.filecoin import Shape, Statement, fabricate, prove, read_job
 from prover.filecoin.circuits import circuit_for
 from prover.filecoin.keys import key_path
-from prover.filecoin.parameters import KINDS, SIZE_NAMES, kind_named, sector_size_named
+from prover.filecoin.parameters import SIZE_NAMES, Kind, sector_size_named
 from prover.files.output import open_outputs
 from prover.files.source import file_error
 from prover.formats.verifying_keys import verifying_key_to_bytes
@@ -22,7 +22,6 @@ from prover.protocol.key import KeySource
 from prover.protocol.keygen.setup import SeededSetup
 from prover.timeline.timeline import Timeline
 
-NAMES = tuple(f"filecoin-{kind}" for kind in KINDS)
 _REPEATS, _WINNING_REPEATS = 3, 15
 _WARM_UP_PARTITIONS = 2
 
@@ -64,9 +63,9 @@ def _paths_to_save(folder: Path, shape: Shape) -> list[Path]:
     return paths
 
 
-def bench_filecoin(name: str, device: Device, options: BenchOptions) -> Measurement:
+def bench_filecoin(kind: Kind, device: Device, options: BenchOptions) -> Measurement:
     """Each run has an input of its own. `save` gets the last one's statement and proof, and the .vk."""
-    shape = Shape(kind_named(name.removeprefix("filecoin-")), sector_size_named(options.sector_size))
+    shape = Shape(kind, sector_size_named(options.sector_size))
     repeats = options.repeats or (_WINNING_REPEATS if shape.kind == "winning" else _REPEATS)
     saved = _paths_to_save(options.save, shape) if options.save else []
     make = functools.partial(fabricate, shape, device=device)
@@ -98,4 +97,6 @@ def bench_filecoin(name: str, device: Device, options: BenchOptions) -> Measurem
     }
     # `prove` raises unless each proof has verified, with the public inputs that follow from the statement.
     seconds = [run.traced[0] for run in runs]
-    return Measurement(name, prover.domain_size.bit_length() - 1, seconds, True, device, details, timeline)
+    return Measurement(
+        f"filecoin-{kind}", prover.domain_size.bit_length() - 1, seconds, True, device, details, timeline
+    )

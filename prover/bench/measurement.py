@@ -35,6 +35,7 @@ class BenchOptions:
     witness: Path | None = None
     r1cs: Path | None = None
     progress: bool = False
+    sector_size: str = "32GiB"
 
 
 @dataclass(frozen=True)

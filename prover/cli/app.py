@@ -28,8 +28,8 @@ from prover.cli.console import (
     replace_closed_streams,
     say,
 )
-from prover.cli.files import check, export_vk, info, setup
 from prover.cli.filecoin import filecoin
+from prover.cli.files import check, export_vk, info, setup
 from prover.cli.prove import prove
 from prover.cli.serve import serve
 from prover.cli.streams import input_copy_removed

@@ -10,7 +10,21 @@ from typer import Argument, BadParameter, Option
 from prover.cli import options
 from prover.cli.console import compile_progress, on_terminal, say
 
-Name = Literal["msm-g1", "msm-g2", "ntt", "ntt-coset", "partition", "pipeline", "serving", "sha256", "files"]
+Name = Literal[
+    "msm-g1",
+    "msm-g2",
+    "ntt",
+    "ntt-coset",
+    "partition",
+    "pipeline",
+    "serving",
+    "sha256",
+    "files",
+    "filecoin-porep",
+    "filecoin-window",
+    "filecoin-winning",
+    "filecoin-snap",
+]
 
 _LARGEST_LOG_SIZE = 30
 
@@ -20,7 +34,8 @@ def bench(
         Name,
         Argument(
             metavar="NAME",
-            help="An MSM, a transform, one proof (partition), ten (pipeline, serving), SHA-256 blocks, or your files.",
+            help="An MSM, a transform, one proof (partition), ten (pipeline, serving), SHA-256 blocks, your files, "
+            "or Filecoin's circuits (filecoin-porep, -window, -winning, -snap).",
         ),
     ],
     key: Annotated[str | None, Argument(metavar="KEY", help="For files: a proving key.")] = None,
@@ -32,6 +47,7 @@ def bench(
     blocks: Annotated[
         int | None, Option(metavar="N", min=1, show_default="500", help="For sha256: how many blocks are hashed.")
     ] = None,
+    sector_size: Annotated[str, Option(metavar="SIZE", help="For Filecoin's circuits: 2KiB to 64GiB.")] = "32GiB",
     json_file: Annotated[
         str | None, Option("--json", metavar="FILE", help="Append a line of JSON for each measurement.")
     ] = None,
@@ -51,7 +67,10 @@ def bench(
     busy_python: Annotated[
         bool, Option("--busy-python", help="Run pure Python on another thread while partitions are proved.")
     ] = False,
-    save: Annotated[str | None, Option(metavar="DIR", help="Write the workload as a .params and assignments.")] = None,
+    save: Annotated[
+        str | None,
+        Option(metavar="DIR", help="Write the .params and assignments, or Filecoin's statement, proof and .vk."),
+    ] = None,
     r1cs: options.R1cs = None,
     device: options.Device = "auto",
     host_memory: options.HostMemory = None,
@@ -83,6 +102,7 @@ def bench(
         shape=shape,
         scalars=scalars,
         blocks=blocks,
+        sector_size=sector_size,
         repeats=repeats,
         save=_path(save),
         key=_path(key),
@@ -114,9 +134,10 @@ def _sizes(name: Name, log_sizes: list[int], has_inputs: bool, has_witness: bool
         if not has_witness or log_sizes:
             raise BadParameter("files takes a KEY and a WITNESS, and no --log-size", param_hint="'NAME'")
         return [None]
-    if name == "sha256":
+    if name == "sha256" or name.startswith("filecoin-"):
         if has_inputs or log_sizes:
-            raise BadParameter("sha256 takes --blocks, and no --log-size, KEY, WITNESS or --r1cs", param_hint="'NAME'")
+            size = "--blocks" if name == "sha256" else "--sector-size"
+            raise BadParameter(f"{name} takes {size}, and no --log-size, KEY, WITNESS or --r1cs", param_hint="'NAME'")
         return [None]
     if has_inputs or not log_sizes:
         raise BadParameter(f"{name} takes at least one --log-size, and no KEY, WITNESS or --r1cs", param_hint="'NAME'")

@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, BadParameter, Option, Typer
 
 from prover.cli import options
-from prover.cli.console import compile_progress, on_terminal, say
+from prover.cli.console import compile_progress, on_terminal, report, say
+from prover.cli.streams import input_path, output_path
 
 if TYPE_CHECKING:
     from prover.filecoin import Shape, Statement
@@ -21,7 +22,7 @@ filecoin = Typer(help="Filecoin's PoRep, WindowPoSt, WinningPoSt and SnapDeals."
 
 Kind = Annotated[str, Argument(metavar="KIND", help="porep, window, winning or snap.")]
 Inputs = Annotated[
-    list[str], Argument(metavar="INPUT...", help="PoRep's c1.json, or a vanilla proof for each sector or partition.")
+    list[str], options.input_file("INPUT...", "PoRep's c1.json, or a vanilla proof for each sector or partition.")
 ]
 Keys = Annotated[
     str | None,
@@ -34,7 +35,8 @@ _SIZES = "2KiB|8MiB|512MiB|32GiB|64GiB"
 def _read_statement(
     kind: Kind,
     statement_file: Annotated[
-        str | None, Option("--statement", metavar="FILE", help="The statement as JSON. The options below override it.")
+        str | None,
+        Option("--statement", metavar="FILE", help="The statement as JSON. Options override it.", callback=input_path),
     ] = None,
     sector_size: Annotated[str | None, Option(metavar=_SIZES, help="A c1.json names its own.")] = None,
     miner: Annotated[str | None, Option(metavar="N", help="Such as 1000 or f01000.")] = None,
@@ -106,7 +108,7 @@ def prove(
     statement: "Statement",
     read: list[str],
     inputs: Inputs,
-    out: Annotated[str, Option(metavar="FILE", help="Output: 192 bytes for each partition.")],
+    out: Annotated[str, Option(metavar="FILE", help="Output: 192 bytes for each partition.", callback=output_path)],
     keys: Keys = None,
     save_statement: Annotated[
         str | None, Option(metavar="FILE", help="Output: the whole statement, as `verify --statement` takes it.")
@@ -142,7 +144,7 @@ def prove(
 def verify(
     statement: "Statement",
     read: list[str],
-    proof: Annotated[str, Argument(metavar="PROOF", help="192 bytes for each partition.")],
+    proof: Annotated[str, options.input_file("PROOF", "192 bytes for each partition, or those in hexadecimal.")],
     keys: Keys = None,
 ) -> None:
     """Check a proof against its statement. It needs only the .vk."""
@@ -155,7 +157,7 @@ def verify(
     if not valid:
         remedy = "check the statement, its API version and the key"
         raise ProofError(f"{printable(proof)}: does not verify as this {statement.shape}; {remedy}")
-    print("the proof is valid")
+    report("the proof is valid")
 
 
 @_with_statement
@@ -191,7 +193,7 @@ def digest(statement: "Statement", read: list[str], inputs: Inputs, partition: P
     from prover.filecoin import digest, read_job
 
     with compile_progress():
-        print(json.dumps(digest(read_job(statement, inputs), partition), indent=2, sort_keys=True))
+        report(json.dumps(digest(read_job(statement, inputs), partition), indent=2, sort_keys=True))
 
 
 @filecoin.command()

@@ -22,9 +22,9 @@ from prover.filecoin.vanilla.bincode import read_post, read_update
 from prover.filecoin.vanilla.c1 import read_c1
 from prover.filecoin.vanilla.checks import check_post, check_seal, check_update
 from prover.filecoin.vanilla.hashing import is_scalar
-from prover.filecoin.vanilla.records import Payload, limbs_of
-from prover.files.source import AnyPath
-from prover.protocol.groth16 import Proof
+from prover.filecoin.vanilla.records import limbs_of
+from prover.files.source import AnyPath, Source, printable
+from prover.protocol.proof import Proof
 
 
 class Job:
@@ -72,8 +72,8 @@ def read_job(
 
     Raises `InputError` for a malformed one and `FaultError` for a false one. `device` hashes; by default, the CPU.
     """
-    several = [vanilla] if isinstance(vanilla, bytes | str | os.PathLike) else vanilla
-    payloads = [Payload.of(given, number) for number, given in enumerate(several)]
+    several = [vanilla] if isinstance(vanilla, bytes | bytearray | memoryview | str | os.PathLike) else vanilla
+    payloads = [_source_of(given, number) for number, given in enumerate(several)]
     if not payloads:
         raise InputError(f"a {TITLES[statement.kind]} needs its vanilla proofs: give at least one")
     if len(payloads) > 1 and statement.kind in ("porep", "winning"):
@@ -83,7 +83,15 @@ def read_job(
     return read(statement, payloads, poseidon_on(get_device(device or "cpu")))
 
 
-def _post_job(statement: Statement, payloads: list[Payload], poseidon: Poseidon) -> Job:
+def _source_of(given: object, number: int) -> Source:
+    if isinstance(given, bytes | bytearray | memoryview):
+        return Source.in_memory(f"vanilla proof {number}", bytes(given))
+    if not isinstance(given, str | os.PathLike):
+        raise InputError(f"a vanilla proof is bytes or the path of a file, not {type(given).__name__}")
+    return Source.at(given)
+
+
+def _post_job(statement: Statement, payloads: list[Source], poseidon: Poseidon) -> Job:
     shape = statement.shape
     vanilla = read_post(payloads, shape)
     numbers = vanilla.numbers.tolist()
@@ -112,7 +120,7 @@ def _post_job(statement: Statement, payloads: list[Payload], poseidon: Poseidon)
     return job
 
 
-def _seal_job(statement: Statement, payloads: list[Payload], poseidon: Poseidon) -> Job:
+def _seal_job(statement: Statement, payloads: list[Source], poseidon: Poseidon) -> Job:
     (payload,) = payloads
     statement.needs("miner")
     vanilla, wrapper = read_c1(payload)
@@ -129,10 +137,10 @@ def _seal_job(statement: Statement, payloads: list[Payload], poseidon: Poseidon)
             **held,
         )
     except InputError as error:
-        raise InputError(f"{payload.name}: {error}") from None
+        raise InputError(f"{printable(payload.path)}: {error}") from None
     sector = found.needs("sector")
     for name, stated in vars(statement).items():
-        if stated in (None, own := getattr(found, name)):
+        if stated in (None, own := getattr(found, name)) or name == "api_version":  # which `found` has judged
             continue
         if name in held:
             raise FaultError(
@@ -156,7 +164,7 @@ def _seal_job(statement: Statement, payloads: list[Payload], poseidon: Poseidon)
     return Job(found, challenges, cut)
 
 
-def _update_job(statement: Statement, payloads: list[Payload], poseidon: Poseidon) -> Job:
+def _update_job(statement: Statement, payloads: list[Source], poseidon: Poseidon) -> Job:
     shape = statement.shape
     comm_r_old, comm_d_new, comm_r_new = (limbs_of(statement.needs(f"comm_{x}")) for x in ("r_old", "d_new", "r_new"))
     vanilla = read_update(payloads, shape)

@@ -2,36 +2,30 @@
 
 import os
 
-from prover.errors import InputError
 from prover.filecoin.challenges import public_inputs
 from prover.filecoin.keys import find_key
 from prover.filecoin.parameters import CURVE
 from prover.filecoin.statement import Statement
-from prover.files.source import AnyPath, Source, printable
-from prover.formats.proofs import proof_from_bytes
+from prover.files.source import AnyPath, Source, file_error, printable
+from prover.formats.detect import without_hex
+from prover.formats.proofs import read_proofs
 from prover.protocol.forgery import load_verifying_key
 from prover.protocol.verify import Verifier
+
+_MOST_PROOF_BYTES = 1 << 20
 
 
 def verify(statement: Statement, proof: bytes | AnyPath, keys: AnyPath | None = None) -> bool:
     """Whether every partition's SNARK holds. `keys` is the folder of the .vk, by default Lotus's."""
-    publics, size = public_inputs(statement), CURVE.proof_bytes
-    if isinstance(proof, str | os.PathLike):
-        source = Source.at(proof)
-        _require_length(printable(proof), source.size, statement)
-        proof = source.read(0, source.size)
-    _require_length("the proof", len(proof), statement)
+    publics = public_inputs(statement)
+    source = Source.at(proof) if isinstance(proof, str | os.PathLike) else Source.in_memory("the proof", bytes(proof))
+    if source.size <= _MOST_PROOF_BYTES:
+        source = without_hex(source)
+    if source.size != (size := len(publics) * CURVE.proof_bytes):
+        cause = f"has {source.size:,} bytes, but this {statement.shape} has {size:,}, {CURVE.proof_bytes} a partition"
+        raise source.error(cause, "check the statement (aggregated and non-interactive proofs are not supported)")
     path = find_key(statement.shape, keys, verifying=True)
-    key = load_verifying_key(path)
-    if len(key.ic) != 1 + len(publics[0]):
-        raise InputError(f"{printable(path)} is not the key of a {statement.shape}, despite its name: fetch it again")
-    points = [proof_from_bytes(proof[start : start + size]) for start in range(0, len(proof), size)]
-    return all(Verifier(key, printable(path)).verify_all(points, publics))
-
-
-def _require_length(name: str, length: int, statement: Statement) -> None:
-    count = statement.partition_count
-    if length != count * CURVE.proof_bytes:
-        expected = f"{count * CURVE.proof_bytes:,}, {CURVE.proof_bytes} for each of its {count} partitions"
-        remedy = "check the statement; aggregated and non-interactive proofs are not supported"
-        raise InputError(f"{name} has {length:,} bytes, but this {statement.shape} has {expected}: {remedy}")
+    key, points = load_verifying_key(path), read_proofs(source, CURVE)
+    if key.curve != CURVE or len(key.ic) != 1 + len(publics[0]):
+        raise file_error(path, f"is not the key of a {statement.shape}, despite its name", "fetch it again")
+    return points[0].curve == CURVE and all(Verifier(key, printable(path)).verify_all(points, publics))

@@ -1,5 +1,6 @@
 import dataclasses
 import hashlib
+import json
 import pickle
 import shutil
 
@@ -7,6 +8,7 @@ import pytest
 
 from prover import InputError, filecoin
 from prover.filecoin import Shape, Statement, keys
+from prover.filecoin.parameters import REGISTERED_PROOFS
 from tests.cases import data_file
 from tests.filecoin.cases import CASES, SMALL_CASES, case_json, statement_of
 
@@ -19,6 +21,20 @@ ZERO_COMM_D_CID = "baga6ea4seaqpy7usqklokfx2vxuynmupslkeutzexe2uqurdg5vhtebhxqmp
 def test_public_inputs_are_those_that_filecoins_verifier_derives(case):
     expected = [int(value, 0) for value in case_json(case, "public-0.json")]
     assert filecoin.public_inputs(statement_of(case))[0] == expected
+
+
+@pytest.mark.parametrize("entry", REGISTERED_PROOFS, ids=lambda entry: f"{entry.shape.kind} {entry.name}")
+def test_the_last_partitions_public_inputs_are_filecoins_for_every_registered_proof(entry):
+    def named(name):
+        return hashlib.sha256(name.encode()).digest()[:31] + b"\0"
+
+    kind, names = entry.shape.kind, "randomness comm_r comm_d ticket seed comm_r_old comm_r_new comm_d_new"
+    sectors = {7 + 3 * i: named(f"sector {i}") for i in range(1 if kind == "winning" else entry.shape.sectors + 1)}
+    hashes = {name: named(name) for name in names.split()}
+    given = Statement(kind, registered_proof=entry.number, miner=1234567, sector=987654321, sectors=sectors, **hashes)
+    packed = b"".join(value.to_bytes(32, "little") for value in filecoin.public_inputs(given)[-1])
+    expected = json.loads(data_file("filecoin/public_digests.json").read_text())
+    assert hashlib.sha256(packed).hexdigest()[:16] == expected[f"{kind} {entry.name}"]
 
 
 @pytest.mark.parametrize("case", SMALL_CASES)

@@ -15,13 +15,13 @@ from prover.errors import InputError
 from prover.filecoin.parameters import SHAPES, Shape
 from prover.filecoin.vanilla.records import (
     MerkleProofs,
-    Payload,
     PostVanilla,
     UpdateVanilla,
     index_of,
     levels_of,
     positions_of,
 )
+from prover.files.source import Source
 
 Records = NDArray[np.void]
 _HASH = np.dtype(("<u8", SCALAR_LIMBS))
@@ -67,14 +67,14 @@ def _constants(records: Records) -> Iterator[tuple[Records, int]]:
             yield from _constants(records[name])
 
 
-def _read(payloads: Sequence[Payload], shape: Shape) -> Records:
+def _read(payloads: Sequence[Source], shape: Shape) -> Records:
     layout = layout_of(shape)
     for payload in payloads:
         if payload.size != layout.itemsize:
             raise _wrong_size(payload, shape)
     raw = np.empty((len(payloads), layout.itemsize), np.uint8)
     for row, payload in zip(raw, payloads, strict=True):
-        row.data[:] = payload.read()
+        payload.read_into(0, row)
     records = raw.view(layout)[:, 0]
     for found, expected in _constants(records):
         if (wrong := found != expected).any():
@@ -83,7 +83,7 @@ def _read(payloads: Sequence[Payload], shape: Shape) -> Records:
     return records
 
 
-def _wrong_size(payload: Payload, shape: Shape) -> InputError:
+def _wrong_size(payload: Source, shape: Shape) -> InputError:
     for other in SHAPES:
         if other.kind != "porep" and layout_of(other).itemsize == payload.size:
             remedy = "check the sector size" if other.kind == shape.kind else "check the kind of proof"
@@ -113,7 +113,7 @@ def _write_merkle(records: Records, proofs: MerkleProofs, arities: Sequence[int]
         records[f"siblings {i}"], records[f"position {i}"] = siblings, positions[..., i]
 
 
-def read_post(payloads: Sequence[Payload], shape: Shape) -> PostVanilla:
+def read_post(payloads: Sequence[Source], shape: Shape) -> PostVanilla:
     """Sorted by sector number, as the verifier sorts them."""
     records = _read(payloads, shape)
     if (records["number"][1:] < records["number"][:-1]).any():
@@ -139,7 +139,7 @@ def _trees(shape: Shape) -> dict[str, tuple[int, ...]]:
     return {"old": shape.arities, "data": shape.data_arities, "new": shape.arities}
 
 
-def read_update(payloads: Sequence[Payload], shape: Shape) -> UpdateVanilla:
+def read_update(payloads: Sequence[Source], shape: Shape) -> UpdateVanilla:
     """Sorted by partition, which the challenges' top bits tell: a shell puts vanilla-10 before vanilla-2."""
     count = shape.partitions()
     if len(payloads) != count:

@@ -14,13 +14,13 @@ from prover.filecoin.partitions import Indices, Scalars
 from prover.filecoin.vanilla.json_hashes import RUN_LIMIT, dumps_with_hashes, split_hashes
 from prover.filecoin.vanilla.records import (
     MerkleProofs,
-    Payload,
     SealVanilla,
     index_of,
     levels_of,
     limbs_of,
     positions_of,
 )
+from prover.files.source import Source, printable
 
 MAX_BYTES = 512 << 20
 """A 64 GiB sector's takes 40 MB, or nine times that once indented."""
@@ -33,12 +33,12 @@ _PARTS = ("path",), ("base_proof", "sub_proof"), ("base_proof", "sub_proof", "to
 _HASHES = "comm_r", "comm_d", "replica_id", "seed", "ticket"
 
 
-def read_c1(payload: Payload) -> tuple[SealVanilla, dict[str, Any]]:
+def read_c1(payload: Source) -> tuple[SealVanilla, dict[str, Any]]:
     """The proofs, and the wrapper's SectorNum and SectorSize, if it has them."""
     if payload.size > MAX_BYTES:
         raise payload.error(f"is larger than any c1.json ({MAX_BYTES >> 20} MiB)", "check the path")
     try:
-        text, wrapper = _unwrapped(payload.read())
+        text, wrapper = _unwrapped(payload.read(0, payload.size))
         rest, hashes = split_hashes(text, _MAX_STRUCTURE_BYTES)
         document = None if rest is None else json.loads(rest)
     except (ValueError, RecursionError):
@@ -48,7 +48,7 @@ def read_c1(payload: Payload) -> tuple[SealVanilla, dict[str, Any]]:
     try:
         return _Reader(document, hashes).read(), wrapper
     except InputError as error:
-        raise InputError(f"{payload.name}: {error}") from None
+        raise InputError(f"{printable(payload.path)}: {error}") from None
     except KeyError as error:
         raise payload.error(f"is damaged: a part of it lacks {error}") from None
     except (TypeError, OverflowError):

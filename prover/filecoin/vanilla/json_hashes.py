@@ -50,7 +50,7 @@ def _read_hash(text: U8Array, at: int, end: int, hashes: U8Array, first: int) ->
 
 @device_function
 def _read_run(text: U8Array, at: int, end: int, hashes: U8Array, found: int) -> tuple[int, int]:
-    """Reads what follows an opening bracket, if it is a hash or a list of them. Returns its end or 0, and its length."""
+    """Reads what follows an opening bracket, if it is a hash or a list of them. Returns its end or 0, and a length."""
     after = _read_hash(text, at, end, hashes, found * _HASH_BYTES)
     if after:
         return after, 0

@@ -1,39 +1,17 @@
 """The vanilla proofs of a whole job as arrays, read but not yet checked."""
 
 import itertools
-import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from field.parameters import SCALAR_LIMBS
-from prover.errors import InputError
 from prover.filecoin.parameters import NODE_BYTES, RegisteredProof
 from prover.filecoin.partitions import Indices, Paths, Scalars
-from prover.files.source import AnyPath, Source, printable
 
 MAKE_AGAIN = "generate the vanilla proof again"
-
-
-@dataclass(frozen=True)
-class Payload:
-    """A vanilla proof in a file or in memory. Its size is judged before it is read."""
-
-    name: str
-    size: int
-    read: Callable[[], bytes]
-
-    @classmethod
-    def of(cls, given: bytes | AnyPath, number: int) -> "Payload":
-        if isinstance(given, str | os.PathLike):
-            source = Source.at(given)
-            return cls(printable(given), source.size, lambda: source.read(0, source.size))
-        return cls(f"vanilla proof {number}", len(given), lambda: bytes(given))
-
-    def error(self, cause: str, remedy: str = MAKE_AGAIN) -> InputError:
-        return InputError(f"{self.name}: {cause}; {remedy}")
 
 
 def limbs_of(hashes: bytes) -> Scalars:
