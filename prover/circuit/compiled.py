@@ -28,6 +28,8 @@ from prover.r1cs.structure import Launch, Structure
 
 _ONE = [1, 0, 0, 0]
 _SIGNALS_SHOWN = 6
+# A GPU's thread takes about 0.5 us for a step, in which a core computes some 30 wires.
+_HOST_WIRES_A_STEP, _LAUNCH_DEPTH, _SHORT_DEPTH = 30, 10, 2000
 
 
 class _Vector(Protocol):
@@ -54,9 +56,11 @@ class Circuit:
 
     @functools.cached_property
     def structure(self) -> Structure:
-        """The compact form that a prover loads."""
+        """What a prover loads. A program that calls Python, or is long and narrow, stays on the host."""
         launches = [step for step in self._steps if isinstance(step, Launch)]
-        program = (self._input_wires, launches) if len(launches) == len(self._steps) else (None, [])
+        depth = sum(_LAUNCH_DEPTH + launch.depth for launch in launches)
+        is_wide = depth <= max(_SHORT_DEPTH, self.template.wire_count // _HOST_WIRES_A_STEP)
+        program = (self._input_wires, launches) if is_wide and len(launches) == len(self._steps) else (None, [])
         counts = self.template.wire_count, self._public_count, self.template.row_count
         return Structure(self.curve, *counts, self.template.copies, *program)
 

@@ -23,6 +23,7 @@ from prover.r1cs.layout import Layout, Wires
 from prover.r1cs.structure import Launch
 
 _MOST_COPIES_IN_A_BLOCK = 32
+_OPERATION_DEPTH, _INVERSION_DEPTH = 3, 100
 
 
 class Routine(Protocol):
@@ -128,6 +129,14 @@ class Playback:
         sharing = min(_MOST_COPIES_IN_A_BLOCK, ceil_div(kernel.threads * levels, len(self.operations)))
         program = self.operations, self.level_starts, levels
         terms = sums.row_starts, sums.wires, sums.coefficient_ids, self.coefficients
-        return Launch(
-            kernel, ceil_div(len(layout), sharing), (*layout.arguments, len(layout), sharing, *program, *terms)
-        )
+        arguments = *layout.arguments, len(layout), sharing, *program, *terms
+        return Launch(kernel, ceil_div(len(layout), sharing), arguments, self._depth(kernel.threads))
+
+    def _depth(self, threads: int) -> int:
+        """A level lasts as long as its longest operation, or as all of them shared among the threads."""
+        codes, first, third = self.operations[:, [0, 2, 4]].astype(np.int64).T
+        starts, is_table = self.tape.sums.row_starts, codes < COPY
+        first, last = np.where(is_table, 0, first), np.where(codes == MULTIPLY, third, np.where(is_table, -1, first))
+        steps = _OPERATION_DEPTH + starts[last + 1] - starts[first] + _INVERSION_DEPTH * (codes == INVERT)
+        longest, total = (each.reduceat(steps, self.level_starts[:-1]) for each in (np.maximum, np.add))
+        return int(np.maximum(longest, total // threads).sum())

@@ -33,6 +33,8 @@ class Launch:
     kernel: Kernel
     blocks: int
     arguments: tuple[Any, ...]
+    depth: int
+    """Roughly how many loads or products a thread must do one after another, however many run beside it."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -46,7 +48,7 @@ class Structure:
     copies: Sequence[Copies]
     """Between them, they hold every row once."""
     input_wires: Wires | None
-    """Where packed inputs go. None if the program calls Python, so that the whole witness comes from the host."""
+    """Where packed inputs go. None if the whole witness comes from the host."""
     program: Sequence[Launch]
 
     @property

@@ -8,7 +8,7 @@ import pytest
 from field.device.kinds import I64
 from field.parameters import BLS12_381, BN254
 from prover import InputError
-from prover.circuit import ConstraintSystem, template
+from prover.circuit import ConstraintSystem, compiled, template
 from prover.circuit.gadgets import Boolean, Word, from_bits, is_zero, to_bits
 from prover.formats.scalars import ints_from_limbs, limbs_from_ints
 from prover.r1cs.loaded import LoadedStructure, device_bytes
@@ -126,11 +126,13 @@ def test_misuse_is_explained(gadget, cause):
 
 
 @pytest.mark.parametrize(("curve", "python_hint"), [(BLS12_381, False), (BLS12_381, True), (BN254, False)], ids=str)
-def test_a_device_computes_what_integers_do(device, curve, python_hint):
+def test_a_device_computes_what_integers_do(device, curve, python_hint, monkeypatch):
+    monkeypatch.setattr(compiled, "_SHORT_DEPTH", 10**6)
     circuit = tangle(template, curve, python_hint).repeat(3)
     inputs = {name: [value, 0, value // 7] for name, value in INPUTS.items()}
     structure, stream, rows, allocated = circuit.structure, device.stream(), rows_of(circuit.constraints), []
     loaded = LoadedStructure(structure, stream, lambda *what: allocated.append(device.empty(*what)) or allocated[-1])
+    assert bool(structure.program) != python_hint
     assert [each.nbytes for each in allocated] == [device_bytes(structure)]
 
     witness, out = device.empty(structure.field, structure.wire_count), device.empty(structure.field, len(rows) + 1)
@@ -153,6 +155,17 @@ def test_a_device_computes_what_integers_do(device, curve, python_hint):
     failing = [i for i, row in enumerate(rows) if not holds(row, values, curve.r)]
     assert loaded.first_failing_row(stream, stream.to_device(structure.field, on_host), out[:200]) == failing[0] > 1000
     assert list(structure.failing_rows(on_host)) == failing
+
+
+def test_only_a_short_or_wide_program_goes_to_the_device():
+    def powers(count):
+        system = ConstraintSystem()
+        system.public_output("out", system.private_input("x") ** 2**count)
+        return system.compile()
+
+    short, narrow = powers(10), powers(1000)
+    assert [len(each.pack({"x": 3})) for each in (short, narrow)] == [2, narrow.structure.wire_count]
+    assert not narrow.structure.program and narrow.repeat(1000).structure.input_count == 1001
 
 
 def test_spreading_rows_gives_the_transposed_product(device):

@@ -39,7 +39,7 @@ class _BlockRoutine:
 
     def launch(self, layout: Layout) -> Launch:
         tables = _CONSTANTS, self.input_bits, self.wire_bits, len(self.wire_bits)
-        return Launch(sha256_wires[self.field], len(layout), (*layout.arguments, *tables))
+        return Launch(sha256_wires[self.field], len(layout), (*layout.arguments, *tables), len(_CONSTANTS))
 
 
 @template

@@ -11,7 +11,7 @@ from prover.circuit.linear import LinearCombination, Operand
 from prover.circuit.tracing import WithRoutine, template
 from prover.errors import InputError
 from prover.filecoin.circuits.bellman import allocated
-from prover.filecoin.circuits.poseidon_kernel import HASHES_IN_A_BLOCK, poseidon_wires
+from prover.filecoin.circuits.poseidon_kernel import MOST_HASHES_IN_A_BLOCK, poseidon_wires
 from prover.filecoin.parameters import CURVE
 from prover.filecoin.poseidon_constants import FULL_ROUNDS, PARTIAL_ROUNDS, Matrix, poseidon_constants
 from prover.formats.data import Limbs
@@ -19,6 +19,7 @@ from prover.r1cs.layout import Layout
 from prover.r1cs.structure import Launch
 
 _HALF = FULL_ROUNDS // 2
+_FEWEST_BLOCKS, _PRODUCTS_A_ROUND = 128, 7
 
 
 @template
@@ -29,6 +30,8 @@ def poseidon(preimage: Sequence[Operand], tag: int | None = None) -> WithRoutine
         raise InputError(f"Filecoin's Poseidon takes one of {list(PARTIAL_ROUNDS)} values, not {len(values)}")
     if (system := system_of(*values)) and system.curve != CURVE:
         raise InputError(f"Filecoin's Poseidon is defined over {CURVE}, not {system.curve}")
+    if not isinstance(tag, int | None):
+        raise InputError(f"Poseidon's tag must be an integer, not {type(tag).__name__}")
     constants = poseidon_constants(len(values))
     tag = constants.tree_tag if tag is None else tag
     state = [value + key for value, key in zip([LinearCombination.of(tag), *values], constants.first_keys, strict=True)]
@@ -71,8 +74,11 @@ class _Routine:
     matrices: Limbs
 
     def launch(self, layout: Layout) -> Launch:
-        arguments = *layout.arguments, len(layout), self.partial_rounds, self.keys, self.matrices
-        return Launch(poseidon_wires, ceil_div(len(layout), HASHES_IN_A_BLOCK), arguments)
+        # A few hashes finish soonest spread over the whole GPU, and many when each block's lanes are all in use.
+        sharing = min(MOST_HASHES_IN_A_BLOCK, ceil_div(len(layout), _FEWEST_BLOCKS))
+        arguments = *layout.arguments, len(layout), sharing, self.partial_rounds, self.keys, self.matrices
+        depth = _PRODUCTS_A_ROUND * (FULL_ROUNDS + self.partial_rounds)
+        return Launch(poseidon_wires, ceil_div(len(layout), sharing), arguments, depth)
 
 
 @functools.cache

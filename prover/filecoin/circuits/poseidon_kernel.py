@@ -11,8 +11,8 @@ from field.element import radix_like, square
 from field.fields import Element, Fr, FrArray
 from prover.filecoin.poseidon_constants import FULL_ROUNDS, PARTIAL_ROUNDS
 
-HASHES_IN_A_BLOCK = 32
-_LANES = (max(PARTIAL_ROUNDS) + 1) * HASHES_IN_A_BLOCK
+MOST_HASHES_IN_A_BLOCK = 32
+_LANES = (max(PARTIAL_ROUNDS) + 1) * MOST_HASHES_IN_A_BLOCK
 _HALF = FULL_ROUNDS // 2
 
 _tile = shared_tile(Fr, _LANES)
@@ -37,13 +37,14 @@ def poseidon_wires(
     width: int,
     bases: U32Array,
     copy_count: int,
+    sharing: int,
     partial_rounds: int,
     keys: FrArray,
     matrices: FrArray,
 ) -> None:
     """Ports 1 .. width - 1 are the preimage. Keys are plain, and matrices in Montgomery form, in the order of use."""
-    state, boxed, first = _tile(), _tile(), block * HASHES_IN_A_BLOCK
-    count = min(HASHES_IN_A_BLOCK, copy_count - first)
+    state, boxed, first = _tile(), _tile(), block * sharing
+    count = min(sharing, copy_count - first)
     for lane in lanes(width * count):
         i, copy = divmod(lane, count)
         if i:

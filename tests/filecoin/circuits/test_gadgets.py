@@ -59,6 +59,13 @@ def test_a_leaf_goes_to_each_place_among_its_siblings(arity, rows):
     assert outputs_of(circuit.repeat(arity), **inputs) == [hash_of([*others[:i], 7, *others[i:]]) for i in range(arity)]
 
 
+def test_hashes_that_share_a_block_keep_apart(either_lane_order):
+    system = ConstraintSystem()
+    system.public_output("out", poseidon(system.private_input("x", 11)))
+    outputs = outputs_of(system.compile().repeat(389), x=np.arange(389 * 11).reshape(-1, 11))
+    assert outputs[-1] == hash_of(range(388 * 11, 389 * 11))
+
+
 def test_every_wire_of_a_hash_is_bound():
     system = ConstraintSystem()
     system.public_output("out", poseidon(system.private_input("x", 2)))
@@ -74,6 +81,7 @@ def test_every_wire_of_a_hash_is_bound():
     ("misuse", "cause"),
     [
         (lambda x: poseidon(x[:3]), "not 3"),
+        (lambda x: poseidon(x[:2], x[2]), "tag must be an integer"),
         (lambda x: poseidon(ConstraintSystem("bn254").private_input("x", 2)), "over BLS12-381, not BN254"),
         (lambda x: tree_root(x[0], [x[1:3]], to_bits(x[3], 2)), "1, 3 or 7 siblings"),
         (lambda x: tree_root(x[0], [x[1:2]], to_bits(x[3], 2)), "needs 1 bits of index, not 2"),
