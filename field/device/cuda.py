@@ -184,7 +184,8 @@ class CudaDevice(Device):
     def prepare(self, kernels: Iterable[Kernel]) -> None:
         missing = [kernel for kernel in kernels if kernel not in self._functions]
         fill_cubin_cache(missing, self.capability)
-        map_in_threads(self.function_of, missing, core_count())  # the assembler runs without the GIL
+        on_gpu = [kernel for kernel in missing if kernel.threads > 1]  # the others are loaded at their first use
+        map_in_threads(self.function_of, on_gpu, core_count())  # the assembler runs without the GIL
 
     def empty(self, kind: Kind, length: int) -> DeviceArray:
         try:

@@ -5,6 +5,7 @@ nothing but time if a helper fails.
 """
 
 import contextlib
+import gc
 import importlib
 import pickle
 import subprocess
@@ -19,7 +20,7 @@ from field.device.kernel import Kernel, find_kernel
 
 _MOST_CPU_HELPERS = 3
 """Each compiles the functions that kernels share again, so more gain little."""
-_MOST_CUDA_HELPERS = 12
+_MOST_CUDA_HELPERS = 15
 _LEAST_FOR_CUDA_HELPERS = 4
 """Kernels. A helper takes about as long to start as two of them take to compile."""
 
@@ -53,13 +54,17 @@ def load_kernels(kernels: Iterable[Kernel]) -> None:
 
 
 def fill_cubin_cache(kernels: Iterable[Kernel], capability: Capability) -> None:
-    """Has helpers compile the CUDA kernels that the cache lacks, if that is quicker than compiling them here."""
-    missing = _in_order(kernel for kernel in kernels if is_stored(kernel.module) and not has_cubin(kernel, capability))
+    """Has helpers compile the CUDA kernels that the cache lacks, if that is quicker than compiling them here.
+
+    Kernels of one thread, which run on the host beside those, are then compiled too.
+    """
+    stored = _in_order(kernel for kernel in kernels if is_stored(kernel.module))
+    missing = [kernel for kernel in stored if kernel.threads > 1 and not has_cubin(kernel, capability)]
     helpers = min(len(missing), _helper_count(_MOST_CUDA_HELPERS))
     if len(missing) < _LEAST_FOR_CUDA_HELPERS or helpers < 2:
         return
     # The longest kernels come last. They are dealt out first, and back and forth, which evens the shares.
-    missing.reverse()
+    missing = [*missing, *(kernel for kernel in stored if kernel.threads == 1)][::-1]
     shares = [missing[i :: 2 * helpers] + missing[2 * helpers - 1 - i :: 2 * helpers] for i in range(helpers)]
     with observed(f"{len(missing)} kernels"), contextlib.ExitStack() as stack:
         for helper in filter(None, [_start_helper(stack, share, capability) for share in shares]):
@@ -83,11 +88,12 @@ def _start_helper(
 
 def help_compile() -> None:
     """What a helper runs. Its argument names the target and the kernels."""
+    gc.set_threshold(50_000)  # Numba makes many objects, and few of them are garbage
     capability, kernels = pickle.loads(bytes.fromhex(sys.argv[1]))
     for module, name, field in kernels:
         importlib.import_module(module)
         kernel = find_kernel(module, name, field)
-        if capability:
+        if capability and kernel.threads > 1:
             cubin_of(kernel, capability)
         else:
             load_kernel(kernel)

@@ -33,10 +33,10 @@ from prover.r1cs.source import CircuitSource
 from prover.timeline.recorder import Recorder, Trace
 
 
-def _kernels_of(key: KeyShape, on_gpu: bool) -> set[Kernel]:
-    """Those that a proof launches. On a GPU, the few that run on the host are loaded at their first use."""
+def _kernels_of(key: KeyShape) -> set[Kernel]:
+    """Those that a proof launches."""
     groups = groups_of(key.curve)
-    over_points = [encoding.decode_points, *(() if on_gpu else (add_multiples, combine_sums))]
+    over_points = [encoding.decode_points, add_multiples, combine_sums]
     kernels = {family[key.scalars] for family in (*transform.KERNELS, vectors.combine, multiply_rows)}
     return kernels.union(*map(kernels_of, groups), (family[group.field] for family in over_points for group in groups))
 
@@ -75,7 +75,7 @@ class Engine:
         self.plan = plan = budget.fit(lambda: plan_memory(budget, key, *needs), lambda plan: plan.device_bytes)
         self._circuit = prepared if budget.keep(prepared, prepared.nbytes) else None
 
-        budget.device.prepare(_kernels_of(key, budget.device.is_gpu))
+        budget.device.prepare(_kernels_of(key))
         self._staging = StagingRing(budget, plan.staging_bytes)
         self.uploader = Uploader(budget.device.stream("upload"), transfer, self._staging)
         self.stages = Stages(budget, plan, key, Residence(budget, plan, key, overlap), prepared.piece_count, replaced)

@@ -1,13 +1,16 @@
 """Helper processes fill the cache on a first run. They cost nothing later, and never outlive the call."""
 
+import importlib.util
 import subprocess
 import sys
 
 import pytest
 
 from field.device import cache, precompile
+from field.fields import Fr
 from msm.digits import list_ones
-from msm.sort import sum_counts
+from msm.sort import scan_tile_sums, sum_counts
+from prover.r1cs.analysis import _enter_montgomery_form
 from tests.pipeline.support import eventually
 
 
@@ -51,3 +54,13 @@ def test_a_helper_that_cannot_start_costs_only_time(helpers, tmp_path, monkeypat
     monkeypatch.setattr(sys, "executable", str(tmp_path / "absent"))
     load(monkeypatch, lambda: b"code")
     assert (helpers, len(list(tmp_path.glob("own-*.bin")))) == ([], 2)
+
+
+@pytest.mark.skipif(importlib.util.find_spec("numba_cuda") is None, reason="numba-cuda is not installed")
+def test_helpers_for_a_gpu_compile_its_host_kernels_too(helpers, tmp_path, monkeypatch):
+    monkeypatch.setattr(precompile, "core_count", lambda: 3)
+    monkeypatch.setattr(precompile, "_LEAST_FOR_CUDA_HELPERS", 2)
+    for _ in range(2):
+        precompile.fill_cubin_cache([sum_counts, scan_tile_sums, _enter_montgomery_form[Fr]], (9, 0))
+        assert [helper.returncode for helper in helpers] == [0, 0]
+    assert len(list(tmp_path.glob("*-sm_90-*"))) == 2 and list(tmp_path.glob("_enter_montgomery_form_*-cpu-*"))
