@@ -27,7 +27,7 @@ def groth16(capfd, device, tmp_path, monkeypatch):
 
     def run(*arguments):
         words = [str(argument) for argument in arguments]
-        if words[:1] in (["prove"], ["batch"], ["bench"], ["setup"], ["check"]):
+        if words[:1] in (["prove"], ["fullprove"], ["batch"], ["bench"], ["setup"], ["check"]):
             words[1:1] = "--device", device.name
         elif words[:2] in (["filecoin", "prove"], ["filecoin", "setup"]):
             words[2:2] = "--device", device.name

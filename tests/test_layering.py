@@ -12,7 +12,7 @@ from tests.cases import ROOT
 PACKAGES_BELOW = {"field": set(), "ntt": {"field"}, "msm": {"field"}, "prover": {"field", "ntt", "msm"}}
 PROVER_LAYERS = [
     *("errors", "extras", "display", "files", "formats", "r1cs", "circuit", "protocol", "timeline", "memory"),
-    *("pipeline", "description", "filecoin", "circom", "service", "bench", "cli"),
+    *("circom", "pipeline", "description", "filecoin", "service", "bench", "cli"),
 ]
 """Each builds on those before it."""
 

@@ -14,6 +14,7 @@ import typer
 from field.lazy import NOT_ON_WINDOWS
 from prover.cli.batch import batch
 from prover.cli.bench import bench
+from prover.cli.circom import export_calldata, export_verifier, fullprove, witness
 from prover.cli.console import (
     BUG,
     FALSE,
@@ -32,6 +33,7 @@ from prover.cli.filecoin import filecoin
 from prover.cli.files import check, export_vk, info, setup
 from prover.cli.prove import prove
 from prover.cli.serve import serve
+from prover.cli.snarkjs import pointer_for
 from prover.cli.streams import input_copy_removed
 from prover.cli.verify import verify
 
@@ -46,7 +48,21 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
-for _command in (prove, verify, batch, serve, setup, export_vk, check, info, bench):
+for _command in (
+    prove,
+    fullprove,
+    witness,
+    verify,
+    batch,
+    serve,
+    setup,
+    export_vk,
+    export_verifier,
+    export_calldata,
+    check,
+    info,
+    bench,
+):
     app.command()(_command)
 app.add_typer(filecoin, name="filecoin")
 
@@ -75,6 +91,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _run(arguments: Sequence[str] | None) -> int:
+    if pointer := pointer_for(sys.argv[1:] if arguments is None else arguments):
+        complain(pointer)
+        return UNUSABLE
     try:
         with plain_warnings():
             return int(typer.main.get_command(app).main(arguments, "groth16", standalone_mode=False) or 0)

@@ -19,6 +19,8 @@ def output_file(metavar: str, description: str) -> Any:
 
 
 Key = Annotated[str, input_file("KEY", "The proving key: snarkjs's .zkey or bellman's .params.")]
+ProofOutput = Annotated[str, output_file("PROOF", "snarkjs's JSON if named *.json, or else its compressed points.")]
+PublicOutput = Annotated[str, output_file("PUBLIC", "the public signals, as a JSON list.")]
 R1cs = Annotated[
     str | None,
     Option(

@@ -1,8 +1,10 @@
 """`groth16 prove`."""
 
 import contextlib
+import functools
 import time
-from typing import TYPE_CHECKING, Annotated, Literal
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import BadParameter, Option
 
@@ -10,16 +12,16 @@ from prover.cli import options
 from prover.cli.console import compile_progress, on_terminal, say
 
 if TYPE_CHECKING:
+    from prover import Prover
+    from prover.pipeline.intake import Witness
     from prover.service.jobs import Priority
 
 
 def prove(
     key: options.Key,
     witness: Annotated[str, options.input_file("WITNESS", "A witness (.wtns or JSON) or an assignment (.npz).")],
-    proof: Annotated[
-        str, options.output_file("PROOF", "snarkjs's JSON if named *.json, or else its compressed points.")
-    ],
-    public: Annotated[str, options.output_file("PUBLIC", "the public signals, as a JSON list.")],
+    proof: options.ProofOutput,
+    public: options.PublicOutput,
     r1cs: options.R1cs = None,
     device: options.Device = "auto",
     host_memory: options.HostMemory = None,
@@ -47,7 +49,7 @@ def prove(
         raise BadParameter("it needs --server", param_hint="'--priority'")
 
     from prover import Prover
-    from prover.cli.outputs import check_outputs, proof_files, timeline_file, write_together
+    from prover.cli.outputs import check_outputs
     from prover.formats.curves import require_same_curve
     from prover.formats.iden3.r1cs import open_r1cs
     from prover.pipeline.intake import open_for_key
@@ -63,22 +65,24 @@ def prove(
         require_same_curve(r1cs, open_r1cs(r1cs).curve, key, header.curve)
     check_outputs([proof, public], timeline, inputs)
 
+    settings: dict[str, Any] = {"host_memory": host_memory, "gpu_memory": gpu_memory, "overlap": not no_overlap}
+    open_prover = functools.partial(Prover, source, r1cs=r1cs, device=device, transfer=transfer, **settings)
+    prove_and_write(open_prover, lambda: witness, blinding, (proof, public), timeline)
+
+
+def prove_and_write(
+    open_prover: Callable[..., "Prover"],
+    witness: Callable[[], "Witness"],
+    blinding: tuple[int, int] | None,
+    outputs: tuple[str, str],
+    timeline: str | None,
+) -> None:
+    from prover.cli.outputs import proof_files, timeline_file, write_together
+
     started = time.perf_counter()
-    with (
-        compile_progress(),
-        Prover(
-            source,
-            r1cs=r1cs,
-            device=device,
-            host_memory=host_memory,
-            gpu_memory=gpu_memory,
-            transfer=transfer,
-            overlap=not no_overlap,
-            progress=on_terminal(),
-        ) as prover,
-    ):
+    with compile_progress(), open_prover(progress=on_terminal()) as prover:
         loaded = time.perf_counter()
-        files = proof_files(prover.prove(witness, insecure_blinding=blinding), proof, public)
+        files = proof_files(prover.prove(witness(), insecure_blinding=blinding), *outputs)
         seconds = time.perf_counter() - loaded
         if timeline is not None:
             files += timeline_file(prover.timeline, timeline)

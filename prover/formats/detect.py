@@ -125,7 +125,7 @@ def open_as_witness(path: AnyPath) -> tuple[Source, Kind]:
 
 
 def how_to_compute_witness(wasm: str = "circuit.wasm", inputs: str = "input.json") -> str:
-    return f"compute the witness with `snarkjs wtns calculate {wasm} {inputs} witness.wtns`"
+    return f"compute the witness with `groth16 witness {wasm} {inputs} witness.wtns`, or use `groth16 fullprove`"
 
 
 def without_hex(source: Source) -> Source:

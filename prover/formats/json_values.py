@@ -25,8 +25,8 @@ def read_json_bytes(source: Source) -> bytes:
     return source.read(0, source.size)
 
 
-def load_json(source: Source, most_values: int = MAX_JSON_VALUES) -> Any:
-    """The document in UTF-8, UTF-16 or UTF-32, with or without a byte-order mark."""
+def load_json(source: Source, most_values: int = MAX_JSON_VALUES, remedy: str = EXPORT_AGAIN, **hooks: Any) -> Any:
+    """The document in UTF-8, UTF-16 or UTF-32, with or without a byte-order mark. `hooks` are json.loads's."""
 
     def unambiguous(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         members = dict(pairs)
@@ -37,8 +37,9 @@ def load_json(source: Source, most_values: int = MAX_JSON_VALUES) -> Any:
     data = read_json_bytes(source)
     if sum(map(data.count, b",[{")) > most_values:  # One of these comes before every value.
         raise source.error(f"holds more than the {most_values:,} JSON values that it can need", "check the path")
+    hooks.setdefault("object_pairs_hook", unambiguous)
     try:
-        return json.loads(data, object_pairs_hook=unambiguous)
+        return json.loads(data, **hooks)
     except json.JSONDecodeError as error:
         cause = f"is truncated or not valid JSON (line {error.lineno}, column {error.colno}: {error.msg})"
     except UnicodeDecodeError:
@@ -47,7 +48,7 @@ def load_json(source: Source, most_values: int = MAX_JSON_VALUES) -> Any:
         cause = "gives one JSON key two different values"
     except (ValueError, RecursionError):
         cause = "holds a number that is far too long, or lists nested far too deep"
-    raise source.error(cause, EXPORT_AGAIN)
+    raise source.error(cause, remedy)
 
 
 def dump_json(document: object) -> str:

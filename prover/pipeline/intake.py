@@ -68,7 +68,9 @@ class Intake:
     def open_inputs(self, inputs: Mapping[str, Any]) -> Opened:
         """Waits for a buffer, which bounds how many witnesses are computed ahead."""
         if (calculator := self.circuit.calculator) is None:
-            raise InputError("to prove from a dict of inputs, give the Prover a Circuit as r1cs, or a calculator")
+            raise InputError(
+                "to prove from a dict of inputs, give the Prover a Circuit as r1cs, or a .wasm as calculator"
+            )
         assignment = self.lend(None)
 
         def compute() -> Assignment:

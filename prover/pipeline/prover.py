@@ -11,6 +11,7 @@ from types import TracebackType
 from typing import Self
 
 from field.device import Device, get_device
+from prover import circom
 from prover.display import html_table
 from prover.errors import BatchError, InputError
 from prover.memory.budget import Budget
@@ -38,7 +39,8 @@ class Prover:
     and `overlap` choose slower designs, for comparison.
 
     `msm(points, scalars)` and `quotient(a, b, c)` replace those stages by functions over the public vectors, and
-    `window_bits` forces the built-in MSM's window. `calculator` computes a witness from a dict of inputs.
+    `window_bits` forces the built-in MSM's window. `calculator` computes a witness from a dict of inputs: it is the
+    path of circom's .wasm, or a function.
     """
 
     def __init__(
@@ -55,10 +57,12 @@ class Prover:
         msm: MsmFunction | None = None,
         quotient: QuotientFunction | None = None,
         window_bits: int | None = None,
-        calculator: Calculator | None = None,
+        calculator: Calculator | str | os.PathLike[str] | None = None,
     ) -> None:
         replaced = Replaced(msm, quotient, window_bits)
         source = key if isinstance(key, KeySource) else KeyFileSource(key)
+        if isinstance(calculator, str | os.PathLike):
+            calculator = circom.WitnessCalculator(calculator)
         budget = Budget(get_device(device), host_memory, gpu_memory)
         self._start(Engine(source, r1cs, budget, transfer, overlap, progress, replaced, calculator))
 

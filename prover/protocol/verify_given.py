@@ -27,7 +27,7 @@ _TEXT = re.compile(r'\ufeff?\s*(?:[\[{]|"?(?:0[xX])?[0-9a-fA-F\s]{256})')
 
 
 @runtime_checkable
-class _HasPoints(Protocol):
+class HasPoints(Protocol):
     """A `Proof`."""
 
     @property
@@ -35,16 +35,16 @@ class _HasPoints(Protocol):
 
 
 def verify(
-    key: VerifyingKey | Content, public: Iterable[int | str] | Content, proof: _HasPoints | ProofPoints | Content
+    key: VerifyingKey | Content, public: Iterable[int | str] | Content, proof: HasPoints | ProofPoints | Content
 ) -> bool:
     """Whether the proof holds for these public signals, under a verifying key or either kind of proving key.
 
     Each may be a path, the bytes or the text of such a file, its parsed JSON, or an object of this package.
     """
-    loaded, name = load_verifying_key(key), _name(key, _KEY)
+    loaded, name = load_verifying_key(key), name_of_key(key)
     points = _points(proof, loaded.curve)
     require_same_curve(_name(proof, _PROOF), points.curve, name, loaded.curve)
-    return Verifier(loaded, printable(name)).verify(points, _signals(public, loaded))
+    return Verifier(loaded, name).verify(points, load_signals(public, loaded.curve, expected=len(loaded.ic)))
 
 
 def load_verifying_key(key: VerifyingKey | Content) -> VerifyingKey:
@@ -55,13 +55,13 @@ def load_verifying_key(key: VerifyingKey | Content) -> VerifyingKey:
     return forgery.load_verifying_key(_source(key, _KEY))
 
 
-def load_proof(proof: _HasPoints | ProofPoints | Content) -> ProofPoints:
+def load_proof(proof: HasPoints | ProofPoints | Content) -> ProofPoints:
     """A, B and C, from any form that `verify` takes. They are not verified."""
     return _points(proof, DEFAULT_CURVE)
 
 
 def _points(proof: object, curve: Curve) -> ProofPoints:
-    if isinstance(proof, _HasPoints):
+    if isinstance(proof, HasPoints):
         return proof.points
     if isinstance(proof, ProofPoints):
         return proof
@@ -69,11 +69,15 @@ def _points(proof: object, curve: Curve) -> ProofPoints:
     return _only(read_proofs(source, curve), source)
 
 
-def _signals(public: object, key: VerifyingKey) -> list[int]:
+def load_signals(public: object, curve: Curve, expected: int | None = None) -> list[int]:
     if isinstance(public, Iterable) and not isinstance(public, str | bytes | bytearray | memoryview | Mapping):
         public = [int(value) if isinstance(value, bool) else value for value in public]
     source = _source(public, _SIGNALS)
-    return _only(read_publics(source, key.curve, expected=len(key.ic)), source)
+    return _only(read_publics(source, curve, expected), source)
+
+
+def name_of_key(key: VerifyingKey | Content) -> str:
+    return printable(_name(key, _KEY))
 
 
 def _is_path(given: object) -> bool:

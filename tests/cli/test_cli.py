@@ -125,7 +125,7 @@ def test_a_false_witness_spoils_nothing(groth16, false_witness):
         (SMALL.r1cs, SMALL.witness, [], "groth16 setup"),
         (SMALL.key, "absent.wtns", [], "absent.wtns: no such file"),
         (SMALL.key, MIXED.witness, [], "witness.wtns"),
-        (MIXED.key, data_file("snarkjs/mixed/input.json"), [], "snarkjs wtns calculate"),
+        (MIXED.key, data_file("snarkjs/mixed/input.json"), [], "groth16 witness"),
         (data_file("snarkjs/other_curve/circuit.zkey"), SMALL.witness, [], "BN254"),
         (MIMC.key, MIMC.witness, [], "r1cs"),
         (SMALL.key, SMALL.witness, ["--device", "tpu"], "unknown device"),
@@ -165,7 +165,7 @@ def test_outputs_are_checked_before_the_key_is_loaded(groth16, monkeypatch, line
         (SMALL.key, MIXED.witness, "--O1"),
         (SMALL.key, MIMC.assignment, "--O1"),
         (SMALL.key, data_file("snarkjs/other_curve/witness.wtns"), "BN254"),
-        (SMALL.key, SMALL.public, "snarkjs wtns calculate"),
+        (SMALL.key, SMALL.public, "groth16 witness"),
         (MIMC.key, MIMC.witness, "--r1cs"),
     ],
 )

@@ -95,9 +95,9 @@ def test_odd_paths_give_one_line(path):
 
 def test_witness_calculator_and_inputs_get_the_command(tmp_path):
     wasm, inputs = saved(tmp_path / "my circuit.wasm", b"\0asm\1\0\0\0"), saved(tmp_path / "in.json", b'{"a": 3}')
-    with refused(wasm, f"snarkjs wtns calculate '{wasm}' input.json witness.wtns"):
+    with refused(wasm, f"groth16 witness '{wasm}' input.json witness.wtns"):
         open_witness(wasm)
-    with refused(inputs, f"snarkjs wtns calculate circuit.wasm {inputs} witness.wtns"):
+    with refused(inputs, f"groth16 witness circuit.wasm {inputs} witness.wtns"):
         open_witness(inputs)
 
 

@@ -32,7 +32,7 @@ def test_prove_with_a_server(daemon, tmp_path, capfd):
     assert prove("mixed", tmp_path / "circuit.wasm") == 2
     lines = capfd.readouterr().err.splitlines()
     assert [line[:7] for line in lines] == ["error: "] * 4
-    assert "3-false.wtns does not satisfy" in lines[0] and "snarkjs wtns calculate" in lines[3]
+    assert "3-false.wtns does not satisfy" in lines[0] and "groth16 witness" in lines[3]
     assert not (tmp_path / "proof.json").exists()
     assert prove("mixed", MIXED.witness, "--priority", "high", "--timeline", tmp_path / "trace.json") == 0
     assert main(["verify", str(MIXED.vk), public, proof]) == 0

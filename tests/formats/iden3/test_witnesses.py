@@ -124,7 +124,7 @@ def test_snarkjs_export_takes_the_curve_that_it_is_given():
 @pytest.mark.parametrize(
     ("text", "words"),
     [
-        ('["33"]', "snarkjs wtns calculate"),
+        ('["33"]', "groth16 witness"),
         ("[]", "constant wire"),
         ('["1", ["2"]]', "flat"),
         ('["1", "2"', "truncated"),

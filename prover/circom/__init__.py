@@ -1,0 +1,15 @@
+"""For circom's users: witnesses from a circuit's .wasm, and verifiers for the EVM. None of it needs Numba to load."""
+
+from typing import TYPE_CHECKING
+
+from field.lazy import lazy_names
+
+if TYPE_CHECKING:
+    from prover.circom.calculator import WitnessCalculator
+    from prover.circom.evm import calldata, verifier_contract
+    from prover.circom.inputs import read_inputs
+
+__all__ = ["WitnessCalculator", "calldata", "read_inputs", "verifier_contract"]
+
+_MODULES = {"WitnessCalculator": "calculator", "read_inputs": "inputs", "calldata": "evm", "verifier_contract": "evm"}
+__getattr__ = lazy_names(__name__, _MODULES)

@@ -1,0 +1,114 @@
+"""The commands for circom's users: `witness`, `fullprove`, `export-verifier` and `export-calldata`."""
+
+import functools
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from prover.cli import options
+from prover.cli.console import report, say
+
+if TYPE_CHECKING:
+    from prover.circom import WitnessCalculator
+
+Wasm = Annotated[str, options.input_file("WASM", "The witness calculator that `circom --wasm` wrote.")]
+Inputs = Annotated[str, options.input_file("INPUT", "The circuit's inputs, as a JSON object.")]
+TimeLimit = Annotated[
+    float | None, Option(metavar="SECONDS", help="The most time for the witness. By default it follows the circuit.")
+]
+MemoryLimit = Annotated[
+    str | None, Option(metavar="SIZE", help="The most memory for the .wasm. By default it follows the circuit.")
+]
+
+
+def _calculator(wasm: str, time_limit: float | None, memory_limit: str | None) -> "WitnessCalculator":
+    from prover.circom import WitnessCalculator
+
+    size = None
+    if memory_limit is not None:
+        from prover.memory.budget import parse_size
+
+        size = parse_size(memory_limit)
+    return WitnessCalculator(wasm, log=say, time_limit=time_limit, memory_limit=size)
+
+
+def witness(
+    wasm: Wasm,
+    inputs: Inputs,
+    output: Annotated[str, options.output_file("WITNESS", "the witness (.wtns).")],
+    time_limit: TimeLimit = None,
+    memory_limit: MemoryLimit = None,
+) -> None:
+    """Compute a witness from a circom circuit's inputs."""
+    from prover.circom import read_inputs
+    from prover.cli.console import tidy_on_sigterm
+    from prover.cli.outputs import check_outputs
+    from prover.formats.detect import Kind
+    from prover.formats.iden3.wtns import write_witness
+
+    given = read_inputs(inputs)
+    check_outputs([output], None, [wasm, inputs], replaceable=[Kind.WITNESS])
+    calculator = _calculator(wasm, time_limit, memory_limit)
+    values = calculator(given)
+    with tidy_on_sigterm():
+        write_witness(output, values, calculator.curve)
+
+
+def fullprove(
+    inputs: Inputs,
+    wasm: Wasm,
+    key: options.Key,
+    proof: options.ProofOutput,
+    public: options.PublicOutput,
+    r1cs: options.R1cs = None,
+    device: options.Device = "auto",
+    host_memory: options.HostMemory = None,
+    gpu_memory: options.GpuMemory = None,
+    timeline: options.TimelineFile = None,
+    insecure_blinding: options.InsecureBlinding = None,
+    time_limit: TimeLimit = None,
+    memory_limit: MemoryLimit = None,
+) -> None:
+    """Compute a witness, then prove, verify and write the proof."""
+    from prover.circom import read_inputs
+    from prover.cli.outputs import check_outputs
+    from prover.cli.prove import prove_and_write
+    from prover.formats.curves import require_same_curve
+
+    blinding, given = options.parse_blinding(insecure_blinding), read_inputs(inputs)
+    calculator = _calculator(wasm, time_limit, memory_limit)
+    wait_for_witness = calculator.start(given)  # It is computed while Numba and the key load.
+
+    from prover import Prover
+    from prover.protocol.key import KeyFileSource
+
+    source = KeyFileSource(key)
+    require_same_curve(wasm, calculator.curve, key, source.shape.header.curve)
+    source.shape.check_wire_count(wasm, calculator.wire_count)
+    check_outputs([proof, public], timeline, options.given(inputs, wasm, key, r1cs))
+    open_prover = functools.partial(
+        Prover, source, r1cs=r1cs, device=device, host_memory=host_memory, gpu_memory=gpu_memory
+    )
+    prove_and_write(open_prover, wait_for_witness, blinding, (proof, public), timeline)
+
+
+def export_verifier(
+    key: Annotated[str, options.input_file("KEY", "A proving key or a verifying key.")],
+    contract: Annotated[str, options.output_file("CONTRACT", "the Solidity source, such as Verifier.sol.")],
+) -> None:
+    """Write a contract that verifies a key's proofs in the EVM."""
+    from prover.circom import verifier_contract
+    from prover.cli.outputs import check_outputs, write_together
+
+    check_outputs([contract], None, [key])
+    write_together([(contract, verifier_contract(key).encode())])
+
+
+def export_calldata(
+    public: Annotated[str, options.input_file("PUBLIC", "The public signals, as a JSON list.")],
+    proof: Annotated[str, options.input_file("PROOF", "snarkjs's JSON, or compressed points.")],
+) -> None:
+    """Print the arguments of the contract's verifyProof."""
+    from prover.circom import calldata
+
+    report(calldata(public, proof))

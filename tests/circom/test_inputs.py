@@ -1,0 +1,112 @@
+import json
+import warnings
+from decimal import Decimal
+
+import numpy as np
+import pytest
+
+from field.bn254 import Fr
+from field.parameters import BN254
+from prover import InputError
+from prover.circom import WitnessCalculator, read_inputs
+from prover.circom.signals import find_names, name_hash
+from prover.formats.scalars import ints_from_limbs
+from tests.circom.support import FACTORS, QUIRKS, QUIRKS_INPUTS
+
+CASES = json.loads(QUIRKS.with_name("cases.json").read_text())
+BETTER = {
+    'a = "-0x5"': "r-5 6 6 7 9 10",
+    "a = 9007199254740993": "9007199254740993 6 6 7 9 10",
+    "a = 123456789012345678901234567890": "123456789012345678901234567890 6 6 7 9 10",
+    "byte-order mark": "5 6 6 7 9 10",
+}
+"""Where snarkjs and circom both round a number, or both refuse what has one meaning."""
+BLAMED = {"matrix short": "m", "unknown key": "zz", "key main.a": "main.a"}
+WARNED = ['a = ""', "a = 9007199", "a = 1234567", 'a = "2188824', 'a = "1157920', "key repeated"]
+
+
+@pytest.fixture(scope="module")
+def outputs():
+    calculator = WitnessCalculator(QUIRKS)
+    return lambda inputs: ints_from_limbs(calculator(inputs))[1:7]
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case["name"][:30])
+def test_each_form_gives_its_value_or_names_its_signal(case, outputs, tmp_path):
+    (path := tmp_path / "input.json").write_text(case["input_text"])
+    answers = BETTER.get(case["name"], "error"), case["snarkjs"], case["circom_js"]
+    if expected := next((answer for answer in answers if answer[0].isdigit() or answer.startswith("r-")), None):
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            assert outputs(read_inputs(path)) == [int(word.removeprefix("r")) % BN254.r for word in expected.split()]
+        assert ["'a'" in str(each.message) for each in caught] == [True] * case["name"].startswith(tuple(WARNED))
+    else:
+        with pytest.raises(InputError, match=repr(BLAMED.get(case["name"], "a"))):
+            outputs(read_inputs(path))
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"a": np.int64(5), "m": np.array([[1, 2], [3, 4]], np.uint8)},
+        {"a": Fr(5), "m": range(1, 5), "p": (6.0, Decimal(7))},
+        {"a": np.array(5), "m": [np.array([True, 2]), ("3", "0x4")], "ps": np.array([[8, 9], [10, 11]], object)},
+    ],
+)
+def test_pythons_own_values_are_taken(change, outputs):
+    assert outputs(QUIRKS_INPUTS | change) == [5, 6, 6, 7, 9, 10]
+
+
+def nested(depth):
+    return 5 if depth == 0 else [nested(depth - 1)]
+
+
+@pytest.mark.parametrize(
+    "change, message",
+    [
+        ({"a": 2.0**60}, "'a' is a float above 2"),
+        ({"a": float("nan")}, "'a' is not a whole number"),
+        ({"a": Decimal("1e-999999999")}, "'a' is not a whole number"),
+        ({"a": Decimal("1e999999999")}, "'a' has more than 1,000 digits"),
+        ({"a": "7" * 5000}, "'a' has more than 1,000 digits"),
+        ({"a": "\N{ARABIC-INDIC DIGIT FIVE}"}, "'a' is not a whole number"),
+        ({"a": b"5"}, "'a' is of the type bytes"),
+        ({"a": nested(100)}, "'a' is nested more than 64 deep"),
+        ({"m": [1, 2, "31337x", 4]}, "value 2 of the input 'm' is not"),
+        ({"ps": [{"u": 8, "v": 9}, 10, 11]}, "'ps' mixes objects and numbers"),
+        ({"p.u": 6}, "'p.u' and 'p' overlap"),
+        ({"p": {"u": 6, "v": 7}, "p.u": 6}, "'p.u' is given twice"),
+        ({"p": {"u": 6}}, "the inputs lack 'p.v'"),
+        ({"m[0]": 1}, "give all of 'm' as one list"),
+        ({"x\n" * 999: 1}, r"no input 'x\\nx.{0,200}; remove it$"),
+    ],
+)
+def test_what_is_refused_is_named_without_its_value(change, message, outputs):
+    with pytest.raises(InputError, match=message) as caught:
+        outputs(QUIRKS_INPUTS | change)
+    assert "31337" not in str(caught.value)
+
+
+def test_a_misspelt_signal_is_told_with_the_one_that_is_missing():
+    with pytest.raises(InputError, match=r"no input 'Q'; the inputs lack 'q'$"):
+        WitnessCalculator(FACTORS / "circuit.wasm")({"p": 3, "Q": 5})
+
+
+def test_short_names_are_found_from_their_hashes():
+    names = {name_hash(name): name for name in ("x", "R8x", "in_Ab2", "siblings")}
+    assert find_names([*names, name_hash("pathElements")], []) == names
+
+
+def test_signals_may_be_named_like_the_parts_of_a_proof(tmp_path):
+    (path := tmp_path / "input.json").write_text('{"pi_a": [1], "IC": 2}', "utf-16")
+    assert read_inputs(path) == {"pi_a": [1], "IC": 2}
+
+
+@pytest.mark.parametrize(
+    "text, message",
+    [("[1, 2]", "is a JSON list"), ('{"a": 1,}', "line 1, column"), ('{"a": 1e99999999999999999999}', "far too long")],
+)
+def test_files_that_are_not_inputs(text, message, tmp_path):
+    (path := tmp_path / "input.json").write_text(text)
+    with pytest.raises(InputError, match=message):
+        read_inputs(path)

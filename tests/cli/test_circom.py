@@ -1,0 +1,87 @@
+import json
+import os
+
+import pytest
+
+import prover
+from prover.circom import calldata, verifier_contract
+from prover.cli.app import app
+from prover.cli.snarkjs import pointer_for
+from tests import command
+from tests.cases import CASE, run_snarkjs
+from tests.circom.support import FACTORS, QUIRKS
+
+groth16 = command.groth16
+
+INPUTS, WASM, KEY, VK = (
+    FACTORS / name for name in ("input.json", "circuit.wasm", "circuit.zkey", "verification_key.json")
+)
+
+
+def test_witness_writes_snarkjss_bytes_and_may_replace_them(groth16, tmp_path):
+    assert groth16("witness", WASM, INPUTS, "ours.wtns") == groth16("witness", WASM, INPUTS, "ours.wtns") == (0, "", "")
+    run_snarkjs("wtns", "calculate", WASM, INPUTS, tmp_path / "theirs.wtns")
+    assert (tmp_path / "ours.wtns").read_bytes() == (tmp_path / "theirs.wtns").read_bytes()
+
+
+def test_from_inputs_to_the_chain(groth16, tmp_path):
+    assert groth16("fullprove", INPUTS, WASM, KEY, "proof.json", "public.json").code == 0
+    assert json.loads((tmp_path / "public.json").read_text()) == [str(2**32 + 1)]
+    assert groth16("verify", VK, "public.json", "proof.json").code == 0
+    assert "OK!" in run_snarkjs("groth16", "verify", VK, tmp_path / "public.json", tmp_path / "proof.json").stdout
+    assert groth16("export-verifier", KEY, "Verifier.sol").code == 0
+    assert (tmp_path / "Verifier.sol").read_text() == verifier_contract(VK)
+    assert groth16("export-calldata", "public.json", "proof.json").stdout == calldata([2**32 + 1], "proof.json") + "\n"
+
+
+@pytest.mark.parametrize(
+    "text, code, message",
+    [
+        ('{"p": 1, "q": 5}', 1, "template InRange, line 13"),
+        ('{"p": 2.5, "q": 5}', 2, "'p'"),
+        ('{"p": 3}', 2, "lack 'q'"),
+    ],
+)
+def test_a_failure_writes_nothing(text, code, message, groth16, tmp_path):
+    (tmp_path / "input.json").write_text(text)
+    assert message in groth16("witness", WASM, "input.json", "witness.wtns").error(code)
+    assert message in groth16("fullprove", "input.json", WASM, KEY, "proof.json", "public.json").error(code)
+    assert os.listdir() == ["input.json"]
+
+
+def test_files_that_do_not_belong_together(groth16, tmp_path):
+    def fullprove(*files):
+        return groth16("fullprove", *files, "proof.json", "public.json").error(2)
+
+    assert "BN254, but" in (message := fullprove(INPUTS, WASM, CASE["mixed"].key)) and "BLS12-381" in message
+    assert "order of the arguments" in fullprove(WASM, INPUTS, KEY)
+    (tmp_path / "input.json").write_text('{"a": 5, "m": [1, 2, 3, 4], "p": [6, 7], "ps": [8, 9, 10, 11]}')
+    assert "quirks.wasm: it has 9 wires" in fullprove("input.json", QUIRKS, KEY)
+    assert "needs more than" in groth16("witness", WASM, INPUTS, "w.wtns", "--memory-limit", "1KiB").error(2)
+    assert "above 0" in groth16("witness", WASM, INPUTS, "w.wtns", "--time-limit", "0").error(2)
+
+
+def test_a_prover_takes_a_wasm_and_then_dicts(device):
+    with prover.Prover(KEY, calculator=WASM, device=device) as opened:
+        results = list(opened.prove_each({"p": p, "q": 7} for p in (2, 1, 3)))
+    assert [results[0].public, results[2].public] == [(14,), (21,)]
+    assert isinstance(results[1], prover.ProofError) and "InRange" in str(results[1])
+
+
+@pytest.mark.parametrize(
+    "typed, pointer",
+    [
+        ("groth16 prove a b c d", "run `groth16 prove a b c d`"),
+        ("wtns calculate a b c", "run `groth16 witness a b c`"),
+        ("zkey export verificationKey a b", "run `groth16 export-vk a b`"),
+        ("g16s a b c", "needs snarkjs"),
+        ("zkey contribute", "does not have"),
+    ],
+)
+def test_snarkjss_spellings_get_a_pointer(typed, pointer, groth16):
+    assert pointer in groth16(*typed.split()).error(2)
+
+
+def test_no_command_of_ours_is_taken_for_snarkjss():
+    names = [each.callback.__name__.replace("_", "-") for each in app.registered_commands]
+    assert "export-vk" in names and not any(pointer_for([name]) for name in names)
