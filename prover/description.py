@@ -21,7 +21,7 @@ from prover.protocol.key import KeyFileSource
 _Rows = Iterator[tuple[str, str]]
 
 _OTHERS = Kind.R1CS, Kind.WITNESS, Kind.ASSIGNMENT, Kind.PROOF, Kind.PROOF_JSON, Kind.PUBLIC_JSON
-_TITLES = {Kind.ASSIGNMENT: "an assignment (.npz)", Kind.PUBLIC_JSON: "public signals"}
+_TITLES = {Kind.ASSIGNMENT: "an assignment (.npz)", Kind.PUBLIC_JSON: "public signals, or a witness in JSON"}
 _HASHED_BYTES = 1 << 24
 
 
@@ -84,12 +84,15 @@ def _constraint_rows(constraints: Constraints) -> _Rows:
 def _other_rows(path: AnyPath, kind: Kind) -> _Rows:
     if kind is Kind.R1CS:
         constraints = read_r1cs(path)
+        yield "curve", constraints.curve.name
         yield "public signals", f"{constraints.public_count:,}"
         yield "wires", f"{constraints.wire_count:,}"
         yield from _constraint_rows(constraints)
         yield "domain", f"2^{(constraints.constraint_count + constraints.public_count).bit_length()}"
     elif kind is Kind.WITNESS:
-        yield "wires", f"{open_witness(path).wire_count:,}"
+        witness = open_witness(path)
+        yield "curve", witness.curve.name
+        yield "wires", f"{witness.wire_count:,}"
     elif kind is Kind.ASSIGNMENT:
         archive = open_assignment(path)
         yield "public signals", f"{archive.input_count - 1:,}"
@@ -100,7 +103,9 @@ def _other_rows(path: AnyPath, kind: Kind) -> _Rows:
         yield "proofs", f"{len(publics):,}"
         yield "public signals", " or ".join(f"{count:,}" for count in sorted(set(map(len, publics))))
     else:
-        yield "proofs", f"{len(read_proofs(path)):,}, not verified"
+        proofs = read_proofs(path)
+        yield "curve", proofs[0].curve.name
+        yield "proofs", f"{len(proofs):,}, not verified"
 
 
 def _digest(source: Source, progress: bool) -> str:

@@ -37,7 +37,7 @@ from prover.cli.snarkjs import pointer_for
 from prover.cli.streams import input_copy_removed
 from prover.cli.verify import verify
 
-_ALLOCATIONS_PER_COLLECTION = 50_000
+_ALLOCATIONS_PER_COLLECTION = 200_000
 (_UsageError,) = typer.BadParameter.__bases__  # typer does not export it
 
 app = typer.Typer(

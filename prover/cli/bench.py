@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 from typer import Argument, BadParameter, Option
 
 from prover.cli import options
-from prover.cli.console import compile_progress, on_terminal, say
+from prover.cli.console import compile_progress, on_terminal, report, say
 
 Name = Literal[
     "msm-g1",
@@ -88,6 +88,7 @@ def bench(
     from prover.bench import BenchOptions, run_benchmark
     from prover.cli.outputs import check_outputs
     from prover.errors import ProofError
+    from prover.files.output import append_line
 
     check_outputs(options.given(json_file), timeline, inputs)
     chosen = BenchOptions(
@@ -114,10 +115,9 @@ def bench(
     with compile_progress():
         for size in sizes:
             measurement = run_benchmark(name, size, chosen)
-            print(measurement, flush=True)
+            report(str(measurement))
             if json_file is not None:
-                with open(json_file, "a", encoding="utf-8") as file:
-                    file.write(json.dumps(measurement.record()) + "\n")
+                append_line(json_file, json.dumps(measurement.record()))
             wrong += not measurement.verified
             last_timeline, used = measurement.timeline or last_timeline, repr(measurement.device)
     if wrong:

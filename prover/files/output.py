@@ -35,6 +35,18 @@ def open_outputs(paths: Sequence[AnyPath], inputs: Iterable[AnyPath] = ()) -> It
             draft.rename()
 
 
+def append_line(path: AnyPath, line: str) -> None:
+    """A file gets all of the line, or stays as it was."""
+    with writing(path), ExitStack() as undo:
+        if os.path.isfile(path):
+            undo.callback(os.truncate, path, os.path.getsize(path))
+        elif not os.path.lexists(path):
+            undo.callback(Path(path).unlink, missing_ok=True)
+        with open(path, "a", encoding="utf-8") as file:
+            file.write(f"{line}\n")
+        undo.pop_all()
+
+
 def check_writable(paths: Sequence[AnyPath], inputs: Iterable[AnyPath] = ()) -> None:
     """Fails unless the paths can be written, differ from each other, and spare the inputs."""
     read = {_identity(path): path for path in inputs if os.path.isfile(path)}

@@ -134,8 +134,10 @@ def forgery_risk(key: VerifyingKey) -> str | None:
         cause = "alpha, beta, gamma or delta is infinity"
     elif key.gamma_g2 == key.delta_g2:
         cause = "gamma equals delta, as it does before any phase-2 contribution"
-    elif flatten(key.gamma_g2)[:2] == flatten(key.delta_g2)[:2]:
-        cause = "gamma equals minus delta"
+    elif len({flatten(point)[:2] for point in (key.beta_g2, key.gamma_g2, key.delta_g2)}) < 3:
+        cause = "two of beta, gamma and delta are equal or opposite"
+    elif key.delta_g2 == key.curve.g2_generator:
+        cause = "delta is the generator, as it is before any phase-2 contribution"
     elif not any(key.ic):
         cause = "every point of IC is infinity"
     else:

@@ -5,7 +5,7 @@ import stat
 
 import pytest
 
-from prover.files.output import open_outputs
+from prover.files.output import append_line, open_outputs
 from tests.formats.support import refused, saved
 
 
@@ -102,13 +102,28 @@ def test_a_descriptor_redirected_to_a_file_is_appended_to(tmp_path):
     assert (tmp_path / "log").read_bytes() == b"log new"
 
 
-def test_a_write_that_fails_names_its_output_and_spares_the_old_file(tmp_path):
+@contextlib.contextmanager
+def files_of_at_most(size):
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, limits[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+
+def test_a_write_that_fails_names_its_output_and_spares_the_old_file(tmp_path):
     paths = [saved(tmp_path / "small", b"old"), saved(tmp_path / "large", b"old")]
-    with refused(tmp_path / "large", "cannot be written"), contextlib.ExitStack() as restore:
-        restore.callback(resource.setrlimit, resource.RLIMIT_FSIZE, limits)
-        resource.setrlimit(resource.RLIMIT_FSIZE, (100, limits[1]))
-        with open_outputs(paths) as (small, large):
-            small.write(b"new")
-            large.write(bytes(200))
+    with refused(paths[1], "cannot be written"), files_of_at_most(100), open_outputs(paths) as (small, large):
+        small.write(b"new")
+        large.write(bytes(200))
     assert contents(tmp_path) == {"small": b"old", "large": b"old"}
+
+
+def test_a_line_is_appended_whole_or_not_at_all(tmp_path):
+    append_line(tmp_path / "old", "first")
+    for path in tmp_path / "old", tmp_path / "new":
+        with refused(path, "cannot be written"), files_of_at_most(100):
+            append_line(path, "x" * 200)
+    append_line(tmp_path / "old", "second")
+    assert contents(tmp_path) == {"old": b"first\nsecond\n"}

@@ -195,7 +195,14 @@ def test_threads_share_a_verifier(verifier):
 
 @pytest.mark.parametrize(
     "change",
-    [{"gamma_g2": KEY.delta_g2}, {"gamma_g2": g2(-SETUP.delta)}, {"gamma_g2": None}, {"ic": (None, None)}],
+    [
+        *({name: KEY.delta_g2} for name in ("beta_g2", "gamma_g2")),
+        {"gamma_g2": g2(-SETUP.delta)},
+        {"gamma_g2": KEY.beta_g2},
+        {"delta_g2": g2(1)},
+        {"gamma_g2": None},
+        {"ic": (None, None)},
+    ],
 )
 def test_forgeable_keys_are_recognised(change):
     assert "forge" in forgery_risk(replace(KEY, **change))
