@@ -13,6 +13,7 @@ from prover.bench.proofs import bench_files, bench_workload
 from prover.bench.sha256 import bench_sha256
 from prover.errors import InputError
 from prover.filecoin.parameters import KINDS
+from prover.formats.bellman.assignment import AssignmentFile
 
 __all__ = ["BENCHMARKS", "BenchOptions", "Measurement", "run_benchmark"]
 
@@ -42,6 +43,7 @@ BENCHMARKS = (*_SIZED, *_UNSIZED)
 _LARGEST_LOG_SIZE = 30
 
 _ALWAYS_USED = {"device", "repeats", "progress"}
+_ON_ANY_CURVE = {*_SIZED, "sha256"}
 _PROVING = {"host_memory", "gpu_memory", "transfer", "overlap"}
 _USED = {
     **dict.fromkeys(("msm-g1", "msm-g2"), frozenset({"scalars"})),
@@ -55,7 +57,7 @@ _FLAGS = {"start": "from", "overlap": "no-overlap"}
 
 
 def _warn_of_unused(name: str, options: BenchOptions) -> None:
-    used = _ALWAYS_USED.union(_USED.get(name, ()))
+    used = _ALWAYS_USED.union(_USED.get(name, ()), ["curve"] * (name in _ON_ANY_CURVE))
     for option in dataclasses.fields(options):
         if option.name not in used and getattr(options, option.name) != option.default:
             flag = _FLAGS.get(option.name, option.name.replace("_", "-"))
@@ -67,9 +69,18 @@ def run_benchmark(name: str, log_size: int | None, options: BenchOptions) -> Mea
         raise InputError(f"unknown benchmark {name!r}: choose {', '.join(BENCHMARKS)}")
     if options.producers < 0 or (options.producers and name != "pipeline"):
         raise InputError("--producers is a number of threads, and is for the pipeline benchmark")
+    writes_assignments = options.start == "assignment" and (name == "serving" or options.save) and name in _SIZED
+    if writes_assignments and options.chosen_curve != AssignmentFile.curve:
+        raise InputError(f"an assignment .npz is on {AssignmentFile.curve}: add --from witness")
     _warn_of_unused(name, options)
     if name in _UNSIZED:
-        return _UNSIZED[name](get_device(options.device), options)
-    if log_size is None or not 0 <= log_size <= _LARGEST_LOG_SIZE:
+        measurement = _UNSIZED[name](get_device(options.device), options)
+    elif log_size is None or not 0 <= log_size <= _LARGEST_LOG_SIZE:
         raise InputError(f"{name} needs a log size from 0 to {_LARGEST_LOG_SIZE}")
-    return _SIZED[name](name, log_size, get_device(options.device), options)
+    elif log_size > (curve := options.chosen_curve).two_adicity and not name.startswith("msm"):
+        raise InputError(f"a domain on {curve} has at most 2^{curve.two_adicity} points")
+    else:
+        measurement = _SIZED[name](name, log_size, get_device(options.device), options)
+    if name in _ON_ANY_CURVE:
+        measurement.details["curve"] = options.chosen_curve.name
+    return measurement

@@ -20,6 +20,7 @@ from prover.formats.verifying_keys import verifying_key_to_bytes
 from prover.pipeline.prover import Prover
 from prover.protocol.key import KeySource
 from prover.protocol.keygen.setup import SeededSetup
+from prover.r1cs.source import system_of
 from prover.timeline.timeline import Timeline
 
 _REPEATS, _WINNING_REPEATS = 3, 15
@@ -36,7 +37,7 @@ class _Run(NamedTuple):
 def development_key(shape: Shape, device: Device) -> KeySource:
     """Its secrets follow from a seed, and its points are computed as they load."""
     circuit = circuit_for(shape.kind, shape.sector_size)
-    return SeededSetup(device.stream(), circuit.constraints, circuit.structure.densities())
+    return SeededSetup(device.stream(), system_of(circuit))
 
 
 def _run(prover: Prover, statement: Statement, vanilla: list[bytes], most_partitions: int | None = None) -> _Run:

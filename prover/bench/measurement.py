@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 from field.device import Device
+from field.parameters import DEFAULT_CURVE, Curve, curve_named
+from prover.errors import InputError
 from prover.memory.transfer import Transfer
 from prover.timeline.timeline import Timeline
 
@@ -36,6 +38,14 @@ class BenchOptions:
     r1cs: Path | None = None
     progress: bool = False
     sector_size: str = "32GiB"
+    curve: str = DEFAULT_CURVE.name
+
+    @property
+    def chosen_curve(self) -> Curve:
+        try:
+            return curve_named(self.curve)
+        except ValueError as error:
+            raise InputError(str(error)) from None
 
 
 @dataclass(frozen=True)

@@ -8,16 +8,20 @@ import itertools
 import statistics
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from typing import Any
 
 from field.device import Device
+from field.parameters import SCALAR_BYTES
+from field.workers import Workers
 from prover.bench.measurement import BenchOptions, Measurement, timed
 from prover.bench.saving import save_assignment, save_key
 from prover.bench.usage import MemoryWatch
 from prover.bench.workload import Workload
 from prover.errors import InputError
 from prover.formats.data import Densities
+from prover.memory.budget import Budget
+from prover.memory.plan import CircuitNeeds, plan_memory
 from prover.memory.pool import Assignment
 from prover.pipeline.prover import Prover
 from prover.protocol.keygen.setup import SeededSetup
@@ -102,10 +106,7 @@ class Producer:
 
     def ahead(self, count: int, threads: int) -> Iterator[Assignment]:
         """Fresh assignments, filled by several threads while earlier ones prove, as far as the budget allows."""
-        numbers, turn = itertools.count(1), threading.Semaphore()
-
-        def name_thread() -> None:
-            threading.current_thread().name = f"synthesis {next(numbers)}"
+        turn = threading.Semaphore()
 
         def produce(seed: int) -> Assignment:
             try:
@@ -116,13 +117,21 @@ class Producer:
 
         filling: collections.deque[Future[Assignment]] = collections.deque()
         seeds = collections.deque(range(count))
-        with ThreadPoolExecutor(threads, initializer=name_thread) as pool:
+        with contextlib.closing(Workers("synthesis", threads)) as pool:
             while seeds or filling:
                 # Buffers are lent in order, and a wait for them never holds back an assignment that is ready.
                 while seeds and len(filling) < threads and turn.acquire(timeout=0.01 if filling else None):
-                    filling.append(pool.submit(produce, seeds.popleft()))
+                    filling.append(pool.submit(functools.partial(produce, seeds.popleft())))
                 with filling.popleft().result() as assignment:
                     yield assignment
+
+
+def workload_of(log_size: int, device: Device, options: BenchOptions) -> Workload:
+    """A budget that cannot fit it is refused now, and not after its setup."""
+    workload = Workload(log_size, options.shape == "dense", options.chosen_curve)
+    circuit = CircuitNeeds(table_bytes=SCALAR_BYTES) if options.start == "witness" else CircuitNeeds()
+    plan_memory(Budget(device, options.host_memory, options.gpu_memory), workload.key_shape, circuit)
+    return workload
 
 
 def prepare(workload: Workload, device: Device, options: BenchOptions) -> Producer:
@@ -138,14 +147,14 @@ def prepare(workload: Workload, device: Device, options: BenchOptions) -> Produc
 
 def bench_workload(name: str, log_size: int, device: Device, options: BenchOptions) -> Measurement:
     """One proof, or ten. Two witnesses take turns, and each is uploaded afresh."""
-    workload, count = Workload(log_size, dense=options.shape == "dense"), PARTITIONS if name == "pipeline" else 1
+    workload, count = workload_of(log_size, device, options), PARTITIONS if name == "pipeline" else 1
     with MemoryWatch(device) as watch:
         preparing, producer = timed(lambda: prepare(workload, device, options))
         with producer.prover as prover:
             pinning, assignments = timed(lambda: [producer.make(seed) for seed in range(_WITNESSES)])
             for seed, assignment in enumerate(assignments if options.save else ()):
                 assert options.save
-                save_assignment(options.save, seed, assignment, prover.public_count + 1)
+                save_assignment(options.save, seed, assignment, prover.public_count + 1, prover.curve)
             prover.prove_many(assignments)
             turns = itertools.cycle(assignments)
             witnesses: Callable[[], Iterable[Assignment]] = functools.partial(itertools.islice, turns, count)

@@ -2,10 +2,11 @@
 
 from numba import int64, uint64
 
-from field.device.kernel import kernel
+from field.device.kernel import kernel_over
 from field.device.language import device_function, lanes
-from field.element import modulus_like, plain_one_like, raw_below, raw_element
-from field.fields import Element, FrArray
+from field.element import modulus_like, plain_one_like, raw_below, raw_element, scalar_bits
+from field.fields import SCALARS, Element, ElementArray
+from field.parameters import SCALAR_LIMBS
 
 UNIFORM, EQUAL, MINUS_ONE, BITS, SMALL = range(5)
 
@@ -26,16 +27,17 @@ def below(bound: int, seed: int, i: int) -> int:
 
 @device_function
 def uniform_scalar(like: Element, seed: int, i: int) -> Element:
-    """Draws 255 bits until they are below r."""
+    """Draws as many bits as r has, until they are below r."""
+    top = 2**63 - 1 >> 64 * SCALAR_LIMBS - 1 - scalar_bits(like)
     while True:
         seed = mix(seed, i)
-        value = raw_element(like, (mix(seed, 0), mix(seed, 1), mix(seed, 2), mix(seed, 3) & 0x7FFFFFFFFFFFFFFF))
+        value = raw_element(like, (mix(seed, 0), mix(seed, 1), mix(seed, 2), mix(seed, 3) & top))
         if raw_below(value, modulus_like(like)):
             return value
 
 
-@kernel()
-def draw_scalars(block: int, scalars: FrArray, count: int, seed: int, distribution: int) -> None:
+@kernel_over(SCALARS, 256)
+def draw_scalars(block: int, scalars: ElementArray, count: int, seed: int, distribution: int) -> None:
     for lane in lanes(min(256, count - 256 * block)):
         i = 256 * block + lane
         one = plain_one_like(scalars[i])

@@ -4,6 +4,7 @@ import contextlib
 from pathlib import Path
 
 from field.device.base import Stream
+from field.parameters import Curve
 from prover.errors import InputError
 from prover.files.output import open_outputs
 from prover.files.source import file_error
@@ -40,11 +41,11 @@ def _require_room(folder: Path, source: KeySource) -> None:
             raise file_error(path, "would be replaced, but is no benchmark's", "give --save another folder")
 
 
-def save_assignment(folder: Path, number: int, assignment: Assignment, input_count: int) -> None:
+def save_assignment(folder: Path, number: int, assignment: Assignment, input_count: int, curve: Curve) -> None:
     if assignment.sides and assignment.densities:
         a, b, c = assignment.sides.values()
         write_assignment(
             folder / f"assignment{number}.npz", assignment.witness, a, b, c, input_count, assignment.densities
         )
     else:
-        write_witness(folder / f"witness{number}.wtns", assignment.witness)
+        write_witness(folder / f"witness{number}.wtns", assignment.witness, curve)

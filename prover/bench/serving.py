@@ -12,11 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from field import Fr
 from field.device import Device
+from field.parameters import SCALAR_LIMBS
 from prover.bench.measurement import BenchOptions, Measurement, timed
 from prover.bench.processes import DaemonProcess, SchedulerProcess
-from prover.bench.proofs import PARTITIONS
+from prover.bench.proofs import PARTITIONS, workload_of
 from prover.bench.saving import save_assignment, save_key
 from prover.bench.workload import Workload
 from prover.extras import require_extra
@@ -103,7 +103,7 @@ def bench_serving(name: str, log_size: int, device: Device, options: BenchOption
     """Its own time is the daemon's. A ratio is a share of `prove_many`'s throughput."""
     for extra in ("serve", "cluster"):
         require_extra(extra)
-    workload, verified = Workload(log_size, dense=options.shape == "dense"), True
+    workload, verified = workload_of(log_size, device, options), True
     runs: dict[str, list[float]] = {}
     with _temporary_folder(_BYTES_A_ROW << log_size) as temporary:
         folder = Path(temporary)
@@ -140,10 +140,10 @@ def _save(workload: Workload, folder: Path, device: Device, options: BenchOption
 
     def save_witness(seed: int) -> Path:
         lengths = [constraints.wire_count] + [workload.row_count] * 3 * evaluated
-        witness, *sides = (np.empty((length, Fr.limbs), np.uint64) for length in lengths)
+        witness, *sides = (np.empty((length, SCALAR_LIMBS), np.uint64) for length in lengths)
         a, b, c = sides or (None, None, None)
         workload.synthesize(assignment := Assignment(witness, a, b, c, densities), seed)
-        save_assignment(folder, seed, assignment, constraints.public_count + 1)
+        save_assignment(folder, seed, assignment, constraints.public_count + 1, workload.curve)
         return folder / (f"assignment{seed}.npz" if evaluated else f"witness{seed}.wtns")
 
     save_key(

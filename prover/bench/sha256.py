@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from field.device import Device
+from field.parameters import DEFAULT_CURVE, Curve
 from prover.bench.measurement import BenchOptions, Measurement, timed
 from prover.bench.proofs import details_of, median_run, open_prover, traced
 from prover.bench.saving import save_assignment, save_key
@@ -14,11 +15,9 @@ from prover.bench.usage import MemoryWatch
 from prover.circuit.builder import ConstraintSystem
 from prover.circuit.compiled import Circuit
 from prover.circuit.gadgets import bits_of_bytes, from_bits, sha256
-from prover.circuit.signals import port_count
-from prover.formats.data import Densities
 from prover.pipeline.prover import Prover
 from prover.protocol.keygen.setup import SeededSetup
-from prover.r1cs.analysis import densities_of
+from prover.r1cs.source import system_of
 from prover.timeline.timeline import Timeline
 
 _BLOCKS, _REPEATS = 500, 3
@@ -32,23 +31,13 @@ class _Run(NamedTuple):
     digests_agree: bool
 
 
-def preimage_circuit() -> Circuit:
+def preimage_circuit(curve: Curve = DEFAULT_CURVE) -> Circuit:
     """A digest is public as two halves of 128 bits, since each public value costs the verifier time."""
-    system = ConstraintSystem()
+    system = ConstraintSystem(curve)
     digest = sha256(bits_of_bytes(system.private_input("message", _MESSAGE_BYTES)))
     halves = ([bit for word in reversed(words) for bit in word.bits] for words in (digest[:4], digest[4:]))
     system.public_output("digest", [from_bits(half) for half in halves])
     return system.compile()
-
-
-def repeated_densities(circuit: Circuit, copies: int) -> Densities:
-    """Those of `circuit.repeat(copies)`, with no pass over its terms."""
-    one, ports = densities_of(circuit.constraints), port_count(circuit.signals)
-    groups: list[Any] = [*(signal.wires.ravel() for signal in circuit.signals.values()), slice(ports, None)]
-    a, b = (
-        np.concatenate([flags[:1], *(np.tile(flags[group], copies) for group in groups)]) for flags in (one.a, one.b)
-    )
-    return Densities(a, b)
 
 
 def _prove_fresh(prover: Prover, circuit: Circuit, seed: int, options: BenchOptions) -> _Run:
@@ -58,7 +47,7 @@ def _prove_fresh(prover: Prover, circuit: Circuit, seed: int, options: BenchOpti
         witness_seconds, _ = timed(lambda: circuit.witness({"message": messages}, out=assignment.witness))
         proof = traced(prover, lambda: proofs.append(prover.prove(assignment)))
         if options.save and seed == 0:
-            save_assignment(options.save, seed, assignment, prover.public_count + 1)
+            save_assignment(options.save, seed, assignment, prover.public_count + 1, prover.curve)
     digests = (int.from_bytes(hashlib.sha256(message.tobytes()).digest(), "big") for message in messages)
     expected = [half for digest in digests for half in divmod(digest, 2**128)]
     return _Run(witness_seconds, proof, list(proofs[0].public) == expected)
@@ -68,20 +57,19 @@ def bench_sha256(device: Device, options: BenchOptions) -> Measurement:
     """Each run hashes new messages. Its time is the proof's, from the witness in a lent buffer to the verdict."""
     blocks = _BLOCKS if options.blocks is None else options.blocks
     with MemoryWatch(device) as watch:
-        writing, block = timed(preimage_circuit)
+        writing, block = timed(lambda: preimage_circuit(options.chosen_curve))
         tiling, circuit = timed(lambda: block.repeat(blocks))
-        constraints = circuit.constraints
-        seeding, setup = timed(lambda: SeededSetup(device.stream(), constraints, repeated_densities(block, blocks)))
+        seeding, setup = timed(lambda: SeededSetup(device.stream(), system_of(circuit)))
         if options.save:
-            save_key(options.save, device.stream(), setup, constraints)
-        loading, prover = timed(lambda: open_prover(setup, constraints, device, options))
+            save_key(options.save, device.stream(), setup, circuit.constraints)
+        loading, prover = timed(lambda: open_prover(setup, circuit, device, options))
         with prover:
             seeds = range(1 + (options.repeats or _REPEATS))
             warm_up, *runs = [_prove_fresh(prover, circuit, seed, options) for seed in seeds]
     seconds, timeline = [run.proof[0] for run in runs], median_run([run.proof for run in runs])
     details: dict[str, Any] = {
         "blocks": blocks,
-        "constraints": constraints.constraint_count,
+        "constraints": circuit.structure.constraint_count,
         "build_seconds": writing + tiling,
         "witness_seconds": statistics.median(run.witness_seconds for run in runs),
         "setup_seconds": seeding + loading,  # the key's points are computed as they load

@@ -14,19 +14,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from field import Fr
 from field.device.cpu import run_on_host
-from field.device.kernel import kernel
+from field.device.kernel import kernel, kernel_over
 from field.device.kinds import I64Array, U32Array
 from field.device.language import device_function
 from field.element import plain_one_like, zero_like
-from field.fields import Element, FrArray
+from field.fields import SCALARS, Element, ElementArray, fields_of
 from field.integers import ceil_div
-from field.parameters import R
+from field.parameters import DEFAULT_CURVE, Curve
 from prover.bench.randomness import below, uniform_scalar
 from prover.errors import InputError
 from prover.formats.data import PLUS_ONE_ID, Constraints, Densities, SparseMatrix
 from prover.memory.pool import Assignment
+from prover.protocol.key import KeyShape
 
 LOG_SIZES = range(6, 31)
 _COEFFICIENTS = 1024
@@ -112,8 +112,8 @@ def _write_rows(
             _put_twins(c_wires, c_ids, c, sizes, v, 5)
 
 
-@kernel(threads=1)
-def _write_witness(block: int, packed_sizes: I64Array, witness: FrArray, seed: int, inverse_step: int) -> None:
+@kernel_over(SCALARS, threads=1)
+def _write_witness(block: int, packed_sizes: I64Array, witness: ElementArray, seed: int, inverse_step: int) -> None:
     sizes, like = _read_sizes(packed_sizes), witness[0]
     for wire in range(block * _BLOCK, min(sizes.inputs + sizes.private, (block + 1) * _BLOCK)):
         if wire >= sizes.inputs:
@@ -122,8 +122,10 @@ def _write_witness(block: int, packed_sizes: I64Array, witness: FrArray, seed: i
             witness[wire] = uniform_scalar(like, seed + 2, wire) if wire else plain_one_like(like)
 
 
-@kernel(threads=1)
-def _write_sides(block: int, packed_sizes: I64Array, a: FrArray, b: FrArray, c: FrArray, seed: int) -> None:
+@kernel_over(SCALARS, threads=1)
+def _write_sides(
+    block: int, packed_sizes: I64Array, a: ElementArray, b: ElementArray, c: ElementArray, seed: int
+) -> None:
     sizes, zero, one = _read_sizes(packed_sizes), zero_like(a[0]), plain_one_like(a[0])
     for row in range(block * _BLOCK, min(sizes.constraints, (block + 1) * _BLOCK)):
         y = _value(sizes, one, seed, row % sizes.in_b) if row else one
@@ -136,6 +138,7 @@ class Workload:
     log_size: int
     dense: bool = False
     """Whether all values are full width, rather than 49% zero, 49% one and 2% full width."""
+    curve: Curve = DEFAULT_CURVE
 
     def __post_init__(self) -> None:
         if self.log_size not in LOG_SIZES:
@@ -153,6 +156,12 @@ class Workload:
     def row_count(self) -> int:
         return self._sizes.constraints + self._sizes.inputs
 
+    @property
+    def key_shape(self) -> KeyShape:
+        sizes = self._sizes
+        in_queries = sizes.inputs + sizes.in_a, 1 + sizes.in_b
+        return KeyShape.planned(self.curve, self.row_count, sizes.inputs + sizes.private, sizes.inputs - 1, *in_queries)
+
     def constraints(self) -> Constraints:
         sizes = self._sizes
         rows, cycles = sizes.constraints, sizes.constraints // _PERIOD + 1
@@ -160,14 +169,15 @@ class Workload:
         a, c = (np.empty((2, cycles * terms), np.uint32) for terms in (_A_TERMS, _C_TERMS))
         b_wires = np.empty(rows, np.uint32)
         run_on_host(_write_rows, rows // _BLOCK + 1, np.array(sizes), a_starts, *a, b_wires, c_starts, *c)
-        magnitudes = [pow(7, 2**32 * i, R) for i in range(_COEFFICIENTS // 2)]
+        magnitudes = [pow(7, 2**32 * i, self.curve.r) for i in range(_COEFFICIENTS // 2)]
         return Constraints(
             sizes.inputs + sizes.private,
             sizes.inputs - 1,
-            Fr.pack([sign * value for value in magnitudes for sign in (1, -1)], montgomery=False),
+            fields_of(self.curve).Fr.pack([sign * value for value in magnitudes for sign in (1, -1)], montgomery=False),
             SparseMatrix(a_starts, *a[:, : a_starts[-1]]),
             SparseMatrix(np.arange(rows + 1), b_wires, np.zeros(rows, np.uint32)),
             SparseMatrix(c_starts, *c[:, : c_starts[-1]]),
+            self.curve,
         )
 
     def densities(self) -> Densities:
@@ -185,12 +195,12 @@ class Workload:
             len(s) < self.row_count for s in assignment.sides.values()
         ):
             raise ValueError(f"{assignment!r} is not of this workload's size")
-        packed, seed = np.array(sizes), 16 * seed + 16
+        packed, seed, field = np.array(sizes), 16 * seed + 16, fields_of(self.curve).Fr
         run_on_host(
-            _write_witness, len(witness) // _BLOCK + 1, packed, witness, seed, pow(sizes.step, -1, sizes.private)
+            _write_witness[field], len(witness) // _BLOCK + 1, packed, witness, seed, pow(sizes.step, -1, sizes.private)
         )
         if assignment.sides:
             a, b, c = (side[: self.row_count] for side in assignment.sides.values())
-            run_on_host(_write_sides, len(a) // _BLOCK + 1, packed, a, b, c, seed)
+            run_on_host(_write_sides[field], len(a) // _BLOCK + 1, packed, a, b, c, seed)
             a[sizes.constraints :], b[sizes.constraints :], c[sizes.constraints :] = witness[: sizes.inputs], 0, 0
             assignment.a, assignment.b, assignment.c = a, b, c

@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 
 from typer import Argument, BadParameter, Option
 
+from field.parameters import DEFAULT_CURVE
 from prover.cli import options
 from prover.cli.console import compile_progress, on_terminal, report, say
 
@@ -71,6 +72,7 @@ def bench(
         str | None,
         Option(metavar="DIR", help="Write the .params and assignments, or Filecoin's statement, proof and .vk."),
     ] = None,
+    curve: Annotated[str, Option(metavar="NAME", help="BLS12-381 or BN254.")] = DEFAULT_CURVE.name,
     r1cs: options.R1cs = None,
     device: options.Device = "auto",
     host_memory: options.HostMemory = None,
@@ -110,6 +112,7 @@ def bench(
         witness=_path(witness),
         r1cs=_path(r1cs),
         progress=on_terminal(),
+        curve=curve,
     )
     wrong, last_timeline, used = 0, None, device
     with compile_progress():

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from prover.formats.data import SparseMatrix
+from prover.formats.data import PLUS_ONE_ID, SparseMatrix
 
 CHUNK_TERMS = 1 << 18
 """Terms are read and written this many at a time, which bounds the scratch memory."""
@@ -35,3 +35,9 @@ def term_chunks(matrix: SparseMatrix) -> Iterator[tuple[NDArray[np.intp], slice]
     for first in range(0, len(matrix.wires), CHUNK_TERMS):
         terms = np.arange(first, min(first + CHUNK_TERMS, len(matrix.wires)))
         yield np.searchsorted(matrix.row_starts, terms, side="right") - 1, slice(first, first + len(terms))
+
+
+def appended_rows(public_count: int) -> SparseMatrix:
+    """The rows that a prover appends to A: one for the constant and one for each public wire."""
+    starts = np.arange(public_count + 2)
+    return SparseMatrix(starts, starts[:-1].astype(np.uint32), np.full(public_count + 1, PLUS_ONE_ID, np.uint32))

@@ -8,9 +8,9 @@ from field.device import Device
 from prover.errors import InputError
 from prover.formats.data import Constraints
 from prover.memory.budget import Budget, format_size, parse_size
-from prover.memory.plan import MemoryPlan, plan_memory
+from prover.memory.circuit import CircuitFacts, prepare_flat
+from prover.memory.plan import CircuitNeeds, MemoryPlan, plan_memory
 from prover.protocol.key import KeyShape
-from prover.r1cs.products import BalancedMatrix
 
 _UNLIMITED = 2**50
 
@@ -22,18 +22,13 @@ class Need(NamedTuple):
 
 def memory_needs(key: KeyShape, constraints: Constraints | None, device: Device) -> tuple[Need, Need]:
     """At full speed, and with the least device memory. Both are for one witness at a time."""
-    sides = filter(None, (constraints.a, constraints.b, constraints.c)) if constraints else ()
-    matrices = [BalancedMatrix(matrix, key.wire_count) for matrix in sides]
-    matrix_bytes = sum(matrix.nbytes for matrix in matrices)
-    piece_count = max((matrix.piece_count for matrix in matrices), default=0)
+    circuit = prepare_flat(key, constraints, CircuitFacts()).needs if constraints else CircuitNeeds()
     budget = Budget(device, None, None)
 
     def plan(device_limit: int, host_limit: int) -> MemoryPlan | None:
         budget.gpu.limit, budget.host.limit = device_limit, host_limit
         try:
-            return plan_memory(
-                budget, key, matrix_bytes, len(constraints.coefficients) if constraints else 0, piece_count
-            )
+            return plan_memory(budget, key, circuit)
         except InputError:
             return None
 

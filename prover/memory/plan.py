@@ -33,6 +33,23 @@ _LEAST_SCRATCH = 2**18
 MATRICES = "matrices"
 
 
+@dataclass(frozen=True)
+class CircuitNeeds:
+    """All zero for a key without its circuit."""
+
+    matrix_bytes: int = 0
+    """Of flat matrices, which may stream."""
+    table_bytes: int = 0
+    """Of coefficients or templates, which stay on the device."""
+    piece_scalars: int = 0
+    """The pieces of one matrix's long rows."""
+    packed_scalars: int = 0
+    """The inputs from which the device computes a witness."""
+
+    def fixed_bytes(self, batch: int) -> int:
+        return self.table_bytes + (batch * self.piece_scalars + self.packed_scalars) * SCALAR_BYTES
+
+
 @dataclass(frozen=True, repr=False)
 class MemoryPlan:
     batch: int
@@ -83,20 +100,12 @@ def _rounded_chunk(key: KeyShape, size: int, most: int) -> int:
     return max(_LEAST_CHUNK, min(most, size)) // key.curve.g2_bytes * key.curve.g2_bytes
 
 
-def plan_memory(
-    budget: Budget,
-    key: KeyShape,
-    matrix_bytes: int,
-    table_scalars: int,
-    piece_scalars: int,
-    replaced: Replaced = BUILT_IN,
-) -> MemoryPlan:
-    """`table_scalars` counts the distinct coefficients, and `piece_scalars` the pieces of one matrix's long rows."""
+def plan_memory(budget: Budget, key: KeyShape, circuit: CircuitNeeds, replaced: Replaced = BUILT_IN) -> MemoryPlan:
     vector_length = max(key.domain_size, key.wire_count)
     batch = max(1, min(_MOST_BATCH, _BATCH_POINTS[budget.device.is_gpu] // vector_length))
     batch = 1 if replaced.functions else batch  # a caller's function takes one proof at a time
     while True:
-        needs = budget, key, batch, matrix_bytes, table_scalars + batch * piece_scalars, replaced.window_bits
+        needs = budget, key, batch, circuit, replaced.window_bits
         plan, needed = _plan_batch(*needs, streaming=False)
         if plan and plan.streamed_bytes and replaced.window_bits:
             plan, needed = _plan_batch(*needs, streaming=True)
@@ -107,14 +116,14 @@ def plan_memory(
         raise budget.gpu.refusal(needed)
     # Beside what streams, the host needs room for one job's buffers.
     vector = vector_length * SCALAR_BYTES
-    job_bytes = (1 if matrix_bytes else 4) * vector
+    job_bytes = 0 if circuit.packed_scalars else (1 if circuit.table_bytes else 4) * vector
     needed = (
         plan.streamed_bytes + job_bytes + STAGING_CHUNKS * plan.staging_bytes + RESULT_SLOTS * result_bytes(key, batch)
     )
     needed += 2 * plan.chunk_bytes if plan.streamed_bytes else 0  # a piece that only partly fits streams whole
     needed += 8 * (len(WITNESS_QUERIES) + sum(plan.sizes.values()) // plan.chunk_bytes)  # the counts of scalars
     if needed > budget.host.limit:
-        raise budget.host.refusal(needed, needed + 3 * vector if matrix_bytes else None)
+        raise budget.host.refusal(needed, needed + 3 * vector if job_bytes == vector else None)
     return plan
 
 
@@ -122,8 +131,7 @@ def _plan_batch(
     budget: Budget,
     key: KeyShape,
     batch: int,
-    matrix_bytes: int,
-    table_scalars: int,
+    circuit: CircuitNeeds,
     window_bits: int | None,
     streaming: bool,
 ) -> tuple[MemoryPlan | None, int]:
@@ -131,13 +139,14 @@ def _plan_batch(
     quotient, vector_length = quotient_of(key), max(key.domain_size, key.wire_count)
     vector = batch * vector_length * SCALAR_BYTES
     # Streaming is cheapest under the longest compute, so H is the last to stay.
-    sizes = {MATRICES: matrix_bytes} | {query: key.query_bytes(query) for query in ("b_g2", "a", "l", "h", "b_g1")}
+    sizes = {MATRICES: circuit.matrix_bytes}
+    sizes |= {query: key.query_bytes(query) for query in ("b_g2", "a", "l", "h", "b_g1")}
     stored = sum(sizes.values())
     staging = _rounded_chunk(key, max(stored, vector) // STAGING_CHUNKS, _MOST_STAGING_CHUNK)
     least_chunk = _rounded_chunk(key, stored // 512, _MOST_CHUNK)
-    vectors = 3 if matrix_bytes else quotient.least_vectors
+    vectors = 3 if circuit.table_bytes else quotient.least_vectors
     index_words = sum(key.lengths[query] for query in (*WITNESS_QUERIES, "a", "b_g1")) + 4 * stored // least_chunk + 64
-    fixed = budget.reserve + quotient.transforms * table_bytes(key.scalars, key.log_size) + table_scalars * SCALAR_BYTES
+    fixed = budget.reserve + quotient.transforms * table_bytes(key.scalars, key.log_size) + circuit.fixed_bytes(batch)
     fixed += 4 * index_words + RESULT_SLOTS * result_bytes(key, batch)
     least_scratch = max(_LEAST_SCRATCH * batch, 2 * staging, vector // 16)
     if window_bits:

@@ -3,9 +3,10 @@
 import dataclasses
 import threading
 import weakref
+from collections.abc import Mapping
 from dataclasses import dataclass
 from types import TracebackType
-from typing import Self
+from typing import Any, Self
 
 from field.device.base import PinningError
 from field.fields import FieldType
@@ -135,3 +136,14 @@ class Assignment:
 
     def __repr__(self) -> str:
         return f"<assignment of {len(self.witness)} wires{', evaluated' * bool(self.sides)}>"  # values are secret
+
+
+class Computed(Assignment):
+    """A witness that the prover computed from a dict of inputs."""
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class PackedInputs(Computed):
+    """Its `witness` has only the values from which the device computes the rest."""
+
+    inputs: Mapping[str, Any]

@@ -1,4 +1,4 @@
-"""The key and the matrices in memory: chunks that stay on the device, and chunks that stream from pinned memory."""
+"""The key in memory: chunks that stay on the device, and chunks that stream from pinned memory."""
 
 import contextlib
 import functools
@@ -9,14 +9,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from field.device.base import DeviceArray, HostArray, Stream
-from field.device.kinds import U8, U32, Kind, size_of
-from prover.formats.data import Limbs
+from field.device.kinds import U8, Kind, size_of
 from prover.memory.budget import Budget
-from prover.memory.plan import CHUNK_SLOTS, MATRICES, MemoryPlan
+from prover.memory.plan import CHUNK_SLOTS, MemoryPlan
 from prover.memory.ring import Ring
 from prover.memory.transfer import StagingRing
 from prover.protocol.key import KeyShape, KeySource
-from prover.r1cs.products import BalancedMatrix, RowBlock
 from prover.timeline.recorder import Trace
 
 Chunk = DeviceArray | HostArray
@@ -44,7 +42,6 @@ class Residence:
         slots = (CHUNK_SLOTS if overlap else 1) if plan.streamed_bytes else 0
         self.slots = Ring("a free chunk", (budget.on_device(U8, plan.chunk_bytes) for _ in range(slots)))
         self.queries: dict[str, Stored] = {}
-        self._matrices: dict[str, tuple[list[RowBlock], Stored]] = {}
 
     def open(self, stored: Stored, stream: Stream, trace: Trace) -> AbstractContextManager[Iterable[DeviceArray]]:
         """The chunks, for work on `stream`. If some stream, they can be gone through only once."""
@@ -131,46 +128,3 @@ class Residence:
                 stream.download(part, points, pinned=True)
             advance(part.nbytes)
         source.conclude(stream, query)
-
-    def load_matrices(
-        self, matrices: dict[str, BalancedMatrix], coefficients: Limbs, advance: Callable[[int], object]
-    ) -> None:
-        budget, stream = self._budget, self.stream
-        self._coefficients = budget.on_device(self._key.scalars, len(coefficients))
-        stream.upload(self._coefficients, coefficients)
-        room = self._plan.resident[MATRICES]
-        all_fit = room == self._plan.sizes[MATRICES]
-        for side, matrix in matrices.items():
-            blocks: list[RowBlock] = []
-            chunks: list[Chunk] = []
-            for block, parts in matrix.blocks(2**30 if all_fit else self._plan.chunk_bytes // size_of(U32)):
-                room -= block.words * size_of(U32)
-                if all_fit or room >= 0:
-                    chunks.append(packed := budget.on_device(U32, block.words))
-                    for part in parts:
-                        stream.upload(packed[: len(part)], part)
-                        packed = packed[len(part) :]
-                    stream.synchronize()
-                else:
-                    chunks.append(np.concatenate(parts, out=budget.on_host(U32, block.words)))
-                blocks.append(block)
-                advance(block.words * size_of(U32))
-            self._matrices[side] = blocks, Stored(f"matrix {side.upper()}", U32, chunks)
-        stream.synchronize()
-
-    def multiply(
-        self,
-        stream: Stream,
-        trace: Trace,
-        side: str,
-        witnesses: DeviceArray,
-        pieces: DeviceArray,
-        products: DeviceArray,
-        count: int,
-    ) -> int:
-        """Enqueues a matrix's product with each of `count` witnesses. Returns how many rows it has."""
-        blocks, stored = self._matrices[side]
-        with self.open(stored, stream, trace) as chunks:
-            for block, packed in zip(blocks, chunks, strict=True):
-                block.enqueue(stream, packed, self._coefficients, witnesses, pieces, products, count)
-        return sum(block.rows for block in blocks if not block.is_pieces)

@@ -34,8 +34,13 @@ class DeviceBackend(contextlib.ExitStack):
         self.witness = batch.receive(stages.witness_stream)
 
     def public_values(self) -> list[tuple[int, ...]]:
-        public = slice(1, self._key.public_count + 1)
-        return [tuple(ints_from_limbs(assignment.witness[public])) for assignment in self._batch.assignments]
+        public, wires = slice(1, self._key.public_count + 1), self._key.wire_count
+        if self._batch.packed:  # this waits for the synthesis, as classifying would
+            to_host = self._stages.witness_stream.to_host
+            values = [to_host(self.witness[i * wires :][public]) for i in range(self._count)]
+        else:
+            values = [assignment.witness[public] for assignment in self._batch.assignments]
+        return [tuple(ints_from_limbs(each)) for each in values]
 
     def g1(self, point: G1Coordinates) -> Deferred:
         return Known(group := self._key.group_of("a"), group.pack([point]))
@@ -98,7 +103,7 @@ class DeviceBackend(contextlib.ExitStack):
         if batch.evaluated:
             batch.release(self.witness, [self._witness_done])
         else:
-            batch.trace.wait(stream, batch.arrival_of(self.witness), "upload witness")
+            batch.trace.wait(stream, *batch.arrival_of(self.witness))
         if stages.replaced.quotient:
             from prover.pipeline.replacing import replaced_quotient
 
@@ -118,9 +123,10 @@ class DeviceBackend(contextlib.ExitStack):
 
     def _multiply(self, stream: Stream, side: str, product: DeviceArray) -> None:
         """After the constraints come the appended rows: A has each input in one, and B and C are empty there."""
-        key, residence = self._key, self._stages.residence
-        pieces = self._stages.pieces[: len(self._stages.pieces) // self._stages.plan.batch * self._count]
-        rows = residence.multiply(stream, self._trace, side, self.witness, pieces, product, self._count)
+        key, matrices = self._key, self._stages.matrices
+        assert matrices and self._stages.row_count
+        matrices.multiply(stream, self._trace, side, self.witness, product, self._count)
+        rows = self._stages.row_count - key.public_count - 1
         for i in range(self._count):
             rest = product[i * key.domain_size + rows : (i + 1) * key.domain_size]
             stream.fill(rest)

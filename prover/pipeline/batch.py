@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from field.device.base import DeviceArray, Event, Stream
 from prover.formats.data import Densities
+from prover.memory.pool import PackedInputs
 from prover.memory.ring import Ring
 from prover.pipeline.jobs import Job
 from prover.timeline.recorder import Trace
@@ -28,6 +29,7 @@ class Batch:
         self.jobs, self.trace, self._vectors = jobs, trace, vectors
         self.assignments = [job.ready.result() for job in jobs]
         self.evaluated = bool(self.assignments[0].sides)
+        self.packed = isinstance(self.assignments[0], PackedInputs)
         self.next_arrival: Callable[[], Arrival] = self._next_delivered
         self._delivered: queue.SimpleQueue[Arrival | BaseException | None] = queue.SimpleQueue()
         self._delivering = False
@@ -65,8 +67,9 @@ class Batch:
         self.trace.wait(stream, arrival.events, arrival.reason)
         return arrival.buffer[: arrival.length]
 
-    def arrival_of(self, vector: DeviceArray) -> list[Event]:
-        return self._held[vector.address].events
+    def arrival_of(self, vector: DeviceArray) -> tuple[list[Event], str]:
+        arrival = self._held[vector.address]
+        return arrival.events, arrival.reason
 
     def release(self, vector: DeviceArray, last_uses: list[Event]) -> None:
         self._vectors.give((self._held.pop(vector.address).buffer, last_uses))

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from prover.errors import ProofError, UnsatisfiedError
-from prover.memory.parking import CircuitFacts
-from prover.memory.pool import Assignment
+from prover.memory.circuit import CircuitFacts
+from prover.memory.pool import Assignment, Computed, PackedInputs
 from prover.protocol.key import KeyShape
 from prover.protocol.replaced import Replaced
 from prover.r1cs.analysis import first_failing_row, first_faults
@@ -22,17 +22,26 @@ class Diagnosis:
     def check_satisfied(self, assignment: Assignment) -> bool:
         """Raises if a value is out of range or a constraint fails. Returns whether the constraints could be tested."""
         name, witness, sides, wrong = assignment.name, assignment.witness, assignment.sides, None
+        compiled, structure, constraints = self.circuit.compiled, self.circuit.structure, None
+        if compiled and isinstance(assignment, PackedInputs):
+            witness = compiled.witness(assignment.inputs)
         for part, values in {"witness": witness, **sides}.items():
             check_reduced(name, part, values, self.key.curve)
-        failing = first_failing_row(self.key.scalars, *sides.values()) if sides else None
-        constraints = self.circuit.read() if failing is None else None
-        if constraints:
+        if sides:
+            failing = first_failing_row(self.key.scalars, *sides.values())
+        else:
+            failing = structure.first_failing_row(witness) if structure else None
+        if failing is None and (sides or not structure) and (constraints := self.circuit.read()):
             failing, wrong = first_faults(constraints, witness, sides)
         if failing is not None:
-            raise UnsatisfiedError(f"{name} does not satisfy constraint {failing} (counting from 0)", failing)
+            message = f"{name} does not satisfy constraint {failing} (counting from 0)"
+            if compiled and failing < compiled.structure.constraint_count:
+                # A witness from outside may be somebody's secret, so values are shown only for a dict of inputs.
+                message += "\n" + compiled.explain(failing, witness if isinstance(assignment, Computed) else None)
+            raise UnsatisfiedError(message, failing)
         if wrong:
             raise wrong_side_error(name, *wrong)
-        return constraints is not None
+        return bool(constraints or structure)
 
     def explain_failure(self, assignment: Assignment) -> ProofError:
         name, satisfied = assignment.name, self.check_satisfied(assignment)

@@ -17,7 +17,9 @@ from ntt import transform
 from prover.display import bytes_bar
 from prover.errors import ForgeableKeyWarning, InputError
 from prover.memory.budget import Budget
-from prover.memory.parking import Calculator, ParkedKey, prepare_circuit
+from prover.memory.circuit import Calculator, PreparedCircuit, prepare_circuit
+from prover.memory.matrices import FlatMatrices, TemplateMatrices
+from prover.memory.parking import ParkedKey
 from prover.memory.plan import plan_memory
 from prover.memory.pool import Pool
 from prover.memory.residence import Residence
@@ -28,16 +30,21 @@ from prover.pipeline.stages import Stages
 from prover.protocol.key import QUERIES, KeyShape, KeySource
 from prover.protocol.replaced import BUILT_IN, Replaced
 from prover.protocol.verify import Verifier
+from prover.r1cs import loaded
 from prover.r1cs.products import multiply_rows
 from prover.r1cs.source import CircuitSource
 from prover.timeline.recorder import Recorder, Trace
 
 
-def _kernels_of(key: KeyShape) -> set[Kernel]:
+def _kernels_of(key: KeyShape, circuit: PreparedCircuit) -> set[Kernel]:
     """Those that a proof launches."""
     groups = groups_of(key.curve)
     over_points = [encoding.decode_points, add_multiples, combine_sums]
-    kernels = {family[key.scalars] for family in (*transform.KERNELS, vectors.combine, multiply_rows)}
+    kernels = {family[key.scalars] for family in (*transform.KERNELS, vectors.combine)}
+    if circuit.facts.structure:
+        kernels.update(loaded.kernels_of(circuit.facts.structure))
+    elif circuit.matrices:
+        kernels.add(multiply_rows[key.scalars])
     return kernels.union(*map(kernels_of, groups), (family[group.field] for family in over_points for group in groups))
 
 
@@ -68,25 +75,29 @@ class Engine:
             # Under a forgeable key a false witness may verify too, so each is tested against the circuit.
             self._risk = source.forgery_risk()
             prepared = prepare_circuit(source, circuit, keep_matrices=self.forgeable)
+        if calculator:
+            prepared = replace(prepared, facts=replace(prepared.facts, calculator=calculator))
+        facts, needs = prepared.facts, prepared.needs
         if self._risk:
-            unchecked = "" if prepared.facts.read() else "; without --r1cs, a false witness may go unnoticed"
+            unchecked = "" if facts.compiled or facts.read() else "; without --r1cs, a false witness may go unnoticed"
             warnings.warn(f"{key.name}: {self._risk}{unchecked}", ForgeableKeyWarning, stacklevel=3)
-        needs = prepared.matrix_bytes, len(prepared.coefficients), prepared.piece_count, replaced
-        self.plan = plan = budget.fit(lambda: plan_memory(budget, key, *needs), lambda plan: plan.device_bytes)
+        self.plan = plan = budget.fit(lambda: plan_memory(budget, key, needs, replaced), lambda plan: plan.device_bytes)
         self._circuit = prepared if budget.keep(prepared, prepared.nbytes) else None
 
-        budget.device.prepare(_kernels_of(key))
+        budget.device.prepare(_kernels_of(key, prepared))
         self._staging = StagingRing(budget, plan.staging_bytes)
         self.uploader = Uploader(budget.device.stream("upload"), transfer, self._staging)
-        self.stages = Stages(budget, plan, key, Residence(budget, plan, key, overlap), prepared.piece_count, replaced)
+        self.stages = Stages(budget, plan, key, Residence(budget, plan, key, overlap), prepared, replaced)
         pool = Pool(budget, key.scalars, plan.vector_length, pinned=transfer == "pinned")
-        facts = replace(prepared.facts, calculator=calculator or prepared.facts.calculator)
         self.intake, self.diagnosis = Intake(key, pool, facts), Diagnosis(key, facts, replaced, budget.device.name)
         try:
             with bytes_bar("loading the key", sum(plan.sizes.values()), progress) as bar:
                 self._load_queries(source, bar.update)
-                if prepared.matrices:
-                    self.stages.residence.load_matrices(prepared.matrices, prepared.coefficients, bar.update)
+                residence = self.stages.residence
+                if facts.structure:
+                    self.stages.matrices = TemplateMatrices(budget, facts.structure, residence.stream)
+                elif prepared.matrices:
+                    self.stages.matrices = FlatMatrices(budget, plan, residence, key.scalars, prepared, bar.update)
             self.stages.finish_loading()
             if facts.densities:
                 self.stages.use_densities(facts.densities)
@@ -123,7 +134,7 @@ class Engine:
     def settle(self) -> None:
         """Waits for everything enqueued so far. A broken device has nothing left running."""
         stages = self.stages
-        compute = stages.witness_stream, stages.quotient_stream
+        compute = stages.synthesis_stream, stages.witness_stream, stages.quotient_stream
         for stream in (self.uploader.stream, stages.residence.stream, *compute, stages.download_stream):
             with contextlib.suppress(DeviceError):
                 stream.synchronize()

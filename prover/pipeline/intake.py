@@ -15,8 +15,8 @@ from prover.formats.curves import require_same_curve
 from prover.formats.data import Densities, Limbs
 from prover.formats.detect import Kind, open_as_witness
 from prover.formats.iden3.wtns import WitnessFile, witness_in
-from prover.memory.parking import Calculator, CircuitFacts
-from prover.memory.pool import Assignment, Loan, Pool
+from prover.memory.circuit import Calculator, CircuitFacts
+from prover.memory.pool import Assignment, Computed, Loan, PackedInputs, Pool
 from prover.protocol.key import KeyShape
 from prover.r1cs.witness_values import check_reduced, limbs_of_witness
 
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 Witness = Union[
     AnyPath, Assignment, Limbs, "FieldVector", Sequence[int], bytes, bytearray, memoryview, Mapping[str, Any]
 ]
-Opened = tuple[Loan, int, Callable[[], Assignment]]
+Opened = tuple[Loan | None, int, Callable[[], Assignment]]
 """A job's buffers, how many bytes will be read into them, and what fills them."""
 
 _CALCULATOR = "the calculator's witness"
@@ -41,7 +41,12 @@ class Intake:
 
     @property
     def takes_inputs(self) -> bool:
-        return self.circuit.calculator is not None
+        return bool(self.circuit.calculator or self.circuit.compiled)
+
+    @property
+    def job_buffers(self) -> int:
+        """How many of the pool's buffers a job takes. A key without its circuit needs a, b and c too."""
+        return 0 if self.circuit.synthesizes else 4 if self.circuit.row_count is None else 1
 
     def lend(self, row_count: int | None, timeout: float | None = None) -> Assignment:
         """With a `row_count`, it has a, b and c."""
@@ -62,24 +67,23 @@ class Intake:
             return assignment
 
         assignment.name = name
-        assert assignment.loan
         return assignment.loan, assignment.witness.nbytes + sum(rows.nbytes for rows in assignment.sides.values()), read
 
     def open_inputs(self, inputs: Mapping[str, Any]) -> Opened:
-        """Waits for a buffer, which bounds how many witnesses are computed ahead."""
-        if (calculator := self.circuit.calculator) is None:
-            raise InputError(
-                "to prove from a dict of inputs, give the Prover a Circuit as r1cs, or a .wasm as calculator"
-            )
-        assignment = self.lend(None)
+        """Unless the device computes the witness, waits for a buffer, which bounds how many are computed ahead."""
+        circuit, compiled = self.circuit, self.circuit.compiled
+        if compiled and circuit.synthesizes:
+            return None, 0, lambda: PackedInputs(compiled.pack(inputs), densities=circuit.densities, inputs=inputs)
+        if (calculator := circuit.calculator or (compiled.witness if compiled else None)) is None:
+            raise InputError("to prove from inputs, give the Prover a Circuit as r1cs, or a .wasm as calculator")
+        lent = self.lend(None)
 
         def compute() -> Assignment:
             computed = self.accept(calculator(inputs))
-            assignment.witness[:], assignment.densities = computed.witness, computed.densities
-            return assignment
+            lent.witness[:] = computed.witness
+            return Computed(lent.witness, densities=computed.densities, loan=lent.loan)
 
-        assert assignment.loan
-        return assignment.loan, 0, compute
+        return lent.loan, 0, compute
 
     def accept(self, given: object) -> Assignment:
         """Checks an assignment in memory, without a pass over all its values. Returns a copy that shares the arrays."""

@@ -15,7 +15,7 @@ from prover import circom
 from prover.display import html_table
 from prover.errors import BatchError, InputError
 from prover.memory.budget import Budget
-from prover.memory.parking import Calculator
+from prover.memory.circuit import Calculator
 from prover.memory.plan import RESULT_SLOTS, MemoryPlan
 from prover.memory.pool import Assignment
 from prover.memory.transfer import Transfer

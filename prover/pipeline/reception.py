@@ -10,7 +10,7 @@ from field.device.host import core_count
 from field.workers import lane
 from prover.errors import InputError
 from prover.formats.detect import SMALL_WITNESS_BYTES
-from prover.memory.pool import Assignment
+from prover.memory.pool import Assignment, PackedInputs
 from prover.pipeline.crew import Crew
 from prover.pipeline.engine import Engine
 from prover.pipeline.intake import Witness
@@ -83,12 +83,13 @@ class Reception:
         with recorder.host(lane(), "host buffers", "wait", job.number):
             opened = intake.open_inputs(witness) if isinstance(witness, Mapping) else intake.open_file(witness)
         job.loan, size, fill = opened
-        job.loan.hold(job)
-        job.loan.release()
+        if job.loan:
+            job.loan.hold(job)
+            job.loan.release()
 
         def traced() -> Assignment:
             if isinstance(witness, Mapping):
-                span = recorder.host(lane(), "synthesis", "synthesis", job.number)
+                span = recorder.host(lane(), "synthesis" if job.loan else "inputs", "synthesis", job.number)
             else:
                 span = recorder.host(lane(), "witness", "read", job.number, size)
             with span:
@@ -135,4 +136,5 @@ def _at_once(make: Callable[[], Assignment]) -> Future[Assignment]:
 
 
 def _alike(one: Assignment, other: Assignment) -> bool:
-    return type(one) is type(other) and one.densities is other.densities and bool(one.sides) == bool(other.sides)
+    forms = {(isinstance(each, PackedInputs), bool(each.sides)) for each in (one, other)}
+    return len(forms) == 1 and one.densities is other.densities

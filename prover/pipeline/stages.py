@@ -10,6 +10,8 @@ from msm.pippenger import SUMS_PER_VECTOR
 from ntt.transform import table_bytes
 from prover.formats.data import Densities
 from prover.memory.budget import Budget
+from prover.memory.circuit import PreparedCircuit
+from prover.memory.matrices import Matrices
 from prover.memory.plan import RESULT_SLOTS, MemoryPlan, result_bytes
 from prover.memory.residence import Residence
 from prover.memory.ring import Ring, Slots
@@ -40,7 +42,13 @@ class Stages:
     """The witness's MSMs run on one stream, and the quotient and its MSM on another. One thread enqueues on both."""
 
     def __init__(
-        self, budget: Budget, plan: MemoryPlan, key: KeyShape, residence: Residence, pieces: int, replaced: Replaced
+        self,
+        budget: Budget,
+        plan: MemoryPlan,
+        key: KeyShape,
+        residence: Residence,
+        circuit: PreparedCircuit,
+        replaced: Replaced,
     ) -> None:
         device, field, quotient = budget.device, key.scalars, quotient_of(key)
         self.key, self.plan, self.residence, self.replaced, self._budget = key, plan, residence, replaced, budget
@@ -58,8 +66,10 @@ class Stages:
         self.results = Slots(
             Results(key, budget.on_device(U8, size), budget.on_host(U8, size)) for _ in range(RESULT_SLOTS)
         )
-        self.pieces = budget.on_device(field, plan.batch * pieces)
-        """The partial sums of long rows."""
+        self.row_count, packed = circuit.facts.row_count, circuit.needs.packed_scalars
+        self.synthesis_stream = device.stream("synthesis", urgent=True) if packed else self.witness_stream
+        self.packed = Ring("room for inputs", [budget.on_device(field, packed)] if packed else [])
+        self.matrices: Matrices | None = None
         self.members = {query: budget.on_device(U32, key.lengths[query]) for query in WITNESS_QUERIES}
         """For each query, the points whose scalars are 1, -1 or anything else but zero."""
         self.wires = {side: budget.on_device(U32, key.lengths[query]) for side, query in (("a", "a"), ("b", "b_g1"))}
@@ -79,11 +89,11 @@ class Stages:
             self._densities = densities
 
     def wake_waiters(self) -> None:
-        for slots in (self.vectors, self.scratch, self.results, self.residence.slots):
+        for slots in (self.vectors, self.scratch, self.packed, self.results, self.residence.slots):
             slots.close()
 
     def close(self) -> None:
         """Drops the memory itself, since the traceback of a failed job may keep this object alive."""
         self._budget.gpu.refund(self._charged)
-        for holder in (self.vectors, self.scratch, self.residence, self):
+        for holder in (self.vectors, self.scratch, self.packed, self.residence, self):
             vars(holder).clear()

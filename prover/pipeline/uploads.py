@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from field.device.base import DeviceArray, HostArray
+from field.device.base import DeviceArray, Event, HostArray
+from prover.memory.matrices import TemplateMatrices
 from prover.memory.pool import Assignment
 from prover.pipeline.batch import Arrival, Batch
 from prover.pipeline.engine import Engine
@@ -17,7 +18,9 @@ def arrivals_of(engine: Engine, batch: Batch) -> Iterator[Arrival]:
         length = len(batch.jobs) * (engine.key.wire_count if name == "witness" else engine.key.domain_size)
         buffer, events = ring.take()
         try:
-            if name == "witness" or (name and batch.evaluated):
+            if name == "witness" and batch.packed:
+                arrival = Arrival(buffer, length, [_synthesize(engine, batch, buffer, events)], "synthesis")
+            elif name == "witness" or (name and batch.evaluated):
                 batch.trace.wait(stream, events, _FREE_VECTOR)
                 _upload(engine, batch, name, buffer[:length])
                 arrival = Arrival(buffer, length, [stream.record()], f"upload {name}")
@@ -28,6 +31,21 @@ def arrivals_of(engine: Engine, batch: Batch) -> Iterator[Arrival]:
             ring.give((buffer, []))
             raise
         yield arrival
+
+
+def _synthesize(engine: Engine, batch: Batch, vector: DeviceArray, free: list[Event]) -> Event:
+    """Uploads each job's inputs, and computes its witness from them while earlier proofs run."""
+    stages, trace, uploads = engine.stages, batch.trace, engine.uploader.stream
+    stream, matrices = stages.synthesis_stream, stages.matrices
+    assert isinstance(matrices, TemplateMatrices)
+    trace.wait(stream, free, _FREE_VECTOR)
+    for i, assignment in enumerate(batch.assignments):
+        with stages.packed.borrow(trace, uploads, stream) as packed:
+            engine.uploader.upload(trace, "inputs", packed, assignment.witness, pinned=False)
+            trace.wait(stream, [uploads.record()], "upload inputs")
+            with trace.span(stream, "synthesis"):
+                matrices.loaded.synthesize(stream, packed, vector[i * engine.key.wire_count :])
+    return stream.record()
 
 
 def _upload(engine: Engine, batch: Batch, name: str, vector: DeviceArray) -> None:

@@ -17,11 +17,13 @@ from field.parameters import Curve
 from msm.digits import NO_WIRE
 from ntt.domain import root_of_unity
 from prover.files.source import file_error
+from prover.formats.convention import BELLMAN
 from prover.formats.curves import require_same_curve
-from prover.formats.data import Constraints, Densities, KeyHeader
+from prover.formats.data import Constraints, Densities, KeyHeader, VerifyingKey
 from prover.formats.iden3 import zkey
 from prover.formats.keys import open_key
 from prover.protocol.verify import forgery_risk
+from prover.r1cs.source import System
 
 WITNESS_QUERIES = "b_g2", "a", "l", "b_g1"
 QUERIES = "h", "l", "a", "b_g1", "b_g2"
@@ -37,6 +39,14 @@ class KeyShape:
     public_count: int
     lengths: dict[str, int]
     """The number of points in each query."""
+
+    @classmethod
+    def planned(cls, curve: Curve, rows: int, wires: int, public_count: int, in_a: int, in_b: int) -> "KeyShape":
+        """Of a .params that is yet to be made. It has no points, so it serves only to plan memory."""
+        header = KeyHeader(BELLMAN, VerifyingKey(None, None, None, None, (), curve), None, None)
+        size = 1 << (rows - 1).bit_length()
+        lengths = {"h": size - 1, "l": wires - public_count - 1, "a": in_a, "b_g1": in_b, "b_g2": in_b}
+        return cls("the key", header, size, wires, public_count, lengths)
 
     @property
     def log_size(self) -> int:
@@ -77,7 +87,7 @@ class KeyShape:
             return
         raise file_error(name, cause, "use files of one circuit, compiled with the same circom --O1 or --O2 as the key")
 
-    def check_constraints(self, name: str, system: Constraints) -> None:
+    def check_constraints(self, name: str, system: System) -> None:
         require_same_curve(name, system.curve, self.name, self.curve)
         rows = system.constraint_count + system.public_count + 1
         self.check_circuit(name, system.wire_count, system.public_count, rows)

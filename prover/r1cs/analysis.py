@@ -13,6 +13,7 @@ from field.integers import ceil_div
 from field.parameters import SCALAR_LIMBS
 from prover.formats.data import Constraints, Densities, Limbs, SparseMatrix
 from prover.r1cs.products import term_value
+from prover.r1cs.structure import Structure
 
 _BLOCK_ROWS = 4096
 _RUN_ROWS = 256 * _BLOCK_ROWS
@@ -55,8 +56,10 @@ def _flag_wires(
                 flags[wires[term]] = 1
 
 
-def densities_of(constraints: Constraints) -> Densities:
+def densities_of(constraints: Constraints | Structure) -> Densities:
     """A wire counts if its terms in some row do not add up to zero. The appended rows put every input in A."""
+    if isinstance(constraints, Structure):
+        return constraints.densities()
     a, b = (np.zeros(constraints.wire_count, np.uint8) for _ in range(2))
     a[: constraints.public_count + 1] = 1
     for flags, matrix in ((a, constraints.a), (b, constraints.b)):

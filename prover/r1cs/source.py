@@ -1,33 +1,59 @@
 """The forms in which a caller may give a circuit."""
 
 import os
-from collections.abc import Callable
-from typing import Protocol, runtime_checkable
+from collections.abc import Callable, Mapping
+from typing import Any, Protocol, cast
 
 from prover.errors import InputError
 from prover.files.source import Source
-from prover.formats.data import Constraints
+from prover.formats.data import Constraints, Limbs
 from prover.formats.iden3.r1cs import read_r1cs
+from prover.r1cs.structure import Structure
+
+_LEAST_STRUCTURED_ROWS, _LEAST_REUSE = 2**14, 8
 
 
-@runtime_checkable
-class _Compiled(Protocol):
+class Compiled(Protocol):
     """A `Circuit`, whose module a proof from files need not import."""
+
+    @property
+    def structure(self) -> Structure: ...
 
     @property
     def constraints(self) -> Constraints: ...
 
+    def witness(self, inputs: Mapping[str, Any]) -> Limbs: ...
 
-CircuitSource = str | os.PathLike[str] | Constraints | _Compiled
+    def pack(self, inputs: Mapping[str, Any]) -> Limbs: ...
+
+    def explain(self, index: int, given: Mapping[str, Any] | Limbs | None = None) -> str: ...
+
+
+CircuitSource = str | os.PathLike[str] | Constraints | Compiled
+System = Constraints | Structure
+
+
+def as_compiled(circuit: object) -> Compiled | None:
+    return cast(Compiled, circuit) if isinstance(getattr(circuit, "structure", None), Structure) else None
 
 
 def constraints_of(circuit: CircuitSource) -> Constraints:
     if isinstance(circuit, str | os.PathLike):
         return read_r1cs(circuit)
-    constraints = circuit.constraints if isinstance(circuit, _Compiled) else circuit
+    constraints = getattr(circuit, "constraints", circuit)
     if not isinstance(constraints, Constraints):
         raise InputError(f"a circuit is the path of an .r1cs or a compiled Circuit, not {type(circuit).__name__}")
     return constraints
+
+
+def system_of(circuit: CircuitSource) -> System:
+    """A large circuit of many copies keeps its structure. For any other, flat matrices take fewer launches."""
+    if compiled := as_compiled(circuit):
+        structure = compiled.structure
+        template_rows = sum(len(copies.rows.offsets) for copies in structure.copies)
+        if structure.constraint_count >= max(_LEAST_STRUCTURED_ROWS, _LEAST_REUSE * template_rows):
+            return structure
+    return constraints_of(circuit)
 
 
 def name_of_circuit(circuit: CircuitSource) -> str:

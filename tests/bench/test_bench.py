@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 
-from field import Fr
+from field import G1, Fr
 from prover import Assignment, InputError, Prover
 from prover.bench import BenchOptions, kernels, run_benchmark, sha256
 from prover.bench.workload import Workload
@@ -30,7 +30,7 @@ def test_every_distribution_verifies(device, scalars):
 
 
 def test_a_wrong_result_is_noticed(device, monkeypatch):
-    monkeypatch.setattr(kernels.Msm, "__call__", lambda self, points, scalars: kernels.G1.generator)
+    monkeypatch.setattr(kernels.Msm, "__call__", lambda self, points, scalars: G1.generator)
     monkeypatch.setattr(kernels.Transform, "to_reversed", lambda self, stream, values: None)
     assert not measure(device, "msm-g1", 5).verified and not measure(device, "ntt", 5).verified
 
@@ -118,10 +118,16 @@ def test_sha256_proves_the_digests_of_its_messages(device, tmp_path):
     assert all(record[f"{step}_seconds"] > 0 for step in ("build", "witness", "setup", "proof"))
 
 
-def test_sha256_tiles_the_densities_as_it_does_the_circuit():
-    block = sha256.preimage_circuit()
-    tiled, expected = sha256.repeated_densities(block, 3), densities_of(block.repeat(3).constraints)
-    assert np.array_equal(tiled.a, expected.a) and np.array_equal(tiled.b, expected.b)
+@pytest.mark.parametrize("name", ["msm-g1", "ntt-coset", "partition"])
+def test_on_bn254(device, name):
+    measurement = run_benchmark(name, 6, BenchOptions(device, repeats=1, curve="bn254"))
+    assert measurement.verified and measurement.record()["curve"] == "BN254"
+
+
+def test_a_budget_that_cannot_fit_is_refused_before_any_setup(device, monkeypatch):
+    monkeypatch.delattr(Workload, "constraints")
+    with pytest.raises(InputError, match="needs at least"):
+        run_benchmark("pipeline", 27, BenchOptions(device, gpu_memory="2GiB"))
 
 
 def test_sha256_notices_a_proof_of_other_digests(device, tmp_path, monkeypatch):

@@ -1,5 +1,7 @@
 """The columns of a circuit's matrices as polynomials, evaluated on the device at a setup's secret point."""
 
+from collections.abc import Iterator
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -12,9 +14,13 @@ from field.element import field_constant, raw_bits, raw_element, zero_like
 from field.fields import SCALARS, ElementArray, FieldType
 from field.parameters import SCALAR_LIMBS
 from ntt.transform import Transform, bit_reverse
-from prover.formats.data import Constraints, Limbs, SparseMatrix
+from prover.formats.data import Limbs, SparseMatrix
+from prover.formats.matrices import appended_rows
 from prover.r1cs.analysis import montgomery_coefficients
+from prover.r1cs.loaded import LoadedStructure
 from prover.r1cs.products import term_value
+from prover.r1cs.source import System
+from prover.r1cs.structure import Structure
 
 _WORDS = 2 * SCALAR_LIMBS
 _STEP = 2**22
@@ -66,20 +72,32 @@ def lagrange_values(stream: Stream, field: FieldType, log_size: int, root: int, 
 class Columns:
     """Evaluates the wires' polynomials at tau: a matrix's transpose times the Lagrange polynomials' values there."""
 
-    def __init__(self, stream: Stream, constraints: Constraints, lagrange: DeviceArray) -> None:
+    def __init__(self, stream: Stream, constraints: System, lagrange: DeviceArray) -> None:
         self._stream, self._constraints, self._field = stream, constraints, lagrange.kind
-        self._coefficients = stream.to_device(self._field, montgomery_coefficients(constraints))
+        if isinstance(constraints, Structure):
+            self._loaded = LoadedStructure(constraints, stream, stream.device.empty)
+            self._coefficients = stream.to_device(self._field, self._field.pack([1]))
+        else:
+            self._coefficients = stream.to_device(self._field, montgomery_coefficients(constraints))
         self._lagrange = lagrange
         self._columns = stream.device.empty(I64, _WORDS * constraints.wire_count)
         self._piece = stream.device.empty(self._field, min(_STEP, max(len(lagrange), constraints.wire_count)))
         stream.synchronize()
 
-    def _spread(self, matrix: SparseMatrix, first_row: int, factor: int) -> None:
+    def _weights(self, first_row: int, count: int, factor: int) -> Iterator[tuple[int, DeviceArray]]:
+        """Some rows' weights times a factor, a piece at a time, each with its offset."""
         stream, scale = self._stream, self._stream.to_device(self._field, self._field.pack([factor]))
-        for row in range(0, len(matrix.row_starts) - 1, _STEP):
-            starts = matrix.row_starts[row : row + _STEP + 1]
-            weights, terms = self._piece[: len(starts) - 1], slice(starts[0], starts[-1])
+        for row in range(0, count if factor else 0, _STEP):
+            weights = self._piece[: min(_STEP, count - row)]
             vectors.multiply(stream, weights, self._lagrange[first_row + row :][: len(weights)], scale)
+            yield row, weights
+        stream.synchronize()
+
+    def _spread(self, matrix: SparseMatrix, first_row: int, factor: int) -> None:
+        stream = self._stream
+        for row, weights in self._weights(first_row, len(matrix.row_starts) - 1, factor):
+            starts = matrix.row_starts[row : row + len(weights) + 1]
+            terms = slice(starts[0], starts[-1])
             wires, ids = (stream.to_device(U32, part[terms]) for part in (matrix.wires, matrix.coefficient_ids))
             arguments = weights, stream.to_device(I64, starts), len(weights), wires, ids, self._coefficients
             stream.launch_over(spread_rows[self._field], len(weights), self._columns, *arguments)
@@ -88,16 +106,14 @@ class Columns:
     def combination(self, a: int, b: int, c: int, flags: NDArray[np.bool_] | None = None) -> Limbs:
         """a * A(tau) + b * B(tau) + c * C(tau) for every wire, or every flagged one."""
         stream, system = self._stream, self._constraints
-        assert system.c is not None
-        inputs = np.arange(system.public_count + 2)
-        appended = SparseMatrix(inputs, inputs[:-1].astype(np.uint32), np.zeros(len(inputs) - 1, np.uint32))
         stream.fill(self._columns)
-        for matrix, first_row, factor in (
-            *((system.a, 0, a), (appended, system.constraint_count, a)),
-            *((system.b, 0, b), (system.c, 0, c)),
-        ):
-            if factor:
-                self._spread(matrix, first_row, factor)
+        self._spread(appended_rows(system.public_count), system.constraint_count, a)
+        for side, factor in zip("abc", (a, b, c), strict=True):
+            if isinstance(system, Structure):
+                for row, weights in self._weights(0, system.constraint_count, factor):
+                    self._loaded.spread(stream, side, weights, self._columns, row)
+            else:
+                self._spread(getattr(system, side), 0, factor)
         flags = np.ones(system.wire_count, np.bool_) if flags is None else flags
         result, filled = np.empty((np.count_nonzero(flags), SCALAR_LIMBS), np.uint64), 0
         staging = stream.device.pinned(self._field, len(self._piece))

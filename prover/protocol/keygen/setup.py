@@ -28,7 +28,7 @@ from prover.protocol.key import KeyShape, KeySource
 from prover.protocol.key_pieces import write_key
 from prover.protocol.keygen.columns import Columns, lagrange_values
 from prover.r1cs.analysis import densities_of
-from prover.r1cs.source import CircuitSource, constraints_of
+from prover.r1cs.source import CircuitSource, System, constraints_of, system_of
 
 _BY_SUFFIX = {convention.suffix: convention for convention in CONVENTIONS.values()}
 _MOST_ZKEY_TERMS = 2**32 - 1
@@ -46,7 +46,7 @@ def setup(circuit: CircuitSource, path: AnyPath, *, device: str | Device = "auto
     if has_ceremony_record(path):
         raise file_error(path, "is a ceremony's key, which cannot be made again", "choose another name, or remove it")
     with open_outputs([path], [circuit] if isinstance(circuit, str | os.PathLike) else []) as (file,):
-        constraints = constraints_of(circuit)
+        constraints = constraints_of(circuit) if convention.holds_matrices else system_of(circuit)
         _check_limits(constraints, convention, path)
         stream = get_device(device).stream()
         source = Setup(stream, constraints, convention, densities_of(constraints), secrets.SystemRandom())
@@ -60,13 +60,14 @@ def setup(circuit: CircuitSource, path: AnyPath, *, device: str | Device = "auto
     return Path(path)
 
 
-def _check_limits(constraints: Constraints, convention: Convention, path: AnyPath) -> None:
+def _check_limits(constraints: System, convention: Convention, path: AnyPath) -> None:
     inputs, most_rows = constraints.public_count + 1, 2 ** (constraints.curve.two_adicity - 1)
-    if constraints.c is None:
+    if isinstance(constraints, Constraints) and constraints.c is None:
         raise InputError("the circuit has no matrix C: give one from an .r1cs")
     if constraints.constraint_count + inputs > most_rows:
         raise file_error(path, f"a key can have at most {most_rows:,} rows", "split the circuit")
-    if convention.holds_matrices and len(constraints.a.wires) + len(constraints.b.wires) + inputs > _MOST_ZKEY_TERMS:
+    terms = len(constraints.a.wires) + len(constraints.b.wires) if isinstance(constraints, Constraints) else 0
+    if convention.holds_matrices and terms + inputs > _MOST_ZKEY_TERMS:
         raise file_error(path, f"a .zkey can hold at most {_MOST_ZKEY_TERMS:,} terms", "write a .params")
 
 
@@ -85,7 +86,7 @@ class Setup(KeySource):
     def __init__(
         self,
         stream: Stream,
-        constraints: Constraints,
+        constraints: System,
         convention: Convention,
         densities: Densities,
         randomness: random.Random,
@@ -94,7 +95,7 @@ class Setup(KeySource):
         self._field = field = fields_of(curve).Fr
         r = curve.r
         self._secrets = secret = _Secrets(*(randomness.randrange(1, r) for _ in range(5)))
-        self._constraints = constraints if convention.holds_matrices else None
+        self._constraints = constraints if convention.holds_matrices and isinstance(constraints, Constraints) else None
         inputs, inverse_delta = constraints.public_count + 1, pow(secret.delta, -1, r)
         log_size = (constraints.constraint_count + inputs - 1).bit_length()
         size, generator = 2**log_size, convention.root_generator
@@ -166,5 +167,5 @@ class Setup(KeySource):
 class SeededSetup(Setup):
     """A key whose secrets follow from a seed, for benchmarks and tests. It is in bellman's convention, on any curve."""
 
-    def __init__(self, stream: Stream, constraints: Constraints, densities: Densities, seed: int = 0) -> None:
-        super().__init__(stream, constraints, BELLMAN, densities, random.Random(seed))
+    def __init__(self, stream: Stream, constraints: System, densities: Densities | None = None, seed: int = 0) -> None:
+        super().__init__(stream, constraints, BELLMAN, densities or densities_of(constraints), random.Random(seed))
