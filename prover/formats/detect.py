@@ -34,7 +34,7 @@ class Kind(Enum):
     CEREMONY = f"a key in bellman's layout, but not on {BLS12_381.name}"
     LFS_POINTER = "a Git LFS pointer, not the file itself"
     PACKED = "compressed with gzip, xz or zstd"
-    TEXT = "text, but neither JSON nor a whole proof or key in hexadecimal"
+    TEXT = "text that is neither JSON nor a whole proof or key in hexadecimal"
     EMPTY = "empty"
     UNKNOWN = "damaged, truncated or of an unknown kind"
 

@@ -2,20 +2,18 @@
 
 from typing import TYPE_CHECKING, Any
 
+from field.lazy import lazy_names
+from prover.extras import require_extra
 from prover.service.errors import ServerError
 
 if TYPE_CHECKING:
     from prover.service.client import Client
 
 __all__ = ["Client", "ServerError"]
+_find = lazy_names(__name__, {"Client": "client"})
 
 
 def __getattr__(name: str) -> Any:
-    if name != "Client":
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from prover.extras import require_extra
-
-    require_extra("serve")
-    from prover.service.client import Client
-
-    return Client
+    if name == "Client":
+        require_extra("serve")
+    return _find(name)

@@ -43,9 +43,14 @@ def python(*arguments):
     return subprocess.run([sys.executable, *map(str, arguments)], cwd=ROOT, capture_output=True, text=True, timeout=600)
 
 
+def imports_of(result):
+    """Of a Python that ran with `-X importtime`."""
+    return {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
+
+
 def test_help_imports_nothing_slow():
     result = python("-X", "importtime", "-m", "prover", "--help")
-    imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
+    imported = imports_of(result)
     assert result.returncode == 0 and "prove" in result.stdout and "typer" in imported
     assert not imported & {"numpy", "numba", "matplotlib"}
 
@@ -57,7 +62,7 @@ def test_verifying_needs_no_numba(tmp_path):
         (0, "export-vk", MIXED.key, tmp_path / "vk.json"),
     ):
         result = python("-X", "importtime", "-m", "prover", *line)
-        imported = {text.rpartition("|")[2].strip() for text in result.stderr.splitlines()}
+        imported = imports_of(result)
         assert result.returncode == code and "numpy" in imported and not imported & {"numba", "matplotlib"}
 
 
@@ -207,7 +212,7 @@ def test_prove_saves_a_timeline(groth16):
     assert 0 < Timeline.load("t.json").summary().gpu_busy < 1
 
 
-def test_a_second_process_compiles_nothing(groth16, device, tmp_path):
+def test_a_second_process_compiles_nothing_and_imports_only_what_it_uses(groth16, device, tmp_path):
     arguments = "prove", MIXED.key, MIXED.witness, tmp_path / "proof.json", tmp_path / "public.json", *FIXED
     assert groth16(*arguments).code == 0
     Path("proof.json").unlink()
@@ -215,8 +220,10 @@ def test_a_second_process_compiles_nothing(groth16, device, tmp_path):
         "import sys; from field.device.cache import observe_compiles; from prover.cli import main\n"
         "with observe_compiles(lambda name: sys.exit(f'compiled {name}')): sys.exit(main())"
     )
-    result = python("-c", script, *arguments, "--device", device.name)
+    result = python("-X", "importtime", "-c", script, *arguments, "--device", device.name)
     assert result.returncode == 0, result.stderr
+    unused = {"matplotlib", "numba.cuda.api", "wasmtime", "httpx", "prover.circuit", "prover.filecoin", "prover.bench"}
+    assert "numba" in imports_of(result) and not imports_of(result) & unused
     assert Path("proof.json").read_bytes() == MIXED.proof_fixed.read_bytes()
 
 

@@ -11,7 +11,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-import prover
+import prover.service
 from field.device import DeviceError, UnusableGpuWarning, cuda, cuda_compiler, driver, get_device, selection
 from field.device.base import PinningError
 from field.fields import Fr
@@ -166,5 +166,6 @@ def test_an_integrated_gpus_memory_is_budgeted_once(library, monkeypatch, host, 
 
 def test_windows_is_refused_by_name(monkeypatch):
     monkeypatch.setattr(sys, "platform", "win32")
-    with pytest.raises(ImportError, match="WSL 2"):
-        prover.__getattr__("Prover")
+    for package, name in (prover, "Prover"), (prover.service, "Client"):
+        with pytest.raises(ImportError, match="WSL 2"):
+            package.__getattr__(name)
