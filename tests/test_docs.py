@@ -10,7 +10,15 @@ ROOT = Path(__file__).parent.parent
 
 @pytest.mark.parametrize(
     "page",
-    ["README.md", "docs/python-api.md", "docs/arrays.md", "docs/circuits.md", "docs/circom.md", "docs/contributing.md"],
+    [
+        "README.md",
+        "docs/python-api.md",
+        "docs/arrays.md",
+        "docs/circuits.md",
+        "docs/gadgets.md",
+        "docs/circom.md",
+        "docs/contributing.md",
+    ],
 )
 def test_python_examples_run(page, tmp_path, monkeypatch):
     examples = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)

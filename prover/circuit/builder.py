@@ -126,8 +126,12 @@ class ConstraintSystem:
 
     def hint_inverse(self, value: Operand) -> LinearCombination:
         """1 / value, or 0 for 0."""
-        terms = self._terms(value)
-        self.draft.recorder.invert(wire := self.draft.allocate_hint(1), terms)
+        return self.hint_quotient(1, value)
+
+    def hint_quotient(self, dividend: Operand, divisor: Operand) -> LinearCombination:
+        """dividend / divisor, or 0 for a divisor of 0."""
+        sums = self._terms(dividend), self._terms(divisor)
+        self.draft.recorder.divide(wire := self.draft.allocate_hint(1), *sums)
         return self._variable(wire)
 
     def hint_bits(self, value: Operand, count: int, skip: int = 0) -> list[LinearCombination]:

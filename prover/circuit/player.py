@@ -12,7 +12,8 @@ from field.fields import SCALARS, ElementArray
 from field.inversion import invert
 from prover.r1cs.copy_kernels import Place, Terms, locate, place_of, sum_terms
 
-COPY, MULTIPLY, INVERT, SPLIT = range(256, 260)
+COPY, SPLIT, MULTIPLY, DIVIDE = range(256, 260)
+"""From MULTIPLY on, an operation reads three sums: x * y + z, or y / x + z with 1 / 0 as 0."""
 OPERATION_WORDS = 5
 
 
@@ -28,16 +29,18 @@ def _perform(
         witness[target] = raw_element(one, (code >> entry & 1,))
         return
     value = one
-    for i in range(3 if code == MULTIPLY else 1):
+    for i in range(3 if code >= MULTIPLY else 1):
         row = operations[at + 2 + i]
         operand = sum_terms(witness, place, terms, starts[row], starts[row + 1], 1)
         value = operand if i == 0 else value * radix_like(one) * operand if i == 1 else value + operand
+        if code == DIVIDE and i == 0:
+            value = invert(value * radix_like(one)) * one
     if code == SPLIT:
         count, first_bit = operations[at + 3], operations[at + 4]
         for i in range(count):
             witness[target + i] = raw_element(one, (raw_bits(value, first_bit + i, 1),))
     else:
-        witness[target] = invert(value * radix_like(one)) * one if code == INVERT else value
+        witness[target] = value
 
 
 @kernel_over(SCALARS, 128, {4: 4})

@@ -13,7 +13,7 @@ from field.integers import ceil_div
 from field.parameters import Curve
 from field.values.scalar import Scalar
 from prover.circuit.linear import Terms
-from prover.circuit.player import COPY, INVERT, MULTIPLY, OPERATION_WORDS, SPLIT, play
+from prover.circuit.player import COPY, DIVIDE, MULTIPLY, OPERATION_WORDS, SPLIT, play
 from prover.circuit.rows import CoefficientIds, Rows, row_value
 from prover.circuit.signals import flatten
 from prover.errors import InputError
@@ -90,8 +90,8 @@ class Recorder:
     def multiply(self, target: int, left: Terms, right: Terms, addend: Terms) -> None:
         self._words.extend((MULTIPLY, target, *map(self._sums.append, (left, right, addend))))
 
-    def invert(self, target: int, value: Terms) -> None:
-        self._words.extend((INVERT, target, self._sums.append(value), 0, 0))
+    def divide(self, target: int, dividend: Terms, divisor: Terms) -> None:
+        self._words.extend((DIVIDE, target, *map(self._sums.append, (divisor, dividend, {}))))
 
     def split(self, first_target: int, value: Terms, count: int, first_bit: int) -> None:
         self._words.extend((SPLIT, first_target, self._sums.append(value), count, first_bit))
@@ -136,7 +136,7 @@ class Playback:
         """A level lasts as long as its longest operation, or as all of them shared among the threads."""
         codes, first, third = self.operations[:, [0, 2, 4]].astype(np.int64).T
         starts, is_table = self.tape.sums.row_starts, codes < COPY
-        first, last = np.where(is_table, 0, first), np.where(codes == MULTIPLY, third, np.where(is_table, -1, first))
-        steps = _OPERATION_DEPTH + starts[last + 1] - starts[first] + _INVERSION_DEPTH * (codes == INVERT)
+        first, last = np.where(is_table, 0, first), np.where(codes >= MULTIPLY, third, np.where(is_table, -1, first))
+        steps = _OPERATION_DEPTH + starts[last + 1] - starts[first] + _INVERSION_DEPTH * (codes == DIVIDE)
         longest, total = (each.reduceat(steps, self.level_starts[:-1]) for each in (np.maximum, np.add))
         return int(np.maximum(longest, total // threads).sum())

@@ -88,7 +88,7 @@ def _time_operations(tape: Tape, first: int, end: int, ready: _ReadyTimes) -> li
         if code < COPY:
             time = max(ready[x], ready[y], ready[z])
         else:
-            time = ready.of(wires[starts[x] : starts[(z if code == MULTIPLY else x) + 1]].tolist())
+            time = ready.of(wires[starts[x] : starts[(z if code >= MULTIPLY else x) + 1]].tolist())
         for wire in range(target, target + (y if code == SPLIT else 1)):
             ready[wire] = time + 1
         times.append(time)

@@ -25,7 +25,7 @@ def to_bits(value: Operand, count: int | None = None, name: str = "bits") -> lis
         bits = [Boolean(bit, f"bit {i}") for i, bit in enumerate(system.hint_bits(value, count))]
         system.enforce_equal(from_bits(bits), value, f"fits in {count} bits")
         if count == field_bits:
-            _enforce_reduced(system, bits)
+            enforce_at_most(system, bits, system.curve.r - 1, "below r")  # or the bits of value + r would pass
     return bits
 
 
@@ -40,11 +40,11 @@ def bits_of_bytes(values: Iterable[Operand]) -> list[Boolean]:
     return [bit for i, value in enumerate(values) for bit in reversed(to_bits(value, 8, f"byte {i}"))]
 
 
-def _enforce_reduced(system: ConstraintSystem, bits: Sequence[Boolean]) -> None:
-    """Without this, the bits of value + r would pass as well."""
+def enforce_at_most(system: ConstraintSystem, bits: Sequence[Boolean], bound: int, name: str) -> None:
+    """For a bound of as many bits, at a constraint each."""
     level_with_bound = TRUE
     for i in reversed(range(len(bits))):
-        if (system.curve.r - 1) >> i & 1:
+        if bound >> i & 1:
             level_with_bound &= bits[i]
         else:
-            system.enforce(level_with_bound, bits[i], 0, "below r")
+            system.enforce(level_with_bound, bits[i], 0, name)

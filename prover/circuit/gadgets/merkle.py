@@ -1,26 +1,46 @@
-"""Paths in a Merkle tree whose nodes are SHA-256 digests of their two children's 64 bytes."""
+"""Paths in a binary Merkle tree, over any hash."""
 
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from prover.circuit.builder import system_of
-from prover.circuit.gadgets.boolean import Boolean, namespace, require_booleans, select
+from prover.circuit.gadgets.bits import to_bits
+from prover.circuit.gadgets.boolean import Boolean, namespace, require_booleans
+from prover.circuit.gadgets.poseidon_hash import poseidon
+from prover.circuit.gadgets.selection import select
 from prover.circuit.gadgets.sha2 import DIGEST_WORDS, sha256
 from prover.circuit.gadgets.word import Word, require_words
+from prover.circuit.linear import LinearCombination, Operand
 from prover.errors import InputError
 
 
-def merkle_root(leaf: Sequence[Word], siblings: Sequence[Sequence[Word]], index: Sequence[Boolean]) -> list[Word]:
-    """The root above a leaf. Siblings go upwards, and the bits of the leaf's index least significant first."""
-    if len(siblings) != len(index):
-        raise InputError(f"a path of {len(siblings)} siblings needs as many bits of index, not {len(index)}")
-    require_booleans(index)
-    for digest in (leaf, *siblings):
-        require_words(digest, DIGEST_WORDS, "a node")
-    node = list(leaf)
-    for level, (sibling, is_right) in enumerate(zip(siblings, index, strict=True)):
-        with namespace(system_of(is_right, *node, *sibling), f"level {level}"):
-            pairs = zip([*sibling, *node], [*node, *sibling], strict=True)
-            children = [Word.bitwise(partial(select, is_right), swapped, kept) for swapped, kept in pairs]
-            node = sha256([bit for word in children for bit in reversed(word.bits)])
+def merkle_root(
+    leaf: Any,
+    siblings: Sequence[Any],
+    index: "Sequence[Boolean] | Operand",
+    hash: Callable[[list[Any]], Any] | None = None,
+) -> Any:
+    """The root above a leaf. Siblings go upwards. The index is a value, or its bits from the least significant.
+
+    `hash` takes [left, right]. By default it is Poseidon for nodes that are values, and SHA-256 for eight words.
+    """
+    bits = index if isinstance(index, Sequence) else to_bits(index, len(siblings), "index")
+    if len(siblings) != len(bits):
+        raise InputError(f"a path of {len(siblings)} siblings needs as many bits of index, not {len(bits)}")
+    require_booleans(bits)
+    node = list(leaf) if isinstance(leaf, Sequence) else leaf
+    if hash is None and isinstance(node, list):
+        for digest in (node, *siblings):
+            require_words(digest, DIGEST_WORDS, "a node")
+        hash = _sha256_of_digests
+    for level, (sibling, is_right) in enumerate(zip(siblings, bits, strict=True)):
+        parts = [*node, *sibling] if isinstance(node, list) else [node, sibling]
+        with namespace(system_of(is_right, *parts), f"level {level}"):
+            left = select(is_right, sibling, node)
+            right = node + sibling - left if isinstance(left, LinearCombination) else select(is_right, node, sibling)
+            node = (hash or poseidon)([left, right])
     return node
+
+
+def _sha256_of_digests(children: list[list[Word]]) -> list[Word]:
+    return sha256([bit for digest in children for word in digest for bit in reversed(word.bits)])
