@@ -11,9 +11,9 @@ if TYPE_CHECKING:
     from field.arrays.elements import Fp2Vector, FpVector, FrVector
     from field.arrays.points import G1Vector, G2Vector
     from field.device import get_device
+    from field.device.kept import workspace
     from field.fields import Fp, Fp2, Fr
     from field.groups import G1, G2
-    from field.kept import workspace
 
 __all__ = [
     "G1",
@@ -33,7 +33,7 @@ __all__ = [
 # Imported on first use: a verifier needs `field.parameters` but not Numba, and a proof needs no vectors.
 _MODULES = {
     "get_device": "device",
-    "workspace": "kept",
+    "workspace": "device.kept",
     **dict.fromkeys(("Fp", "Fp2", "Fr"), "fields"),
     **dict.fromkeys(("G1", "G2"), "groups"),
     **dict.fromkeys(("FpVector", "Fp2Vector", "FrVector"), "arrays.elements"),

@@ -10,9 +10,9 @@ from field.arrays.points import PointVector
 from field.arrays.storage import upload, working_on
 from field.arrays.vector import Vector, check_same_device
 from field.device.base import Device, DeviceArray
+from field.device.kept import workspace
 from field.fields import FieldType
 from field.groups import Coordinates, Group
-from field.kept import workspace
 from field.values.point import as_point
 from msm.plan import Plan, choose_plan
 from msm.runner import Msm

@@ -29,6 +29,7 @@ _SIZED = {
     "msm-g2": bench_msm,
     "ntt": bench_ntt,
     "ntt-coset": bench_ntt,
+    "ntt-natural": bench_ntt,
     "partition": bench_workload,
     "pipeline": bench_workload,
     "serving": _bench_serving,

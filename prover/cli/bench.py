@@ -16,6 +16,7 @@ Name = Literal[
     "msm-g2",
     "ntt",
     "ntt-coset",
+    "ntt-natural",
     "partition",
     "pipeline",
     "serving",

@@ -12,6 +12,7 @@ import numpy as np
 from field.device import Device
 from field.device.base import DeviceArray, HostArray, host_layout
 from field.device.host import host_memory
+from field.device.kept import workspace
 from field.device.kinds import Kind, size_of
 from field.integers import ceil_div
 from prover.errors import InputError
@@ -89,6 +90,7 @@ class Budget:
 
     def __init__(self, device: Device, host_limit: int | str | None, gpu_limit: int | str | None) -> None:
         self.device = device
+        workspace.clear()  # what `msm` and `ntt` keep would count as taken
         free_host, free_gpu = host_memory()[0], free_on(device)
         self.host = Account("host", free_host * 9 // 10 if host_limit is None else parse_size(host_limit))
         self.gpu = Account("GPU", free_gpu if gpu_limit is None else min(free_gpu, parse_size(gpu_limit)))

@@ -17,7 +17,7 @@ def measure(device, name, log_size, **options):
     return run_benchmark(name, log_size, BenchOptions(device=device, repeats=1, **options))
 
 
-@pytest.mark.parametrize("name", ["msm-g1", "msm-g2", "ntt", "ntt-coset"])
+@pytest.mark.parametrize("name", ["msm-g1", "msm-g2", "ntt", "ntt-coset", "ntt-natural"])
 @pytest.mark.parametrize("log_size", [0, 11])
 def test_kernel_benchmarks_verify(device, name, log_size):
     record = measure(device, name, log_size).record()
@@ -30,8 +30,8 @@ def test_every_distribution_verifies(device, scalars):
 
 
 def test_a_wrong_result_is_noticed(device, monkeypatch):
-    monkeypatch.setattr(kernels.Msm, "__call__", lambda self, points, scalars: G1.generator)
-    monkeypatch.setattr(kernels.Transform, "to_reversed", lambda self, stream, values: None)
+    monkeypatch.setattr(kernels, "msm", lambda points, scalars: G1.generator)
+    monkeypatch.setattr(kernels, "ntt", lambda values, **options: values)
     assert not measure(device, "msm-g1", 5).verified and not measure(device, "ntt", 5).verified
 
 
