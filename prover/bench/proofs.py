@@ -59,11 +59,10 @@ def median_run(runs: list[tuple[float, Timeline]]) -> Timeline:
 
 
 def details_of(timeline: Timeline, watch: MemoryWatch) -> dict[str, Any]:
-    uploads = [span for span in timeline.spans if span.kind == "upload"]
-    seconds = sum(span.seconds for span in uploads)
+    summary = timeline.summary()
     return {
-        "gpu_busy": timeline.summary().gpu_busy,
-        "upload_gb_per_second": sum(span.nbytes for span in uploads) / seconds / 1e9 if seconds else 0.0,
+        "gpu_busy": summary.gpu_busy,
+        "upload_gb_per_second": summary.upload_gb_per_second,
         "peak_host_bytes": watch.peak_host,
         "peak_device_bytes": watch.peak_device,
     }

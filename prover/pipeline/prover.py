@@ -26,6 +26,7 @@ from prover.protocol.key import KeyFileSource, KeySource
 from prover.protocol.proof import Proof
 from prover.protocol.replaced import MsmFunction, QuotientFunction, Replaced
 from prover.r1cs.source import CircuitSource
+from prover.timeline.span import Instant
 from prover.timeline.timeline import Timeline
 
 Blinding = tuple[int, int] | None
@@ -152,7 +153,7 @@ class Prover:
 
     def clock(self) -> float:
         """The time now, in the timeline's seconds."""
-        return self._engine.recorder.now()
+        return Instant(self._engine.recorder.now())
 
     @property
     def timeline(self) -> Timeline:

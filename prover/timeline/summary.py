@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from prover.timeline.span import Interval, Span, SpanKind, busy_intervals, gaps_between, merged
 
 _TRANSFER_KINDS = "read", "stage", "upload", "download"
+_STAGE_KINDS = "synthesis", "kernel", "host"
 _CAUSE_KINDS = "wait", "upload", "stage", "read", "synthesis", "host", "download"
 """The most direct explanation of an idle GPU comes first."""
 _LISTED_GAPS = 5
@@ -23,11 +24,22 @@ class Transfer:
     name: str
     nbytes: int
     seconds: float
-    """Spans that run side by side count once."""
+    """Spans that run side by side count once. An upload's include the pinning or staging that it needed."""
 
     @property
     def gb_per_second(self) -> float:
         return self.nbytes / self.seconds / 1e9 if self.seconds else 0.0
+
+
+@dataclass(frozen=True)
+class Stage:
+    """All the spans of one kind and name that compute."""
+
+    kind: SpanKind
+    name: str
+    count: int
+    seconds: float
+    """Spans that run side by side count once. Different stages overlap, so their times can add up to more than all."""
 
 
 @dataclass(frozen=True)
@@ -47,9 +59,25 @@ class Summary:
     transfers: tuple[Transfer, ...]
     idle_gaps: tuple[IdleGap, ...]
     """The longest few, longest first."""
+    stages: tuple[Stage, ...] = ()
+    """Longest first."""
+
+    @property
+    def upload_gb_per_second(self) -> float:
+        uploads = [transfer for transfer in self.transfers if transfer.kind == "upload"]
+        seconds = sum(upload.seconds for upload in uploads)
+        return sum(upload.nbytes for upload in uploads) / seconds / 1e9 if seconds else 0.0
 
     def __str__(self) -> str:
         lines = [f"kernels ran for {self.gpu_busy:.1%} of {duration_text(self.seconds)}"]
+        if self.stages:
+            width = max(len(stage.name) for stage in self.stages)
+            lines.append("stages:")
+            lines += [
+                f"  {stage.name:<{width}} {duration_text(stage.seconds):>9} in {stage.count:,} {stage.kind}"
+                f" span{'s' * (stage.count != 1)}"
+                for stage in self.stages
+            ]
         if self.transfers:
             labels = [_label(transfer.kind, transfer.name) for transfer in self.transfers]
             width = max(map(len, labels))
@@ -73,7 +101,8 @@ def summarize(spans: Sequence[Span], bounds: Interval) -> Summary:
     busy, seconds = busy_intervals(spans), bounds[1] - bounds[0]
     longest = heapq.nlargest(_LISTED_GAPS, gaps_between(busy, bounds), key=lambda gap: gap[1] - gap[0])
     gaps = tuple(IdleGap(start - bounds[0], end - start, _cause(spans, start, end)) for start, end in longest)
-    return Summary(seconds, min(1.0, _covered(busy) / seconds) if seconds else 0.0, _transfers(spans), gaps)
+    share = min(1.0, _covered(busy) / seconds) if seconds else 0.0
+    return Summary(seconds, share, _transfers(spans), gaps, _stages(spans))
 
 
 def duration_text(seconds: float) -> str:
@@ -95,15 +124,28 @@ def _label(kind: str, name: str) -> str:
     return name if kind in ("wait", "host") or name.startswith(kind) else f"{kind} {name}"
 
 
-def _transfers(spans: Sequence[Span]) -> tuple[Transfer, ...]:
-    groups: dict[tuple[SpanKind, str], list[Span]] = defaultdict(list)
+def _grouped(spans: Iterable[Span], kinds: Sequence[str]) -> dict[tuple[SpanKind, str], list[Span]]:
+    groups: dict[tuple[SpanKind, str], list[Span]] = {}
     for span in spans:
-        if span.kind in _TRANSFER_KINDS and span.nbytes:
-            groups[span.kind, span.name].append(span)
-    transfers = (
-        Transfer(kind, name, sum(span.nbytes for span in group), _covered((span.start, span.end) for span in group))
-        for (kind, name), group in groups.items()
-    )
+        if span.kind in kinds:
+            groups.setdefault((span.kind, span.name), []).append(span)
+    return groups
+
+
+def _seconds(spans: Iterable[Span]) -> float:
+    return _covered((span.start, span.end) for span in spans)
+
+
+def _stages(spans: Sequence[Span]) -> tuple[Stage, ...]:
+    stages = (Stage(*key, len(group), _seconds(group)) for key, group in _grouped(spans, _STAGE_KINDS).items())
+    return tuple(sorted(stages, key=lambda stage: -stage.seconds))
+
+
+def _transfers(spans: Sequence[Span]) -> tuple[Transfer, ...]:
+    groups, transfers = _grouped((span for span in spans if span.nbytes), _TRANSFER_KINDS), []
+    for (kind, name), group in groups.items():
+        preparing = groups.get(("stage", name), []) if kind == "upload" else []
+        transfers.append(Transfer(kind, name, sum(span.nbytes for span in group), _seconds(group + preparing)))
     return tuple(sorted(transfers, key=lambda transfer: _TRANSFER_KINDS.index(transfer.kind)))
 
 

@@ -3,7 +3,7 @@
 import base64
 import html
 import io
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
@@ -12,7 +12,7 @@ from prover.errors import InputError
 from prover.files.output import open_outputs
 from prover.files.source import AnyPath, file_error
 from prover.timeline.chrome_trace import read_trace, write_trace
-from prover.timeline.span import Interval, Span
+from prover.timeline.span import Instant, Interval, Span
 from prover.timeline.summary import Summary, summarize
 
 if TYPE_CHECKING:
@@ -38,12 +38,23 @@ class Timeline:
     ) -> None:
         spans = tuple(spans)
         bounds = bounds or (min((s.start for s in spans), default=0.0), max((s.end for s in spans), default=0.0))
+        bounds = Instant(bounds[0]), Instant(bounds[1])
         vars(self).update(spans=spans, device=device, title=title, dropped=dropped, bounds=bounds)
 
-    def between(self, start: float, end: float) -> "Timeline":
-        """This interval alone. A span that is cut keeps its share of the bytes, and so its rate."""
+    def between(self, start: float, end: float | None = None) -> "Timeline":
+        """This interval alone. A span that is cut keeps its share of the bytes, and so its rate.
+
+        Seconds count from the timeline's start, as on its chart. A time from `Prover.clock`, a span or `bounds` stands
+        for itself.
+        """
+        origin, last = self.bounds
+        if not isinstance(start, Instant) and start > last - origin:
+            raise ValueError(f"the timeline lasts {last - origin:.6g} seconds, so no part of it starts at {start}")
+        start, end = (
+            time if isinstance(time, Instant) else origin + time for time in (start, last if end is None else end)
+        )
         if end < start:
-            raise ValueError(f"the interval ends at {end}, before its start at {start}")
+            raise ValueError(f"the interval ends at {end - origin:.6g}, before its start at {start - origin:.6g}")
         spans = []
         for span in self.spans:
             first, last = max(start, span.start), min(end, span.end)
@@ -101,14 +112,25 @@ class Timeline:
         return f"{image}<pre>{html.escape(str(self.summary()))}</pre>"
 
 
-def plot_stacked(timelines: Iterable[Timeline]) -> "Figure":
-    """A pyplot figure with the timelines above each other, each from its own start, on one time axis."""
+def plot_stacked(
+    timelines: Iterable[Timeline] | Mapping[str, Timeline], labels: Iterable[str] | None = None
+) -> "Figure":
+    """A pyplot figure with the timelines above each other, each from its own start, on one time axis.
+
+    The labels, or the keys of a dict, stand in for their titles.
+    """
     from matplotlib import pyplot
 
     from prover.timeline import chart
 
+    if isinstance(timelines, Mapping):
+        return plot_stacked(list(timelines.values()), list(map(str, timelines)) if labels is None else labels)
     if not (stack := list(timelines)):
         raise ValueError("there is no timeline to plot")
+    if labels is not None:
+        if len(titles := [labels] if isinstance(labels, str) else list(labels)) != len(stack):
+            raise ValueError(f"{len(stack)} timelines need as many labels, not {len(titles)}")
+        stack = [replace(timeline, title=str(title)) for timeline, title in zip(stack, titles, strict=True)]
     return chart.draw_stacked(stack, pyplot.figure())
 
 

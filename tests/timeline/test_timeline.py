@@ -74,7 +74,7 @@ def test_a_gap_is_not_blamed_on_a_brief_wait_or_on_a_waiting_reader():
 
 
 def test_between_clips_spans_and_keeps_their_rates():
-    part = TIMELINE.between(102, 104)
+    part = TIMELINE.between(2, 4)
     assert [(span.name, span.start, span.end) for span in part.spans] == [
         ("a", 102, 103),
         ("upload a", 102, 103),
@@ -85,10 +85,40 @@ def test_between_clips_spans_and_keeps_their_rates():
 
 
 def test_between_counts_time_in_which_nothing_was_recorded():
-    summary = TIMELINE.between(90, 110).summary()
+    summary = TIMELINE.between(-10, 10).summary()
     assert (summary.seconds, summary.gpu_busy, summary.idle_gaps[0].seconds) == (20, 0.225, 13)
     with pytest.raises(ValueError, match="before its start"):
         TIMELINE.between(2, 1)
+
+
+def test_between_counts_as_the_chart_does_unless_a_time_is_from_the_clock():
+    (origin, end), span = TIMELINE.bounds, TIMELINE.spans[3]
+    assert TIMELINE.between(span.start, span.end) == TIMELINE.between(origin + 3, end - 4) == TIMELINE.between(3, 6)
+    assert TIMELINE.between(2).between(1, 4) == TIMELINE.between(span.start - origin, 6) == TIMELINE.between(3, 6)
+    with pytest.raises(ValueError, match="lasts 10 seconds"):
+        TIMELINE.between(102, 104)
+
+
+def test_each_stage_has_its_time():
+    summary = Timeline([*TIMELINE.spans, Span("other", "NTTs", "kernel", 105, 108)]).summary()
+    stages = [(stage.name, stage.count, stage.seconds) for stage in summary.stages]
+    assert stages == [("NTTs", 2, 5), ("MSM l", 1, 3), ("MSM h", 1, 0.5), ("verify", 1, 0.5)]
+    assert "5.00 s in 2 kernel spans" in str(summary)
+
+
+def test_an_uploads_rate_counts_its_pinning():
+    spans = [Span("stage", "a", "stage", 0, 8, 8 * 10**9), Span("upload", "a", "upload", 6, 7, 8 * 10**9)]
+    assert Timeline(spans).summary().upload_gb_per_second == 1
+
+
+def test_stacked_timelines_take_labels():
+    for figure in (
+        plot_stacked([TIMELINE] * 2, labels=["old", "new"]),
+        plot_stacked({"old": TIMELINE, "new": TIMELINE}),
+    ):
+        assert [ax.get_title("left").partition(":")[0] for ax in figure.axes] == ["old", "new"]
+    with pytest.raises(ValueError, match="as many labels, not 1"):
+        plot_stacked([TIMELINE] * 2, ["old"])
 
 
 def test_a_timeline_is_a_snapshot():
@@ -142,7 +172,7 @@ def test_many_spans_make_few_shapes():
 
 
 def test_stacked_timelines_share_their_axis():
-    upper, lower = plot_stacked([TIMELINE, TIMELINE.between(103, 107)]).axes
+    upper, lower = plot_stacked([TIMELINE, TIMELINE.between(3, 7)]).axes
     assert upper.get_xlim() == lower.get_xlim() == (0, 10)
     assert "busy 100%" in lower.get_title("left")
 
@@ -165,7 +195,7 @@ def test_other_suffixes_are_refused(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize("timeline", [TIMELINE, TIMELINE.between(100 / 3, 104.1), Timeline([])], ids=repr)
+@pytest.mark.parametrize("timeline", [TIMELINE, TIMELINE.between(1 / 3, 4.1), Timeline([])], ids=repr)
 def test_a_trace_loads_back(tmp_path, timeline):
     timeline.save(tmp_path / "t.json")
     assert Timeline.load(tmp_path / "t.json") == timeline
@@ -186,7 +216,7 @@ def test_events_of_one_thread_never_overlap():
         (b"otherData", b"metadata", "not a timeline"),
         (b"]}", b"", "truncated"),
         (b'"cat":"kernel"', b'"cat":"other"', "damaged"),
-        (b'"start":103', b'"start":NaN', "damaged"),
+        (b'"start":103.0', b'"start":NaN', "damaged"),
         (b'"start":103', b'"start":999', "damaged"),
         (b'"bytes":0', b'"bytes":"0"', "damaged"),
         (b'"traceEvents":[', b'"traceEvents":[7,', "damaged"),
