@@ -99,13 +99,13 @@ class Signals:
                     names |= find_names([key], [], prefix=name.rpartition(".")[0] + ".")
         words = [quoted(names[key]) if key in names else self._describe(key) for key in listed]
         text = ", ".join(words) + f" and {more:,} more" * (more > 0)
-        unnamed = "; a .wasm holds no names, so put the circuit's .sym (`circom --sym`) beside it to see them"
+        unnamed = "; public inputs count first; for names, put the circuit's .sym (`circom --sym`) beside the .wasm"
         return text + unnamed * (len(names) < len(listed))
 
     def _describe(self, key: int) -> str:
         span = self.spans[key]
         number = 1 + len({other.start for other in self.spans.values() if other.start < span.start})
-        return f"signal number {number:,} ({_values(len(span))}, counting public inputs first)"
+        return f"input {number:,} ({_values(len(span))})"
 
 
 def _values(count: int) -> str:

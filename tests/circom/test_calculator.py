@@ -143,7 +143,7 @@ def test_a_long_name_comes_from_the_source_or_is_described(moody, tmp_path):
     with pytest.raises(InputError, match=r"lack 'stepsToTake'$"):
         WitnessCalculator(moody)(inputs)
     (alone := tmp_path / "alone.wasm").write_bytes(moody.read_bytes())
-    with pytest.raises(InputError, match=r"lack signal number 1 \(1 value.*\.sym"):
+    with pytest.raises(InputError, match=r"lack input 1 \(1 value.*\.sym"):
         WitnessCalculator(alone)(inputs)
 
 
