@@ -101,10 +101,10 @@ class WitnessCalculator:
         offered = {
             ("runtime", each.name) for each in sandbox.runtime.exports if isinstance(each.type, wasmtime.FuncType)
         }
-        functions = {*_QUERIES, *(name for origin, name in sandbox.driver_imports if origin == "circuit")} - {"memory"}
+        functions = {*_QUERIES, *(each.name or "" for each in sandbox.driver.imports if each.module == "circuit")}
         if not (
             offered.issuperset(sandbox.circuit_imports)
-            and all(isinstance(exports.get(name), wasmtime.FuncType) for name in functions)
+            and all(isinstance(exports.get(name), wasmtime.FuncType) for name in functions - {"memory"})
             and isinstance(memory := exports.get("memory"), wasmtime.MemoryType)
         ):
             raise self._source.error("is WebAssembly, but not a witness calculator of circom 2", COMPILE_AGAIN)

@@ -54,8 +54,7 @@ class Sandbox:
         except wasmtime.WasmtimeError as error:
             raise source.error(f"is a damaged or truncated module ({cause_of(error)})") from None
         self.runtime, self.driver = (self._compile(text.encode()) for text in (glue.RUNTIME, glue.DRIVER))
-        self.circuit_imports = [(each.module, each.name or "") for each in self.circuit.imports]
-        self.driver_imports = [(each.module, each.name or "") for each in self.driver.imports]
+        self.circuit_imports = {(each.module, each.name) for each in self.circuit.imports}
 
     def _compile(self, code: bytes) -> wasmtime.Module:
         def compile_now() -> wasmtime.Module:
@@ -133,33 +132,30 @@ class Instance:
         # The limit holds for each memory, so it must admit the glue's.
         limit = max(memory, 2 * glue.JOURNAL_BYTES)
         store.set_limits(memory_size=limit, table_elements=_MAX_TABLE_ELEMENTS, tables=2, memories=3)
-        parts: dict[str, Any] = {}
-        for part, module, imports in (
-            ("runtime", sandbox.runtime, []),
-            ("circuit", sandbox.circuit, sandbox.circuit_imports),
-            ("driver", sandbox.driver, sandbox.driver_imports),
-        ):
-            linked = wasmtime.Instance(store, module, [parts[origin][name] for origin, name in imports])
-            parts[part] = linked.exports(store)
-        self._parts = parts
+        self._linker = wasmtime.Linker(sandbox.engine)
+        for part, module in (("runtime", sandbox.runtime), ("circuit", sandbox.circuit), ("driver", sandbox.driver)):
+            self._linker.define_instance(store, part, self._linker.instantiate(store, module))
+
+    def _export(self, part: str, name: str) -> Any:
+        return self._linker.get(self._store, part, name)
 
     def call(self, part: str, name: str, *arguments: int) -> Any:
-        return self._parts[part][name](self._store, *arguments)
+        return self._export(part, name)(self._store, *arguments)
 
     def read(self, part: str, start: int, stop: int) -> bytearray:
         """From a part's memory, and cut short at its end."""
-        content: bytearray = self._parts[part]["memory"].read(self._store, start, stop)
+        content: bytearray = self._export(part, "memory").read(self._store, start, stop)
         return content
 
     def write(self, part: str, content: bytearray) -> None:
-        self._parts[part]["memory"].write(self._store, content, 0)
+        self._export(part, "memory").write(self._store, content, 0)
 
     def error_code(self) -> int:
         """What the circuit gave its exception handler, or 0."""
-        return int(self._parts["runtime"]["code"].value(self._store))
+        return int(self._export("runtime", "code").value(self._store))
 
     def journal(self) -> bytes:
-        end = self._parts["runtime"]["end"].value(self._store)
+        end = self._export("runtime", "end").value(self._store)
         return bytes(self.read("runtime", 0, end))
 
 

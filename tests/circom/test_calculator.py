@@ -36,6 +36,15 @@ template Moody() {
 }
 component main = Moody();
 """
+SIGNATURE = {
+    "enabled": 1,
+    "Ax": "14422859473778768188622151430526693594403470008420308922992775064941455773685",
+    "Ay": "7592518773672929099542717438998516546396504563265155469693554058278098107299",
+    "R8x": "4642324077977919804718382703412701625199943885968930083215193248462126728233",
+    "R8y": "20463075349375367282811822729742279630461690592536359989495703499625550803219",
+    "S": "251794372480673417225217543598821888762571186639817388442205900830956747882",
+    "M": "1234",
+}
 CALM = {"stepsToTake": 3, "depth": 2, "divisor": 2, "positive": 1, "chatter": 0}
 
 
@@ -58,11 +67,13 @@ def test_a_witness_on_bls12_381_equals_snarkjss(tmp_path):
     assert witness_bytes(wasm, inputs, tmp_path) == CASE["mixed"].witness.read_bytes()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "file, main, inputs",
     [
         ("poseidon", "Poseidon(2)", {"inputs": ["1", "-2"]}),
-        pytest.param("sha256/sha256", "Sha256(512)", {"in": [0, 1, 1, 0] * 128}, marks=pytest.mark.slow),
+        ("sha256/sha256", "Sha256(512)", {"in": [0, 1, 1, 0] * 128}),
+        ("eddsaposeidon", "EdDSAPoseidonVerifier()", SIGNATURE),
     ],
 )
 def test_witnesses_of_circomlib_equal_snarkjss(file, main, inputs, tmp_path):
@@ -70,6 +81,14 @@ def test_witnesses_of_circomlib_equal_snarkjss(file, main, inputs, tmp_path):
     (tmp_path / "input.json").write_text(json.dumps(inputs))
     run_snarkjs("wtns", "calculate", wasm, tmp_path / "input.json", tmp_path / "theirs.wtns")
     assert witness_bytes(wasm, inputs, tmp_path) == (tmp_path / "theirs.wtns").read_bytes()
+
+
+def test_a_module_of_circom_2_0_3(capfd):
+    calculator, inputs = WitnessCalculator(QUIRKS.with_name("old.wasm")), {"a": [1, 2, 3], "bb": 4, "c": [5, 6]}
+    assert ints_from_limbs(calculator(inputs))[1] == 4 * 4 * 3 + 6
+    assert capfd.readouterr().err == "4\n2\n"
+    with pytest.raises(ProofError, match="template P, line 2"):
+        calculator(inputs | {"bb": 0})
 
 
 def test_inputs_and_wires_cross_in_several_chunks(monkeypatch):

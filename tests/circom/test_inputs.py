@@ -1,4 +1,5 @@
 import json
+import struct
 import warnings
 from decimal import Decimal
 
@@ -9,7 +10,7 @@ from field.bn254 import Fr
 from field.parameters import BN254
 from prover import InputError
 from prover.circom import WitnessCalculator, read_inputs
-from prover.circom.signals import find_names, name_hash
+from prover.circom.signals import Signals, find_names, name_hash
 from prover.formats.scalars import ints_from_limbs
 from tests.circom.support import FACTORS, QUIRKS, QUIRKS_INPUTS
 
@@ -90,6 +91,14 @@ def test_what_is_refused_is_named_without_its_value(change, message, outputs):
 def test_a_misspelt_signal_is_told_with_the_one_that_is_missing():
     with pytest.raises(InputError, match=r"no input 'Q'; the inputs lack 'q'$"):
         WitnessCalculator(FACTORS / "circuit.wasm")({"p": 3, "Q": 5})
+
+
+def test_sizes_follow_from_the_starts_in_the_table_of_the_first_modules(tmp_path):
+    table = b"".join(struct.pack("<QI", *entry) for entry in [(name_hash("b"), 5), (0, 0), (name_hash("a"), 2)])
+    signals = Signals.from_table(table, has_sizes=False, count=7, module=tmp_path / "first.wasm")
+    assert signals.match({"a": 3, "b": 4}) == [name_hash("a"), name_hash("b")]
+    with pytest.raises(InputError, match="'a' has 4 values, but the circuit takes 3"):
+        signals.match({"a": 4, "b": 3})
 
 
 def test_short_names_are_found_from_their_hashes():
