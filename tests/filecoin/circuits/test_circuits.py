@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+import json
 
 import numpy as np
 import pytest
@@ -15,6 +16,7 @@ from prover.filecoin.parameters import REGISTERED_PROOFS, SECTOR_SIZES
 from prover.formats.scalars import ints_from_limbs
 from prover.r1cs.digests import matrix_digests
 from prover.r1cs.loaded import LoadedStructure
+from tests.cases import data_file
 from tests.filecoin.cases import PUBLISHED_WINDOW, SMALL_CASES, case_json, job_of
 
 slow = pytest.mark.slow
@@ -59,6 +61,23 @@ def test_the_counts_at_production_sizes_are_filecoins():
 def test_the_rows_of_a_whole_window_post_are_filecoins():
     structure = circuit_for("window", "32GiB").structure
     assert matrix_digests(structure) == case_json("window-32g", "facts-0.json")["sha256_abc"]
+
+
+OTHER_SIZES = json.loads(data_file("filecoin/digests.json").read_text())
+
+
+@pytest.mark.parametrize(
+    "shape",
+    [
+        pytest.param(shape, marks=slow if shape.kind in ("porep", "snap") else (), id=shape.key_name)
+        for shape in filecoin.SHAPES
+        if shape.key_name in OTHER_SIZES
+    ],
+)
+def test_the_rows_at_other_sizes_are_filecoins(shape):
+    facts, structure = OTHER_SIZES[shape.key_name], circuit_for(shape.kind, shape.sector_size).structure
+    assert (structure.constraint_count == facts["rows"]) == facts["whole"]
+    assert matrix_digests(dataclasses.replace(structure, constraint_count=facts["rows"])) == facts["sha256_abc"]
 
 
 class OneSector(Shape):
