@@ -27,10 +27,10 @@ pragma solidity >=0.7.0 <0.9.0;
 
 /// A Groth16 verifier for one key on $curve, written by `groth16 export-verifier`.
 contract Groth16Verifier {
-    /// The order of the groups. A public signal must be below it.
+    // The order of the groups. A public signal must be below it.
     uint256 constant R = $r;
 
-    /// The key, laid out for the precompiles that test e(X, -gamma) e(-alpha, beta) e(C, -delta) e(A, B) = 1.
+    // The key, laid out for the precompiles that test e(X, -gamma) e(-alpha, beta) e(C, -delta) e(A, B) = 1.
     bytes constant KEY =
 $key;
 
