@@ -79,6 +79,7 @@ def bench_filecoin(kind: Kind, device: Device, options: BenchOptions) -> Measure
         del key  # its scalars are as large as several witnesses
         with prover:
             _run(prover, *warm_up, _WARM_UP_PARTITIONS)
+            setup_peak = watch.restart_host()  # a provider loads the key from a file, and never holds its scalars
             runs = [_run(prover, *given) for given in inputs]
             streamed = prover.memory_plan.streamed_bytes
     with open_outputs(saved) as files:
@@ -92,6 +93,7 @@ def bench_filecoin(kind: Kind, device: Device, options: BenchOptions) -> Measure
         "read_seconds": statistics.median(run.read_seconds for run in runs),
         **details_of(timeline, watch),
         "streamed_bytes": streamed,
+        "setup_peak_host_bytes": setup_peak,
         "fabricate_seconds": fabricating,
         "build_seconds": building,
         "setup_seconds": seeding + loading,

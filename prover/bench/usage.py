@@ -6,6 +6,8 @@ import threading
 from types import TracebackType
 from typing import Self
 
+import psutil
+
 from field.device import Device
 
 _INTERVAL = 0.05
@@ -17,14 +19,26 @@ class MemoryWatch:
     def __init__(self, device: Device) -> None:
         self.peak_host = self.peak_device = 0
         self._device, self._stop = device, threading.Event()
+        self._resident_sizes: list[int] = []
         self._thread = threading.Thread(target=self._sample, name="memory watch", daemon=True)
 
     def _sample(self) -> None:
-        while self._device.is_gpu:
-            free, total = self._device.memory()
-            self.peak_device = max(self.peak_device, total - free)
+        while True:
+            if self._resident_sizes:
+                self._sample_host()
+            if self._device.is_gpu:
+                free, total = self._device.memory()
+                self.peak_device = max(self.peak_device, total - free)
             if self._stop.wait(_INTERVAL):
                 return
+
+    def _sample_host(self) -> None:
+        self._resident_sizes.append(psutil.Process().memory_info().rss)
+
+    def restart_host(self) -> int:
+        """Returns the host's peak so far. The system's own cannot be reset, so from here on it is sampled too."""
+        self._sample_host()
+        return _largest_resident_size()
 
     def __enter__(self) -> Self:
         self._thread.start()
@@ -33,4 +47,10 @@ class MemoryWatch:
     def __exit__(self, kind: type | None, error: BaseException | None, traceback: TracebackType | None) -> None:
         self._stop.set()
         self._thread.join()
-        self.peak_host = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+        if self._resident_sizes:
+            self._sample_host()
+        self.peak_host = max(self._resident_sizes) if self._resident_sizes else _largest_resident_size()
+
+
+def _largest_resident_size() -> int:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)

@@ -135,7 +135,9 @@ def test_the_benchmark_saves_a_proof_that_verifies(groth16, tmp_path):
     assert groth16("bench", "filecoin-window", *arguments).code == 0
     record = json.loads((tmp_path / "out.json").read_text())
     assert (record["log_size"], record["constraints"], record["verified"]) == (15, 21_866, True)
-    assert record["peak_host_bytes"] and 0 < record["read_seconds"] < record["seconds"]
+    assert (
+        record["peak_host_bytes"] and record["setup_peak_host_bytes"] and 0 < record["read_seconds"] < record["seconds"]
+    )
     statement = Statement.load("saved/wpost-2k.json")
     assert filecoin.verify(statement, "saved/wpost-2k.proof", "saved")
     assert not filecoin.verify(dataclasses.replace(statement, randomness=OTHER_HASH), "saved/wpost-2k.proof", "saved")
