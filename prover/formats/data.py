@@ -47,7 +47,7 @@ class VerifyingKey:
         object.__setattr__(self, "ic", tuple(as_point(point, self.curve, 1) for point in self.ic))
 
 
-def _make_points(record: ProofPoints | VerifyingKey, **degrees: int) -> None:
+def _make_points(record: "ProofPoints | VerifyingKey | KeyHeader", **degrees: int) -> None:
     for name, degree in degrees.items():
         object.__setattr__(record, name, as_point(getattr(record, name), record.curve, degree))
 
@@ -60,6 +60,9 @@ class KeyHeader:
     verifying_key: VerifyingKey
     beta_g1: G1Coordinates
     delta_g1: G1Coordinates
+
+    def __post_init__(self) -> None:
+        _make_points(self, beta_g1=1, delta_g1=1)
 
     @property
     def curve(self) -> Curve:

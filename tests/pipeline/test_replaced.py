@@ -107,5 +107,6 @@ def test_a_params_alone_opens_but_cannot_prove(device):
     case = CASE["mimc"]
     key = ProvingKey.load(case.key, device=device)
     assert (len(key.h), key.constraints, len(key.verifying_key.ic)) == (key.domain_size - 1, None, key.public_count + 1)
+    assert 2 * key.beta_g1 - key.delta_g1 + key.delta_g1 == key.beta_g1 + key.beta_g1
     with pytest.raises(InputError, match="give r1cs="):
         key.prove(case.witness)
