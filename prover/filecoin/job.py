@@ -16,7 +16,7 @@ from prover.filecoin.circuits.catalogue import inputs_of
 from prover.filecoin.errors import FaultError
 from prover.filecoin.parameters import TITLES, Shape
 from prover.filecoin.partitions import Indices, Partition, PorepPartition, PostPartition, Scalars, SnapPartition
-from prover.filecoin.poseidon import Poseidon, poseidon_on
+from prover.filecoin.poseidon import Poseidon, ancestors, poseidon_on
 from prover.filecoin.statement import Statement
 from prover.filecoin.vanilla.bincode import read_post, read_update
 from prover.filecoin.vanilla.c1 import read_c1
@@ -106,17 +106,19 @@ def _post_job(statement: Statement, payloads: list[Source], poseidon: Poseidon) 
         lacks = "is not in the statement" if min(odd) in numbers else "has no vanilla proof"
         raise InputError(f"sector {min(odd)} {lacks}: give one vanilla proof for each sector of the statement")
     challenges = post_challenges(statement, numbers)
+    nodes = ancestors(vanilla.paths, shape.arities) if shape.kind == "winning" else None
+    reached = poseidon.roots(vanilla.paths, shape.arities) if nodes is None else nodes[..., -1, :]
 
     def cut(number: int) -> PostPartition:
         rows = post_rows(statement, number)
-        if shape.kind == "winning":
-            paths = vanilla.paths[0, :, None]
-        else:  # a full partition needs no copy
-            paths = vanilla.paths[slice(rows[0], rows[-1] + 1) if rows[-1] > rows[-2] else rows]
-        return PostPartition(shape, vanilla.comm_r[rows], vanilla.comm_c[rows], vanilla.comm_r_last[rows], paths)
+        commitments = vanilla.comm_r[rows], vanilla.comm_c[rows], vanilla.comm_r_last[rows]
+        if nodes is not None:
+            return PostPartition(shape, *commitments, vanilla.paths[0, :, None], nodes[0, :, None])
+        is_full = rows[-1] > rows[-2]  # and so needs no copy
+        return PostPartition(shape, *commitments, vanilla.paths[slice(rows[0], rows[-1] + 1) if is_full else rows])
 
     job = Job(statement, challenges, cut)
-    check_post(statement, vanilla, challenges, poseidon)
+    check_post(statement, vanilla, challenges, reached, poseidon)
     return job
 
 

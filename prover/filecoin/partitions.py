@@ -41,6 +41,8 @@ class PostPartition:
     """Each (S, 4)."""
     paths: Paths
     """(S, shape.challenges)"""
+    ancestors: Scalars | None = None
+    """(S, 1, levels, 4), for WinningPoSt alone: the nodes above each leaf."""
 
 
 @dataclass(frozen=True)

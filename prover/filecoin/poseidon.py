@@ -77,16 +77,17 @@ def poseidon_paths(
     partial_rounds: int,
     count: int,
     share: int,
+    step: int,
 ) -> None:
-    """Replaces each node, which has `stride` leaves under it, by the one `levels` above. A block takes `share` paths.
+    """Climbs `levels` from each node, which has `stride` leaves under it. A block takes `share` paths.
 
-    Values are plain, not in Montgomery form.
+    Each level's nodes go `step` after the last level's, so 0 keeps only the top. Values are not in Montgomery form.
     """
     states = _states()
     for lane in lanes(min(share, count - share * block)):
         item = share * block + lane
         node, index, sibling = nodes[item], indices[item] // stride, item * row_length + first_sibling
-        for _ in range(levels):
+        for level in range(levels):
             index, position = divmod(index, arity)
             states[lane] = table[0]
             for i in range(arity):
@@ -95,7 +96,7 @@ def poseidon_paths(
                     value, sibling = siblings[sibling], sibling + 1
                 states[lane + (i + 1) * share] = value * radix_like(value) + table[i + 1]
             node = permute(table, arity + 1, partial_rounds, states, lane, share) * plain_one_like(node)
-        nodes[item] = node
+            nodes[item + (level + 1) * step] = node
 
 
 class _Climb(NamedTuple):
@@ -109,6 +110,26 @@ class _Climb(NamedTuple):
 
     def arguments(self, row_length: int, table: Any) -> tuple[Any, ...]:
         return row_length, self.first_sibling, self.stride, self.levels, table, self.arity, PARTIAL_ROUNDS[self.arity]
+
+
+def _climbs_of(arities: Sequence[int]) -> list[_Climb]:
+    climbs, first_sibling, stride = [], 0, 1
+    for arity, group in itertools.groupby(arities):
+        climbs.append(_Climb(arity, levels := len(list(group)), first_sibling, stride))
+        first_sibling, stride = first_sibling + levels * (arity - 1), stride * arity**levels
+    return climbs
+
+
+def ancestors(paths: Paths, arities: Sequence[int]) -> Scalars:
+    """(..., levels, 4): the nodes above each leaf, with the root last. It hashes on the host, so it suits few paths."""
+    nodes, level = np.empty((1 + len(arities), *paths.leaf.shape), np.uint64), 0
+    nodes[0], indices, siblings = paths.leaf, np.ascontiguousarray(paths.index), np.ascontiguousarray(paths.siblings)
+    for climb in _climbs_of(arities):
+        arguments = climb.arguments(siblings.shape[-2], poseidon_table(climb.arity, climb.tag))
+        count = indices.size
+        run_on_host(poseidon_paths, count, nodes[level:], indices, siblings, *arguments, count, 1, count)
+        level += climb.levels
+    return np.moveaxis(nodes[1:], 0, -2)
 
 
 class Poseidon:
@@ -127,11 +148,7 @@ class Poseidon:
         return self._climb(paths, [_Climb(arity, levels=1, first_sibling=1, stride=1, tag=tag)])
 
     def roots(self, paths: Paths, arities: Sequence[int]) -> Scalars:
-        climbs, first_sibling, stride = [], 0, 1
-        for arity, group in itertools.groupby(arities):
-            climbs.append(_Climb(arity, levels := len(list(group)), first_sibling, stride))
-            first_sibling, stride = first_sibling + levels * (arity - 1), stride * arity**levels
-        return self._climb(paths, climbs)
+        return self._climb(paths, _climbs_of(arities))
 
     def _climb(self, paths: Paths, climbs: Sequence[_Climb]) -> Scalars:
         nodes, indices = paths.leaf.copy().reshape(-1, Fr.limbs), np.ascontiguousarray(paths.index).ravel()
@@ -142,7 +159,7 @@ class Poseidon:
         else:
             for climb in climbs:
                 arguments = climb.arguments(row_length, poseidon_table(climb.arity, climb.tag))
-                run_on_host(poseidon_paths, count, nodes, indices, siblings, *arguments, count, 1)
+                run_on_host(poseidon_paths, count, nodes, indices, siblings, *arguments, count, 1, 0)
         return nodes.reshape(paths.leaf.shape)
 
     @functools.cached_property
@@ -164,7 +181,7 @@ class Poseidon:
                     stream.upload(buffer[: len(part)], part)
                 for climb in climbs:
                     arguments = climb.arguments(row_length, self._tables[climb.arity, climb.tag])
-                    stream.launch_over(poseidon_paths, count, *buffers, *arguments, count, _THREADS)
+                    stream.launch_over(poseidon_paths, count, *buffers, *arguments, count, _THREADS, 0)
                 stream.download(nodes[rows], buffers[0][:count])
             stream.synchronize()
 

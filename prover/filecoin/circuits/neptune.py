@@ -2,11 +2,11 @@
 
 import functools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from field.fields import Fr
 from field.integers import ceil_div
-from prover.circuit.builder import system_of
+from prover.circuit.builder import ConstraintSystem, system_of
 from prover.circuit.linear import LinearCombination, Operand
 from prover.circuit.tracing import WithRoutine, template
 from prover.errors import InputError
@@ -25,6 +25,30 @@ _FEWEST_BLOCKS, _PRODUCTS_A_ROUND = 128, 7
 @template
 def poseidon(preimage: Sequence[Operand], tag: int | None = None) -> WithRoutine[LinearCombination]:
     """The hash of 2, 4, 8 or 11 scalars. The capacity element is a tree's, 2^arity - 1, unless `tag` is given."""
+    total, routine = _permuted(preimage, tag)
+    return WithRoutine(_wire(total), routine)
+
+
+def known_poseidon(preimage: Sequence[Operand]) -> LinearCombination:
+    """The same rows and wires, but the hash is a private input, so what follows it need not wait for its rounds."""
+    total = _rounds(preimage)
+    total.system.enforce_equal(total, known := _known_hash(total.system), "known hash")
+    return known
+
+
+@template
+def _rounds(preimage: Sequence[Operand]) -> WithRoutine[LinearCombination]:
+    total, routine = _permuted(preimage, None)
+    return WithRoutine(total, routine and replace(routine, with_hash=False))
+
+
+@template
+def _known_hash(system: ConstraintSystem) -> LinearCombination:
+    return system.private_input("value")
+
+
+def _permuted(preimage: Sequence[Operand], tag: int | None) -> tuple[LinearCombination, "_Routine | None"]:
+    """The hash as a sum of the last round's wires."""
     values = [LinearCombination.of(value) for value in preimage]
     if len(values) not in PARTIAL_ROUNDS:
         raise InputError(f"Filecoin's Poseidon takes one of {list(PARTIAL_ROUNDS)} values, not {len(values)}")
@@ -44,7 +68,7 @@ def poseidon(preimage: Sequence[Operand], tag: int | None = None) -> WithRoutine
         state = [_s_box(_wire(value) if turn else value, key) for value, key in zip(state, keys, strict=True)]
         state = _times(constants.pre_sparse if turn == _HALF - 1 else constants.mds, state)
     is_ports = [value.wire for value in values] == list(range(1, len(values) + 1))
-    return WithRoutine(_wire(state[1]), _routine(len(values), tag) if is_ports else None)
+    return state[1], _routine(len(values), tag) if is_ports else None
 
 
 def _wire(value: LinearCombination) -> LinearCombination:
@@ -72,11 +96,14 @@ class _Routine:
     partial_rounds: int
     keys: Limbs
     matrices: Limbs
+    with_hash: bool = True
+    """Whether the template ends in a wire for the hash."""
 
     def launch(self, layout: Layout) -> Launch:
         # A few hashes finish soonest spread over the whole GPU, and many when each block's lanes are all in use.
         sharing = min(MOST_HASHES_IN_A_BLOCK, ceil_div(len(layout), _FEWEST_BLOCKS))
-        arguments = *layout.arguments, len(layout), sharing, self.partial_rounds, self.keys, self.matrices
+        rounds = self.partial_rounds, int(self.with_hash), self.keys, self.matrices
+        arguments = *layout.arguments, len(layout), sharing, *rounds
         depth = _PRODUCTS_A_ROUND * (FULL_ROUNDS + self.partial_rounds)
         return Launch(poseidon_wires, ceil_div(len(layout), sharing), arguments, depth)
 

@@ -39,6 +39,7 @@ def poseidon_wires(
     copy_count: int,
     sharing: int,
     partial_rounds: int,
+    with_hash: int,
     keys: FrArray,
     matrices: FrArray,
 ) -> None:
@@ -88,5 +89,5 @@ def poseidon_wires(
                 state[lane] = total
             matrix += width * width
         barrier()
-    for copy in lanes(count):
+    for copy in lanes(count if with_hash else 0):
         witness[bases[first + copy] + wire] = state[count + copy]

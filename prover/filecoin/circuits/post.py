@@ -8,7 +8,7 @@ from prover.circuit.builder import ConstraintSystem
 from prover.circuit.linear import Operand
 from prover.circuit.tracing import template
 from prover.filecoin.circuits.bellman import allocated
-from prover.filecoin.circuits.neptune import poseidon
+from prover.filecoin.circuits.neptune import known_poseidon, poseidon
 from prover.filecoin.circuits.trees import index_limbs, path, sibling_inputs
 from prover.filecoin.parameters import Shape
 from prover.filecoin.partitions import PostPartition, Scalars
@@ -30,7 +30,9 @@ def _sector(system: ConstraintSystem, shape: Shape, public_comm_r: Operand, chal
 
 @template
 def _challenge(system: ConstraintSystem, shape: Shape, index: Operand, root: Operand) -> None:
-    path(system, system.private_input("leaf"), index, root, shape.arities, poseidon)
+    # WinningPoSt has too few paths to fill a GPU. With the nodes that its check found, all levels are hashed at once.
+    node_hash = known_poseidon if shape.kind == "winning" else poseidon
+    path(system, system.private_input("leaf"), index, root, shape.arities, node_hash)
 
 
 def post_inputs(partition: PostPartition) -> Iterator[tuple[str, Scalars]]:
@@ -40,3 +42,5 @@ def post_inputs(partition: PostPartition) -> Iterator[tuple[str, Scalars]]:
     yield "sector/comm_c", partition.comm_c
     yield "sector/challenge/leaf", paths.leaf
     yield from sibling_inputs("sector/challenge/path", paths.siblings, partition.shape.arities)
+    if partition.ancestors is not None:
+        yield "sector/challenge/path/known hash/value", partition.ancestors

@@ -47,8 +47,10 @@ def _usual(hashes: Scalars) -> Scalars:
     return np.asarray(distinct[counts.argmax()])
 
 
-def check_post(statement: Statement, vanilla: PostVanilla, challenges: Indices, poseidon: Poseidon) -> None:
-    """Reports every faulty sector, so that one more try without them succeeds."""
+def check_post(
+    statement: Statement, vanilla: PostVanilla, challenges: Indices, reached: Scalars, poseidon: Poseidon
+) -> None:
+    """Reports every faulty sector, so that one more try without them succeeds. The paths' hashes end in `reached`."""
     numbers, paths = vanilla.numbers.tolist(), vanilla.paths
     misplaced = paths.index != challenges
     if misplaced.mean() > 0.5 and misplaced.any(axis=1).all():
@@ -62,10 +64,7 @@ def check_post(statement: Statement, vanilla: PostVanilla, challenges: Indices, 
             "comm_c and comm_r_last do not hash to comm_r",
         ),
         (misplaced, "the path is not the challenged node's"),
-        (
-            _misleads(paths, vanilla.comm_r_last[:, None], poseidon.roots(paths, statement.shape.arities)),
-            "the path does not lead to comm_r_last",
-        ),
+        (_misleads(paths, vanilla.comm_r_last[:, None], reached), "the path does not lead to comm_r_last"),
     ]
     by_sector = np.array([wrong.reshape(len(numbers), -1).any(axis=1) for wrong, _ in findings])
     if not (rows := np.flatnonzero(by_sector.any(axis=0)).tolist()):

@@ -11,6 +11,7 @@ from prover import filecoin
 from prover.circuit import ConstraintSystem
 from prover.filecoin import Shape
 from prover.filecoin.circuits import circuit_for, inputs_of
+from prover.filecoin.circuits.poseidon_kernel import poseidon_wires
 from prover.filecoin.circuits.post import post_inputs, write_post
 from prover.filecoin.parameters import REGISTERED_PROOFS, SECTOR_SIZES
 from prover.formats.scalars import ints_from_limbs
@@ -80,6 +81,11 @@ def test_the_rows_at_other_sizes_are_filecoins(shape):
     assert matrix_digests(dataclasses.replace(structure, constraint_count=facts["rows"])) == facts["sha256_abc"]
 
 
+def test_a_winning_post_hashes_all_levels_of_its_paths_at_once():
+    program = circuit_for("winning", "32GiB").structure.program
+    assert sum(launch.kernel is poseidon_wires for launch in program) == 2  # and the other is comm_r
+
+
 class OneSector(Shape):
     sectors = 1
 
@@ -122,6 +128,7 @@ def test_each_size_and_api_version_satisfies_its_circuit(entry):
         ("snap-2k", "update/challenge/old/leaf", "update[0]/challenge[9]/old/root"),
         ("snap-2k", "update/apex leaves", "update[0]/apex/comm_d"),
         ("winning-2k", "sector/comm_c", "sector[65]/comm_r"),
+        ("winning-2k", "sector/challenge/path/known hash/value", "sector[65]/challenge[0]/path[0]/known hash"),
     ],
 )
 def test_a_changed_input_breaks_the_constraint_that_guards_it(case, name, row):
