@@ -87,8 +87,11 @@ class Polynomial:
         return len(self.coefficients) - 1
 
     def __call__(self, where: Any) -> Any:
-        """A scalar at one point, or a vector at many: a `Domain`, a vector or a list."""
+        """A scalar at one point, or a vector at many: a `Domain`, a vector or a list. At a polynomial, the
+        composition."""
         coefficients = self.coefficients
+        if isinstance(where, Polynomial):
+            return self._after(self._of(self._operand(where)))
         if isinstance(where, Domain):
             remainder = self.divide_by_vanishing(where)[1] if self.degree >= len(where) else self
             return where.ntt(series.resized(remainder.coefficients, len(where)))
@@ -98,6 +101,14 @@ class Polynomial:
         if len(points) > _MOST_BY_HORNER:
             return ProductTree(points).evaluate(coefficients)
         return coefficients._operand([self(point) for point in points])
+
+    def _after(self, inner: Self) -> Self:
+        """f(g) = low(g) + g^half high(g), which keeps the long products few."""
+        if self.degree < 1:
+            return self._of(self.coefficients.copy())
+        half = len(self.coefficients) // 2
+        low, high = self._of(self.coefficients[:half]), self._of(self.coefficients[half:])
+        return low._after(inner) + inner**half * high._after(inner)
 
     def divide_by_linear(self, point: SupportsIndex) -> tuple[Self, Scalar]:
         """The quotient by x - point, and the remainder, which is the value there."""

@@ -5,7 +5,7 @@ import functools
 import itertools
 import operator
 import threading
-from collections import OrderedDict
+from collections import Counter, OrderedDict
 from collections.abc import Callable, Hashable, Iterator
 from typing import Any, NamedTuple, TypeVar
 
@@ -64,8 +64,11 @@ class Workspace:
             self._entries.clear()
 
     def __repr__(self) -> str:
-        lines = [f"  {kept.nbytes:>15,} on {kept.device}: {kept.what}" for kept in self.contents()]
-        return "\n".join([f"Workspace of {self.nbytes:,} bytes", *lines])
+        totals: Counter[str] = Counter()
+        for kept in self.contents():
+            totals[f"{kept.device}: {kept.what}"] += kept.nbytes
+        lines = [f"  {nbytes:>15,} on {what}" for what, nbytes in totals.items()]
+        return "\n".join([f"Workspace of {totals.total():,} bytes", *lines])
 
     def find(self, device: Device, key: Hashable) -> Any:
         """What `keep` was given, or None."""

@@ -42,8 +42,15 @@ def current_source(outermost: CodeType | None) -> Source:
 
 
 def place_of(source: Source) -> str | None:
-    """Such as "circuit.py:12"."""
-    return f"{os.path.basename(source[0][0])}:{source[0][1]}" if source else None
+    """Such as "circuit.py:12", or "In[3]:12" in a notebook."""
+    return f"{_name_of(source[0][0])}:{source[0][1]}" if source else None
+
+
+def _name_of(file: str) -> str:
+    """IPython runs a cell under a made-up file name, and knows which cell that was."""
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    cell = shell and hasattr(shell.compile, "format_code_name") and shell.compile.format_code_name(file)
+    return cell[1] if cell else os.path.basename(file)
 
 
 def words_in(source: Source) -> list[str]:

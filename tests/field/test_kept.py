@@ -28,7 +28,7 @@ def test_later_calls_allocate_nothing(device, inputs, monkeypatch):
     monkeypatch.setattr(device, "empty", None)
     assert (msm(points, scalars), ntt(scalars, out=out).tolist()) == first
     assert msm(points[1:], scalars[1:]) + scalars[0] * points[0] == first[0]
-    assert "MSM scratch" in repr(workspace) and "NTT of 2^7" in repr(workspace)
+    assert repr(workspace).count("MSM scratch") == 1 and "NTT of 2^7" in repr(workspace)
 
 
 def test_the_limit_drops_what_was_used_longest_ago(inputs):

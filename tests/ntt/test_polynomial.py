@@ -46,6 +46,7 @@ def test_arithmetic(device, curve, a, b, z):
     assert (plain(p**3), plain(p**0)) == (trimmed(times(a, times(a, a)), r), [1])
     assert plain(p.derivative()) == trimmed([k * each for k, each in enumerate(a)][1:], r)
     assert (p == q) == (trimmed(a, r) == trimmed(b, r)) and p(z) == at(a, z, r)
+    assert p(q)(z) == at(a, at(b, z, r), r)
     if q:
         quotient, remainder = divmod(p, q)
         assert trimmed(plus(times(plain(quotient), b), plain(remainder)), r) == trimmed(a, r)
