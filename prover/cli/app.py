@@ -2,10 +2,11 @@
 
 import atexit
 import gc
+import inspect
 import os
 import sys
 import traceback
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -65,6 +66,7 @@ for _command in (
 ):
     app.command()(_command)
 app.add_typer(filecoin, name="filecoin")
+_TAKING_FILES: dict[str, Callable[..., None]] = {each.__name__: each for each in (prove, fullprove, witness, verify)}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -91,11 +93,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _run(arguments: Sequence[str] | None) -> int:
-    if pointer := pointer_for(sys.argv[1:] if arguments is None else arguments):
+    words = sys.argv[1:] if arguments is None else arguments
+    if pointer := pointer_for(words):
         complain(pointer)
         return UNUSABLE
     try:
         with plain_warnings():
+            if command := _plain_call(words):
+                command(*words[1:])
+                return 0
             return int(typer.main.get_command(app).main(arguments, "groth16", standalone_mode=False) or 0)
     except (KeyboardInterrupt, typer.Abort):
         return INTERRUPTED
@@ -122,6 +128,15 @@ def _run(arguments: Sequence[str] | None) -> int:
         else:
             complain(str(error))
         return code
+
+
+def _plain_call(words: Sequence[str]) -> Callable[..., None] | None:
+    """The command, if the line only names its files. Building the parser would take a tenth of a small proof's time."""
+    command = _TAKING_FILES.get(words[0]) if words else None
+    if command is None or any(word.startswith(("-", "/dev/")) for word in words):
+        return None
+    required = [each for each in inspect.signature(command).parameters.values() if each.default is each.empty]
+    return command if len(required) == len(words) - 1 else None
 
 
 def _usage_message(error: Any) -> str:
