@@ -6,7 +6,7 @@ from prover.errors import InputError
 
 EXTRAS = {
     "notebooks": ("jupyterlab",),
-    "serve": ("fastapi", "httpx", "prometheus_client", "uvicorn"),
+    "serve": ("fastapi", "fastapi_offline", "grpc_tools", "httpx", "prometheus_client", "uvicorn"),
     "cluster": ("distributed",),
 }
 

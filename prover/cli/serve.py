@@ -12,7 +12,7 @@ from prover.cli import options
 
 
 def serve(
-    keys: Annotated[str, Option(metavar="DIR", help="Holds NAME.zkey, or NAME.params and perhaps NAME.r1cs.")],
+    keys: Annotated[str, Option(metavar="DIR", help="Holds NAME.zkey or NAME.params, and NAME.r1cs or NAME.wasm.")],
     state: Annotated[str, Option(metavar="DIR", help="Where jobs, waiting witnesses and proofs are kept.")],
     host: Annotated[
         str, Option(metavar="ADDRESS", help="Where to listen. All but loopback need a token.")
@@ -23,6 +23,19 @@ def serve(
     ] = None,
     tls_cert: Annotated[str | None, Option(metavar="FILE", help="Serve HTTPS with this PEM certificate.")] = None,
     tls_key: Annotated[str | None, Option(metavar="FILE", help="The certificate's private key.")] = None,
+    grpc: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Also answer Curio, as cuzk does, at unix:PATH or HOST:PORT.")
+    ] = None,
+    grpc_group: Annotated[
+        str | None, Option(metavar="GROUP", help="Let this group use the socket file, which is otherwise private.")
+    ] = None,
+    grpc_expose_unauthenticated: Annotated[
+        bool,
+        Option(
+            "--grpc-expose-unauthenticated",
+            help="Allow --grpc beyond loopback, where anyone who reaches it can send and cancel jobs, and evict keys.",
+        ),
+    ] = False,
     device: options.Devices = "auto",
     cluster: options.Cluster = None,
     host_memory: options.HostMemory = None,
@@ -35,11 +48,14 @@ def serve(
         float | None, Option(metavar="SECONDS", min=1, help="Forget a job this long after its end. By default, never.")
     ] = None,
 ) -> None:
-    """Keep keys loaded, and prove the jobs that come over HTTP."""
+    """Keep keys loaded, and prove the jobs that come over HTTP, or from Curio over gRPC."""
     from prover.extras import require_extra
 
     if tls_key is not None and tls_cert is None:
         raise BadParameter("it needs --tls-cert", param_hint="'--tls-key'")
+    if grpc is None and (grpc_group is not None or grpc_expose_unauthenticated):
+        flag = "--grpc-expose-unauthenticated" if grpc_group is None else "--grpc-group"
+        raise BadParameter("it needs --grpc", param_hint=f"'{flag}'")
     for flag, seconds in (("--idle-release", idle_release), ("--keep-finished", keep_finished)):
         if seconds is not None and math.isnan(seconds):
             raise BadParameter("expected a number of seconds", param_hint=f"'{flag}'")
@@ -49,12 +65,14 @@ def serve(
     from prover.service.opening import open_provers
     from prover.service.provers import Settings
     from prover.service.server import daemon
+    from prover.service.server.cuzk.address import parse_address
 
     logging.basicConfig(format="%(asctime)s %(message)s")
     logging.getLogger("groth16").setLevel(logging.INFO)
     tls = None if tls_cert is None else (tls_cert, tls_key)
     settings = Settings(device, host_memory, gpu_memory, idle_release=idle_release)
-    chosen = daemon.DaemonOptions(keys, state, host, port, token, tls, max_queue, keep_finished)
+    door = None if grpc is None else parse_address(grpc, grpc_group, grpc_expose_unauthenticated)
+    chosen = daemon.DaemonOptions(keys, state, host, port, token, tls, max_queue, keep_finished, door)
     daemon.serve(chosen, lambda: open_provers(cluster, settings))
 
 

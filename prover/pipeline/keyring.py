@@ -7,7 +7,7 @@ import sys
 import weakref
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from field.device import Device, OutOfMemoryError
 from field.device.base import HostArray, PinningError
@@ -15,11 +15,13 @@ from field.device.kinds import Kind, size_of
 from field.parameters import SCALAR_BYTES
 from prover.files.source import Source
 from prover.memory.budget import Budget, BudgetError, Plan, format_size, free_on, parse_size
+from prover.memory.circuit import Calculator
 from prover.memory.parking import ParkedKey
 from prover.memory.transfer import Transfer
 from prover.pipeline.engine import Engine
 from prover.pipeline.prover import Prover
-from prover.protocol.key import KeyFileSource
+from prover.protocol.key import KeyFileSource, KeySource
+from prover.r1cs.source import CircuitSource
 
 Place = Literal["device", "pinned", "disk"]
 _PLANS = 8
@@ -33,6 +35,17 @@ class KeyFiles:
     name: str
     key: Source
     r1cs: Source | None = None
+    wasm: Source | None = None
+
+
+class OpenedKey(NamedTuple):
+    source: KeySource
+    circuit: CircuitSource | None = None
+    calculator: Calculator | None = None
+
+
+def open_files(files: KeyFiles) -> OpenedKey:
+    return OpenedKey(KeyFileSource(files.key.path), files.r1cs and os.fspath(files.r1cs.path))
 
 
 @dataclass(frozen=True)
@@ -99,8 +112,9 @@ class Keyring:
         gpu_memory: int | str | None = None,
         transfer: Transfer = "pinned",
         overlap: bool = True,
+        open_key: Callable[[KeyFiles], OpenedKey] = open_files,
     ) -> None:
-        self.device, self._transfer, self._overlap = device, transfer, overlap
+        self.device, self._transfer, self._overlap, self._open_key = device, transfer, overlap, open_key
         whole = Budget(device, host_memory, None)
         self.host, self._reserve = whole.host, whole.reserve
         self.device_limit = min(device.memory()[1], sys.maxsize if gpu_memory is None else parse_size(gpu_memory))
@@ -131,9 +145,10 @@ class Keyring:
 
     def pin_buffers(self, prover: Prover) -> None:
         """Pins the witnesses' buffers now, as far as the budget allows, rather than during the first proofs."""
-        pool, job_bytes = prover._engine.intake.pool, _job_bytes(prover)
-        jobs = min(prover.window, (self.host.room + pool.held_bytes) // job_bytes)
-        pool.lend(jobs * _job_buffers(prover)).release()
+        intake = prover._engine.intake
+        if job_bytes := _job_bytes(prover):
+            jobs = min(prover.window, (self.host.room + intake.pool.held_bytes) // job_bytes)
+            intake.pool.lend(jobs * intake.job_buffers).release()
 
     def evict(self, name: str | None = None) -> None:
         """Frees all memory of the key, or of every key."""
@@ -162,10 +177,9 @@ class Keyring:
     def _load(self, entry: _Entry) -> Prover:
         most, files = self.device_limit, entry.files
         for _ in range(_PLANS):
-            share, source = _Share(self, most), entry.parked or KeyFileSource(files.key.path)
+            share = _Share(self, most)
             try:
-                circuit = os.fspath(files.r1cs.path) if files.r1cs else None
-                return _Held(Engine(source, circuit, share, self._transfer, self._overlap, progress=False))
+                return _Held(self._engine(entry, share))
             except PinningError:  # a smaller plan would stream more of the key, and so pin more
                 raise
             except OutOfMemoryError:  # another process took memory after the plan was made
@@ -180,10 +194,13 @@ class Keyring:
                 if refusal.account == share.gpu.name or not entry.parked:
                     raise
                 entry.parked = None
-            del source
             gc.collect()  # a failed attempt's frames hold its memory
             self.device.release_dropped()
         raise OutOfMemoryError(f"{self.device.name} keeps refusing memory for {files.name}")
+
+    def _engine(self, entry: _Entry, share: _Share) -> Engine:
+        source, circuit, calculator = (entry.parked, None, None) if entry.parked else self._open_key(entry.files)
+        return Engine(source, circuit, share, self._transfer, self._overlap, False, calculator=calculator)
 
     def _device_room(self) -> int:
         others = sum(state.device_bytes for state in self.states())
@@ -236,10 +253,5 @@ class Keyring:
         self._entries = [entry for entry in self._entries if entry.prover or entry.parked]
 
 
-def _job_buffers(prover: Prover) -> int:
-    """A key without its circuit takes only assignments, which have four vectors."""
-    return 4 if prover._engine.intake.circuit.row_count is None else 1
-
-
 def _job_bytes(prover: Prover) -> int:
-    return _job_buffers(prover) * prover.memory_plan.vector_length * SCALAR_BYTES
+    return prover._engine.intake.job_buffers * prover.memory_plan.vector_length * SCALAR_BYTES

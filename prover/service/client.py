@@ -1,5 +1,6 @@
 """A client of the daemon."""
 
+import math
 import os
 import re
 import secrets
@@ -14,20 +15,28 @@ from urllib.parse import quote
 
 import httpx
 
+from prover import filecoin
 from prover.errors import InputError, ProofError
+from prover.filecoin import Statement
 from prover.files.source import AnyPath, Source
-from prover.formats.proofs import PROOF_BYTES, proof_from_bytes
+from prover.formats.proofs import proof_from_bytes
 from prover.protocol.proof import Proof
 from prover.service.errors import ServerError
-from prover.service.jobs import Priority
+from prover.service.jobs import Priority, State
 from prover.timeline.timeline import Timeline
 
 _BLOCK_BYTES = 2**20
-_MOST_PARTITIONS = 4000
+_MOST_PARTITIONS, _MOST_VANILLA_PROOFS = 4000, 7200
 """Their sizes must fit a URL of 64 KiB."""
-_POLL_SECONDS, _RETRY_SECONDS, _CONNECT_SECONDS, _SILENCE_SECONDS = 30.0, 0.25, 10.0, 600.0
+_ASK_FIRST_BYTES = 4 * 2**20
+"""httpx sends a whole body before it reads a refusal, so for a larger one the client first asks if it is welcome."""
+_POLL_SECONDS, _RETRY_SECONDS, _CONNECT_SECONDS, _GRACE_SECONDS = 30.0, 0.25, 10.0, 1.0
+_ANSWER_SECONDS, _UPLOAD_SECONDS = 30.0, 600.0
+"""Of silence. After an upload, the daemon syncs it to disk before it answers."""
 _WORTH_RETRYING = 429, 502, 503, 504
 _ERROR_OF_CAUSE = {"input": InputError, "proof": ProofError}
+
+Vanilla = Iterable[bytes | AnyPath] | bytes | AnyPath
 
 
 class Client:
@@ -51,7 +60,6 @@ class Client:
         self._http = httpx.Client(
             base_url=address,
             headers={"Authorization": f"Bearer {token}"} if token else None,
-            timeout=httpx.Timeout(_SILENCE_SECONDS, connect=_CONNECT_SECONDS),
             verify=ssl.create_default_context()
             if address.scheme == "https"
             else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
@@ -59,7 +67,7 @@ class Client:
         )
 
     def prove(self, key: str, witness: AnyPath, *, priority: Priority = "normal") -> Proof:
-        """The proof of a .wtns or an assignment .npz, which the daemon has verified."""
+        """The proof of a .wtns, an assignment .npz or an input.json, which the daemon has verified."""
         return self.wait(self.submit(key, [witness], priority=priority))[0]
 
     def submit(
@@ -78,42 +86,71 @@ class Client:
                 raise InputError(f"a witness for a daemon is the path of a file, not {type(path).__name__}")
         if len(paths) > _MOST_PARTITIONS:
             raise InputError(f"a job has at most {_MOST_PARTITIONS:,} partitions, not {len(paths):,}: submit several")
-        if idempotency_key is not None and not re.fullmatch("[!-~]([ -~]{0,253}[!-~])?", idempotency_key):
-            raise InputError(
-                "an idempotency key is 1 to 255 characters of printable ASCII, with no space at either end"
-            )
         if not (sources := [Source.at(path) for path in paths]):
             raise InputError("a job needs at least one witness")
         for source in sources:
             source.require(1, "a witness")
-        query = {"key": key, "priority": priority, "sizes": ",".join(str(source.size) for source in sources)}
-        headers = {
-            "Content-Length": str(sum(source.size for source in sources)),
-            "Content-Type": "application/octet-stream",
-            "Idempotency-Key": idempotency_key or secrets.token_hex(16),
-        }
-        return str(
-            self._request("POST", "/v1/jobs", lambda: _blocks(sources), params=query, headers=headers).json()["id"]
-        )
+        query, sizes = {"key": key, "priority": priority}, [source.size for source in sources]
+        return self._upload("/v1/jobs", query, sizes, lambda: _blocks(sources), idempotency_key)
+
+    def prove_filecoin(self, statement: Statement, vanilla: Vanilla, *, priority: Priority | None = None) -> bytes:
+        """What Filecoin's verifier takes: the SNARK of each partition, end to end."""
+        proofs = self.wait(self.submit_filecoin(statement, vanilla, priority=priority))
+        if statement.sectors and [list(proof.public) for proof in proofs] != filecoin.public_inputs(statement):
+            raise InputError("the vanilla proofs are not of the statement's sectors: check their numbers and comm_r")
+        return b"".join(proof.to_bytes() for proof in proofs)
+
+    def submit_filecoin(
+        self,
+        statement: Statement,
+        vanilla: Vanilla,
+        *,
+        priority: Priority | None = None,
+        idempotency_key: str | None = None,
+    ) -> str:
+        """Uploads vanilla proofs, and returns the job's id. The daemon takes a PoSt's sectors from them."""
+        several = [vanilla] if isinstance(vanilla, bytes | str | os.PathLike) else vanilla
+        parts = [part if isinstance(part, bytes) else Source.at(part) for part in several]
+        sizes = [len(part) if isinstance(part, bytes) else part.size for part in parts]
+        if not (sizes and all(sizes)):
+            raise InputError("a vanilla proof is missing or empty")
+        if len(sizes) > _MOST_VANILLA_PROOFS:
+            raise InputError(f"a job has at most {_MOST_VANILLA_PROOFS:,} vanilla proofs: send each partition apart")
+        fields = vars(statement) | {"sectors": None, "priority": priority}
+        query = {name: x.hex() if isinstance(x, bytes) else x for name, x in fields.items() if x is not None}
+        return self._upload("/v1/filecoin/jobs", query, sizes, lambda: _blocks(parts), idempotency_key)
 
     def wait(self, job: str, timeout: float | None = None) -> list[Proof]:
         """The proof of each partition. A failed job raises `InputError`, `ProofError` or `ServerError`."""
-        deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
-        while (view := self.job(job, min(_POLL_SECONDS, max(0.0, deadline - time.monotonic()))))["state"] != "done":
+        deadline = time.monotonic() + (math.inf if timeout is None else timeout)
+        while True:
+            view = self._job(job, min(_POLL_SECONDS, max(0.0, deadline - time.monotonic())), deadline)
+            if view["state"] == "done":
+                break
             if view["state"] in ("failed", "cancelled"):
                 raise _ERROR_OF_CAUSE.get(view["cause"], ServerError)(view["error"] or f"job {job} was cancelled")
             if time.monotonic() >= deadline:
                 raise TimeoutError(f"job {job} is still {view['state']}")
         packed = bytes.fromhex(view["proof_bytes"])
+        size = len(packed) // len(view["publics"])
         return [
-            Proof(proof_from_bytes(packed[i * PROOF_BYTES : (i + 1) * PROOF_BYTES]), tuple(map(int, public)))
+            Proof(proof_from_bytes(packed[i * size : (i + 1) * size]), tuple(map(int, public)))
             for i, public in enumerate(view["publics"])
         ]
 
     def job(self, job: str, wait: float = 0) -> dict[str, Any]:
         """The daemon's JSON for the job, after waiting up to `wait` seconds for it to end."""
-        timeout = httpx.Timeout(wait + _SILENCE_SECONDS, connect=_CONNECT_SECONDS)
-        return dict(self._request("GET", _path("jobs", job), params={"wait": wait}, timeout=timeout).json())
+        return self._job(job, wait, math.inf)
+
+    def jobs(self, *, state: State | None = None, key: str | None = None) -> Iterator[dict[str, Any]]:
+        """The daemon's JSON for each job, without its proofs, the last accepted first."""
+        query: dict[str, Any] = {name: value for name, value in (("state", state), ("key", key)) if value is not None}
+        while True:
+            page = self._request("GET", "/v1/jobs", params=query).json()
+            yield from page["jobs"]
+            if page["next"] is None:
+                return
+            query["before"] = page["next"]
 
     def cancel(self, job: str) -> dict[str, Any]:
         return dict(self._request("DELETE", _path("jobs", job)).json())
@@ -127,10 +164,10 @@ class Client:
 
     def load(self, key: str) -> None:
         """Returns once the key is on the device."""
-        self._request("POST", _path("keys", key, "load"), timeout=httpx.Timeout(None, connect=_CONNECT_SECONDS))
+        self._change_key(key, "load")
 
     def evict(self, key: str) -> None:
-        self._request("POST", _path("keys", key, "evict"))
+        self._change_key(key, "evict")
 
     def status(self) -> dict[str, Any]:
         return dict(self._request("GET", "/v1/status").json())
@@ -144,13 +181,66 @@ class Client:
     def __exit__(self, kind: type | None, error: BaseException | None, traceback: TracebackType | None) -> None:
         self.close()
 
+    def _job(self, job: str, wait: float, deadline: float) -> dict[str, Any]:
+        path, silence = _path("jobs", job), wait + _ANSWER_SECONDS
+        return dict(self._request("GET", path, silence, deadline, params={"wait": wait}).json())
+
+    def _change_key(self, key: str, change: str) -> None:
+        """It may take minutes, so the wait lasts as long as the daemon answers other requests."""
+
+        def send(timeout: httpx.Timeout) -> httpx.Response:
+            while True:
+                try:
+                    return self._http.post(_path("keys", key, change), timeout=timeout)
+                except httpx.ReadTimeout:
+                    self._http.get("/v1/status", timeout=timeout)
+
+        self._insist(send, _ANSWER_SECONDS, math.inf)
+
+    def _upload(
+        self,
+        path: str,
+        query: dict[str, Any],
+        sizes: list[int],
+        body: Callable[[], Iterator[bytes]],
+        idempotency_key: str | None,
+    ) -> str:
+        if idempotency_key is not None and not re.fullmatch("[!-~]([ -~]{0,253}[!-~])?", idempotency_key):
+            raise InputError(
+                "an idempotency key is 1 to 255 characters of printable ASCII, with no space at either end"
+            )
+        query, is_large = query | {"sizes": ",".join(map(str, sizes))}, sum(sizes) > _ASK_FIRST_BYTES
+        claim = {"Idempotency-Key": idempotency_key or secrets.token_hex(16)}
+        headers = claim | {"Content-Length": str(sum(sizes)), "Content-Type": "application/octet-stream"}
+
+        def send(timeout: httpx.Timeout) -> httpx.Response:
+            if not is_large:
+                return self._http.post(path, params=query, headers=headers, content=body(), timeout=timeout)
+            answer = self._http.post(path, params=query | {"dry_run": True}, headers=claim, timeout=timeout)
+            if answer.status_code != 204 and not _reason(answer).startswith("dry_run: unknown"):  # an older daemon
+                return answer
+            timeout = httpx.Timeout(_UPLOAD_SECONDS, connect=_CONNECT_SECONDS)
+            return self._http.post(path, params=query, headers=headers, content=body(), timeout=timeout)
+
+        return str(self._insist(send, _ANSWER_SECONDS, math.inf).json()["id"])
+
     def _request(
-        self, method: str, path: str, body: Callable[[], Iterator[bytes]] | None = None, **options: Any
+        self, method: str, path: str, silence: float | None = None, deadline: float = math.inf, **options: Any
     ) -> httpx.Response:
-        deadline = None
+        def send(timeout: httpx.Timeout) -> httpx.Response:
+            return self._http.request(method, path, timeout=timeout, **options)
+
+        return self._insist(send, silence or _ANSWER_SECONDS, deadline)
+
+    def _insist(
+        self, send: Callable[[httpx.Timeout], httpx.Response], silence: float, deadline: float
+    ) -> httpx.Response:
+        """Repeats a request while its failure may pass. Past the caller's `deadline`, raises TimeoutError."""
+        end_of_patience = None
         while True:
+            allowed = min(silence, max(0.0, deadline - time.monotonic()) + _GRACE_SECONDS)
             try:
-                response = self._http.request(method, path, content=body() if body else None, **options)
+                response = send(httpx.Timeout(allowed, connect=min(allowed, _CONNECT_SECONDS)))
             except httpx.TransportError as error:
                 failure = ServerError(f"{self.url} does not answer ({error}): is `groth16 serve` running there?")
                 # A daemon that was never there is a mistyped address rather than a restart.
@@ -161,8 +251,10 @@ class Client:
                     return response
                 failure = ServerError(f"{self.url}: {_reason(response)}", response.status_code)
                 may_pass, pause = response.status_code in _WORTH_RETRYING, 4 * _RETRY_SECONDS
-            deadline = deadline or time.monotonic() + self._patience
-            if not may_pass or time.monotonic() + pause > deadline:
+            end_of_patience = end_of_patience or time.monotonic() + self._patience
+            if may_pass and time.monotonic() + pause > deadline:
+                raise TimeoutError(str(failure))
+            if not may_pass or time.monotonic() + pause > end_of_patience:
                 raise failure
             time.sleep(pause)
 
@@ -171,8 +263,11 @@ def _path(*parts: str) -> str:
     return "/v1/" + "/".join(quote(part, safe="") for part in parts)
 
 
-def _blocks(sources: Sequence[Source]) -> Iterator[bytes]:
+def _blocks(sources: Sequence[Source | bytes]) -> Iterator[bytes]:
     for source in sources:
+        if isinstance(source, bytes):
+            yield source
+            continue
         for offset in range(0, source.size, _BLOCK_BYTES):
             with source.descriptor() as descriptor:
                 block = os.pread(descriptor, _BLOCK_BYTES, offset)

@@ -10,4 +10,17 @@ class ServerError(OSError):
 
 
 class UnavailableError(OSError):
-    """No device can take the work now, through no fault of the witness. It is worth trying again."""
+    """The work cannot be done now, through no fault of the witness. It is worth trying again."""
+
+
+class LostError(UnavailableError):
+    """A cluster's worker or scheduler died or fell silent while it had the work."""
+
+
+class StorageError(UnavailableError):
+    """The daemon's state cannot be read or written now."""
+
+    def __init__(self, reason: str, is_full: bool) -> None:
+        remedy = "free some space" if is_full else "check that disk, and its permissions"
+        super().__init__(f"the disk of --state {'is full' if is_full else 'fails'} ({reason}); {remedy}")
+        self.is_full = is_full

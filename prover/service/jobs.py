@@ -1,7 +1,9 @@
 """A job as the daemon holds it."""
 
 from dataclasses import dataclass, field
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
+
+from prover.filecoin.parameters import SHAPES
 
 Priority = Literal["low", "normal", "high", "critical"]
 State = Literal["queued", "running", "done", "failed", "cancelled"]
@@ -9,7 +11,13 @@ Cause = Literal["input", "proof", "device"]
 """Of a failure: a file that cannot be used, a witness that is false, or a prover that keeps crashing."""
 
 PRIORITIES: tuple[Priority, ...] = get_args(Priority)
-STATES: tuple[State, ...] = get_args(State)
+ENDED_STATES: tuple[State, ...] = "done", "failed", "cancelled"
+FILECOIN_SHAPES = {shape.key_name: shape for shape in SHAPES}
+
+
+def is_resident(key: str) -> bool:
+    """A late WinningPoSt forfeits a block, so its key stays loaded, in a process of its own."""
+    return key in FILECOIN_SHAPES and FILECOIN_SHAPES[key].kind == "winning"
 
 
 @dataclass(eq=False)
@@ -18,7 +26,7 @@ class Job:
     key: str
     priority: Priority
     sizes: list[int]
-    """The bytes of each partition's witness."""
+    """The bytes of each partition's witness, or of each of Filecoin's vanilla proofs."""
     accepted: float
     idempotency_key: str | None = None
     state: State = "queued"
@@ -28,6 +36,23 @@ class Job:
     cause: Cause | None = None
     proved: set[int] = field(default_factory=set)
     """The partitions whose proofs are stored."""
+    statement: dict[str, Any] | None = None
+    """For a job of Filecoin's: what its vanilla proofs are to prove, as `filecoin.Statement` writes it."""
+    request_id: str | None = None
+    """The name that a gRPC client gave it. Different jobs may have the same."""
+    digest: str | None = None
+    """Of that name and the whole request, by which a retry is recognised."""
+    number: int = 0
+    """Its place in the order of acceptance."""
+
+    @property
+    def partitions(self) -> int:
+        return FILECOIN_SHAPES[self.key].partitions(len(self.sizes)) if self.statement else len(self.sizes)
+
+    @property
+    def file_count(self) -> int:
+        """In the spool. Vanilla proofs share one, since each partition may need them all."""
+        return 1 if self.statement else len(self.sizes)
 
     @property
     def rank(self) -> int:
@@ -35,4 +60,4 @@ class Job:
 
     @property
     def ended(self) -> bool:
-        return self.state not in ("queued", "running")
+        return self.state in ENDED_STATES

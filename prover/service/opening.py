@@ -1,7 +1,8 @@
 """From `--device` and `--cluster` to what proves."""
 
 from prover.extras import require_extra
-from prover.service.process.supervisor import Supervisor, log
+from prover.service.process.device import DeviceProvers
+from prover.service.process.supervisor import log
 from prover.service.provers import Provers, Settings
 
 
@@ -11,10 +12,10 @@ def open_provers(address: str | None, settings: Settings) -> Provers:
         from prover.service.cluster.provers import open_cluster
 
         return open_cluster(address, settings)
-    supervisor = Supervisor(settings)
+    provers = DeviceProvers(settings)
     try:
-        log.info("proving on %s", supervisor.open())
+        log.info("proving on %s", provers.open())
     except BaseException:
-        supervisor.close()
+        provers.close()
         raise
-    return supervisor
+    return provers

@@ -1,16 +1,19 @@
-"""What the daemon and `batch` need of whatever proves for them: one supervised process, or a cluster of them."""
+"""What the daemon and `batch` need of whatever proves for them: one device, or a cluster of them."""
 
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 from prover.memory.transfer import Transfer
-from prover.pipeline.keyring import KeyFiles, KeyState
+from prover.pipeline.keyring import KeyFiles, KeyState, OpenedKey
 from prover.pipeline.prover import Blinding
 from prover.protocol.proof import Proof
 from prover.timeline.span import Span
+
+RESIDENT_SUFFIX = " (resident)"
+"""After a worker's name, for its process that holds the resident keys."""
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,8 @@ class Settings:
     transfer: Transfer = "pinned"
     overlap: bool = True
     idle_release: float | None = None
+    open_key: Callable[[KeyFiles], OpenedKey] | None = None
+    """For a benchmark whose keys follow from a seed, and are in no file."""
 
 
 @dataclass(frozen=True)
@@ -53,6 +58,16 @@ class DeviceStatus:
 
 
 @dataclass(frozen=True)
+class Vanilla:
+    """Says that a file holds Filecoin's vanilla proofs, end to end, rather than a witness."""
+
+    job: str
+    statement: dict[str, Any]
+    sizes: list[int]
+    partition: int
+
+
+@dataclass(frozen=True)
 class Work:
     """One partition to prove."""
 
@@ -62,12 +77,25 @@ class Work:
     uploaded: bool = False
     """It was sent to a daemon, so errors cannot advise a flag."""
     blinding: Blinding = None
+    vanilla: Vanilla | None = None
+
+
+class Spent(NamedTuple):
+    """Seconds that went into a partition."""
+
+    loading: float = 0.0
+    """Its key, if this partition had to."""
+    synthesis: float = 0.0
+    """Reading vanilla proofs or an input.json, and computing from them on the host."""
+    proving: float = 0.0
+    """From its submission, or from the end of the proof before it if that is later, to its end."""
 
 
 @dataclass(frozen=True)
 class Proved:
     proof: Proof
     worker: str
+    spent: Spent
 
 
 class Provers(Protocol):
@@ -77,15 +105,21 @@ class Provers(Protocol):
     """Called, on any thread, when `has_room` may answer differently."""
 
     def has_room(self, key: str, in_flight: dict[str, int]) -> bool:
-        """Whether a partition sent now would keep a device busy, rather than wait where none can overtake it."""
+        """Whether a partition sent now would keep a device busy, rather than wait where none can overtake it.
+
+        `in_flight` counts the partitions of resident keys if this key is one, and otherwise those of the others.
+        """
 
     def prove(self, files: KeyFiles, work: Work, priority: int = 0) -> Future[Proved]: ...
 
     def load(self, files: KeyFiles) -> Future[None]: ...
 
-    def evict(self, files: KeyFiles) -> Future[None]: ...
+    def evict(self, name: str) -> Future[None]: ...
 
     def statuses(self) -> list[DeviceStatus]: ...
+
+    def problems(self) -> list[str]:
+        """What keeps devices from working, each with its remedy. This never waits."""
 
     def spans(self, start: float, end: float, complete: bool) -> dict[str, list[Span]]:
         """Each worker's recent spans, on the caller's `time.time`. If `complete`, waits for the very latest."""

@@ -3,6 +3,9 @@ import contextlib
 import pytest
 
 from prover import Prover
+from prover.filecoin import Shape
+from tests.pipeline.support import PATIENCE, eventually
+from tests.service import stand_ins
 from tests.service.support import MIMC, Daemon, fill_key_folder
 
 
@@ -10,7 +13,8 @@ from tests.service.support import MIMC, Daemon, fill_key_folder
 def keys(tmp_path_factory):
     with Prover(MIMC.key, r1cs=MIMC.r1cs, device="cpu") as prover:  # compiles once, rather than in each process
         prover.prove(MIMC.witness)
-    return fill_key_folder(tmp_path_factory.mktemp("keys"))
+    stand_ins.write_key(Shape("window", 2048), folder := tmp_path_factory.mktemp("keys"))
+    return fill_key_folder(folder)
 
 
 @pytest.fixture(scope="session")
@@ -27,3 +31,22 @@ def start_daemon(keys, tmp_path):
         yield lambda *flags, **options: stack.enter_context(
             contextlib.closing(Daemon(keys, tmp_path, *flags, **options))
         )
+
+
+@pytest.fixture(scope="package")
+def lab(keys, tmp_path_factory):
+    from tests.service.cluster.support import Lab  # only these tests need Dask
+
+    with contextlib.ExitStack() as stack:
+        yield Lab(stack, tmp_path_factory.mktemp("cluster"), keys)
+
+
+@pytest.fixture(scope="package")
+def cluster_daemon(lab, keys, tmp_path_factory):
+    """Shared too. It is quick to give up on a silent worker."""
+    folder, limits = tmp_path_factory.mktemp("cluster daemon"), {"cluster.link.SILENCE_SECONDS": 4}
+    with contextlib.closing(Daemon(keys, folder, "--cluster", lab.address, limits=limits)) as daemon:
+        assert eventually(lambda: daemon.client.status()["devices"])
+        yield daemon
+        daemon.popen.terminate()
+        assert daemon.popen.wait(PATIENCE) == 0

@@ -2,13 +2,16 @@
 
 import contextlib
 import functools
+import json
 import os
 import re
+import resource
 import shutil
 import signal
 import sys
 from pathlib import Path
 
+import grpc
 import httpx
 import psutil
 import pytest
@@ -19,6 +22,7 @@ from prover.formats.keys import open_key
 from prover.formats.scalars import limbs_from_ints
 from prover.protocol.verify import Verifier
 from prover.service import Client
+from prover.service.server.cuzk.schema import SERVICE, caller
 from tests.cases import CASE
 from tests.pipeline.support import PATIENCE, eventually
 
@@ -81,6 +85,26 @@ def has_ended(pid):
         return True
 
 
+@contextlib.contextmanager
+def frozen(process):
+    process.popen.send_signal(signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        process.popen.send_signal(signal.SIGCONT)
+
+
+@contextlib.contextmanager
+def short_of_disk(process, most_bytes):
+    """The process can write nothing past this offset of any file."""
+    usual = resource.prlimit(process.popen.pid, resource.RLIMIT_FSIZE)
+    resource.prlimit(process.popen.pid, resource.RLIMIT_FSIZE, (most_bytes, usual[1]))
+    try:
+        yield
+    finally:
+        resource.prlimit(process.popen.pid, resource.RLIMIT_FSIZE, usual)
+
+
 class Faults:
     """Steers faults/sitecustomize.py in the processes that get `variables`."""
 
@@ -122,9 +146,19 @@ class Faults:
         return [Path(line) for line in log.read_text().splitlines()] if log.exists() else []
 
 
+class GrpcClient:
+    """Has a method for each call, which takes the request's fields as a dict."""
+
+    def __init__(self, address):
+        self.channel = grpc.insecure_channel(address, [("grpc.enable_http_proxy", 0)])
+        self.close = self.channel.close
+        vars(self).update({name: caller(self.channel, name) for name in SERVICE.methods_by_name})
+
+
 class Daemon(DaemonProcess):
-    def __init__(self, keys, folder, *flags, device="cpu"):
+    def __init__(self, keys, folder, *flags, device="cpu", limits=()):
         self.faults, self.state = Faults(folder / "faults"), folder / "state"
+        (self.faults.folder / "limits").write_text(json.dumps(dict(limits)))
         super().__init__(keys, self.state, "--device", device, *flags, variables=self.faults.variables)
 
     @functools.cached_property
@@ -138,6 +172,15 @@ class Daemon(DaemonProcess):
     @functools.cached_property
     def http(self):
         return httpx.Client(base_url=self.address, timeout=PATIENCE, trust_env=False)
+
+    @functools.cached_property
+    def grpc_address(self):
+        assert self.address
+        return self.expect(r"gRPC at (.+)\n", PATIENCE)
+
+    @functools.cached_property
+    def grpc(self):
+        return GrpcClient(self.grpc_address)
 
     def device(self):
         (device,) = self.client.status()["devices"]
@@ -154,6 +197,6 @@ class Daemon(DaemonProcess):
 
     def close(self):
         super().close()
-        for name in ("client", "http"):
+        for name in ("client", "http", "grpc"):
             if name in vars(self):
                 vars(self).pop(name).close()

@@ -6,8 +6,8 @@ import pytest
 
 from prover import InputError, Timeline
 from prover.cli import main
-from prover.service import Client, ServerError
-from tests.service.support import MIXED, product_witness
+from prover.service import Client, ServerError, client
+from tests.service.support import MIMC, MIXED, frozen, product_witness, verifies
 
 
 def test_the_client_refuses_what_it_cannot_send(daemon):
@@ -43,9 +43,34 @@ def test_a_client_says_when_no_daemon_is_there():
     with socket.socket() as taken:
         taken.bind(("127.0.0.1", 0))
         with (
-            Client(f"http://127.0.0.1:{taken.getsockname()[1]}") as client,
+            Client(f"http://127.0.0.1:{taken.getsockname()[1]}") as lonely,
             pytest.raises(ServerError, match="not answer"),
         ):
-            client.status()
+            lonely.status()
     with pytest.raises(InputError, match="is not a daemon's URL"):
         Client("prover:8016")
+
+
+def test_a_wait_keeps_its_timeout_when_the_daemon_is_frozen(daemon, monkeypatch):
+    daemon.client.wait(job := daemon.client.submit("mixed", MIXED.witness))
+    with frozen(daemon), Client(daemon.address) as patient:
+        with pytest.raises(TimeoutError, match="does not answer"):
+            patient.wait(job, timeout=0.01)
+        with monkeypatch.context() as patch, pytest.raises(ServerError, match="does not answer"):
+            patch.setattr(client, "_ANSWER_SECONDS", 0.05)
+            daemon.client.load("mixed")
+
+
+def test_a_large_body_is_not_sent_to_be_refused(daemon, monkeypatch):
+    blocks, uploads = client._blocks, []
+    monkeypatch.setattr(client, "_ASK_FIRST_BYTES", 1000)
+    monkeypatch.setattr(client, "_blocks", lambda sources: uploads.append(sources) or blocks(sources))
+    with pytest.raises(ServerError, match="no key named 'typo'"):
+        daemon.client.submit("typo", MIMC.assignment)
+    with daemon.faults.on("hold"):
+        filling = daemon.client.submit("bare", [MIMC.assignment] * 40)
+        with pytest.raises(ServerError, match="queue is full"):
+            daemon.client.submit("bare", MIMC.assignment)
+        daemon.client.cancel(filling)
+    assert len(uploads) == 1
+    assert verifies(MIMC, daemon.client.prove("bare", MIMC.assignment))

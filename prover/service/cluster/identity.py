@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import os
+import threading
 
 from field.device.host import core_count
 from field.workers import map_in_threads
@@ -12,8 +13,19 @@ _PIECE_BYTES = 2**22
 _SAMPLE_BYTES, _SAMPLES = 2**12, 16
 
 
-@functools.lru_cache(maxsize=256)
 def digest_of(source: Source) -> str:
+    """Threads that ask for one file share one reading of it, which holds up no other file."""
+    with _lock_of(source):
+        return _digest_of(source)
+
+
+@functools.lru_cache(maxsize=256)
+def _lock_of(source: Source) -> threading.Lock:
+    return threading.Lock()
+
+
+@functools.lru_cache(maxsize=256)
+def _digest_of(source: Source) -> str:
     """Of every byte. It is the SHA-256 of the pieces' SHA-256, so that all cores share a large key."""
 
     def piece_digest(offset: int) -> bytes:

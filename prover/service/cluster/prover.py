@@ -5,7 +5,7 @@ import contextlib
 import os
 import time
 from collections.abc import Iterable, Iterator
-from concurrent.futures import Future, wait
+from concurrent.futures import Future
 from pathlib import Path
 from types import TracebackType
 from typing import Self
@@ -17,11 +17,12 @@ from prover.pipeline.keyring import KeyFiles
 from prover.pipeline.prover import Blinding
 from prover.protocol.proof import Proof
 from prover.service.activity import timeline_of
-from prover.service.errors import UnavailableError
+from prover.service.errors import LostError, UnavailableError
 from prover.service.provers import Proved, Settings, Work
 from prover.timeline.timeline import Timeline
 
-_ATTEMPTS = 3
+_MOST_REFUSALS, _MOST_LOSSES = 3, 20
+"""For one witness."""
 _PAUSE_SECONDS = 1.0
 
 
@@ -48,7 +49,10 @@ class ClusterProver:
     def prove_each(
         self, witnesses: Iterable[AnyPath], *, insecure_blinding: Blinding = None
     ) -> Iterator[Proof | Exception]:
-        """Each witness's proof or error, once and in order. A worker has as many partitions waiting as in flight."""
+        """Each witness's proof or error, once and in order. A worker has as many partitions waiting as in flight.
+
+        If the cluster can take no work and does not recover, that is no witness's error, and it is raised.
+        """
         pending: collections.deque[tuple[AnyPath, Future[Proved]]] = collections.deque()
 
         def submit(witness: AnyPath) -> Future[Proved]:
@@ -56,12 +60,22 @@ class ClusterProver:
 
         def next_result() -> Proof | Exception:
             witness, future = pending.popleft()
-            for _ in range(_ATTEMPTS - 1):
-                if not isinstance(self._outcome(future), UnavailableError):
-                    break
+            refusals = losses = 0
+            while isinstance(error := future.exception(), UnavailableError):
+                losses += isinstance(error, LostError)
+                refusals += not isinstance(error, LostError)
+                if refusals == _MOST_REFUSALS or losses == _MOST_LOSSES:
+                    raise error
                 time.sleep(_PAUSE_SECONDS)
+                self._cluster.wait_for_workers()
+                for index, (other, earlier) in enumerate(list(pending)):  # so that one pause serves them all
+                    if earlier.done() and isinstance(earlier.exception(), UnavailableError):
+                        pending[index] = other, submit(other)
                 future = submit(witness)
-            return self._outcome(future)
+            if isinstance(error, Exception):
+                return error
+            self._workers.add(future.result().worker)
+            return future.result().proof
 
         for witness in witnesses:
             pending.append((witness, submit(witness)))
@@ -69,17 +83,6 @@ class ClusterProver:
                 yield next_result()
         while pending:
             yield next_result()
-
-    def _outcome(self, future: Future[Proved]) -> Proof | Exception:
-        while wait([future], _PAUSE_SECONDS).not_done:
-            if not self._cluster.threads:  # Dask would wait for a worker for ever
-                self._cluster.wait_for_workers()
-        try:
-            proved = future.result()
-        except Exception as error:
-            return error
-        self._workers.add(proved.worker)
-        return proved.proof
 
     @property
     def device(self) -> str:

@@ -1,6 +1,5 @@
 """Many devices through dask.distributed, which places the partitions and repeats those of a worker that dies."""
 
-import contextlib
 import dataclasses
 import functools
 import itertools
@@ -11,7 +10,7 @@ import subprocess
 import threading
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import CancelledError, Future
+from concurrent.futures import Future
 from typing import Any
 
 import dask
@@ -29,7 +28,9 @@ from prover.pipeline.keyring import KeyFiles
 from prover.service.activity import shifted
 from prover.service.cluster import worker
 from prover.service.cluster.identity import digest_of, fingerprint_of
-from prover.service.errors import UnavailableError
+from prover.service.cluster.link import Link
+from prover.service.errors import LostError, UnavailableError
+from prover.service.jobs import is_resident
 from prover.service.provers import DeviceStatus, Proved, Settings, Work
 from prover.timeline.span import Span
 
@@ -37,7 +38,8 @@ THREADS = RESULT_SLOTS + 1
 """Of a worker: as many partitions as a `Prover` keeps in flight."""
 _MOST_IN_FLIGHT = 4096
 _BLOCK_BYTES = 2**25
-_CONNECT_SECONDS, _WORKER_SECONDS, _SURVEY_SECONDS = 10, 60, 1.0
+_WORKER_SECONDS, _SCHEDULER_SECONDS, _POLL_SECONDS = 60.0, 20.0, 0.05
+_STATUS_SECONDS, _SPANS_SECONDS = 2.0, 10.0
 _ATTEMPTS = 3
 _AVOIDED_SECONDS = 30.0
 """How long a worker that refused a key gets no partition of it, unless all have refused."""
@@ -59,16 +61,9 @@ def visible_gpus() -> list[str]:
     if not answer.isdigit() or not int(answer):
         raise DeviceError(f"--device all needs a GPU, but {answer if answer.strip('0') else 'the driver shows none'}")
     chosen = os.environ.get("CUDA_VISIBLE_DEVICES")
+    if chosen and all(name.startswith("MIG-") for name in chosen.split(",")):
+        return chosen.split(",")  # one process may see only one of these, so the count is no guide
     return (chosen.split(",") if chosen else [str(index) for index in range(int(answer))])[: int(answer)]
-
-
-def _check_security(address: str) -> None:
-    """Dask's client would hang on either mismatch, and then again when it is dropped."""
-    security, is_tls = distributed.Security(), address.startswith("tls://")
-    if security.require_encryption and not is_tls:
-        raise ValueError("Dask is set to require encryption, so the address must begin with tls://")
-    if is_tls and security.get_connection_args("client")["ssl_context"] is None:
-        raise ValueError("Dask has no certificates: set DASK_CONFIG")
 
 
 class Cluster:
@@ -76,17 +71,14 @@ class Cluster:
 
     def __init__(self, address: str | distributed.SpecCluster, settings: Settings) -> None:
         self.on_change: Callable[[], None] = lambda: None
-        self._address, self._settings = address, settings
+        self._settings, self._has_sent = settings, False
         self._variables: dict[str, dict[str, str]] = {}
         self._name, self._numbers = secrets.token_hex(8), itertools.count()
-        self._calls, self._hashing = Workers("cluster", _MOST_IN_FLIGHT), threading.Lock()
-        self._closed, self.threads, self._has_sent = threading.Event(), 0, False
-        self._addresses: set[str] = set()
         self._refusals: dict[tuple[str, str], float] = {}
+        """For a key and a worker, until when that worker is left out."""
         self._noting = threading.Lock()
-        self._client = self._connect()
-        self._survey()
-        threading.Thread(target=self._keep_surveying, name="survey", daemon=True).start()
+        self._link = Link(address, lambda: self.on_change())
+        self._calls = Workers("cluster", _MOST_IN_FLIGHT)
 
     @classmethod
     def local(cls, gpus: Sequence[str], settings: Settings) -> "Cluster":
@@ -106,6 +98,11 @@ class Cluster:
         cluster._variables = {str(index): {"CUDA_VISIBLE_DEVICES": gpu} for index, gpu in enumerate(gpus)}
         return cluster
 
+    @property
+    def threads(self) -> int:
+        """Of all the workers that answer."""
+        return sum(self._link.workers.values())
+
     def has_room(self, key: str, in_flight: dict[str, int]) -> bool:
         return sum(in_flight.values()) < self.threads
 
@@ -113,142 +110,101 @@ class Cluster:
         return self._calls.submit(functools.partial(self._prove, files, work, priority))
 
     def load(self, files: KeyFiles) -> Future[None]:
-        return self._calls.submit(functools.partial(self._place_key, files, True))
+        return self._calls.submit(functools.partial(self._load, files))
 
-    def evict(self, files: KeyFiles) -> Future[None]:
-        return self._calls.submit(functools.partial(self._place_key, files, False))
+    def evict(self, name: str) -> Future[None]:
+        return self._calls.submit(functools.partial(self._evict, name))
 
     def statuses(self) -> list[DeviceStatus]:
-        return sorted(self._ask(worker.status), key=lambda status: status.worker)
+        answers = self._link.call_each(worker.statuses, seconds=_STATUS_SECONDS)
+        return sorted(itertools.chain(*answers), key=lambda status: status.worker)
+
+    def problems(self) -> list[str]:
+        return self._link.problems()
 
     def spans(self, start: float, end: float, complete: bool) -> dict[str, list[Span]]:
-        now = time.time()
-        answers = self._ask(worker.spans, start - now, end - now, complete)
+        now, seconds = time.time(), _SPANS_SECONDS if complete else _STATUS_SECONDS
+        answers = self._link.call_each(worker.spans, start - now, end - now, complete, seconds=seconds)
         return {name: shifted(own, now) for answer in answers for name, own in answer.items()}
 
     def wait_for_workers(self, count: int = 1, timeout: float = _WORKER_SECONDS) -> None:
-        try:
-            self._client.wait_for_workers(count, timeout)
-        except TimeoutError:
-            raise UnavailableError(f"the cluster has too few workers after {timeout:g} seconds: start one") from None
-        self._survey()
+        """A scheduler that does not come back ends the wait sooner."""
+        began = had_scheduler = time.monotonic()
+        while len(self._link.workers) < count:
+            now = time.monotonic()
+            had_scheduler = now if self._link.has_scheduler else had_scheduler
+            if self._link.flaw or now - began > timeout or now - had_scheduler > _SCHEDULER_SECONDS:
+                reason = next(iter(self.problems()), "the cluster has too few workers; start one")
+                raise UnavailableError(self._link.flaw or f"after {now - began:.0f} seconds, {reason}")
+            time.sleep(_POLL_SECONDS)
 
     def close(self) -> None:
         """Another's workers keep their keys."""
-        self._closed.set()
         if self._has_sent:
-            self._ask(worker.discard, self._name)
-        self._client.close()
-        if not isinstance(self._address, str):
-            self._address.close()
-
-    def _connect(self) -> distributed.Client:
-        try:
-            if isinstance(self._address, str):
-                _check_security(self._address)
-            client = distributed.Client(self._address, timeout=_CONNECT_SECONDS, set_as_default=False)
-        except (OSError, ValueError, TypeError, RuntimeError) as error:
-            remedy = "check the address, and the TLS settings"
-            raise UnavailableError(f"there is no Dask scheduler at {self._address} ({error}): {remedy}") from None
-        try:
-            client.register_plugin(worker.Station())
-        except Exception as error:
-            client.close()
-            remedy = "install the same numba-groth16 on its scheduler and its workers"
-            raise UnavailableError(f"the cluster cannot run the prover ({error}): {remedy}") from None
-        return client
-
-    def _survey(self) -> None:
-        workers = self._client.nthreads()
-        self._addresses, threads = set(workers), sum(workers.values())
-        if threads != self.threads:
-            self.threads = threads
-            self.on_change()
-
-    def _keep_surveying(self) -> None:
-        """Workers come and go, and a scheduler may be restarted."""
-        while not self._closed.wait(_SURVEY_SECONDS):
-            try:
-                if self._client.status != "running":
-                    self._client.close()
-                    self._client = self._connect()
-                self._survey()
-            except Exception as error:
-                if self.threads and not self._closed.is_set():
-                    log.warning("the cluster does not answer: %s", error)
-                self.threads = 0
-
-    def _ask(self, function: Callable[..., Any], *arguments: object) -> list[Any]:
-        """The answers of the workers that give one."""
-        with contextlib.suppress(OSError, RuntimeError, CancelledError):
-            if self._client.status == "running":
-                return list(self._client.run(function, *arguments, on_error="ignore").values())
-        return []
+            self._link.call_each(worker.discard, self._name, seconds=_STATUS_SECONDS)
+        self._link.close()
+        self._calls.stop()
 
     def _order(self, files: KeyFiles) -> worker.KeyOrder:
-        with self._hashing:
-            known = tuple((source.path.absolute(), digest_of(source)) for source in (files.key, files.r1cs) if source)
+        sources = files.key, files.r1cs, files.wasm
+        known = tuple((source and (source.path.absolute(), digest_of(source))) for source in sources)
         return worker.KeyOrder(files.name, known, self._settings, self._variables)
 
-    def _place_key(self, files: KeyFiles, wanted: bool) -> None:
-        if not (answers := self._ask(worker.place_key, self._order(files), wanted)):
-            raise UnavailableError("no worker of the cluster answers")
+    def _load(self, files: KeyFiles) -> None:
+        if not (answers := self._link.call_each(worker.load, self._order(files))):
+            raise LostError(next(iter(self.problems()), "no worker of the cluster answers yet"))
         for error in filter(None, answers):
             if not isinstance(error, worker.Refused):
                 raise error
             if None not in answers:
                 raise UnavailableError(error.reason)
-            if wanted:
-                self._note_refusal(files.name, error)
+            self._note_refusal(files.name, error)
+
+    def _evict(self, name: str) -> None:
+        self._link.call_each(worker.evict, name)
 
     def _prove(self, files: KeyFiles, work: Work, priority: int) -> Proved:
+        """Tries other workers after a refusal or a loss. Provers run apart, so no witness can kill a worker."""
         source, key, parcel = Source.at(work.path), self._order(files), f"{self._name}-{next(self._numbers)}-"
-        witness = worker.WitnessOrder(
-            dataclasses.replace(work, path=work.path.absolute()), fingerprint_of(source), parcel
-        )
-        task = functools.partial(worker.prove, key, witness)  # or Dask would look for its futures in the orders
+        absolute = dataclasses.replace(work, path=work.path.absolute())
+        order = worker.WorkOrder(absolute, fingerprint_of(source), parcel)
         sent_to: list[str] = []
+        holder, failure = None, UnavailableError("no worker kept the witness that was sent to it")
         try:
-            holder: list[str] = []
-            for attempt in range(_ATTEMPTS + len(self._addresses) + 1):
-                result = self._run(task, f"prove-{parcel}{attempt}", priority, holder, self._willing(files.name))
+            for attempt in range(_ATTEMPTS + 2 * len(self._link.workers)):
+                try:
+                    result, holder = self._run(key, order, f"prove-{parcel}{attempt}", priority, holder), None
+                    if isinstance(result, worker.NotShared):
+                        sent_to.append(result.address)
+                        holder, result = result.address, self._send(source, parcel, result.address)
+                except LostError as loss:
+                    holder, failure = None, loss
+                    continue
                 if isinstance(result, Proved):
                     return result
-                if isinstance(result, worker.Refused):
-                    holder, result = [], self._note_refusal(files.name, result)
-                    if self._willing(files.name):
-                        continue
                 if isinstance(result, Exception):
-                    break
-                sent_to += (holder := [result.address])
-                self._send(source, parcel, result.address)
-            else:
-                result = UnavailableError("no worker kept the witness that was sent to it")
-        except distributed.KilledWorker:
-            raise DeviceError("every worker that took it died") from None
-        except InputError:
-            raise
-        except (Exception, CancelledError) as error:
-            raise UnavailableError(f"the cluster failed ({type(error).__name__})") from None
+                    raise result
+                if isinstance(result, worker.Refused):
+                    holder, failure = None, self._note_refusal(files.name, result)
+                    if not self._willing(files.name):
+                        break
+            raise failure
         finally:
-            if sent_to:
-                with contextlib.suppress(Exception):
-                    self._client.run(worker.discard, parcel, workers=sent_to, on_error="ignore")
-        raise result
+            for address in sent_to:
+                self._calls.submit(functools.partial(self._link.call, address, worker.discard, parcel))
 
-    def _run(self, task: Callable[[], Any], name: str, priority: int, holder: list[str], willing: set[str]) -> Any:
-        """On the `holder` of the witness if it lives, and otherwise on one of the `willing`, if any are named."""
-        allowed = set() if holder or willing == self._addresses else willing
-        placing = {"workers": holder, "allow_other_workers": True} if holder else {"workers": list(allowed) or None}
-        future = self._client.submit(task, key=name, priority=priority, **placing)
-        while allowed & self._addresses:
-            with contextlib.suppress(TimeoutError):
-                return future.result(_SURVEY_SECONDS)
-        return UnavailableError("the workers that have the key have left") if allowed else future.result()
+    def _run(self, key: worker.KeyOrder, order: worker.WorkOrder, name: str, priority: int, holder: str | None) -> Any:
+        """On the `holder` of the witness, if it has been sent to one."""
+        if not (allowed := [holder] if holder else self._willing(key.name) or list(self._link.workers)):
+            raise LostError(next(iter(self.problems()), "no worker of the cluster answers yet"))
+        if is_resident(key.name):  # as a task, it would wait for a thread that a long partition holds
+            return self._link.call(secrets.choice(allowed), worker.prove_at_once, key, order)
+        task = functools.partial(worker.prove, key, order)  # or Dask would look for its futures in the orders
+        return self._link.run(task, name, priority, allowed)
 
-    def _willing(self, key: str) -> set[str]:
+    def _willing(self, key: str) -> list[str]:
         now = time.monotonic()
-        return {address for address in self._addresses if self._refusals.get((key, address), now) <= now}
+        return [address for address in self._link.workers if self._refusals.get((key, address), now) <= now]
 
     def _note_refusal(self, key: str, refusal: worker.Refused) -> UnavailableError:
         with self._noting:
@@ -258,13 +214,15 @@ class Cluster:
             log.warning("leaving out a worker, because %s", refusal.reason)
         return UnavailableError(refusal.reason)
 
-    def _send(self, source: Source, parcel: str, address: str) -> None:
+    def _send(self, source: Source, parcel: str, address: str) -> worker.Refused | None:
         self._has_sent = True
         for offset in range(0, max(1, source.size), _BLOCK_BYTES):
             block = source.read(offset, min(_BLOCK_BYTES, source.size - offset))
             is_last = offset + _BLOCK_BYTES >= source.size
-            if error := self._client.run(worker.receive, parcel, offset, block, is_last, workers=[address])[address]:
-                raise error
+            refusal: worker.Refused | None = self._link.call(address, worker.receive, parcel, offset, block, is_last)
+            if refusal:
+                return refusal
+        return None
 
 
 def open_cluster(address: str | None, settings: Settings) -> Cluster:

@@ -1,15 +1,16 @@
-"""What runs on a Dask worker. Each keeps one supervised prover process, which outlives tasks and clients.
+"""What runs on a Dask worker. Each keeps one device's provers, which outlive tasks and clients.
 
 A task holds a thread while its partition is in flight, so a worker's threads set how many partitions overlap.
 Errors are returned, not raised: Dask would log their tracebacks, and keep their frames.
 """
 
 import asyncio
+import collections
 import contextlib
 import dataclasses
 import os
+import secrets
 import shutil
-import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -25,7 +26,7 @@ from prover.pipeline.keyring import KeyFiles
 from prover.service.activity import shifted
 from prover.service.cluster.identity import digest_of, fingerprint_of
 from prover.service.errors import UnavailableError
-from prover.service.process.supervisor import Supervisor
+from prover.service.process.device import DeviceProvers
 from prover.service.provers import DeviceStatus, Proved, Settings, Work
 from prover.timeline.span import Span
 
@@ -37,15 +38,15 @@ class KeyOrder:
     """A key as its client has it, and how that client wants the device used."""
 
     name: str
-    files: tuple[tuple[Path, str], ...]
-    """The path and digest of the key, and of its circuit if it has one."""
+    files: tuple[tuple[Path, str] | None, ...]
+    """The path and digest of each file of a `KeyFiles`."""
     settings: Settings
     variables: dict[str, dict[str, str]]
     """For a local cluster: what gives each worker its own GPU."""
 
 
 @dataclasses.dataclass(frozen=True)
-class WitnessOrder:
+class WorkOrder:
     work: Work
     fingerprint: str
     parcel: str
@@ -68,37 +69,43 @@ class Refused:
 
 
 class Station(WorkerPlugin):
-    """One worker's prover, and the witnesses that were sent to it."""
+    """One worker's provers, and the witnesses that were sent to it."""
 
-    name, idempotent = "groth16", True
+    name = "groth16"
 
     def setup(self, worker: Any) -> None:
         self.worker_name, self.address = str(worker.name), worker.address
-        self.parcels = Path(tempfile.mkdtemp(prefix="groth16-", dir=worker.local_directory))
-        self.supervisor: Supervisor | None = None
-        self._settings: Settings | None = None
-        self._hashing, self._changed, self._users = threading.Lock(), threading.Condition(), 0
+        self.parcels = Path(worker.local_directory, f"groth16-{secrets.token_hex(8)}")
+        self.provers: DeviceProvers | None = None
+        self._changed, self._users = threading.Condition(), 0
+        self._queue: collections.deque[object] = collections.deque()
 
     def teardown(self, worker: Any) -> None:
-        if self.supervisor:
-            self.supervisor.close()
+        if self.provers:
+            self.provers.close()
         shutil.rmtree(self.parcels, ignore_errors=True)
 
     @contextlib.contextmanager
-    def prover_for(self, order: KeyOrder) -> Iterator[tuple[Supervisor, KeyFiles]]:
-        """A client with other settings gets a new process, once the old one's partitions have ended."""
-        with self._hashing:
-            files = KeyFiles(order.name, *(self._find(path, digest) for path, digest in order.files))
+    def provers_for(self, order: KeyOrder) -> Iterator[tuple[DeviceProvers, KeyFiles]]:
+        """Other settings need a new process, once the old one's partitions have ended. Callers enter in order."""
+
+        def fits() -> bool:
+            return self.provers is not None and self.provers.serves(order.settings)
+
+        key, *others = (file and self._find(*file) for file in order.files)
+        assert key
         with self._changed:
-            self._changed.wait_for(lambda: self._settings == order.settings or not self._users)
-            if self.supervisor is None or self._settings != order.settings:
-                if self.supervisor:
-                    self.supervisor.close()
-                self.supervisor = Supervisor(order.settings, self.worker_name, order.variables.get(self.worker_name))
-                self._settings = order.settings
+            self._queue.append(ticket := object())
+            self._changed.wait_for(lambda: self._queue[0] is ticket and (fits() or not self._users))
+            self._queue.popleft()
+            self._changed.notify_all()
+            if self.provers is None or not fits():
+                if self.provers:
+                    self.provers.close()
+                self.provers = DeviceProvers(order.settings, self.worker_name, order.variables.get(self.worker_name))
             self._users += 1
         try:
-            yield self.supervisor, files
+            yield self.provers, KeyFiles(order.name, key, *others)
         finally:
             with self._changed:
                 self._users -= 1
@@ -118,87 +125,105 @@ class Station(WorkerPlugin):
 
 
 def _station(worker: Any) -> Station:
-    if Station.name not in worker.plugins:
-        raise UnavailableError(f"worker {worker.name} is still starting")
     station: Station = worker.plugins[Station.name]
     return station
 
 
-def _or_error(task: Callable[[], T]) -> T | Exception:
+def _or_error(task: Callable[[], T], worker: Any) -> T | Refused | Exception:
     try:
         return task()
-    except (InputError, ProofError, DeviceError, OSError) as error:
+    except UnavailableError as error:
+        return Refused(worker.address, str(error))
+    except OSError as error:
+        remedy = "check its --local-directory"
+        return Refused(worker.address, f"worker {worker.name} cannot store a witness ({error.strerror}); {remedy}")
+    except (InputError, ProofError, DeviceError) as error:
         return error.with_traceback(None)
 
 
-def _is_visible(witness: WitnessOrder) -> bool:
+def _is_visible(order: WorkOrder) -> bool:
     with contextlib.suppress(InputError):
-        return fingerprint_of(Source.at(witness.work.path)) == witness.fingerprint
+        return fingerprint_of(Source.at(order.work.path)) == order.fingerprint
     return False
 
 
-def prove(key: KeyOrder, witness: WitnessOrder) -> Proved | NotShared | Refused | Exception:
-    def attempt() -> Proved | NotShared:
-        station = _station(get_worker())
-        parcel = station.parcels / witness.parcel
-        try:
-            with station.prover_for(key) as (supervisor, files):
-                path = parcel if parcel.exists() else witness.work.path
-                if path != parcel and not _is_visible(witness):
-                    return NotShared(station.address)
-                return supervisor.prove(files, dataclasses.replace(witness.work, path=path)).result()
-        finally:
-            parcel.unlink(missing_ok=True)
+def prove(key: KeyOrder, order: WorkOrder, dask_worker: Any = None) -> Proved | NotShared | Refused | Exception:
+    station = _station(dask_worker := dask_worker or get_worker())
+    parcel = station.parcels / order.parcel
 
-    result = _or_error(attempt)
-    return Refused(get_worker().address, str(result)) if isinstance(result, UnavailableError) else result
+    def attempt() -> Proved | NotShared:
+        path = parcel if parcel.exists() else order.work.path
+        try:
+            with station.provers_for(key) as (provers, files):
+                if path != parcel and not _is_visible(order):
+                    return NotShared(station.address)
+                return provers.prove(files, dataclasses.replace(order.work, path=path)).result()
+        finally:
+            if path == parcel:
+                parcel.unlink(missing_ok=True)
+
+    return _or_error(attempt, dask_worker)
 
 
 # The rest are called through `Client.run`, on the worker's event loop, which they must not block.
 
 
-async def receive(parcel: str, offset: int, block: bytes, is_last: bool, dask_worker: Any) -> Exception | None:
+async def ping(dask_worker: Any) -> str:
+    """Gives the worker's name. The first ping sets the worker up, so none is used before it can prove."""
+    if Station.name not in dask_worker.plugins:
+        await dask_worker.plugin_add(plugin=Station(), name=Station.name, catch_errors=False)
+    return str(dask_worker.name)
+
+
+async def prove_at_once(key: KeyOrder, order: WorkOrder, dask_worker: Any) -> Proved | NotShared | Refused | Exception:
+    return await asyncio.to_thread(prove, key, order, dask_worker)
+
+
+async def receive(
+    parcel: str, offset: int, block: bytes, is_last: bool, dask_worker: Any
+) -> Refused | Exception | None:
     def write() -> None:
-        partial = _station(dask_worker).parcels / f"{parcel}.partial"
+        (folder := _station(dask_worker).parcels).mkdir(0o700, exist_ok=True)
+        partial = folder / f"{parcel}.partial"
         with open(os.open(partial, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
             file.seek(offset)
             file.write(block)
         if is_last:
             partial.rename(partial.with_suffix(""))
 
-    return await asyncio.to_thread(_or_error, write)
+    return await asyncio.to_thread(_or_error, write, dask_worker)
 
 
-async def discard(prefix: str, dask_worker: Any) -> Exception | None:
+async def discard(prefix: str, dask_worker: Any) -> Refused | Exception | None:
     def delete() -> None:
         for path in _station(dask_worker).parcels.glob(f"{prefix}*"):
             path.unlink(missing_ok=True)
 
-    return await asyncio.to_thread(_or_error, delete)
+    return await asyncio.to_thread(_or_error, delete, dask_worker)
 
 
-async def place_key(key: KeyOrder, wanted: bool, dask_worker: Any) -> Refused | Exception | None:
+async def load(key: KeyOrder, dask_worker: Any) -> Refused | Exception | None:
     def place() -> None:
-        with _station(dask_worker).prover_for(key) as (supervisor, files):
-            (supervisor.load if wanted else supervisor.evict)(files).result()
+        with _station(dask_worker).provers_for(key) as (provers, files):
+            provers.load(files).result()
 
-    result = await asyncio.to_thread(_or_error, place)
-    return Refused(dask_worker.address, str(result)) if isinstance(result, UnavailableError) else result
-
-
-def _supervisor_of(worker: Any) -> Supervisor | None:
-    return _station(worker).supervisor if Station.name in worker.plugins else None
+    return await asyncio.to_thread(_or_error, place, dask_worker)
 
 
-async def status(dask_worker: Any) -> DeviceStatus:
-    supervisor = _supervisor_of(dask_worker) or Supervisor(Settings("not opened yet"), str(dask_worker.name))
-    return (await asyncio.to_thread(supervisor.statuses))[0]
+async def evict(name: str, dask_worker: Any) -> None:
+    if provers := _station(dask_worker).provers:
+        await asyncio.wait([asyncio.wrap_future(provers.evict(name))])  # a process that fails has freed the key too
+
+
+async def statuses(dask_worker: Any) -> list[DeviceStatus]:
+    provers = _station(dask_worker).provers or DeviceProvers(Settings("not opened yet"), str(dask_worker.name))
+    return provers.statuses()
 
 
 async def spans(start: float, end: float, complete: bool, dask_worker: Any) -> dict[str, list[Span]]:
     """Times count from this call, here and in the result, so the machines' clocks need not agree."""
-    if not (supervisor := _supervisor_of(dask_worker)):
+    if not (provers := _station(dask_worker).provers):
         return {}
     now = time.time()
-    found = await asyncio.to_thread(supervisor.spans, now + start, now + end, complete)
+    found = await asyncio.to_thread(provers.spans, now + start, now + end, complete)
     return {name: shifted(own, -now) for name, own in found.items()}

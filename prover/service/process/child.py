@@ -17,9 +17,10 @@ import warnings
 from collections.abc import Callable
 from concurrent.futures import Future
 from multiprocessing.connection import Connection
-from typing import NoReturn
+from typing import NamedTuple, NoReturn
 
 from field.device import Device, DeviceError, OutOfMemoryError, UnusableGpuWarning, get_device
+from prover import filecoin
 from prover.errors import InputError, ProofError
 from prover.memory.budget import BudgetError
 from prover.pipeline.keyring import KeyFiles, Keyring
@@ -28,9 +29,12 @@ from prover.protocol.proof import Proof
 from prover.service.activity import shifted
 from prover.service.errors import UnavailableError
 from prover.service.heap import keep_freed_memory
+from prover.service.jobs import FILECOIN_SHAPES, is_resident
 from prover.service.process.explaining import explained
-from prover.service.process.messages import REPORT_SECONDS, Answer, LastWords, Notice, Report, Request
-from prover.service.provers import Memory, Settings, Work
+from prover.service.process.keys import open_served_key
+from prover.service.process.messages import REPORT_SECONDS, Answer, Evict, LastWords, Notice, Report, Request
+from prover.service.process.witnesses import Witnesses
+from prover.service.provers import Memory, Settings, Spent, Work
 from prover.timeline.span import Span
 
 
@@ -65,16 +69,32 @@ class _Line:
             self.die(error)
 
 
+class _Flight(NamedTuple):
+    """A partition that a prover has."""
+
+    number: int
+    work: Work
+    files: KeyFiles
+    check: Callable[[Proof], object]
+    spent: Spent
+    submitted: float
+
+
 class _Runner:
     def __init__(self, line: _Line, settings: Settings) -> None:
         self._line = line
-        budgets = settings.host_memory, settings.gpu_memory
-        self._keyring = Keyring(_open_device(settings.device), *budgets, settings.transfer, settings.overlap)
+        device, budgets = _open_device(settings.device), (settings.host_memory, settings.gpu_memory)
+        open_key = settings.open_key or open_served_key
+        self._keyring = Keyring(device, *budgets, settings.transfer, settings.overlap, open_key)
+        self._witnesses = Witnesses(device)
         self._current: tuple[KeyFiles, Prover] | None = None
         self._windows: dict[str, int] = {}
         self._in_flight, self._changed, self._short_of_memory = 0, threading.Condition(), False
         self._reporting, self._has_news = threading.RLock(), False
         self._spans_told: dict[str, int] = {}
+        self._prepared: set[KeyFiles] = set()
+        """Resident keys that need nothing more, though the daemon asks for them again and again."""
+        self._last_end = 0.0
 
     def serve(self) -> None:
         while True:
@@ -85,57 +105,82 @@ class _Runner:
                 self._line.send(Answer(number, self._told(error)))
 
     def _handle(self, number: int, request: Request) -> None:
-        if request.action != "prove" or self._short_of_memory or not self._is_current(request.files):
-            try:
-                self._change_key(request)
-            except InputError as error:  # a key that is being copied, or a budget to be raised: no fault of a job
-                if request.action != "prove":
-                    raise
-                raise UnavailableError(str(error)) from None
-        if self._current and request.work:
-            with self._changed:
-                self._in_flight += 1
-            future = self._current[1].submit(request.work.path, insecure_blinding=request.work.blinding)
-            future.add_done_callback(functools.partial(self._answer, number, request.work, request.files))
-        else:
-            self._line.send(Answer(number, None))
+        if isinstance(request, Evict):
+            self._leave_key()
+            self._keyring.evict(request.name)
+            self._prepared = {files for files in self._prepared if files.name != request.name}
+        elif request.work:
+            return self._prove(number, request.files, request.work)
+        elif not (request.files in self._prepared and self._is_on_device(request.files)):
+            self._load(request.files)
+        self.report()
+        self._line.send(Answer(number, None))
 
-    def _is_current(self, files: KeyFiles) -> bool:
-        return self._current is not None and self._current[0] == files
+    def _load(self, files: KeyFiles) -> None:
+        self._keyring.pin_buffers(prover := self._change_key(files))
+        if is_resident(files.name):  # a rehearsal, so that the first real job waits for no kernel to be compiled
+            job = filecoin.read_job(*filecoin.fabricate(FILECOIN_SHAPES[files.name]), prover.device)
+            prover.prove(job.inputs(0))
+            self._prepared.add(files)
 
-    def _change_key(self, request: Request) -> None:
+    def _prove(self, number: int, files: KeyFiles, work: Work) -> None:
+        began = time.monotonic()
+        try:
+            given = self._witnesses.of(work, files)
+        except (InputError, ProofError) as error:
+            raise explained(error, work, files) from None
+        read, current = time.monotonic(), None if self._short_of_memory else self._current
+        try:
+            prover = current[1] if current and current[0] == files else self._change_key(files)
+        except InputError as error:  # a key that is being copied, or a budget to be raised: no fault of a job
+            raise UnavailableError(str(error)) from None
+        submitted = time.monotonic()
+        with self._changed:
+            self._in_flight += 1
+        spent = Spent(loading=submitted - read, synthesis=read - began)
+        flight = _Flight(number, work, files, given.check, spent, submitted)
+        future = prover.submit(given.witness, insecure_blinding=work.blinding)
+        future.add_done_callback(functools.partial(self._answer, flight))
+
+    def _is_on_device(self, files: KeyFiles) -> bool:
+        return any(state.name == files.name and state.place == "device" for state in self._keyring.states())
+
+    def _leave_key(self) -> None:
         with self._changed:
             self._changed.wait_for(lambda: not self._in_flight)  # no key leaves in mid-partition
         with self._reporting:
             self.report()
             self._current = None
+        if self._short_of_memory:
+            self._short_of_memory = False
+            self._keyring.evict()
+
+    def _change_key(self, files: KeyFiles) -> Prover:
+        self._leave_key()
         try:
-            if self._short_of_memory:
-                self._short_of_memory = False
-                self._keyring.evict()
-            if request.action == "evict":
-                self._keyring.evict(request.files.name)
-                return
-            was_loaded = any(s.name == request.files.name and s.place == "device" for s in self._keyring.states())
-            prover = self._keyring.use(request.files)
-            if request.action == "load":
-                self._keyring.pin_buffers(prover)
+            was_loaded, prover = self._is_on_device(files), self._keyring.use(files)
             with self._reporting:
                 if not was_loaded:
-                    self._spans_told[request.files.name] = 0
-                self._windows[request.files.name] = prover.window
-                self._current, self._has_news = (request.files, prover), True
+                    self._spans_told[files.name] = 0
+                self._windows[files.name] = prover.window
+                self._current, self._has_news = (files, prover), True
+            return prover
         finally:
             self.report()
 
-    def _answer(self, number: int, work: Work, files: KeyFiles, future: Future[Proof]) -> None:
-        error = future.exception()
+    def _answer(self, flight: _Flight, future: Future[Proof]) -> None:
+        try:
+            if not (error := future.exception()):
+                flight.check(future.result())
+        except Exception as refusal:
+            error = refusal
         if isinstance(error, InputError | ProofError) and not isinstance(error, BudgetError):
-            error = explained(error, work, files)
+            error = explained(error, flight.work, flight.files)
         self._short_of_memory |= isinstance(error, OutOfMemoryError | MemoryError)
-        self._has_news = True
-        self._line.send(Answer(number, self._told(error) if error else future.result()))
         with self._changed:
+            began, self._last_end = max(flight.submitted, self._last_end), time.monotonic()
+            spent, self._has_news = flight.spent._replace(proving=self._last_end - began), True
+            self._line.send(Answer(flight.number, self._told(error) if error else future.result(), spent))
             self._in_flight -= 1
             self._changed.notify_all()
 

@@ -7,16 +7,18 @@ from prover.files.source import file_error
 from prover.formats.detect import Kind, kind_of
 from prover.formats.keys import open_key
 from prover.pipeline.keyring import KeyFiles
+from prover.service.jobs import FILECOIN_SHAPES
 from prover.service.provers import Work
 
 
 def explained(error: InputError | ProofError, work: Work, files: KeyFiles) -> InputError | ProofError:
     """The error, with the file called as its sender calls it."""
-    if work.uploaded and isinstance(error, InputError):
+    is_witness = work.uploaded and not work.vanilla
+    if is_witness and isinstance(error, InputError):
         with contextlib.suppress(InputError):
             error = _missing_file(work, files) or error
     message = str(error).replace(str(work.path), work.name)
-    if work.uploaded and work.name not in message:
+    if is_witness and work.name not in message:
         message = f"{work.name}: {message}"
     if isinstance(error, InputError):
         return InputError(message)
@@ -27,10 +29,12 @@ def explained(error: InputError | ProofError, work: Work, files: KeyFiles) -> In
 def _missing_file(work: Work, files: KeyFiles) -> InputError | None:
     """A daemon's client has no flags to give: what a key lacks must be put in the key's folder."""
     kind = kind_of(work.path)
-    if kind in (Kind.INPUT_JSON, Kind.PUBLIC_JSON, Kind.WASM):
-        remedy = "compute the witness with `snarkjs wtns calculate circuit.wasm input.json witness.wtns`"
+    if kind is Kind.WASM or (kind is Kind.INPUT_JSON and not files.wasm):
+        remedy = f"send a .wtns or, with {files.name}.wasm beside the key, an input.json"
         return file_error(work.name, f"expected a witness, but the file is {kind.value}", remedy)
-    if kind is Kind.WITNESS and not (files.r1cs or open_key(files.key.path).header.convention.holds_matrices):
+    convention = open_key(files.key.path).header.convention
+    has_circuit = files.r1cs or files.name in FILECOIN_SHAPES or convention.holds_matrices
+    if not has_circuit and kind in (Kind.WITNESS, Kind.PUBLIC_JSON, Kind.INPUT_JSON):
         cause = f"a witness alone is not enough, since {files.key.path.name} does not hold the circuit"
         return file_error(work.name, cause, f"add {files.name}.r1cs beside the key, or send an assignment .npz")
     return None

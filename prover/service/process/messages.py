@@ -1,27 +1,36 @@
 """What a supervisor and its prover process send each other."""
 
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, field
 
 from prover.pipeline.keyring import KeyFiles, KeyState
 from prover.protocol.proof import Proof
-from prover.service.provers import Memory, Work
+from prover.service.provers import Memory, Spent, Work
 from prover.timeline.span import Span
 
 REPORT_SECONDS = 0.5
 
 
 @dataclass(frozen=True)
-class Request:
-    action: Literal["prove", "load", "evict"]
+class Use:
+    """Loads the key, and proves the work if there is any."""
+
     files: KeyFiles
     work: Work | None = None
+
+
+@dataclass(frozen=True)
+class Evict:
+    name: str
+
+
+Request = Use | Evict
 
 
 @dataclass(frozen=True)
 class Answer:
     number: int
     result: Proof | Exception | None
+    spent: Spent = field(default_factory=Spent)
 
 
 @dataclass(frozen=True)

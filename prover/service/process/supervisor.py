@@ -15,15 +15,18 @@ from typing import Any
 
 from field.device import DeviceError
 from field.device.host import python_command
+from field.workers import Workers
 from prover.pipeline.keyring import KeyFiles
 from prover.service.activity import Activity
 from prover.service.errors import UnavailableError
-from prover.service.process.messages import REPORT_SECONDS, Answer, LastWords, Notice, Report, Request
+from prover.service.process.messages import REPORT_SECONDS, Answer, Evict, LastWords, Notice, Report, Request, Use
 from prover.service.provers import DeviceStatus, Memory, Proved, Settings, Work
 from prover.timeline.span import Span
 
 MOST_CRASHES = 3
 """A request that was in flight in a crash is repeated alone, so all but the first of these are its own doing."""
+_WORRY_SECONDS, _GIVE_UP_SECONDS = 15, 300
+"""Of silence from a process that should report twice a second. Pinning a large key can hold it up for a while."""
 
 log = logging.getLogger("groth16")
 
@@ -49,11 +52,22 @@ class _Child:
             )
         self.report: Report | None = None
         self.last_words: str | None = None
+        self.last_heard = time.monotonic()
+        self._sender = Workers("send")  # the pipe of a frozen process fills, and must not block the caller
         self.send(settings)
 
     def send(self, message: object) -> None:
-        with contextlib.suppress(OSError):  # its listener is about to see why
-            self.connection.send(message)
+        self._sender.submit(lambda: self.connection.send(message))  # if that fails, the listener sees why
+
+    def receive(self) -> object:
+        if not self.connection.poll(_GIVE_UP_SECONDS):
+            return LastWords(f"it was silent for {_GIVE_UP_SECONDS} seconds")
+        self.last_heard = time.monotonic()
+        return self.connection.recv()
+
+    def hang_up(self) -> None:
+        self._sender.post(self.connection.close)
+        self._sender.stop()
 
     def end(self) -> int:
         self.process.kill()
@@ -61,11 +75,12 @@ class _Child:
 
 
 class Supervisor:
-    """`Provers` on one device. `variables` are added to the process's environment."""
+    """Any thread may call it. `variables` are added to the process's environment."""
 
-    def __init__(self, settings: Settings, name: str = "local", variables: dict[str, str] | None = None) -> None:
-        self.on_change: Callable[[], None] = lambda: None
-        self._settings, self._name, self._variables = settings, name, variables or {}
+    def __init__(
+        self, settings: Settings, name: str, variables: dict[str, str] | None, on_change: Callable[[], None]
+    ) -> None:
+        self.settings, self.name, self._variables, self._on_change = settings, name, variables or {}, on_change
         self._changed = threading.Condition()
         self._child: _Child | None = None
         self._held: collections.deque[_Call] = collections.deque()
@@ -86,37 +101,42 @@ class Supervisor:
     def has_room(self, key: str, in_flight: dict[str, int]) -> bool:
         return in_flight.keys() <= {key} and in_flight.get(key, 0) < self._windows.get(key, 1)
 
-    def prove(self, files: KeyFiles, work: Work, priority: int = 0) -> Future[Proved]:
-        return self._call(Request("prove", files, work))
+    def prove(self, files: KeyFiles, work: Work) -> Future[Proved]:
+        return self._call(Use(files, work))
 
     def load(self, files: KeyFiles) -> Future[None]:
-        return self._call(Request("load", files))
+        return self._call(Use(files))
 
-    def evict(self, files: KeyFiles) -> Future[None]:
+    def evict(self, name: str) -> Future[None]:
         with self._changed:
             if self._child:
-                return self._call(Request("evict", files))
+                return self._call(Evict(name))
         nothing: Future[None] = Future()
         nothing.set_result(None)
         return nothing
 
-    def statuses(self) -> list[DeviceStatus]:
+    def status(self) -> DeviceStatus:
         child = self._child
         pid, report = (child.process.pid, child.report) if child else (None, None)
         memory, keys = (report.memory, report.keys) if report else (Memory(), [])
         state: Any = "ready" if report else "starting" if child else "released"
-        return [
-            DeviceStatus(self._name, self._device, state, pid, self._restarts, memory, keys, *self._activity.rates())
-        ]
+        return DeviceStatus(self.name, self._device, state, pid, self._restarts, memory, keys, *self._activity.rates())
 
-    def spans(self, start: float, end: float, complete: bool) -> dict[str, list[Span]]:
+    def problem(self) -> str | None:
+        child = self._child
+        if child and child.report and time.monotonic() - child.last_heard > _WORRY_SECONDS:
+            remedy = f"it is replaced after {_GIVE_UP_SECONDS} seconds, or if you kill it"
+            return f"the prover of {self.name}, process {child.process.pid}, does not answer; {remedy}"
+        return None
+
+    def spans(self, start: float, end: float, complete: bool) -> list[Span]:
         def has_arrived() -> bool:
             return not (self._child and self._child.report) or self._child.report.time >= end
 
         if complete:
             with self._changed:
                 self._changed.wait_for(has_arrived, 10 * REPORT_SECONDS)
-        return {self._name: self._activity.between(start, end)}
+        return self._activity.between(start, end)
 
     def close(self) -> None:
         with self._changed:
@@ -140,7 +160,7 @@ class Supervisor:
         return call.future
 
     def _start(self) -> _Child:
-        self._child = child = _Child(self._settings, self._variables)
+        self._child = child = _Child(self.settings, self._variables)
         threading.Thread(target=self._listen, args=(child,), name="supervise", daemon=True).start()
         return child
 
@@ -166,7 +186,7 @@ class Supervisor:
     def _listen(self, child: _Child) -> None:
         while True:
             try:
-                message = child.connection.recv()
+                message = child.receive()
             except (EOFError, OSError):
                 break
             if isinstance(message, Answer):
@@ -179,7 +199,7 @@ class Supervisor:
                 child.last_words = message.reason
                 break  # with a broken driver, even exiting may hang
         self._replace(child)
-        child.connection.close()
+        child.hang_up()
 
     def _take_answer(self, answer: Answer) -> None:
         with self._changed:
@@ -190,24 +210,24 @@ class Supervisor:
         if isinstance(answer.result, Exception):
             call.future.set_exception(answer.result)
         else:
-            call.future.set_result(answer.result and Proved(answer.result, self._name))
+            call.future.set_result(answer.result and Proved(answer.result, self.name, answer.spent))
 
     def _take_report(self, child: _Child, report: Report) -> None:
         self._activity.add(report.spans)
         with self._changed:
             if not child.report:
                 # From here on "auto" means this device, even if another process has filled it by the next start.
-                self._settings = dataclasses.replace(self._settings, device=report.device_name)
+                self.settings = dataclasses.replace(self.settings, device=report.device_name)
                 self._device, self._last_used = report.device, report.time
             child.report, grown = report, not report.windows.items() <= self._windows.items()
             self._windows |= report.windows
             self._changed.notify_all()
-            patience, idle = self._settings.idle_release, self._child is child and not (self._sent or self._held)
+            patience, idle = self.settings.idle_release, self._child is child and not (self._sent or self._held)
             if patience is not None and idle and report.time - self._last_used > patience:
                 log.info("released %s after %g idle seconds", self._device, patience)
                 self._end_child()
         if grown:
-            self.on_change()
+            self._on_change()
 
     def _replace(self, child: _Child) -> None:
         code, failed = child.end(), []
@@ -231,6 +251,12 @@ class Supervisor:
                 self._send_held()
             stranded = [] if self._child else self._take_calls()
         for call in failed:
-            call.future.set_exception(DeviceError(f"it brought the prover down {call.crashes} times: {reason}"))
+            call.future.set_exception(
+                DeviceError(f"{_subject(call)} brought the prover down {call.crashes} times: {reason}")
+            )
         for call in stranded:
             call.future.set_exception(UnavailableError(f"the prover does not start: {reason}"))
+
+
+def _subject(call: _Call) -> str:
+    return call.request.work.name if isinstance(call.request, Use) and call.request.work else "the key"

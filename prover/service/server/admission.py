@@ -2,36 +2,72 @@
 
 import asyncio
 import contextlib
-import errno
 import itertools
 import os
 import secrets
-import sqlite3
 import time
 from collections.abc import AsyncIterator
-from dataclasses import dataclass
-from typing import BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 from fastapi import HTTPException
 
+from prover.errors import InputError
+from prover.filecoin.statement import Statement
 from prover.pipeline.keyring import KeyFiles
-from prover.service.jobs import Job, Priority
+from prover.service.jobs import FILECOIN_SHAPES, Job, Priority, is_resident
 from prover.service.server.dispatcher import Dispatcher
-from prover.service.server.keys import largest_witness
-from prover.service.server.spool import Spool
+from prover.service.server.keys import KeyFolder, largest_witness
+from prover.service.server.spool import Spool, storage_error
 
+MOST_VANILLA_BYTES = 256 * 2**20
+_INPUTS_BYTES = 16 * 2**20
+"""Added for an input.json, which has names, and signals that circom's optimiser has left without a wire."""
 _BLOCK_BYTES = 4 * 2**20
-_STALL_SECONDS = 60.0
+_SLOWEST_BYTES, _SLOWEST_SECONDS = 2**20, 60.0
+"""An upload that brings less than this in that time is given up, since it holds a place in the queue."""
 _COME_BACK = {"Retry-After": "1"}
+_NEEDED = {
+    "porep": ("miner",),
+    "window": ("miner", "randomness"),
+    "winning": ("miner", "randomness"),
+    "snap": ("comm_r_old", "comm_r_new", "comm_d_new"),
+}
+"""What no vanilla proof holds."""
 
 
-@dataclass(frozen=True)
-class Submission:
+class Submission(NamedTuple):
     files: KeyFiles
     priority: Priority
     sizes: list[int] | None
     """None for one partition whose length is not declared."""
-    idempotency_key: str | None
+    idempotency_key: str | None = None
+    statement: dict[str, Any] | None = None
+    request_id: str | None = None
+    digest: str | None = None
+    """These three are as in `Job`."""
+
+    @classmethod
+    def of_filecoin(
+        cls, keys: KeyFolder, statement: Statement, sizes: list[int] | None, priority: Priority | None
+    ) -> "Submission":
+        """Refuses what the statement and the count of vanilla proofs show to be wrong. A prover reads the rest."""
+        shape, count = statement.shape, len(sizes or [0])
+        for name in _NEEDED[shape.kind]:
+            statement.needs(name)
+        if sizes and not all(sizes):
+            raise InputError("a vanilla proof is missing or empty")
+        if count != (expected := shape.partitions() if shape.kind == "snap" else 1) and shape.kind != "window":
+            raise InputError(f"a {shape} takes {expected} vanilla proof{'s' * (expected > 1)}, not {count:,}")
+        if statement.partition is not None and count > shape.sectors:
+            raise InputError(f"one partition of a {shape} has at most {shape.sectors:,} sectors, not {count:,}")
+        usual: Priority = "high" if shape.kind == "window" else "normal"
+        priority = "critical" if is_resident(shape.key_name) else priority or usual
+        return cls(keys.find(shape.key_name), priority, sizes, statement=statement.to_json())
+
+    @property
+    def partitions(self) -> int:
+        count = len(self.sizes or [0])
+        return FILECOIN_SHAPES[self.files.name].partitions(count) if self.statement else count
 
 
 class _Writer:
@@ -40,7 +76,7 @@ class _Writer:
     def __init__(self, spool: Spool, job_id: str, sizes: list[int]) -> None:
         self._spool, self._job_id, self._ends = spool, job_id, list(itertools.accumulate(sizes))
         self._file: BinaryIO | None = None
-        self._part = self.written = 0
+        self._part, self.written, self.size = 0, 0, sum(sizes)
 
     def write(self, chunks: list[bytes]) -> None:
         for chunk in chunks:
@@ -75,52 +111,60 @@ class Admission:
     def __init__(self, dispatcher: Dispatcher, most_partitions: int) -> None:
         self._dispatcher, self.most_partitions = dispatcher, most_partitions
         self.draining, self.received_bytes, self.receiving_seconds = False, 0, 0.0
-        self.uploads: dict[_Writer, list[int]] = {}
-        """Those under way, with the sizes for which room is kept."""
+        self.uploads: dict[_Writer, Submission] = {}
         self._claimed: dict[str, asyncio.Event] = {}
 
+    @property
+    def uploading_partitions(self) -> int:
+        return sum(submission.partitions for submission in self.uploads.values())
+
+    def check(self, submission: Submission) -> str | None:
+        """Raises whatever can be known without the body. If the submission repeats a job, gives that one's id."""
+        store = self._dispatcher.store
+        if submission.digest and (earlier := store.live_job_with(submission.digest)):
+            return earlier.id
+        if submission.idempotency_key and (earlier := store.job_with(submission.idempotency_key)):
+            asked = submission.files.name, submission.priority, submission.statement, submission.sizes or earlier.sizes
+            if asked != (earlier.key, earlier.priority, earlier.statement, earlier.sizes):
+                raise HTTPException(409, "this Idempotency-Key was used for another key, priority, statement or size")
+            return earlier.id
+        self._check_room(submission)
+        return None
+
     async def accept(self, submission: Submission, body: AsyncIterator[bytes]) -> str:
-        """The job's id. A repeated idempotency key gives the first job's, once that one's upload has ended."""
-        if (claim := submission.idempotency_key) is None:
-            return await self._accept_new(submission, body)
+        """The job's id. A repeated submission gives the first job's, once that one's upload has ended."""
+        claim = submission.digest or submission.idempotency_key or secrets.token_hex(16)
         while claim in self._claimed:
             await self._claimed[claim].wait()
-        if earlier := self._dispatcher.store.job_with(claim):
-            same_job = (earlier.key, earlier.priority) == (submission.files.name, submission.priority)
-            if not (same_job and submission.sizes in (None, earlier.sizes)):
-                raise HTTPException(409, "this Idempotency-Key was used for another key, priority or size")
-            return earlier.id
         self._claimed[claim] = asyncio.Event()
         try:
-            return await self._accept_new(submission, body)
+            return self.check(submission) or await self._accept_new(submission, body)
         finally:
             self._claimed.pop(claim).set()
 
     async def _accept_new(self, submission: Submission, body: AsyncIterator[bytes]) -> str:
-        dispatcher, name, most = self._dispatcher, submission.files.name, largest_witness(submission.files.key)
-        too_large = HTTPException(413, f"a witness for {name} has at most {most:,} bytes; is it of another circuit?")
-        sizes = submission.sizes or [most]
-        if max(sizes) > most:
-            raise too_large
-        self._check_room(sizes)
-        job_id, began = secrets.token_hex(16), time.perf_counter()
-        writer, job = _Writer(dispatcher.spool, job_id, sizes), None
-        self.uploads[writer] = sizes
+        dispatcher, job_id, began = self._dispatcher, secrets.token_hex(16), time.perf_counter()
+        writer, job = _Writer(dispatcher.spool, job_id, _file_sizes(submission)), None
+        self.uploads[writer] = submission
         try:
-            mismatch = HTTPException(400, f"the body does not have the {sum(sizes):,} bytes that the sizes add up to")
-            await _receive(body, writer, sum(sizes), mismatch if submission.sizes else too_large)
+            mismatch = HTTPException(400, f"the body does not have the {writer.size:,} bytes that the sizes add up to")
+            await _receive(body, writer, mismatch if submission.sizes else _too_large(submission))
             if not writer.written:
-                raise HTTPException(400, "the body is empty; send the witness file as it is")
-            if submission.sizes and writer.written < sum(sizes):
+                raise HTTPException(400, "the body is empty; send the file as it is")
+            if submission.sizes and writer.written < writer.size:
                 raise mismatch
-            sizes = submission.sizes or [writer.written]
-            job = Job(job_id, name, submission.priority, sizes, time.time(), submission.idempotency_key)
+            job = Job(
+                *(job_id, submission.files.name, submission.priority, submission.sizes or [writer.written]),
+                accepted=time.time(),
+                idempotency_key=submission.idempotency_key,
+                statement=submission.statement,
+                request_id=submission.request_id,
+                digest=submission.digest,
+            )
             await asyncio.to_thread(dispatcher.store.add, job)
-        except (OSError, sqlite3.Error) as error:
+        except (OSError, InputError) as error:
             job = None
-            is_full = getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG) or "full" in str(error)
-            reason = getattr(error, "strerror", None) or error
-            raise HTTPException(507 if is_full else 500, f"the job cannot be stored: {reason}") from None
+            raise storage_error(error) if isinstance(error, OSError) else error from None
         finally:
             del self.uploads[writer]
             if job is None:  # if a stop interrupts the commit, the next start decides
@@ -130,26 +174,59 @@ class Admission:
         dispatcher.add(job)
         return job.id
 
-    def _check_room(self, sizes: list[int]) -> None:
+    def _check_room(self, submission: Submission) -> None:
+        partitions, size = submission.partitions, sum(_file_sizes(submission))
         if self.draining:
             raise HTTPException(503, "the daemon is stopping, and takes no new job", _COME_BACK)
-        if len(sizes) > self.most_partitions:
+        if partitions > self.most_partitions:
             raise HTTPException(413, f"the queue can never hold more than {self.most_partitions:,} partitions")
-        if self._dispatcher.partitions + sum(map(len, self.uploads.values())) + len(sizes) > self.most_partitions:
-            raise HTTPException(429, f"the queue is full, at {self.most_partitions:,} partitions", _COME_BACK)
-        promised = sum(sum(kept) - writer.written for writer, kept in self.uploads.items())
-        if promised + sum(sizes) > self._dispatcher.spool.room():
-            raise HTTPException(507, f"the daemon's disk has no room for {sum(sizes):,} more bytes")
+        # A WinningPoSt is never turned away for the sake of other work.
+        rivals = self._dispatcher.partitions_beside(submission.files.name) + sum(
+            other.partitions
+            for other in self.uploads.values()
+            if is_resident(other.files.name) == is_resident(submission.files.name)
+        )
+        if rivals + partitions > self.most_partitions:
+            uploading = f", of which {count:,} are being uploaded" if (count := self.uploading_partitions) else ""
+            raise HTTPException(
+                429, f"the queue is full, at {self.most_partitions:,} partitions{uploading}", _COME_BACK
+            )
+        try:
+            room = self._dispatcher.spool.room()
+        except OSError as error:
+            raise storage_error(error) from None
+        if sum(writer.size - writer.written for writer in self.uploads) + size > room:
+            raise HTTPException(507, f"the daemon's disk has no room for {size:,} more bytes")
 
 
-async def _receive(body: AsyncIterator[bytes], writer: _Writer, most: int, too_long: HTTPException) -> None:
+def _largest_file(submission: Submission) -> int:
+    if submission.statement:
+        return MOST_VANILLA_BYTES
+    return largest_witness(submission.files.key) + (_INPUTS_BYTES if submission.files.wasm else 0)
+
+
+def _too_large(submission: Submission) -> HTTPException:
+    what = "the vanilla proofs of a job have" if submission.statement else f"a witness for {submission.files.name} has"
+    return HTTPException(413, f"{what} at most {_largest_file(submission):,} bytes; is it of another circuit?")
+
+
+def _file_sizes(submission: Submission) -> list[int]:
+    """What the spool will hold. An undeclared size counts as the largest."""
+    sizes = submission.sizes or [_largest_file(submission)]
+    sizes = [sum(sizes)] if submission.statement else sizes
+    if max(sizes) > _largest_file(submission):
+        raise _too_large(submission)
+    return sizes
+
+
+async def _receive(body: AsyncIterator[bytes], writer: _Writer, too_long: HTTPException) -> None:
     """One block is written while the next arrives, and no more than those two are in memory."""
     chunks: list[bytes] = []
     received = handed_over = 0
     writing: asyncio.Future[None] | None = None
     try:
-        while (chunk := await _next_chunk(body)) is not None:
-            if (received := received + len(chunk)) > most:
+        async for chunk in _at_a_fair_pace(body):
+            if (received := received + len(chunk)) > writer.size:
                 raise too_long
             chunks.append(chunk)
             if received - handed_over >= _BLOCK_BYTES:
@@ -163,9 +240,19 @@ async def _receive(body: AsyncIterator[bytes], writer: _Writer, most: int, too_l
     await asyncio.to_thread(writer.finish, chunks)
 
 
-async def _next_chunk(body: AsyncIterator[bytes]) -> bytes | None:
-    try:
-        async with asyncio.timeout(_STALL_SECONDS):
-            return await anext(body, None)
-    except TimeoutError:
-        raise HTTPException(408, f"no more of the body came for {_STALL_SECONDS:g} seconds") from None
+async def _at_a_fair_pace(body: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+    """Only the time spent waiting for the client counts, not that spent writing."""
+    seconds_left, bytes_owed = _SLOWEST_SECONDS, _SLOWEST_BYTES
+    while True:
+        began = time.monotonic()
+        try:
+            async with asyncio.timeout(seconds_left):
+                chunk = await anext(body, None)
+        except TimeoutError:
+            raise HTTPException(408, f"less than 1 MiB of the body came in {_SLOWEST_SECONDS:g} seconds") from None
+        if chunk is None:
+            return
+        seconds_left, bytes_owed = seconds_left - (time.monotonic() - began), bytes_owed - len(chunk)
+        if bytes_owed <= 0:
+            seconds_left, bytes_owed = _SLOWEST_SECONDS, _SLOWEST_BYTES
+        yield chunk

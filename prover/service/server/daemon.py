@@ -1,32 +1,37 @@
-"""Starts the daemon's parts, and stops them in order."""
+"""Starts the daemon's parts, watches them, and stops them in order."""
 
 import asyncio
 import contextlib
 import logging
 import signal
-import socket
 import ssl
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import uvicorn
-from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from prover.errors import InputError
 from prover.service.heap import keep_freed_memory
 from prover.service.provers import Provers
 from prover.service.server.access import is_loopback
 from prover.service.server.admission import Admission
-from prover.service.server.app import create_app
+from prover.service.server.connections import IDLE_SECONDS, Listener, connection_limit, protocol_for
+from prover.service.server.cuzk.address import Address
 from prover.service.server.dispatcher import Dispatcher
+from prover.service.server.http.app import create_app
 from prover.service.server.keys import KeyFolder
+from prover.service.server.operations import Operations
 from prover.service.server.spool import Spool
 from prover.service.server.store import Store
 
-_READ_BYTES = 2**20
-_DRAIN_POLL_SECONDS = 0.1
-_IDLE_CONNECTION_SECONDS = 75
-"""Longer than clients keep a connection, so that no request meets one that is closing."""
+_LONGEST_HEAD_BYTES = 2**17
+"""Of a request. Its URL lists the size of every partition."""
+_BACKLOG = 64
+"""Also how many connections asyncio accepts in one turn, which must stay below the spare descriptors."""
+_WATCH_SECONDS, _DRAIN_POLL_SECONDS = 0.5, 0.1
+_LAST_UPLOAD_SECONDS = 30
+"""How long a drain waits for uploads. They are not accepted yet, so their clients will send them again."""
 _FAREWELL_SECONDS = 1
 """After a drain, clients have this long to fetch the last proofs."""
 
@@ -44,14 +49,7 @@ class DaemonOptions:
     """The certificate's file, and its key's if that is apart."""
     most_partitions: int
     keep_finished: float | None
-
-
-class _Protocol(H11Protocol):
-    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
-        """Each read costs a turn of the event loop, so asyncio's small ones would limit an upload."""
-        with contextlib.suppress(AttributeError):
-            transport.max_size = _READ_BYTES  # type: ignore[attr-defined]
-        super().connection_made(transport)
+    grpc: Address | None = None
 
 
 class _Server(uvicorn.Server):
@@ -74,64 +72,98 @@ def serve(options: DaemonOptions, open_provers: Callable[[], Provers]) -> None:
     with contextlib.ExitStack() as stack:
         spool = stack.enter_context(contextlib.closing(Spool(options.state)))
         store = stack.enter_context(contextlib.closing(Store(spool.store_path)))
-        listener = stack.enter_context(_listen(options.host, options.port))
+        listener = stack.enter_context(Listener(options.host, options.port, connection_limit()))
+        if options.grpc:
+            options.grpc.require_free()
         provers = stack.enter_context(contextlib.closing(open_provers()))
         asyncio.run(_run(options, listener, lambda: Dispatcher(keys, spool, store, provers)))
 
 
-def _listen(host: str, port: int) -> socket.socket:
-    try:
-        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
-    except OSError as error:
-        reason = str(error.strerror).partition(" (while")[0]
-        raise InputError(f"cannot listen on {host} port {port} ({reason}): choose another --host or --port") from None
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or each answer's body waits 40 ms for an ACK
-    return listener
-
-
-async def _run(options: DaemonOptions, listener: socket.socket, make_dispatcher: Callable[[], Dispatcher]) -> None:
+async def _run(options: DaemonOptions, listener: Listener, make_dispatcher: Callable[[], Dispatcher]) -> None:
     dispatcher = make_dispatcher()
     admission = Admission(dispatcher, options.most_partitions)
-    certificate, private_key = options.tls or (None, None)
-    config = uvicorn.Config(
-        create_app(dispatcher, admission, options.token),
-        http=_Protocol,
-        log_config=None,
-        access_log=False,
-        lifespan="off",
-        ssl_certfile=certificate,
-        ssl_keyfile=private_key,
-        timeout_keep_alive=_IDLE_CONNECTION_SECONDS,
-        timeout_graceful_shutdown=_FAREWELL_SECONDS,
-    )
-    server = _Server(config)
+    operations = Operations(dispatcher, admission)
+    server = _http_server(options, listener, operations)
 
     def on_signal() -> None:
         if admission.draining:
             log.info("stopping now; unfinished jobs go on at the next start")
             server.should_exit = server.force_exit = True
         else:
-            log.info("finishing %d accepted jobs; a second signal stops at once", len(dispatcher.active))
+            counts = len(dispatcher.active), len(admission.uploads)
+            log.info("finishing %d accepted jobs and %d uploads; a second signal stops at once", *counts)
             admission.draining = True
-            chores.append(asyncio.create_task(drain()))
+            chores.append(asyncio.create_task(_drain(operations, server)))
 
-    async def drain() -> None:
-        had_work = False
-        while dispatcher.active or admission.uploads:
-            had_work = True
-            await asyncio.sleep(_DRAIN_POLL_SECONDS)
-        await asyncio.sleep(_FAREWELL_SECONDS * had_work)
-        server.should_exit = True
-
-    chores = [asyncio.create_task(dispatcher.keep_recording())]
+    endless = [dispatcher.recorder.keep_recording(), operations.keep_resident(), _keep_watching(operations, listener)]
     if options.keep_finished is not None:
-        chores.append(asyncio.create_task(dispatcher.keep_forgetting(options.keep_finished)))
+        endless.append(dispatcher.recorder.keep_forgetting(options.keep_finished))
+    chores = [asyncio.create_task(chore) for chore in endless]
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, on_signal)
     host, port = listener.getsockname()[:2]
     url = f"http{'s' * bool(options.tls)}://{f'[{host}]' if ':' in host else host}:{port}"
-    log.info("serving %d keys at %s, with %d jobs to resume", len(dispatcher.keys.names()), url, len(dispatcher.active))
-    # A daemon that could no longer record results must end, rather than accept jobs that never finish.
-    serving = asyncio.create_task(server.serve([listener]))
-    for task in (await asyncio.wait([serving, *chores], return_when=asyncio.FIRST_COMPLETED))[0]:
+    async with contextlib.AsyncExitStack() as doors:
+        if options.grpc:
+            from prover.service.server.cuzk.door import open_door  # gRPC starts threads, which only its users need
+
+            door = open_door(options.grpc, operations, connection_limit())
+            log.info("answering Curio's gRPC at %s", await doors.enter_async_context(door))
+        key_count = len(dispatcher.keys.readable_names())
+        log.info("serving %d keys at %s, with %d jobs to resume", key_count, url, len(dispatcher.active))
+        # A chore ends only by an error. The daemon then ends too, rather than accept jobs that it cannot finish.
+        serving = asyncio.create_task(server.serve([listener]))
+        ended, _ = await asyncio.wait([serving, *chores], return_when=asyncio.FIRST_COMPLETED)
+        server.should_exit = True
+        await serving
+    await asyncio.gather(*(chore for chore in chores if chore.done()), return_exceptions=True)
+    for task in ended:
         task.result()
+
+
+def _http_server(options: DaemonOptions, listener: Listener, operations: Operations) -> _Server:
+    certificate, private_key = options.tls or (None, None)
+    config = uvicorn.Config(
+        create_app(operations, options.token),
+        http=protocol_for(listener),
+        ws="none",
+        log_config=None,
+        access_log=False,
+        lifespan="off",
+        ssl_certfile=certificate,
+        ssl_keyfile=private_key,
+        backlog=_BACKLOG,
+        h11_max_incomplete_event_size=_LONGEST_HEAD_BYTES,
+        timeout_keep_alive=IDLE_SECONDS,
+        timeout_graceful_shutdown=_FAREWELL_SECONDS,
+    )
+    # A request that is cut short by the stop is no fault, but uvicorn would log a traceback for each.
+    logging.getLogger("uvicorn.error").addFilter(lambda record: not server.should_exit)
+    return (server := _Server(config))
+
+
+async def _drain(operations: Operations, server: _Server) -> None:
+    had_work, deadline = False, time.monotonic() + _LAST_UPLOAD_SECONDS
+    while operations.dispatcher.active or (operations.admission.uploads and time.monotonic() < deadline):
+        had_work = True
+        await asyncio.sleep(_DRAIN_POLL_SECONDS)
+    await asyncio.sleep(_FAREWELL_SECONDS * had_work)
+    server.should_exit = True
+
+
+async def _keep_watching(operations: Operations, listener: Listener) -> None:
+    """Logs each problem as it comes and goes, and raises if the state is beyond use."""
+    known: list[str] = []
+    while True:
+        listener.hang_up_overdue()
+        operations.dispatcher.store.require_sound()
+        with contextlib.suppress(OSError):  # a disk that fails for now shows as a problem at the next write
+            operations.dispatcher.spool.require_intact()
+        problems = operations.problems()
+        for problem in problems:
+            if problem not in known:
+                log.warning("%s", problem)
+        if known and not problems:
+            log.info("no problem is left")
+        known = problems
+        await asyncio.sleep(_WATCH_SECONDS)

@@ -30,6 +30,7 @@ class Metrics(Collector):
         queue, devices, admission = self.status.queue, self.status.devices, self.admission
         yield _family("jobs", "Jobs in the store.", "state", queue.counts.items())
         yield _family("queue_partitions", "Partitions that are waiting or running.", "", [(queue.partitions,)])
+        yield _family("problems", "Faults that the status names.", "", [(len(self.status.problems),)])
         yield _family("proofs_total", "Partitions proved since the start.", "", [(self.proof_count,)])
         yield _family("received_bytes_total", "Bytes of accepted witnesses.", "", [(admission.received_bytes,)])
         yield _family("receiving_seconds_total", "Time spent receiving them.", "", [(admission.receiving_seconds,)])

@@ -29,7 +29,7 @@ class Schedule:
 
     def add(self, job: Job) -> None:
         self._arrivals += 1
-        for index in range(len(job.sizes)):
+        for index in range(job.partitions):
             if index not in job.proved:
                 self.put_back(Partition(-job.rank, self._arrivals, index, job))
 

@@ -1,7 +1,9 @@
 """The state folder: one daemon's alone, and private, since witnesses wait in it."""
 
 import contextlib
+import errno
 import fcntl
+import logging
 import os
 import re
 import shutil
@@ -10,43 +12,82 @@ from pathlib import Path
 from typing import BinaryIO
 
 from prover.files.source import AnyPath, file_error
+from prover.service.errors import StorageError
 
 _SPOOLED = re.compile(r"[0-9a-f]{32}\.[0-9]+")
 _MARGIN = 64 * 2**20
 """Left free, so that the proofs of jobs already accepted can be stored."""
+_NO_ROOM = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
+
+log = logging.getLogger("groth16")
+
+
+def storage_error(error: OSError) -> StorageError:
+    return error if isinstance(error, StorageError) else StorageError(str(error.strerror), error.errno in _NO_ROOM)
 
 
 class Spool:
     def __init__(self, state: AnyPath) -> None:
-        root = Path(state).absolute()
+        self._root = root = Path(state).absolute()
         self.store_path, self._folder = root / "jobs.sqlite", root / "witnesses"
         try:
             root.mkdir(0o700, parents=True, exist_ok=True)
             self._folder.mkdir(0o700, exist_ok=True)
-            if not self.store_path.exists() and any(self._folder.iterdir()):
-                raise file_error(self._folder, "holds files that no daemon put there", "choose another --state")
+            self._refuse_orphans()
             self._folder.chmod(0o700)
-            self._descriptor = os.open(self._folder, os.O_RDONLY)
-        except OSError as error:
-            raise file_error(state, f"cannot hold the state ({error.strerror})", "choose another --state") from None
-        try:
-            fcntl.flock(self._descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            # Over NFS, only the lock of a regular file that is open for writing reaches other machines.
+            self._lock = _open_private(root / "lock", "ab")
+            try:
+                fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                with contextlib.suppress(FileExistsError):
+                    _open_private(self.store_path, "xb").close()  # SQLite gives its other files the same mode
+                self._inodes = {path: path.stat().st_ino for path in (root / "lock", self.store_path)}
+            except OSError:
+                self.close()
+                raise
         except BlockingIOError:
-            self.close()
             raise file_error(state, "another daemon is using it", "stop that one, or choose another --state") from None
+        except OSError as error:
+            if error.errno in _NO_ROOM:
+                raise storage_error(error) from None
+            raise file_error(state, f"cannot hold the state ({error.strerror})", "choose another --state") from None
+
+    def _refuse_orphans(self) -> None:
+        """Beside a new store, every file would look like an abandoned upload, and be deleted."""
+        if self.store_path.exists() and self.store_path.stat().st_size:
+            return
+        names = os.listdir(self._folder)
+        if any(map(_SPOOLED.fullmatch, names)):
+            remedy = f"restore it, or empty {self._folder} to give up their jobs"
+            raise file_error(self.store_path, "is missing or empty, but witnesses are waiting", remedy)
+        if names:
+            raise file_error(self._folder, "holds files that no daemon put there", "choose another --state")
+
+    def require_intact(self) -> None:
+        """Raises if the store or the lock was removed or replaced: what is written now would be lost."""
+        for path, inode in self._inodes.items():
+            with contextlib.suppress(FileNotFoundError):
+                if path.stat().st_ino == inode:
+                    continue
+            raise file_error(path, "was removed or replaced while the daemon ran", "start the daemon again")
 
     def path(self, job_id: str, part: int) -> Path:
         return self._folder / f"{job_id}.{part}"
 
     def room(self) -> int:
+        self._folder.mkdir(0o700, exist_ok=True)  # a cleaner of empty folders may have removed it
         return shutil.disk_usage(self._folder).free - _MARGIN
 
     def create(self, job_id: str, part: int) -> BinaryIO:
-        return open(self.path(job_id, part), "xb", opener=lambda path, flags: os.open(path, flags, 0o600))
+        return _open_private(self.path(job_id, part), "xb")
 
     def sync(self) -> None:
         """Makes the names of new files durable."""
-        os.fsync(self._descriptor)
+        descriptor = os.open(self._folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
 
     def delete(self, job_id: str, parts: int) -> None:
         for part in range(parts):
@@ -54,10 +95,16 @@ class Spool:
 
     def sweep(self, wanted: Collection[str]) -> None:
         """Deletes what a kill left behind: half an upload, or the witnesses of a job that had just ended."""
-        for path in self._folder.iterdir():
-            if _SPOOLED.fullmatch(path.name) and path.stem not in wanted:
-                with contextlib.suppress(OSError):
-                    path.unlink()
+        left = [path for path in self._folder.iterdir() if _SPOOLED.fullmatch(path.name) and path.stem not in wanted]
+        if left:
+            log.warning("deleting %d files in %s that belong to no unfinished job", len(left), self._folder)
+        for path in left:
+            with contextlib.suppress(OSError):
+                path.unlink()
 
     def close(self) -> None:
-        os.close(self._descriptor)
+        self._lock.close()
+
+
+def _open_private(path: Path, mode: str) -> BinaryIO:
+    return open(path, mode, opener=lambda path, flags: os.open(path, flags, 0o600))  # type: ignore[return-value]

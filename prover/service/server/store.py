@@ -2,82 +2,127 @@
 
 import contextlib
 import json
+import shutil
 import sqlite3
 import threading
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+from prover.errors import InputError
 from prover.files.source import file_error
-from prover.service.jobs import STATES, Job, State
-from prover.service.provers import Proved
+from prover.service.errors import StorageError
+from prover.service.jobs import ENDED_STATES, Job, State
+from prover.service.provers import Proved, Spent
 
-SCHEMA_VERSION = 1
-_SCHEMA = f"""
-BEGIN;
-CREATE TABLE jobs (
-    number INTEGER PRIMARY KEY,
-    id TEXT NOT NULL UNIQUE,
-    key TEXT NOT NULL,
-    priority TEXT NOT NULL,
-    sizes TEXT NOT NULL,
-    accepted REAL NOT NULL,
-    idempotency_key TEXT UNIQUE,
-    state TEXT NOT NULL,
-    started REAL,
-    finished REAL,
-    error TEXT,
-    cause TEXT
-);
-CREATE INDEX jobs_by_end ON jobs (finished);
-CREATE TABLE proofs (
-    job TEXT NOT NULL REFERENCES jobs (id) ON DELETE CASCADE,
-    part INTEGER NOT NULL,
-    bytes BLOB NOT NULL,
-    proof TEXT NOT NULL,
-    public TEXT NOT NULL,
-    worker TEXT NOT NULL,
-    PRIMARY KEY (job, part)
-);
-PRAGMA user_version = {SCHEMA_VERSION};
-COMMIT;
-"""
-_COLUMNS = "id, key, priority, sizes, accepted, idempotency_key, state, started, finished, error, cause"
+_MIGRATIONS = (
+    """
+    CREATE TABLE jobs (
+        number INTEGER PRIMARY KEY,
+        id TEXT NOT NULL UNIQUE,
+        key TEXT NOT NULL,
+        priority TEXT NOT NULL,
+        sizes TEXT NOT NULL,
+        accepted REAL NOT NULL,
+        idempotency_key TEXT UNIQUE,
+        state TEXT NOT NULL,
+        started REAL,
+        finished REAL,
+        error TEXT,
+        cause TEXT
+    );
+    CREATE INDEX jobs_by_end ON jobs (finished);
+    CREATE TABLE proofs (
+        job TEXT NOT NULL REFERENCES jobs (id) ON DELETE CASCADE,
+        part INTEGER NOT NULL,
+        bytes BLOB NOT NULL,
+        proof TEXT NOT NULL,
+        public TEXT NOT NULL,
+        worker TEXT NOT NULL,
+        PRIMARY KEY (job, part)
+    );
+    """,
+    """
+    ALTER TABLE jobs ADD COLUMN statement TEXT;
+    ALTER TABLE jobs ADD COLUMN request_id TEXT;
+    ALTER TABLE jobs ADD COLUMN digest TEXT;
+    CREATE INDEX jobs_by_digest ON jobs (digest) WHERE digest IS NOT NULL;
+    CREATE INDEX jobs_by_state ON jobs (state);
+    CREATE INDEX jobs_by_key ON jobs (key);
+    ALTER TABLE proofs ADD COLUMN loading REAL NOT NULL DEFAULT 0;
+    ALTER TABLE proofs ADD COLUMN synthesis REAL NOT NULL DEFAULT 0;
+    ALTER TABLE proofs ADD COLUMN proving REAL NOT NULL DEFAULT 0;
+    """,
+)
+"""Each takes the schema from its index to the next version. A new store runs them all."""
+SCHEMA_VERSION = len(_MIGRATIONS)
+
+_GIVEN = "id", "key", "priority", "sizes", "accepted", "idempotency_key", "state", "statement", "request_id", "digest"
+_COLUMNS = *_GIVEN, "number", "started", "finished", "error", "cause"
+_DAMAGE_CODES = sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR  # the last: a table is missing
+_NEARLY_FULL = 2**20
+
+
+class DamagedStoreError(InputError):
+    """Trying again cannot help."""
+
+
+class StoredProof(NamedTuple):
+    packed: bytes
+    proof: dict[str, Any]
+    public: list[str]
+    worker: str
+    spent: Spent
 
 
 class Store:
-    """Threads may share one. Readers have their own connection, so that they never wait for a commit."""
+    """Threads may share one. Readers have their own connection, so that they never wait for a commit.
+
+    Every method raises `StorageError` for a fault that may pass, and `DamagedStoreError` for one that will not.
+    """
 
     def __init__(self, path: Path) -> None:
-        self._writing, self._reading = threading.Lock(), threading.Lock()
-        try:
-            path.touch(0o600)  # SQLite gives its other files the same mode
-            self._writer = sqlite3.connect(path, check_same_thread=False)
-            (version,) = self._writer.execute("PRAGMA user_version").fetchone()
-            if version > SCHEMA_VERSION:
-                self._writer.close()
-                cause = f"has schema version {version}, newer than {SCHEMA_VERSION}"
-                raise file_error(path, cause, "upgrade numba-groth16, or choose another --state")
-            self._writer.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON")
-            if not version:
-                self._writer.executescript(_SCHEMA)
+        self._path, self._writing, self._reading = path, threading.Lock(), threading.Lock()
+        self._damage: DamagedStoreError | None = None
+        with self._translating_errors(), contextlib.ExitStack() as on_failure:
+            self._writer = on_failure.enter_context(contextlib.closing(sqlite3.connect(path, check_same_thread=False)))
+            self._prepare(self._writer)
             self._reader = sqlite3.connect(path, check_same_thread=False)
-        except sqlite3.Error as error:
-            raise file_error(path, f"cannot hold the jobs ({error})", "restore it, or choose another --state") from None
+            on_failure.pop_all()
+
+    def _prepare(self, database: sqlite3.Connection) -> None:
+        (version,) = database.execute("PRAGMA user_version").fetchone()
+        if not 0 <= version <= SCHEMA_VERSION:
+            cause = f"has schema version {version}, newer than {SCHEMA_VERSION}"
+            raise file_error(self._path, cause, "upgrade numba-groth16, or choose another --state")
+        if database.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
+            raise self._damaged("it fails SQLite's integrity check")
+        if version:  # another program's database must be refused before anything is written to it
+            database.execute("SELECT idempotency_key, worker FROM jobs, proofs LIMIT 0")
+        database.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON")
+        if steps := "".join(_MIGRATIONS[version:]):
+            database.executescript(f"BEGIN; {steps} PRAGMA user_version = {SCHEMA_VERSION}; COMMIT;")
+
+    def require_sound(self) -> None:
+        """Raises if any caller has met damage."""
+        if self._damage:
+            raise self._damage
 
     def add(self, job: Job) -> None:
-        row = job.id, job.key, job.priority, json.dumps(job.sizes), job.accepted, job.idempotency_key
+        """Gives the job its number."""
+        row = vars(job) | {"sizes": json.dumps(job.sizes), "statement": job.statement and json.dumps(job.statement)}
         with self._transaction() as database:
-            database.execute(f"INSERT INTO jobs ({_COLUMNS}) VALUES (?,?,?,?,?,?,'queued',NULL,NULL,NULL,NULL)", row)
+            added = database.execute(f"INSERT INTO jobs ({', '.join(_GIVEN)}) VALUES (:{', :'.join(_GIVEN)})", row)
+        job.number = added.lastrowid or 0
 
     def record(self, proofs: Iterable[tuple[str, int, Proved]], jobs: Iterable[Job]) -> None:
         """Adds partitions' proofs and updates jobs, all or nothing."""
         rows = [
-            (job, part, made.proof.to_bytes(), made.proof.to_json(), made.proof.public_json(), made.worker)
+            (job, part, made.proof.to_bytes(), made.proof.to_json(), made.proof.public_json(), made.worker, *made.spent)
             for job, part, made in proofs
         ]
         with self._transaction() as database:
-            database.executemany("INSERT OR IGNORE INTO proofs VALUES (?,?,?,?,?,?)", rows)
+            database.executemany("INSERT OR IGNORE INTO proofs VALUES (?,?,?,?,?,?,?,?,?)", rows)
             database.executemany(
                 "UPDATE jobs SET state = ?, started = ?, finished = ?, error = ?, cause = ? WHERE id = ?",
                 [(job.state, job.started, job.finished, job.error, job.cause, job.id) for job in jobs],
@@ -93,20 +138,33 @@ class Store:
     def job_with(self, idempotency_key: str) -> Job | None:
         return next(iter(self._jobs("idempotency_key = ?", idempotency_key)), None)
 
+    def live_job_with(self, digest: str) -> Job | None:
+        """One that has neither failed nor been cancelled."""
+        return next(iter(self._jobs("digest = ? AND state NOT IN ('failed', 'cancelled')", digest)), None)
+
     def unfinished(self) -> list[Job]:
         return self._jobs("finished IS NULL ORDER BY number")
 
     def latest_ended(self, count: int) -> list[Job]:
         return self._jobs("finished IS NOT NULL ORDER BY finished DESC LIMIT ?", count)
 
-    def proofs(self, job_id: str) -> list[tuple[bytes, Any, list[str], str]]:
-        """Each partition's 192 bytes, snarkjs's proof and public signals, and worker."""
-        rows = self._select("SELECT bytes, proof, public, worker FROM proofs WHERE job = ? ORDER BY part", job_id)
-        return [(packed, json.loads(proof), json.loads(public), worker) for packed, proof, public, worker in rows]
+    def newest(self, count: int, state: State | None, key: str | None, before: int | None) -> list[Job]:
+        """Those that pass each filter that is given, the last accepted first."""
+        filters = {"state = ?": state, "key = ?": key, "number < ?": before}
+        given = {test: value for test, value in filters.items() if value is not None}
+        return self._jobs(f"{' AND '.join(given) or 'true'} ORDER BY number DESC LIMIT ?", *given.values(), count)
+
+    def proofs(self, job_id: str) -> list[StoredProof]:
+        columns = "bytes, proof, public, worker, loading, synthesis, proving"
+        rows = self._select(f"SELECT {columns} FROM proofs WHERE job = ? ORDER BY part", job_id)
+        return [
+            StoredProof(packed, self._parsed(proof), self._parsed(public), worker, Spent(*spent))
+            for packed, proof, public, worker, *spent in rows
+        ]
 
     def ended_counts(self) -> dict[State, int]:
         counts = dict(self._select("SELECT state, count(*) FROM jobs GROUP BY state"))
-        return {state: counts.get(state, 0) for state in STATES[2:]}
+        return {state: counts.get(state, 0) for state in ENDED_STATES}
 
     def close(self) -> None:
         with self._writing, self._reading:
@@ -115,18 +173,45 @@ class Store:
 
     def _jobs(self, condition: str, *values: object) -> list[Job]:
         jobs = []
-        for row in self._select(f"SELECT {_COLUMNS} FROM jobs WHERE {condition}", *values):
-            fields: dict[str, Any] = dict(zip(_COLUMNS.split(", "), row, strict=True))
-            fields["sizes"] = json.loads(fields["sizes"])
+        for row in self._select(f"SELECT {', '.join(_COLUMNS)} FROM jobs WHERE {condition}", *values):
+            fields: dict[str, Any] = dict(zip(_COLUMNS, row, strict=True))
+            fields |= {name: self._parsed(fields[name] or "null") for name in ("sizes", "statement")}
             parts = self._select("SELECT part FROM proofs WHERE job = ?", fields["id"])
             jobs.append(Job(**fields, proved={part for (part,) in parts}))
         return jobs
 
+    def _parsed(self, text: str) -> Any:
+        try:
+            return json.loads(text)
+        except (ValueError, TypeError):
+            raise self._damaged("a row is garbled") from None
+
     def _select(self, query: str, *values: object) -> list[Any]:
-        with self._reading:
+        with self._translating_errors(), self._reading:
             return self._reader.execute(query, values).fetchall()
 
     @contextlib.contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:
-        with self._writing, self._writer:
+        with self._translating_errors(), self._writing, self._writer:
             yield self._writer
+
+    @contextlib.contextmanager
+    def _translating_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.Error as error:
+            code = getattr(error, "sqlite_errorcode", 0) & 0xFF  # the upper bits refine it
+            if code in _DAMAGE_CODES:
+                raise self._damaged(str(error)) from None
+            raise StorageError(str(error), code == sqlite3.SQLITE_FULL or self._is_disk_full()) from None
+
+    def _is_disk_full(self) -> bool:
+        """SQLite reports no room for its shared-memory file as a general I/O error."""
+        with contextlib.suppress(OSError):
+            return shutil.disk_usage(self._path.parent).free < _NEARLY_FULL
+        return False
+
+    def _damaged(self, reason: str) -> DamagedStoreError:
+        cause = file_error(self._path, f"cannot hold the jobs ({reason})", "restore it, or choose another --state")
+        self._damage = DamagedStoreError(str(cause))
+        return self._damage

@@ -1,7 +1,5 @@
 """What the routes answer. These models are also the OpenAPI schema."""
 
-import collections
-import heapq
 from typing import Any
 
 from pydantic import BaseModel, Field
@@ -9,11 +7,7 @@ from pydantic import BaseModel, Field
 from prover.pipeline.keyring import Place
 from prover.service.jobs import Cause, Job, Priority, State
 from prover.service.provers import DeviceStatus
-from prover.service.server.admission import Admission
-from prover.service.server.dispatcher import Dispatcher
-
-_LISTED_ACTIVE, _LISTED_ENDED = 50, 10
-_PLACES: tuple[Place, ...] = "device", "pinned", "disk"
+from prover.service.server.store import Store
 
 
 class Accepted(BaseModel):
@@ -38,6 +32,7 @@ class JobSummary(BaseModel):
     partitions: int
     proved: int = Field(description="How many partitions have their proof.")
     idempotency_key: str | None
+    request_id: str | None = Field(description="The name that a gRPC client gave it.")
     error: str | None
     cause: Cause | None = Field(description="An unusable file, a false witness, or a prover that keeps crashing.")
     timings: Timings
@@ -46,10 +41,18 @@ class JobSummary(BaseModel):
 class JobView(JobSummary):
     proof: dict[str, Any] | None = Field(None, description="snarkjs's proof.json, if the job has one partition.")
     public: list[str] | None = Field(None, description="snarkjs's public.json, if the job has one partition.")
-    proof_bytes: str | None = Field(None, description="The 192 bytes of each partition, end to end, in hexadecimal.")
+    proof_bytes: str | None = Field(
+        None, description="The compressed proof of each partition, end to end, in hexadecimal."
+    )
     proofs: list[dict[str, Any]] | None = Field(None, description="Each partition's proof.json.")
     publics: list[list[str]] | None = Field(None, description="Each partition's public.json.")
+    statement: dict[str, Any] | None = Field(None, description="For a job of Filecoin's, what it was asked to prove.")
     workers: list[str] | None = Field(None, description="Where each partition was proved.")
+
+
+class JobPage(BaseModel):
+    jobs: list[JobSummary]
+    next: int | None = Field(description="Pass it as `before` for the following page. Null on the last.")
 
 
 class KeyView(BaseModel):
@@ -57,17 +60,32 @@ class KeyView(BaseModel):
     place: Place = Field(description="The nearest to a device that any worker holds it.")
     jobs: int = Field(description="Those that are queued or running.")
     obstacle: str | None = Field(description="Why its jobs wait, where that is not for their turn.")
+    held_bytes: int = Field(description="On devices and in pinned memory, over all workers.")
+    flaw: str | None = Field(description="Why its file cannot be used, as far as the headers show.")
 
 
 class QueueView(BaseModel):
     counts: dict[State, int] = Field(description="Of jobs.")
     partitions: int = Field(description="Those that are waiting or running.")
+    uploading: int = Field(description="Partitions that are still arriving. They count against the limit too.")
     limit: int
     jobs: list[JobSummary] = Field(description="The most urgent unfinished jobs, then the latest that ended.")
 
 
+class Pace(BaseModel):
+    """The times are medians over the last 100 jobs that were done since the start."""
+
+    proofs_last_minute: int
+    queued_seconds: float | None
+    running_seconds: float | None
+
+
 class Status(BaseModel):
     draining: bool
+    problems: list[str] = Field(description="What is wrong with the daemon, its disk or its workers.")
+    time: float = Field(description="Now, as a Unix time.")
+    started: float
+    pace: Pace
     queue: QueueView
     keys: list[KeyView]
     devices: list[DeviceStatus]
@@ -83,39 +101,15 @@ def summary_of(job: Job) -> JobSummary:
         running_seconds=start and end and end - start,
     )
     return JobSummary.model_validate(
-        vars(job) | {"partitions": len(job.sizes), "proved": len(job.proved), "timings": timings}
+        vars(job) | {"partitions": job.partitions, "proved": len(job.proved), "timings": timings}
     )
 
 
-def view_of(job: Job, dispatcher: Dispatcher) -> JobView:
-    view = JobView(**dict(summary_of(job)))
-    if job.state == "done" and (rows := dispatcher.store.proofs(job.id)):
-        packed, proofs, publics, workers = map(list, zip(*rows, strict=True))
+def view_of(job: Job, store: Store) -> JobView:
+    view = JobView(**dict(summary_of(job)), statement=job.statement)
+    if job.state == "done" and (rows := store.proofs(job.id)):
+        packed, proofs, publics, workers, _ = map(list, zip(*rows, strict=True))
         view.proof_bytes, view.proofs, view.publics, view.workers = b"".join(packed).hex(), proofs, publics, workers
         if len(rows) == 1:
             view.proof, view.public = proofs[0], publics[0]
     return view
-
-
-def status_of(dispatcher: Dispatcher, admission: Admission, devices: list[DeviceStatus]) -> Status:
-    active = list(dispatcher.active.values())
-    states, demand = collections.Counter(job.state for job in active), collections.Counter(job.key for job in active)
-    urgent = heapq.nsmallest(_LISTED_ACTIVE, active, key=lambda job: (job.state != "running", -job.rank, job.accepted))
-    ended = [job for job in dispatcher.store.latest_ended(_LISTED_ENDED) if job.id not in dispatcher.active]
-    queue = QueueView(
-        counts={"queued": states["queued"], "running": states["running"], **dispatcher.ended_counts},
-        partitions=dispatcher.partitions,
-        limit=admission.most_partitions,
-        jobs=[summary_of(job) for job in (*urgent, *ended)],
-    )
-    held = [state for device in devices for state in device.keys]
-    keys = [
-        KeyView(
-            name=name,
-            place=min((state.place for state in held if state.name == name), key=_PLACES.index, default="disk"),
-            jobs=demand[name],
-            obstacle=dispatcher.obstacles.get(name) if demand[name] else None,
-        )
-        for name in sorted({*dispatcher.keys.names(), *demand})
-    ]
-    return Status(draining=admission.draining, queue=queue, keys=keys, devices=devices)

@@ -9,43 +9,15 @@ import pytest
 
 from prover import InputError, Timeline, UnsatisfiedError
 from prover.bench import BenchOptions, run_benchmark
-from prover.bench.processes import SchedulerProcess
 from prover.cli import main
 from prover.formats.proofs import read_proofs
 from prover.service.cluster import provers as cluster_module
-from prover.service.cluster.prover import ClusterProver
 from prover.service.cluster.provers import THREADS, Cluster
 from prover.service.provers import Settings
 from tests.cases import FIXED_R, FIXED_S
 from tests.pipeline.support import PATIENCE, eventually
-from tests.service.support import MIMC, MIXED, MULTIPLIER, SECRET, Faults, has_ended, numbers_proved, product_witness
-
-CPU = Settings("cpu")
-
-
-class Lab:
-    """A scheduler whose workers keep their keys in a folder of their own."""
-
-    def __init__(self, stack, folder, keys):
-        self._stack, self.folder, self._keys, self.faults = stack, folder, keys, {}
-        self._scheduler = stack.enter_context(contextlib.closing(SchedulerProcess(folder)))
-        self.start_worker("lasting")
-        self.address = self._scheduler.address(PATIENCE)
-        self.watcher = stack.enter_context(contextlib.closing(Cluster(self.address, CPU)))
-
-    def start_worker(self, name, keys=None):
-        self.faults[name] = Faults(self.folder / f"{name} faults")
-        variables = self.faults[name].variables | {"GROTH16_KEYS": str(keys or self._keys)}
-        return self._stack.enter_context(contextlib.closing(self._scheduler.start_worker(name, THREADS, variables)))
-
-    def prover(self, key, r1cs=None):
-        return ClusterProver(key, r1cs, self.address, CPU)
-
-
-@pytest.fixture(scope="module")
-def lab(keys, tmp_path_factory):
-    with contextlib.ExitStack() as stack:
-        yield Lab(stack, tmp_path_factory.mktemp("cluster"), keys)
+from tests.service.cluster.support import CPU
+from tests.service.support import MIMC, MIXED, MULTIPLIER, SECRET, has_ended, numbers_proved, product_witness
 
 
 def test_a_worker_without_the_key_is_left_out(lab, keys, tmp_path, caplog):
@@ -67,6 +39,7 @@ def test_tls_without_certificates_is_refused_at_once():
 
 
 def test_killing_a_worker_in_mid_batch_still_gives_every_proof_once_in_order(lab, keys, tmp_path):
+    """The lab's scheduler gives a task up at its first lost worker, as another would at the fourth."""
     doomed = lab.start_worker("doomed")
     lab.watcher.wait_for_workers(2, PATIENCE)
     witnesses = [product_witness(tmp_path, number) for number in range(1, 49)]
@@ -82,7 +55,7 @@ def test_killing_a_worker_in_mid_batch_still_gives_every_proof_once_in_order(lab
             assert eventually(lambda: has_ended(pids["doomed"]))
     assert numbers_proved(proofs) == list(range(1, 49))
     assert lab.faults["doomed"].opened()[-1] in lab.faults["lasting"].opened(), "both read it from shared storage"
-    assert [(status.pid, len(status.keys)) for status in lab.watcher.statuses()] == [(pids["lasting"], 1)]
+    assert [status.pid for status in lab.watcher.statuses()] == [pids["lasting"]]
 
 
 def test_a_worker_is_sent_what_it_cannot_see(lab, keys, tmp_path, monkeypatch):
@@ -121,17 +94,15 @@ def test_batch_on_a_cluster(lab, keys, tmp_path, capfd):
     assert "2 of 2 on 1 worker with cpu" in capfd.readouterr().err
 
 
-def test_a_daemon_on_a_cluster(lab, start_daemon, tmp_path):
-    daemon = start_daemon("--cluster", lab.address)
+def test_a_daemon_on_a_cluster(cluster_daemon, tmp_path):
+    daemon = cluster_daemon
     job = daemon.client.submit("multiplier", [product_witness(tmp_path, number) for number in range(1, 10)])
     assert numbers_proved(daemon.client.wait(job, PATIENCE)) == list(range(1, 10))
     assert daemon.client.job(job)["workers"] == ["lasting"] * 9
     assert daemon.client.timeline(job).spans
-    assert daemon.places() == {"multiplier": "device"}
+    assert daemon.places()["multiplier"] == "device"
     daemon.client.evict("multiplier")
-    assert daemon.places() == {}
-    daemon.popen.terminate()
-    assert daemon.popen.wait(PATIENCE) == 0
+    assert "multiplier" not in daemon.places()
     assert "Traceback" not in daemon.output
 
 

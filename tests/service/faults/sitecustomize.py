@@ -1,7 +1,10 @@
-"""Python imports this at its start. In a prover process it injects the faults that files in a folder ask for."""
+"""Python imports this at its start. It injects the faults, and sets the limits, that files in a folder ask for."""
 
 import gc
+import importlib
+import json
 import os
+import resource
 import signal
 import sys
 import time
@@ -9,6 +12,31 @@ import tracemalloc
 from pathlib import Path
 
 LARGE_BLOCK = 2**14
+
+
+def wait_while(folder, what):
+    while (folder / f"hold{what}").exists():
+        (folder / f"held{what}").touch()
+        time.sleep(0.005)
+
+
+def stand_in_for_filecoin(folder):
+    from prover.filecoin.job import Job
+    from prover.pipeline.keyring import OpenedKey
+    from prover.service.process import keys
+    from tests.service import stand_ins
+
+    def with_circuit(source, shape):
+        if shape.kind != "winning":
+            wait_while(folder, " key")
+        return OpenedKey(source, stand_ins.circuit_with(source.shape.public_count))
+
+    def inputs(job, partition):
+        if job.shape.kind != "winning":
+            wait_while(folder, "")
+        return stand_ins.inputs_of(job, partition)
+
+    keys.with_filecoin_circuit, Job.inputs = with_circuit, inputs
 
 
 def inject(folder):
@@ -26,9 +54,7 @@ def inject(folder):
     def faulty_open_file(intake, path):
         with (folder / "opened").open("a") as log:
             print(path, file=log)
-        while (folder / "hold").exists():
-            (folder / "held").touch()
-            time.sleep(0.005)
+        wait_while(folder, "")
         if is_named("poison once", path):
             (folder / "poison once").unlink()
             cpu.CpuStream.record = refuse
@@ -50,6 +76,19 @@ def inject(folder):
         return gpu(index)
 
     Intake.open_file, cpu.CpuDevice.memory, selection._gpu = faulty_open_file, shared_memory, full_gpu
+    if not (folder / "real circuits").exists():
+        stand_in_for_filecoin(folder)
+
+
+def set_limits(limits):
+    for name, value in limits.items():
+        if name == "descriptors":
+            resource.setrlimit(resource.RLIMIT_NOFILE, (value, value))
+        else:
+            module, constant = name.rsplit(".", 1)
+            constants = vars(importlib.import_module(f"prover.service.{module}"))
+            assert constant in constants
+            constants[constant] = value
 
 
 def take_census(*_):
@@ -68,3 +107,5 @@ def take_census(*_):
 signal.signal(signal.SIGUSR1, take_census)
 if "prover.service.process.child" in sys.orig_argv:
     inject(Path(os.environ["GROTH16_TEST_FAULTS"]))
+elif "serve" in sys.orig_argv:
+    set_limits(json.loads(Path(os.environ["GROTH16_TEST_FAULTS"], "limits").read_text()))

@@ -18,7 +18,9 @@ from prover.service.server.store import Store
 def accept(keys, tmp_path, monkeypatch):
     monkeypatch.setattr(admission, "largest_witness", lambda _: 2**62)
     spool, store = Spool(tmp_path), Store(tmp_path / "jobs.sqlite")
-    door = Admission(SimpleNamespace(spool=spool, store=store, partitions=0, add=lambda job: None), 10)
+    door = Admission(
+        SimpleNamespace(spool=spool, store=store, partitions_beside=lambda key: 0, add=lambda job: None), 10
+    )
     yield lambda sizes, body: asyncio.run(
         door.accept(Submission(KeyFolder(keys).find("bare"), "normal", sizes, None), body)
     )
@@ -48,3 +50,15 @@ def test_a_body_that_the_disk_cannot_hold_is_refused_unread(accept):
     with pytest.raises(HTTPException) as refusal:
         accept([2**60], None)
     assert refusal.value.status_code == 507
+
+
+def test_a_trickling_upload_is_given_up(accept, tmp_path, monkeypatch):
+    async def trickle():
+        while True:
+            yield b"x"
+            await asyncio.sleep(0.01)
+
+    monkeypatch.setattr(admission, "_SLOWEST_SECONDS", 0.1)
+    with pytest.raises(HTTPException) as refusal:
+        accept([2**20], trickle())
+    assert (refusal.value.status_code, list((tmp_path / "witnesses").iterdir())) == (408, [])

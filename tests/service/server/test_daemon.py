@@ -122,7 +122,8 @@ def test_sigterm_drains_and_a_second_one_loses_nothing(start_daemon, tmp_path):
     with daemon.faults.on("hold"):
         jobs = [daemon.client.submit("multiplier", witness) for witness in witnesses]
         daemon.popen.terminate()
-        assert eventually(lambda: daemon.client.status()["draining"])
+        assert daemon.expect(r"finishing (2 accepted jobs and 0 uploads)", PATIENCE)
+        assert daemon.client.status()["draining"]
         with pytest.raises(ServerError, match="is stopping") as refusal:
             daemon.client.submit("multiplier", witnesses[0])
         assert refusal.value.status == 503
@@ -165,7 +166,7 @@ def test_jobs_outlive_a_budget_too_small_for_their_key(start_daemon):
 
 def test_advice_names_what_a_daemon_has(daemon, tmp_path):
     (tmp_path / "input.json").write_text('{"a": 1}')
-    with pytest.raises(InputError, match=r"wtns calculate circuit\.wasm input\.json witness\.wtns"):
+    with pytest.raises(InputError, match=r"with mixed\.wasm beside the key, an input\.json"):
         daemon.client.prove("mixed", tmp_path / "input.json")
     with pytest.raises(InputError, match=r"add bare\.r1cs beside the key"):
         daemon.client.prove("bare", MIMC.witness)
@@ -239,3 +240,4 @@ def test_a_users_own_witnesses_folder_is_left_alone(refusal, start_daemon, tmp_p
         (first.state / "witnesses" / name).touch()
     assert (second := start_daemon()).client.status()
     assert [path.name for path in second.spooled()] == ["alice.wtns"]
+    assert "deleting 1 files" in second.output

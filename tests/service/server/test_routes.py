@@ -2,11 +2,9 @@
 
 import http.client
 import json
-import resource
 import stat
 from concurrent.futures import ThreadPoolExecutor
 
-import psutil
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -15,7 +13,16 @@ from prover.cli import main
 from prover.formats.proofs import proof_from_bytes, read_proofs
 from prover.service import Client, ServerError
 from tests.pipeline.support import PATIENCE, eventually
-from tests.service.support import MIMC, MIXED, MULTIPLIER, numbers_proved, product_witness, secrets_in, verifies
+from tests.service.support import (
+    MIMC,
+    MIXED,
+    MULTIPLIER,
+    numbers_proved,
+    product_witness,
+    secrets_in,
+    short_of_disk,
+    verifies,
+)
 
 
 def post(daemon, content, headers=None, **query):
@@ -140,6 +147,7 @@ def test_a_broken_upload_leaves_nothing(daemon):
     connection.send(bytes(4_700_000))
     assert eventually(daemon.spooled)
     assert post(daemon, b"").status_code == 429, "an upload keeps its room in the queue"
+    assert daemon.client.status()["queue"]["uploading"] == 40
     connection.close()
     assert eventually(lambda: post(daemon, b"").status_code == 400)
     assert eventually(lambda: daemon.spooled() == [])
@@ -157,15 +165,9 @@ def test_a_full_queue_answers_429_and_the_client_waits(daemon):
     assert len(daemon.client.wait(job)) == 40
 
 
-@pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux's prlimit")
 def test_a_write_that_finds_no_room_answers_507(daemon):
-    process = psutil.Process(daemon.popen.pid)
-    limits = process.rlimit(resource.RLIMIT_FSIZE)
-    process.rlimit(resource.RLIMIT_FSIZE, (MIMC.assignment.stat().st_size // 2, limits[1]))
-    try:
+    with short_of_disk(daemon, MIMC.assignment.stat().st_size // 2):
         assert post(daemon, MIMC.assignment.read_bytes(), key="bare").status_code == 507
-    finally:
-        process.rlimit(resource.RLIMIT_FSIZE, limits)
     assert daemon.spooled() == []
     assert verifies(MIMC, daemon.client.prove("bare", MIMC.assignment))
 
@@ -186,6 +188,52 @@ def test_keys_are_loaded_evicted_added_and_replaced(daemon, keys):
         (keys / "new key.zkey").unlink()
 
 
+def test_a_loaded_key_whose_file_was_renamed_is_evicted(daemon, keys):
+    daemon.client.load("mixed")
+    (keys / "mixed.zkey").rename(keys / "away")
+    try:
+        (key,) = (key for key in daemon.client.status()["keys"] if key["name"] == "mixed")
+        assert (key["place"], key["flaw"]) == ("device", "its file has left the folder")
+        daemon.client.evict("mixed")
+        assert "mixed" not in daemon.places()
+        assert daemon.http.post("/v1/keys/mixed/evict").status_code == 404
+    finally:
+        (keys / "away").rename(keys / "mixed.zkey")
+
+
+def test_a_folder_of_keys_that_cannot_be_read_is_not_taken_for_empty(daemon, keys):
+    away = keys.rename(keys.with_name("unmounted"))
+    try:
+        assert post(daemon, b"x").status_code == 503
+        assert "the folder of keys cannot be read" in daemon.client.status()["problems"][0]
+    finally:
+        away.rename(keys)
+
+
+def test_jobs_are_listed_by_page_state_and_key(daemon):
+    def listed(**query):
+        page = daemon.http.get("/v1/jobs", params=query).json()
+        return [job["id"] for job in page["jobs"]], page["next"]
+
+    failed = post(daemon, b"no witness").json()["id"]
+    daemon.client.wait(done := daemon.client.submit("multiplier", MULTIPLIER.witness), PATIENCE)
+    assert daemon.client.job(failed, PATIENCE)["state"] == "failed"
+    with daemon.faults.on("hold"):
+        running, *queued = (daemon.client.submit(key, MIMC.assignment) for key in ("mimc", "bare", "bare", "bare"))
+        first, cursor = listed(limit=4)
+        assert first + listed(limit=2, before=cursor)[0] == [*queued[::-1], running, done, failed]
+        first, cursor = listed(state="queued", limit=2)
+        assert (first, listed(state="queued", before=cursor)) == (queued[:0:-1], (queued[:1], None))
+        assert listed(state="running") == ([running], None)
+        assert listed(state="queued", key="mimc") == listed(key="' OR 1=1 --") == ([], None)
+        assert listed(key="multiplier", limit=2)[0] == [done, failed]
+        assert next(daemon.client.jobs(state="failed", key="multiplier"))["id"] == failed
+        assert [daemon.client.cancel(job)["state"] for job in (*queued, running)] == ["cancelled"] * 4
+    assert len(list(daemon.client.jobs())) == sum(daemon.client.status()["queue"]["counts"].values())
+    for wrong in ({"state": "lost"}, {"limit": 0}, {"before": 2**63}):
+        assert daemon.http.get("/v1/jobs", params=wrong).status_code == 422
+
+
 def test_a_timeline_and_the_metrics_show_the_work(daemon):
     daemon.client.wait(job := daemon.client.submit("mixed", MIXED.witness))
     assert {"read", "upload", "kernel", "host"} <= {span.kind for span in daemon.client.timeline(job).spans}
@@ -203,6 +251,7 @@ def test_openapi_describes_every_route(daemon):
     paths = daemon.http.get("/openapi.json").json()["paths"]
     jobs = {"/v1/jobs", "/v1/jobs/{job_id}", "/v1/jobs/{job_id}/timeline"}
     assert set(paths) == jobs | {
+        "/v1/filecoin/jobs",
         "/v1/status",
         "/v1/timeline",
         "/metrics",
@@ -211,6 +260,7 @@ def test_openapi_describes_every_route(daemon):
     }
     assert "application/octet-stream" in paths["/v1/jobs"]["post"]["requestBody"]["content"]
     assert "/openapi.json" in daemon.http.get("/docs").text
+    assert daemon.http.head("/").status_code == daemon.http.head("/metrics").status_code == 200
     assert daemon.http.get("/v1/jobs/absent").status_code == 404
 
 

@@ -1,0 +1,188 @@
+"""A connection to a Dask scheduler, and which of its workers answer.
+
+Dask's calls wait for ever on a peer that has frozen. So each runs in a thread of its own, the peers are pinged every
+second, and a caller waits only as long as its peer answers those.
+"""
+
+import contextlib
+import functools
+import logging
+import threading
+import time
+from collections.abc import Callable, Collection
+from concurrent.futures import CancelledError, Future
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import distributed
+
+from field.workers import Workers
+from prover.service.cluster import worker
+from prover.service.errors import LostError, UnavailableError
+
+T = TypeVar("T")
+
+SILENCE_SECONDS = 15.0
+"""After which a worker or the scheduler counts as lost."""
+_PING_SECONDS, _POLL_SECONDS, _CONNECT_SECONDS = 1.0, 0.2, 10
+_MOST_THREADS = 4096
+_LOSSES = OSError, CancelledError, distributed.KilledWorker, distributed.client.ClosedClientError
+
+
+@dataclass
+class _Peer:
+    threads: int
+    name: str
+    heard: float = field(default_factory=time.monotonic)
+    """When it last answered, or joined."""
+    has_answered: bool = False
+    ping: Future[Any] | None = None
+    flaw: str | None = None
+    """Why it cannot run our code."""
+
+    @property
+    def is_silent(self) -> bool:
+        return time.monotonic() - self.heard > SILENCE_SECONDS
+
+
+class Link:
+    """`on_change` is called, on any thread, when `workers` may have changed."""
+
+    def __init__(self, address: str | distributed.SpecCluster, on_change: Callable[[], None]) -> None:
+        logging.getLogger("distributed.client").setLevel(logging.CRITICAL)  # it logs a traceback for a lost scheduler
+        self._address, self._on_change = address, on_change
+        self._peers: dict[str, _Peer] = {}
+        self._closed, self.has_scheduler = threading.Event(), True
+        self._client = self._connect()
+        self._threads = Workers("dask call", _MOST_THREADS)
+        threading.Thread(target=self._keep_surveying, name="survey", daemon=True).start()
+
+    @property
+    def workers(self) -> dict[str, int]:
+        """The address and thread count of each worker that answers."""
+        return {at: peer.threads for at, peer in self._peers.items() if peer.has_answered and not peer.is_silent}
+
+    @property
+    def flaw(self) -> str | None:
+        """Set if there are workers, and none of them can run our code."""
+        flaws = [peer.flaw for peer in self._peers.values()]
+        return flaws[0] if flaws and all(flaws) else None
+
+    def problems(self) -> list[str]:
+        if not self.has_scheduler:
+            return [f"the Dask scheduler at {self._address} does not answer; start it again, and its workers"]
+        if not (peers := self._peers.values()):
+            return ["the cluster has no worker; start one"]
+        silence = "worker {} does not answer, and is left out; check its machine"
+        return [peer.flaw or silence.format(peer.name) for peer in peers if peer.flaw or peer.is_silent]
+
+    def call(self, address: str, function: Callable[..., Any], *arguments: object) -> Any:
+        """Runs a coroutine function on one worker's event loop."""
+        return self._outcome(self._start_call(address, function, *arguments), lambda: address in self.workers)
+
+    def call_each(self, function: Callable[..., Any], *arguments: object, seconds: float = float("inf")) -> list[Any]:
+        """The same on every worker at once. It gives the answers that come within `seconds`."""
+        deadline, answers = time.monotonic() + seconds, []
+
+        def has_hope(address: str) -> bool:
+            return address in self.workers and time.monotonic() < deadline
+
+        for address, call in [(at, self._start_call(at, function, *arguments)) for at in self.workers]:
+            with contextlib.suppress(UnavailableError):
+                answers.append(self._outcome(call, functools.partial(has_hope, address)))
+        return answers
+
+    def run(self, task: Callable[[], T], name: str, priority: int, allowed: Collection[str]) -> T:
+        """Runs a task where Dask places it. If any allowed worker falls silent, it may be the one that has it."""
+
+        def has_hope() -> bool:
+            peers = [peer for address, peer in self._peers.items() if address in allowed]
+            return bool(peers) and not any(peer.is_silent for peer in peers)
+
+        try:
+            future = self._client.submit(task, key=name, priority=priority, workers=list(allowed))
+        except _LOSSES:
+            raise self._loss() from None
+        try:
+            return self._outcome(future, has_hope)
+        finally:
+            future.release()
+
+    def close(self) -> None:
+        self._closed.set()
+        with contextlib.suppress(Exception):
+            self._threads.submit(self._client.close).result(SILENCE_SECONDS if self.has_scheduler else _POLL_SECONDS)
+        self._threads.stop()
+        if not isinstance(self._address, str):
+            self._address.close()
+
+    def _start_call(self, address: str, function: Callable[..., Any], *arguments: object) -> Future[Any]:
+        client = self._client
+        return self._threads.submit(lambda: client.run(function, *arguments, workers=[address])[address])
+
+    def _outcome(self, future: Future[T], has_hope: Callable[[], bool]) -> T:
+        while True:
+            try:
+                return future.result(_POLL_SECONDS)
+            except TimeoutError:
+                if not has_hope() or self._closed.is_set():
+                    raise self._loss() from None
+                if future.done() and isinstance(future.exception(), TimeoutError):  # Dask's own, not this wait's
+                    raise self._loss() from None
+            except _LOSSES:
+                raise self._loss() from None
+            except Exception as error:  # its text is not ours, and might hold a witness value
+                raise UnavailableError(f"a worker failed ({type(error).__name__}); see the workers' logs") from None
+
+    def _loss(self) -> LostError:
+        return LostError(next(iter(self.problems()), "a worker or the scheduler was lost"))
+
+    def _connect(self) -> distributed.Client:
+        try:
+            if isinstance(self._address, str):
+                _check_security(self._address)
+            return distributed.Client(self._address, timeout=_CONNECT_SECONDS, set_as_default=False)
+        except (OSError, ValueError, TypeError, RuntimeError) as error:
+            remedy = "check the address, and the TLS settings"
+            raise UnavailableError(f"there is no Dask scheduler at {self._address} ({error}): {remedy}") from None
+
+    def _keep_surveying(self) -> None:
+        """Workers come and go, and a scheduler may be restarted."""
+        while not self._closed.is_set():
+            try:
+                if not self.has_scheduler:
+                    self._client = self._connect()
+                self._survey(self._threads.submit(self._client.nthreads).result(SILENCE_SECONDS))
+            except Exception:
+                self.has_scheduler, self._peers = False, {}
+                self._threads.submit(self._client.close)
+            self._on_change()
+            self._closed.wait(_PING_SECONDS if self._peers else _POLL_SECONDS)
+        self._client.close()
+
+    def _survey(self, threads: dict[str, int]) -> None:
+        self._peers = {at: self._peers.get(at) or _Peer(count, at) for at, count in threads.items()}
+        self.has_scheduler = True
+        for address, peer in self._peers.items():
+            if peer.ping is None or peer.ping.done():
+                peer.ping = self._start_call(address, worker.ping)
+                peer.ping.add_done_callback(functools.partial(self._take_ping, peer))
+
+    def _take_ping(self, peer: _Peer, ping: Future[str]) -> None:
+        if (error := ping.exception()) is None:
+            is_news = peer.is_silent or not peer.has_answered
+            peer.name, peer.heard, peer.has_answered, peer.flaw = ping.result(), time.monotonic(), True, None
+            if is_news:
+                self._on_change()
+        elif not isinstance(error, (*_LOSSES, RuntimeError)):
+            remedy = "install the same numba-groth16 on the scheduler and its workers"
+            peer.flaw = f"worker {peer.name} cannot run the prover ({error}); {remedy}"
+
+
+def _check_security(address: str) -> None:
+    """Dask's client would hang on either mismatch, and then again when it is dropped."""
+    security, is_tls = distributed.Security(), address.startswith("tls://")
+    if security.require_encryption and not is_tls:
+        raise ValueError("Dask is set to require encryption, so the address must begin with tls://")
+    if is_tls and security.get_connection_args("client")["ssl_context"] is None:
+        raise ValueError("Dask has no certificates: set DASK_CONFIG")

@@ -1,0 +1,60 @@
+"""From a partition's file to what a `Prover` takes."""
+
+import copy
+import functools
+import itertools
+from collections.abc import Callable
+from typing import NamedTuple
+
+from field.device import Device
+from prover.errors import InputError, ProofError
+from prover.filecoin.job import Job, read_job
+from prover.filecoin.statement import Statement
+from prover.files.source import Source
+from prover.formats.detect import Kind, kind_of
+from prover.pipeline.intake import Witness
+from prover.pipeline.keyring import KeyFiles
+from prover.protocol.proof import Proof
+from prover.service.provers import Vanilla, Work
+
+_KEPT_JOBS = 3
+_JSON_OBJECTS = Kind.INPUT_JSON, Kind.PROOF_JSON, Kind.VERIFYING_KEY_JSON
+"""A circuit that verifies proofs has inputs with their names."""
+
+
+class Given(NamedTuple):
+    witness: Witness
+    check: Callable[[Proof], object] = lambda _: None
+    """Raises if the proof is not of what was asked."""
+
+
+class Witnesses:
+    """A job's vanilla proofs are read and checked once, for all its partitions."""
+
+    def __init__(self, device: Device) -> None:
+        self._device = device
+        self._jobs: dict[str, Job | Exception] = {}
+
+    def of(self, work: Work, files: KeyFiles) -> Given:
+        if work.vanilla:
+            job, number = self._job(work, work.vanilla), work.vanilla.partition
+            return Given(job.inputs(number), functools.partial(job.snark, number))
+        if files.wasm and kind_of(work.path) in _JSON_OBJECTS:
+            from prover.circom import read_inputs
+
+            return Given(read_inputs(work.path))
+        return Given(work.path)
+
+    def _job(self, work: Work, vanilla: Vanilla) -> Job:
+        if vanilla.job not in self._jobs:
+            source, starts = Source.at(work.path), itertools.accumulate(vanilla.sizes, initial=0)
+            proofs = [source.read(start, size) for start, size in zip(starts, vanilla.sizes, strict=False)]
+            try:
+                self._jobs[vanilla.job] = read_job(Statement.from_json(vanilla.statement), proofs, self._device)
+            except (InputError, ProofError) as error:
+                # A copy, without the frames that hold the proofs.
+                self._jobs[vanilla.job] = (InputError if isinstance(error, InputError) else ProofError)(str(error))
+            self._jobs = dict(list(self._jobs.items())[-_KEPT_JOBS:])
+        if isinstance(job := self._jobs[vanilla.job], Exception):
+            raise copy.copy(job)
+        return job

@@ -1,0 +1,86 @@
+"""The gRPC server: its limits and its status codes. Calls are coroutines, so a wait takes no thread."""
+
+import asyncio
+import contextlib
+import functools
+from collections.abc import AsyncIterator
+from typing import Any
+
+import grpc
+from fastapi import HTTPException
+from google.protobuf.message import DecodeError
+
+from prover.errors import InputError
+from prover.service.server.connections import IDLE_SECONDS
+from prover.service.server.cuzk.address import Address
+from prover.service.server.cuzk.calls import Calls
+from prover.service.server.cuzk.schema import MOST_MESSAGE_BYTES, SERVICE, messages_of
+from prover.service.server.operations import Operations
+from prover.service.server.refusals import REFUSALS, status_of
+
+_HANDSHAKE_SECONDS = 5
+"""At the limit of connections, newcomers are turned away until a silent one has had this long."""
+_MESSAGE_SECONDS = 600
+_FAREWELL_SECONDS = 1
+_CODES = {
+    **dict.fromkeys((400, 422), grpc.StatusCode.INVALID_ARGUMENT),
+    404: grpc.StatusCode.NOT_FOUND,
+    408: grpc.StatusCode.DEADLINE_EXCEEDED,
+    **dict.fromkeys((413, 429, 507), grpc.StatusCode.RESOURCE_EXHAUSTED),
+    503: grpc.StatusCode.UNAVAILABLE,
+}
+
+Context = grpc.aio.ServicerContext
+
+
+@contextlib.asynccontextmanager
+async def open_door(address: Address, operations: Operations, most_connections: int) -> AsyncIterator[str]:
+    """Gives the address as a client writes it."""
+    options = {
+        "grpc.max_receive_message_length": MOST_MESSAGE_BYTES,
+        "grpc.max_allowed_incoming_connections": most_connections,
+        "grpc.server_handshake_timeout_ms": 1000 * _HANDSHAKE_SECONDS,
+        "grpc.max_connection_idle_ms": 1000 * IDLE_SECONDS,
+        "grpc.keepalive_time_ms": 1000 * IDLE_SECONDS,
+        "grpc.so_reuseport": 0,
+    }
+    # On the wire a request is a stream of one. Taken as such, its bytes need not be held while its proof is awaited.
+    calls = Calls(operations)
+    handlers = {
+        name: grpc.stream_unary_rpc_method_handler(functools.partial(_answer, calls, name))
+        for name in SERVICE.methods_by_name
+    }
+    routes = grpc.method_handlers_generic_handler(SERVICE.full_name, handlers)
+    server = grpc.aio.server(handlers=[routes], options=list(options.items()))
+    try:
+        with address.binding():
+            port = server.add_insecure_port(address.name())
+    except RuntimeError:
+        raise InputError(f"cannot listen on {address.name()}: choose another --grpc") from None
+    await server.start()
+    try:
+        yield address.name(port)
+    finally:
+        await server.stop(_FAREWELL_SECONDS)
+
+
+async def _answer(calls: Calls, name: str, _: object, context: Context) -> bytes:
+    request, response = messages_of(name)
+    try:
+        fields = await calls.by_name[name](await _received(request, context))
+    except (HTTPException, *REFUSALS) as error:
+        status, reason = status_of(error, calls.keys)
+        await context.abort(_CODES.get(status, grpc.StatusCode.INTERNAL), reason)
+    return bytes(response(**fields).SerializeToString())
+
+
+async def _received(request: Any, context: Context) -> Any:
+    try:
+        async with asyncio.timeout(_MESSAGE_SECONDS):
+            message = await context.read()
+    except TimeoutError:
+        raise HTTPException(408, f"the request did not arrive in {_MESSAGE_SECONDS} seconds") from None
+    with contextlib.suppress(DecodeError):
+        if isinstance(message, bytes):
+            return request.FromString(message)
+    raise HTTPException(400, f"the message is not a {request.DESCRIPTOR.full_name}")

@@ -1,0 +1,1 @@
+"""The daemon's HTTP door: its routes and its status page."""

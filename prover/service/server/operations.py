@@ -1,0 +1,176 @@
+"""What a client can ask of the daemon besides a new job. Both doors, HTTP and gRPC, call these."""
+
+import asyncio
+import collections
+import heapq
+import statistics
+import time
+from concurrent.futures import Future
+
+from fastapi import HTTPException
+from starlette.concurrency import run_in_threadpool
+
+from field.device import DeviceError
+from prover.errors import InputError, ProofError
+from prover.pipeline.keyring import Place
+from prover.service.errors import UnavailableError
+from prover.service.jobs import ENDED_STATES, Job, State, is_resident
+from prover.service.provers import DeviceStatus
+from prover.service.server.admission import Admission
+from prover.service.server.dispatcher import Dispatcher
+from prover.service.server.metrics import Metrics
+from prover.service.server.views import JobPage, KeyView, Pace, QueueView, Status, summary_of
+
+_LISTED_ACTIVE, _LISTED_ENDED = 50, 10
+_PLACES: tuple[Place, ...] = "device", "pinned", "disk"
+_NOT_HELD: tuple[Place, int] = "disk", 0
+_RESIDENT_SECONDS = 10.0
+
+
+class Operations:
+    """Calls to the provers run in Starlette's threads, and so can never use up asyncio's, which write to the disk."""
+
+    def __init__(self, dispatcher: Dispatcher, admission: Admission) -> None:
+        self.dispatcher, self.admission, self.started = dispatcher, admission, time.time()
+        self._evicted: set[str] = set()
+        self._unloadable: dict[str, str] = {}
+        """Resident keys that are not, with the reasons."""
+
+    def job(self, job_id: str) -> Job:
+        if job := self.dispatcher.find(job_id):
+            return job
+        raise HTTPException(404, "there is no such job")
+
+    def jobs(self, state: State | None, key: str | None, limit: int, before: int | None) -> JobPage:
+        active = self.dispatcher.active
+        if state is None or state in ENDED_STATES:
+            stored = self.dispatcher.store.newest(limit + 1, state, key, before)
+            found = stored if state else [active.get(job.id, job) for job in stored]
+        else:  # the store does not follow a job between queued and running
+            found = [job for job in active.values() if job.state == state and key in (None, job.key)]
+            earlier = (job for job in found if before is None or job.number < before)
+            found = heapq.nlargest(limit + 1, earlier, key=lambda job: job.number)
+        following = found[limit - 1].number if len(found) > limit else None
+        return JobPage(jobs=[summary_of(job) for job in found[:limit]], next=following)
+
+    def problems(self) -> list[str]:
+        dispatcher = self.dispatcher
+        problems = [*dispatcher.keys.problems(), *dispatcher.provers.problems()]
+        if fault := dispatcher.recorder.problem:
+            problems.append(f"results wait in memory, because {fault}")
+        return problems + [f"{name} is not resident, because {reason}" for name, reason in self._unloadable.items()]
+
+    async def devices(self) -> list[DeviceStatus]:
+        return await run_in_threadpool(self.dispatcher.provers.statuses)
+
+    @staticmethod
+    def holdings(devices: list[DeviceStatus]) -> dict[str, tuple[Place, int]]:
+        """Each loaded key's nearest place to a device, and its bytes over all workers."""
+        held: dict[str, tuple[Place, int]] = {}
+        for state in (state for device in devices for state in device.keys):
+            if "/" not in state.name:  # a key that `batch` has loaded on the same cluster is named by its path
+                place, size = held.get(state.name, _NOT_HELD)
+                size += state.device_bytes + state.streamed_bytes + state.parked_bytes
+                held[state.name] = min(place, state.place, key=_PLACES.index), size
+        return held
+
+    async def status(self) -> Status:
+        devices = await self.devices()
+        demand = collections.Counter(job.key for job in self.dispatcher.active.values())
+        return Status(
+            keys=await run_in_threadpool(self._keys, devices, demand),
+            draining=self.admission.draining,
+            problems=self.problems(),
+            time=time.time(),
+            started=self.started,
+            queue=self._queue(),
+            pace=self._pace(),
+            devices=devices,
+        )
+
+    async def metrics(self) -> bytes:
+        return Metrics(await self.status(), self.admission, self.dispatcher.recorder.proof_count).text()
+
+    async def load(self, name: str) -> KeyView:
+        files = self.dispatcher.keys.find(name)
+        self._evicted.discard(files.name)
+        await _end_of(self.dispatcher.provers.load(files))
+        return await self.key(files.name)
+
+    async def evict(self, name: str) -> KeyView:
+        """It needs only the name, since a loaded key's file may be gone."""
+        before = await self.key(name)
+        self._evicted.add(before.name)
+        await _end_of(self.dispatcher.provers.evict(before.name))
+        after = [key for key in (await self.status()).keys if key.name == before.name]
+        return after[0] if after else before.model_copy(update={"place": "disk", "held_bytes": 0})
+
+    async def key(self, name: str) -> KeyView:
+        keys = {key.name: key for key in (await self.status()).keys}
+        if key := keys.get(name) or keys.get(self.dispatcher.keys.find(name).name):
+            return key
+        raise HTTPException(404, "the key has just left its folder")
+
+    async def keep_resident(self) -> None:
+        """Loads the resident keys, then starts the jobs, whose keys take the memory that is left.
+
+        It loads them again from time to time, for a key that is new, a process that was replaced, or a new worker.
+        """
+        keys, provers = self.dispatcher.keys, self.dispatcher.provers
+        while True:
+            unloadable = {}
+            for name in filter(is_resident, keys.readable_names()):
+                try:
+                    if name not in self._evicted:
+                        await _end_of(provers.load(keys.find(name)))
+                except (InputError, ProofError, UnavailableError, DeviceError) as error:
+                    unloadable[name] = keys.without_paths(error)
+            self._unloadable = unloadable
+            self.dispatcher.start()
+            await asyncio.sleep(_RESIDENT_SECONDS)
+
+    def _queue(self) -> QueueView:
+        dispatcher, active = self.dispatcher, self.dispatcher.active
+        states = collections.Counter(job.state for job in active.values())
+        urgent = heapq.nsmallest(
+            _LISTED_ACTIVE, active.values(), key=lambda job: (job.state != "running", -job.rank, job.accepted)
+        )
+        ended = [job for job in dispatcher.store.latest_ended(_LISTED_ENDED) if job.id not in active]
+        return QueueView(
+            counts={"queued": states["queued"], "running": states["running"], **dispatcher.recorder.ended_counts},
+            partitions=dispatcher.partitions,
+            uploading=self.admission.uploading_partitions,
+            limit=self.admission.most_partitions,
+            jobs=[summary_of(job) for job in (*urgent, *ended)],
+        )
+
+    def _pace(self) -> Pace:
+        recorder = self.dispatcher.recorder
+        times = [(job.accepted, job.started or 0, job.finished or 0) for job in recorder.latest_done]
+        return Pace(
+            proofs_last_minute=recorder.recent_proofs(),
+            queued_seconds=statistics.median(start - accepted for accepted, start, _ in times) if times else None,
+            running_seconds=statistics.median(end - start for _, start, end in times) if times else None,
+        )
+
+    def _keys(self, devices: list[DeviceStatus], demand: collections.Counter[str]) -> list[KeyView]:
+        dispatcher, held = self.dispatcher, self.holdings(devices)
+        no_device = None if devices else next(iter(dispatcher.provers.problems()), None)
+
+        def view_of(name: str) -> KeyView:
+            place, size = held.get(name, _NOT_HELD)
+            return KeyView(
+                name=name,
+                place=place,
+                held_bytes=size,
+                jobs=demand[name],
+                obstacle=(no_device or dispatcher.obstacles.get(name)) if demand[name] else None,
+                flaw=dispatcher.keys.flaw(name),
+            )
+
+        return [view_of(name) for name in sorted({*dispatcher.keys.readable_names(), *demand, *held})]
+
+
+async def _end_of(change: Future[None]) -> None:
+    """The change goes on if its caller leaves."""
+    await asyncio.shield(asyncio.wrap_future(change))

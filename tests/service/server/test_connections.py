@@ -1,0 +1,54 @@
+"""Connections that say nothing, or say it slowly."""
+
+import contextlib
+import socket
+import time
+
+import pytest
+
+from prover.service import Client
+from tests.pipeline.support import PATIENCE
+from tests.service.support import MULTIPLIER, Daemon, verifies
+
+DESCRIPTORS = 200
+
+
+@pytest.fixture(scope="module")
+def cramped(keys, tmp_path_factory):
+    limits = {"descriptors": DESCRIPTORS, "server.connections.FIRST_REQUEST_SECONDS": 3}
+    folder = tmp_path_factory.mktemp("cramped")
+    with contextlib.closing(Daemon(keys, folder, "--grpc", "127.0.0.1:0", limits=limits)) as daemon:
+        yield daemon
+
+
+def connect(address):
+    return socket.create_connection(("127.0.0.1", address.rpartition(":")[2]), PATIENCE)
+
+
+def wait_for_the_end(connection):
+    with contextlib.suppress(ConnectionResetError):
+        while connection.recv(4096):
+            pass
+
+
+def test_silent_connections_are_dropped_at_both_doors_and_jobs_go_on(cramped):
+    assert cramped.grpc.GetStatus({}).queues
+    with contextlib.ExitStack() as stack:
+        doors = cramped.grpc_address, cramped.address
+        silent = [stack.enter_context(connect(door)) for door in doors for _ in range(DESCRIPTORS + 20)]
+        silent[-1].sendall(b"GET /v1/status HTTP/1.1\r\nHo")
+        with Client(cramped.address) as newcomer:
+            assert verifies(MULTIPLIER, newcomer.prove("multiplier", MULTIPLIER.witness))
+        assert cramped.grpc.GetStatus({}).queues
+        for connection in silent:
+            wait_for_the_end(connection)
+    assert len(cramped.output.splitlines()) < 10
+
+
+def test_a_long_head_may_come_in_pieces(cramped):
+    head = f"POST /v1/jobs?key=typo&sizes={'%2C'.join(['33554432'] * 4000)} HTTP/1.1\r\nHost: localhost\r\n\r\n"
+    with connect(cramped.address) as connection:
+        for start in range(0, len(head), 14480):
+            connection.sendall(head[start : start + 14480].encode())
+            time.sleep(0.05)
+        assert connection.recv(12) == b"HTTP/1.1 404"
