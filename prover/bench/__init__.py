@@ -12,6 +12,7 @@ from prover.bench.measurement import BenchOptions, Measurement
 from prover.bench.proofs import bench_files, bench_workload
 from prover.bench.sha256 import bench_sha256
 from prover.errors import InputError
+from prover.extras import require_extra
 from prover.filecoin.parameters import KINDS
 from prover.formats.bellman.assignment import AssignmentFile
 
@@ -22,6 +23,13 @@ def _bench_serving(name: str, log_size: int, device: Device, options: BenchOptio
     from prover.bench.serving import bench_serving  # no other benchmark needs the service
 
     return bench_serving(name, log_size, device, options)
+
+
+def _bench_curio(device: Device, options: BenchOptions) -> Measurement:
+    require_extra("serve")
+    from prover.bench.curio import bench_curio
+
+    return bench_curio(device, options)
 
 
 _SIZED = {
@@ -39,6 +47,7 @@ _UNSIZED: dict[str, Callable[[Device, BenchOptions], Measurement]] = {
     "sha256": bench_sha256,
     "files": bench_files,
     **_FILECOIN,
+    "filecoin-curio": _bench_curio,
 }
 BENCHMARKS = (*_SIZED, *_UNSIZED)
 _LARGEST_LOG_SIZE = 30
@@ -52,6 +61,7 @@ _USED = {
     "serving": {"host_memory", "gpu_memory", "start", "shape", "save"},
     "sha256": _PROVING | {"blocks", "save"},
     **dict.fromkeys(_FILECOIN, _PROVING | {"sector_size", "save"}),
+    "filecoin-curio": _PROVING | {"sector_size"},
     "files": _PROVING | {"key", "witness", "r1cs"},
 }
 _FLAGS = {"start": "from", "overlap": "no-overlap"}

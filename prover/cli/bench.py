@@ -26,6 +26,7 @@ Name = Literal[
     "filecoin-window",
     "filecoin-winning",
     "filecoin-snap",
+    "filecoin-curio",
 ]
 
 _LARGEST_LOG_SIZE = 30
@@ -37,7 +38,7 @@ def bench(
         Argument(
             metavar="NAME",
             help="An MSM, a transform, one proof (partition), ten (pipeline, serving), SHA-256 blocks, your files, "
-            "or Filecoin's circuits (filecoin-porep, -window, -winning, -snap).",
+            "or Filecoin's circuits (filecoin-porep, -window, -winning, -snap; -curio goes through a daemon).",
         ),
     ],
     key: Annotated[str | None, Argument(metavar="KEY", help="For files: a proving key.")] = None,

@@ -45,7 +45,7 @@ class OpenedKey(NamedTuple):
 
 
 def open_files(files: KeyFiles) -> OpenedKey:
-    return OpenedKey(KeyFileSource(files.key.path), files.r1cs and os.fspath(files.r1cs.path))
+    return OpenedKey(KeyFileSource(files.key.path), os.fspath(files.r1cs.path) if files.r1cs else None)
 
 
 @dataclass(frozen=True)

@@ -120,7 +120,7 @@ class Link:
         client = self._client
         return self._threads.submit(lambda: client.run(function, *arguments, workers=[address])[address])
 
-    def _outcome(self, future: Future[T], has_hope: Callable[[], bool]) -> T:
+    def _outcome(self, future: Future[T] | distributed.Future, has_hope: Callable[[], bool]) -> T:
         while True:
             try:
                 return future.result(_POLL_SECONDS)

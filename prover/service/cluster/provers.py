@@ -147,7 +147,7 @@ class Cluster:
 
     def _order(self, files: KeyFiles) -> worker.KeyOrder:
         sources = files.key, files.r1cs, files.wasm
-        known = tuple((source and (source.path.absolute(), digest_of(source))) for source in sources)
+        known = tuple((source.path.absolute(), digest_of(source)) if source else None for source in sources)
         return worker.KeyOrder(files.name, known, self._settings, self._variables)
 
     def _load(self, files: KeyFiles) -> None:

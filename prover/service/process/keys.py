@@ -19,7 +19,7 @@ def open_served_key(files: KeyFiles) -> OpenedKey:
     opened = open_files(files)
     if files.name in FILECOIN_SHAPES and files.key.path.suffix == ".params":
         return with_filecoin_circuit(opened.source, FILECOIN_SHAPES[files.name])
-    return opened._replace(calculator=files.wasm and _calculator(files.wasm, opened.source.shape))
+    return opened._replace(calculator=_calculator(files.wasm, opened.source.shape) if files.wasm else None)
 
 
 def with_filecoin_circuit(source: KeySource, shape: Shape) -> OpenedKey:

@@ -111,7 +111,7 @@ def test_a_failure_stays_findable_also_on_a_narrow_screen(page, request, which, 
 
     page.set_viewport_size({"width": 390, "height": 800})
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
-    assert max(row.bounding_box()["height"] for row in page.locator("tbody:visible").all()) < 200
+    assert 0 < max(page.locator("tbody").evaluate_all("rows => rows.map((row) => row.offsetHeight)")) < 200
     for part in (*page.locator("meter").all(), failure.locator(".remark")):
         box = part.bounding_box()
         assert box["x"] + box["width"] <= 390

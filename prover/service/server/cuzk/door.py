@@ -29,8 +29,7 @@ _CODES = {
     **dict.fromkeys((413, 429, 507), grpc.StatusCode.RESOURCE_EXHAUSTED),
     503: grpc.StatusCode.UNAVAILABLE,
 }
-
-Context = grpc.aio.ServicerContext
+_REFUSED: tuple[type[Exception], ...] = HTTPException, *REFUSALS
 
 
 @contextlib.asynccontextmanager
@@ -64,17 +63,17 @@ async def open_door(address: Address, operations: Operations, most_connections: 
         await server.stop(_FAREWELL_SECONDS)
 
 
-async def _answer(calls: Calls, name: str, _: object, context: Context) -> bytes:
+async def _answer(calls: Calls, name: str, _: object, context: grpc.aio.ServicerContext) -> bytes:
     request, response = messages_of(name)
     try:
         fields = await calls.by_name[name](await _received(request, context))
-    except (HTTPException, *REFUSALS) as error:
+    except _REFUSED as error:
         status, reason = status_of(error, calls.keys)
         await context.abort(_CODES.get(status, grpc.StatusCode.INTERNAL), reason)
     return bytes(response(**fields).SerializeToString())
 
 
-async def _received(request: Any, context: Context) -> Any:
+async def _received(request: Any, context: grpc.aio.ServicerContext) -> Any:
     try:
         async with asyncio.timeout(_MESSAGE_SECONDS):
             message = await context.read()

@@ -34,4 +34,4 @@ def caller(channel: grpc.Channel, call: str) -> Callable[..., Any]:
     """A client's function for one call. It takes the request's fields as a dict."""
     request, response = messages_of(call)
     path = f"/{SERVICE.full_name}/{call}"
-    return channel.unary_unary(path, lambda fields: request(**fields).SerializeToString(), response.FromString)  # type: ignore[no-any-return]
+    return channel.unary_unary(path, lambda fields: request(**fields).SerializeToString(), response.FromString)

@@ -13,6 +13,8 @@ import psutil
 import pytest
 
 from prover import filecoin
+from prover.bench import BenchOptions
+from prover.bench.curio import bench_curio, request_of
 from tests.filecoin.cases import SMALL_CASES, job_of, vanilla_of
 from tests.pipeline.support import PATIENCE, eventually
 from tests.service.server.cuzk.support import (
@@ -27,7 +29,6 @@ from tests.service.server.cuzk.support import (
     fabricated,
     is_proved,
     request_for,
-    request_of,
 )
 from tests.service.support import FULL, Daemon, Faults
 
@@ -202,3 +203,10 @@ def test_really_sealed_sectors_are_proved_by_the_real_circuits(case, device, tmp
         request = request_of(statement, [path.read_bytes() for path in vanilla_of(case)])
         result = daemon.grpc.Prove({"submit": request}).result
     assert result.error_message == "" and filecoin.verify(statement, result.proof, tmp_path)
+
+
+@pytest.mark.slow
+def test_the_benchmark_of_curios_load(device):
+    measurement = bench_curio(device, BenchOptions(sector_size="2KiB"), "window")
+    assert measurement.verified and measurement.log_size == 15
+    assert measurement.details["winning_posts"] > 0 < measurement.details["slowest_winning_seconds"]
