@@ -4,7 +4,7 @@ import abc
 import contextlib
 import functools
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -188,6 +188,10 @@ class Device(abc.ABC):
     @abc.abstractmethod
     def memory(self) -> tuple[int, int]:
         """Free and total bytes."""
+
+    def compiling(self, kernels: Iterable[Kernel]) -> AbstractContextManager[None]:
+        """Lets other processes compile kernels for `prepare` while the block runs."""
+        return nullcontext()
 
     @abc.abstractmethod
     def prepare(self, kernels: Iterable[Kernel]) -> None:

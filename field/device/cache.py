@@ -34,13 +34,13 @@ def observe_compiles(observer: Observer) -> Iterator[None]:
         _observers.remove(observer)
 
 
-def cache_folders() -> list[Path]:
+def cache_folders() -> Iterator[Path]:
     """Where entries are looked for, in the order in which writing is tried."""
     if chosen := os.environ.get("GROTH16_CACHE_DIR"):
-        return [Path(chosen)]
-    folders = []
+        yield Path(chosen)
+        return
     with contextlib.suppress(RuntimeError):  # there may be no home
-        folders.append(Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "numba-groth16")
+        yield Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "numba-groth16"
     if hasattr(os, "getuid"):
         # Entries are machine code, so a shared place is used only if this user alone can write to it.
         fallback = Path(tempfile.gettempdir()) / f"numba-groth16-{os.getuid()}"
@@ -48,8 +48,7 @@ def cache_folders() -> list[Path]:
             fallback.mkdir(mode=0o700, exist_ok=True)
             status = fallback.lstat()
             if status.st_uid == os.getuid() and not status.st_mode & 0o022:
-                folders.append(fallback)
-    return folders
+                yield fallback
 
 
 def is_stored(module: str) -> bool:
@@ -79,6 +78,11 @@ def observed(name: str) -> Iterator[None]:
 
 def _file_name(name: str, identity: str) -> str:
     return f"{name}-{hashlib.sha256(identity.encode()).hexdigest()[:32]}.bin"
+
+
+def has_entry(name: str, identity: str) -> bool:
+    """Without reading it, so it may yet turn out to be damaged."""
+    return any(os.path.isfile(folder / _file_name(name, identity)) for folder in cache_folders())
 
 
 def lookup(name: str, identity: str) -> bytes | None:

@@ -28,7 +28,7 @@ from field.device.driver import driver, output_of
 from field.device.host import core_count, host_memory
 from field.device.kernel import Kernel
 from field.device.kinds import Kind, size_of
-from field.device.precompile import fill_cubin_cache
+from field.device.precompile import filling_cubin_cache
 from field.workers import map_in_threads
 
 # Values from cuda.h.
@@ -181,9 +181,13 @@ class CudaDevice(Device):
                     self._functions[kernel] = output_of(self.blocking.cuModuleGetFunction, module, kernel.name.encode())
         return self._functions[kernel]
 
+    def compiling(self, kernels: Iterable[Kernel]) -> contextlib.AbstractContextManager[None]:
+        return filling_cubin_cache((kernel for kernel in kernels if kernel not in self._functions), self.capability)
+
     def prepare(self, kernels: Iterable[Kernel]) -> None:
         missing = [kernel for kernel in kernels if kernel not in self._functions]
-        fill_cubin_cache(missing, self.capability)
+        with self.compiling(missing):
+            pass
         on_gpu = [kernel for kernel in missing if kernel.threads > 1]  # the others are loaded at their first use
         map_in_threads(self.function_of, on_gpu, core_count())  # the assembler runs without the GIL
 

@@ -13,7 +13,7 @@ from numba import types
 from numba.core.compiler_lock import global_compiler_lock
 
 from field.device.base import DeviceError
-from field.device.cache import compiled, identity_of, lookup
+from field.device.cache import compiled, has_entry, identity_of
 from field.device.kernel import Kernel
 from field.device.kinds import LAYOUTS, register_layout
 from field.device.language import LanesType, cuda_block_index, next_lane
@@ -55,6 +55,12 @@ def function_ptx(function: Callable[..., None], signature: Any, capability: Capa
             return str(cuda.compile_ptx(function, signature, cc=capability, **options)[0])
 
 
+def warm_up(capability: Capability) -> None:
+    """Does what the first compilation in a process does once, without touching the driver."""
+    function_ptx(lambda: None, (), capability)
+    importlib.import_module("cuda.core")
+
+
 def compile_ptx(kernel: Kernel, capability: Capability) -> str:
     """The kernel's PTX, with the kernel's name as its entry."""
     body = kernel.body
@@ -87,8 +93,14 @@ def _link(ptx: str, architecture: str, report: bool) -> tuple[bytes, str]:
     numba_cuda()
     from cuda.core import Linker, LinkerOptions, ObjectCode
 
-    options = LinkerOptions(arch=architecture, ptxas_options=["-v"] if report else None, verbose=report or None)
-    linker = Linker(ObjectCode.from_ptx(ptx.encode()), options=options)
+    verbosity = {"ptxas_options": ["-v"], "verbose": True} if report else {}
+    code = ObjectCode.from_ptx(ptx.encode())
+    try:  # The linker's own cache would start the driver in every helper process.
+        linker = Linker(code, options=LinkerOptions(arch=architecture, no_cache=True, **verbosity))
+    except Exception as error:
+        if "UNRECOGNIZED_OPTION" not in str(error):  # as up to CUDA 12.4
+            raise
+        linker = Linker(code, options=LinkerOptions(arch=architecture, **verbosity))
     return bytes(linker.link("cubin").code), linker.get_info_log()
 
 
@@ -110,7 +122,7 @@ def cubin_of(kernel: Kernel, capability: Capability) -> bytes:
 
 def has_cubin(kernel: Kernel, capability: Capability) -> bool:
     identity = identity_of(kernel.module, __name__, compiler_versions())
-    return lookup(_entry_name(kernel, capability), identity) is not None
+    return has_entry(_entry_name(kernel, capability), identity)
 
 
 def _entry_name(kernel: Kernel, capability: Capability) -> str:

@@ -1,8 +1,11 @@
-"""What the host offers this process: cores and memory, container limits included, and another Python."""
+"""What the host offers this process: cores and memory within a container's limits, another Python, and a GPU."""
 
 import contextlib
+import ctypes
 import os
+import re
 import sys
+import threading
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -74,3 +77,21 @@ def python_command(*arguments: str) -> tuple[list[str], dict[str, str]]:
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(os.path.abspath(path) for path in sys.path)}
     environment.pop("MALLOC_TRIM_THRESHOLD_", None)  # Dask sets it, and every large temporary then costs a system call
     return [sys.executable, "-P", *arguments], environment
+
+
+def start_gpu_early(device: str) -> None:
+    """Starts the driver and a context on a thread, which takes about as long as the caller's import of Numba.
+
+    A failure is left for `get_device` to meet again and explain. A process must not fork after this.
+    """
+    if not (match := re.fullmatch(r"auto|cuda(?::([0-9]{1,4}))?", device)):
+        return
+
+    def start(library: ctypes.CDLL) -> None:
+        handle, context = ctypes.c_int(), ctypes.c_void_p()
+        if library.cuInit(0) == 0 and library.cuDeviceGet(ctypes.byref(handle), int(match[1] or 0)) == 0:
+            library.cuDevicePrimaryCtxRetain(ctypes.byref(context), handle)
+
+    with contextlib.suppress(OSError, RuntimeError):  # no driver, or no room for a thread
+        # Not a daemon: the driver's exit handlers must not run while it is starting.
+        threading.Thread(target=start, args=[ctypes.CDLL("libcuda.so.1")], name="groth16 CUDA start").start()

@@ -8,19 +8,20 @@ import contextlib
 import gc
 import importlib
 import pickle
+import signal
 import subprocess
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from field.device.cache import is_stored, observe_compiles, observed
 from field.device.cpu_compiler import load_kernel
-from field.device.cuda_compiler import Capability, cubin_of, has_cubin
+from field.device.cuda_compiler import Capability, cubin_of, has_cubin, warm_up
 from field.device.host import core_count, python_command
 from field.device.kernel import Kernel, find_kernel
 
 _MOST_CPU_HELPERS = 3
 """Each compiles the functions that kernels share again, so more gain little."""
-_MOST_CUDA_HELPERS = 15
+_MOST_CUDA_HELPERS = 16
 _LEAST_FOR_CUDA_HELPERS = 4
 """Kernels. A helper takes about as long to start as two of them take to compile."""
 
@@ -45,7 +46,7 @@ def load_kernels(kernels: Iterable[Kernel]) -> None:
 
         def start_helpers(_: str) -> contextlib.nullcontext[None]:
             while shares:
-                _start_helper(stack, shares.pop(), None)
+                _start_helper(stack, shares.pop())
             return contextlib.nullcontext()
 
         with observe_compiles(start_helpers):
@@ -53,47 +54,76 @@ def load_kernels(kernels: Iterable[Kernel]) -> None:
                 load_kernel(kernel)
 
 
-def fill_cubin_cache(kernels: Iterable[Kernel], capability: Capability) -> None:
-    """Has helpers compile the CUDA kernels that the cache lacks, if that is quicker than compiling them here.
+@contextlib.contextmanager
+def filling_cubin_cache(kernels: Iterable[Kernel], capability: Capability) -> Iterator[None]:
+    """Has helpers compile the CUDA kernels that the cache lacks while the block runs, and then waits for them.
 
     Kernels of one thread, which run on the host beside those, are then compiled too.
     """
     stored = _in_order(kernel for kernel in kernels if is_stored(kernel.module))
     missing = [kernel for kernel in stored if kernel.threads > 1 and not has_cubin(kernel, capability)]
-    helpers = min(len(missing), _helper_count(_MOST_CUDA_HELPERS))
-    if len(missing) < _LEAST_FOR_CUDA_HELPERS or helpers < 2:
+    if len(missing) < _LEAST_FOR_CUDA_HELPERS or not _helper_count(1):
+        yield
         return
-    # The longest kernels come last. They are dealt out first, and back and forth, which evens the shares.
-    missing = [*missing, *(kernel for kernel in stored if kernel.threads == 1)][::-1]
-    shares = [missing[i :: 2 * helpers] + missing[2 * helpers - 1 - i :: 2 * helpers] for i in range(helpers)]
-    with observed(f"{len(missing)} kernels"), contextlib.ExitStack() as stack:
-        for helper in filter(None, [_start_helper(stack, share, capability) for share in shares]):
-            helper.wait()
+    longest_first = [kernel for kernel in reversed(stored) if kernel.threads == 1 or kernel in missing]
+    with contextlib.ExitStack() as stack:
+        helper = _start_helper(stack, longest_first, capability, min(len(missing), core_count(), _MOST_CUDA_HELPERS))
+        yield
+        if helper:
+            with observed(f"{len(missing)} kernels"):
+                helper.wait()
 
 
 def _start_helper(
-    stack: contextlib.ExitStack, kernels: Sequence[Kernel], capability: Capability | None
+    stack: contextlib.ExitStack, kernels: Sequence[Kernel], capability: Capability | None = None, processes: int = 1
 ) -> subprocess.Popen[bytes] | None:
-    order = pickle.dumps((capability, [(each.module, each.function.__name__, each.field) for each in kernels]))
+    names = [(each.module, each.function.__name__, each.field) for each in kernels]
+    order = pickle.dumps((capability, processes, names))
     command, environment = python_command("-c", f"import {__name__} as own; own.help_compile()", order.hex())
+    environment["OPENBLAS_NUM_THREADS"] = "1"  # a process that forks should have one thread
     nowhere = subprocess.DEVNULL
     try:
         helper = subprocess.Popen(command, env=environment, stdin=nowhere, stdout=nowhere, stderr=nowhere)
     except OSError:
         return None
     stack.callback(helper.wait)
-    stack.callback(helper.kill)
+    stack.callback(helper.terminate if processes > 1 else helper.kill)
     return helper
 
 
 def help_compile() -> None:
-    """What a helper runs. Its argument names the target and the kernels."""
+    """What a helper runs. Its argument names the target, the number of processes and the kernels."""
     gc.set_threshold(50_000)  # Numba makes many objects, and few of them are garbage
-    capability, kernels = pickle.loads(bytes.fromhex(sys.argv[1]))
-    for module, name, field in kernels:
+    capability, processes, names = pickle.loads(bytes.fromhex(sys.argv[1]))
+    for module, _, _ in names:
         importlib.import_module(module)
-        kernel = find_kernel(module, name, field)
-        if capability and kernel.threads > 1:
-            cubin_of(kernel, capability)
-        else:
-            load_kernel(kernel)
+    kernels = [find_kernel(*name) for name in names]
+
+    def compile_one(kernel: Kernel) -> object:
+        return cubin_of(kernel, capability) if capability and kernel.threads > 1 else load_kernel(kernel)
+
+    if processes > 1:
+        warm_up(capability)
+        _in_forks(compile_one, kernels, processes)
+    else:
+        for kernel in kernels:
+            compile_one(kernel)
+
+
+def _in_forks(compile_one: Callable[[Kernel], object], kernels: Sequence[Kernel], processes: int) -> None:
+    """Each kernel in a fork of this process, which has imported and started the compiler once for all of them."""
+    import multiprocessing.connection
+
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # an orderly exit ends the forks too
+    forking = multiprocessing.get_context("fork")
+
+    def run(kernel: Kernel) -> None:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        compile_one(kernel)
+
+    for kernel in kernels:
+        while len(running := multiprocessing.active_children()) >= processes:
+            multiprocessing.connection.wait([fork.sentinel for fork in running])
+        forking.Process(target=run, args=(kernel,), daemon=True).start()
+    for fork in multiprocessing.active_children():
+        fork.join()

@@ -3,6 +3,7 @@
 import ast
 import functools
 import hashlib
+import os
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -43,9 +44,22 @@ def _through_last_import(text: bytes) -> ast.Module:
 
 @functools.cache
 def _file_of(module: str) -> Path | None:
-    stem = _ROOT.joinpath(*module.split("."))
-    candidates = (stem / "__init__.py", stem.with_suffix(".py")) if module.partition(".")[0] in PACKAGES else ()
-    return next((candidate for candidate in candidates if candidate.is_file()), None)
+    """Most questions are whether an imported name is a module, and one listing answers all of those for a folder."""
+    if module.partition(".")[0] not in PACKAGES:
+        return None
+    stem = os.path.join(_ROOT, *module.split("."))
+    folder, name = os.path.split(stem)
+    if (module in PACKAGES or name in _names_in(folder)) and "__init__.py" in _names_in(stem):
+        return Path(stem, "__init__.py")
+    return Path(f"{stem}.py") if f"{name}.py" in _names_in(folder) else None
+
+
+@functools.cache
+def _names_in(folder: str) -> set[str]:
+    try:
+        return set(os.listdir(folder))
+    except OSError:
+        return set()
 
 
 def _imported_modules(node: ast.AST) -> Iterator[str]:

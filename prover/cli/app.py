@@ -1,6 +1,7 @@
 """The commands as one program, and how it ends."""
 
 import atexit
+import copy
 import gc
 import inspect
 import os
@@ -64,7 +65,7 @@ for _command in (
     info,
     bench,
 ):
-    app.command()(_command)
+    app.command(_command.__name__.replace("_", "-"))(_command)
 app.add_typer(filecoin, name="filecoin")
 _TAKING_FILES: dict[str, Callable[..., None]] = {each.__name__: each for each in (prove, fullprove, witness, verify)}
 
@@ -102,7 +103,7 @@ def _run(arguments: Sequence[str] | None) -> int:
             if command := _plain_call(words):
                 command(*words[1:])
                 return 0
-            return int(typer.main.get_command(app).main(arguments, "groth16", standalone_mode=False) or 0)
+            return int(_program_for(words).main(words, "groth16", standalone_mode=False) or 0)
     except (KeyboardInterrupt, typer.Abort):
         return INTERRUPTED
     except SystemExit as ending:  # Libraries, typer among them, exit with 1 for any failure.
@@ -137,6 +138,16 @@ def _plain_call(words: Sequence[str]) -> Callable[..., None] | None:
         return None
     required = [each for each in inspect.signature(command).parameters.values() if each.default is each.empty]
     return command if len(required) == len(words) - 1 else None
+
+
+def _program_for(words: Sequence[str]) -> Any:
+    """Building every command's parser takes a tenth of a second, so a command that is named is built alone."""
+    name, program = words[0] if words else "", copy.copy(app)
+    commands = [each for each in app.registered_commands if each.name == name]
+    groups = [each for each in app.registered_groups if each.name == name]
+    if commands or groups:
+        program.registered_commands, program.registered_groups = commands, groups
+    return typer.main.get_group(program)
 
 
 def _usage_message(error: Any) -> str:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
+from field.device.host import start_gpu_early
 from prover.cli import options
 from prover.cli.console import report, say
 
@@ -78,6 +79,7 @@ def fullprove(
     blinding, given = options.parse_blinding(insecure_blinding), read_inputs(inputs)
     calculator = _calculator(wasm, time_limit, memory_limit)
     wait_for_witness = calculator.start(given)  # It is computed while Numba and the key load.
+    start_gpu_early(device)
 
     from prover import Prover
     from prover.protocol.key import KeyFileSource

@@ -52,10 +52,12 @@ def report(result: str) -> None:
 
 def say(message: str) -> None:
     """One line on stderr, above any progress bar. If that cannot be written, the exit code still tells the outcome."""
-    from tqdm import tqdm
-
+    line = in_users_terms(" ".join(message.splitlines()))
     try:
-        tqdm.write(in_users_terms(" ".join(message.splitlines())), sys.stderr)
+        if bars := getattr(sys.modules.get("tqdm"), "tqdm", None):  # Only a bar imports it, which takes a while.
+            bars.write(line, sys.stderr)
+        else:
+            sys.stderr.write(f"{line}\n")
     except OSError:
         discard(sys.stderr)
 
@@ -121,13 +123,13 @@ def plain_warnings() -> Iterator[None]:
 @contextmanager
 def compile_progress() -> Iterator[None]:
     """On a terminal, a line for each kernel while it compiles. tqdm keeps those of several threads apart."""
-    from tqdm import tqdm
-
     from field.device.cache import observe_compiles
 
     numbers = itertools.count(1)
 
-    def line(name: str) -> tqdm:
+    def line(name: str) -> Any:
+        from tqdm import tqdm
+
         text = f"compiling kernel {next(numbers)}, {name.lstrip('_')} (first run only)"
         return tqdm(desc=text, bar_format="{desc}", leave=False, disable=not on_terminal())
 

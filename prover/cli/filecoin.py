@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, BadParameter, Option, Typer
 
+from field.device.host import start_gpu_early
 from prover.cli import options
 from prover.cli.console import compile_progress, on_terminal, report, say
 from prover.cli.streams import input_path, output_path
@@ -119,6 +120,7 @@ def prove(
     timeline: options.TimelineFile = None,
 ) -> None:
     """Check vanilla proofs, and turn them into the SNARKs of all partitions."""
+    start_gpu_early(device)
     from prover.cli.outputs import Files, check_outputs, timeline_file, write_together
     from prover.filecoin import find_key, open_prover, prove, read_job
 

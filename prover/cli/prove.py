@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import BadParameter, Option
 
+from field.device.host import start_gpu_early
 from prover.cli import options
 from prover.cli.console import compile_progress, on_terminal, say
 
@@ -48,6 +49,7 @@ def prove(
     if priority != "normal":
         raise BadParameter("it needs --server", param_hint="'--priority'")
 
+    start_gpu_early(device)
     from prover import Prover
     from prover.cli.outputs import check_outputs
     from prover.formats.curves import require_same_curve

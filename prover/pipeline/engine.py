@@ -36,14 +36,14 @@ from prover.r1cs.source import CircuitSource
 from prover.timeline.recorder import Recorder, Trace
 
 
-def _kernels_of(key: KeyShape, circuit: PreparedCircuit) -> set[Kernel]:
-    """Those that a proof launches."""
+def _kernels_of(key: KeyShape, circuit: PreparedCircuit | None = None) -> set[Kernel]:
+    """Those that a proof launches. A circuit that is not yet read is taken to be flat matrices."""
     groups = groups_of(key.curve)
     over_points = [encoding.decode_points, add_multiples, combine_sums]
     kernels = {family[key.scalars] for family in (*transform.KERNELS, vectors.combine)}
-    if circuit.facts.structure:
+    if circuit and circuit.facts.structure:
         kernels.update(loaded.kernels_of(circuit.facts.structure))
-    elif circuit.matrices:
+    elif not circuit or circuit.matrices:
         kernels.add(multiply_rows[key.scalars])
     return kernels.union(*map(kernels_of, groups), (family[group.field] for family in over_points for group in groups))
 
@@ -74,7 +74,8 @@ class Engine:
         else:
             # Under a forgeable key a false witness may verify too, so each is tested against the circuit.
             self._risk = source.forgery_risk()
-            prepared = prepare_circuit(source, circuit, keep_matrices=self.forgeable)
+            with budget.device.compiling(_kernels_of(key)):
+                prepared = prepare_circuit(source, circuit, keep_matrices=self.forgeable)
         if calculator:
             prepared = replace(prepared, facts=replace(prepared.facts, calculator=calculator))
         facts, needs = prepared.facts, prepared.needs

@@ -43,7 +43,7 @@ def test_an_unwritable_home_falls_back_to_a_private_folder(tmp_path, monkeypatch
     monkeypatch.setattr(cache.tempfile, "gettempdir", lambda: str(tmp_path))
     (tmp_path / "home").touch()
     assert [fetch(b"first"), fetch(b"second")] == [b"first", b"first"]
-    cache.cache_folders()[-1].chmod(0o777)
+    list(cache.cache_folders())[-1].chmod(0o777)
     assert fetch(b"third") == b"third"
 
 
@@ -130,4 +130,4 @@ def test_only_the_projects_code_is_stored(folder):
 
     assert [build("__main__", b"first"), build("__main__", b"second")] == [b"first", b"second"]
     assert not folder.exists()
-    assert [build("field.fields", b"first"), build("field.fields", b"second")] == [b"first", b"first"]
+    assert [build(sources.__name__, b"first"), build(sources.__name__, b"second")] == [b"first", b"first"]

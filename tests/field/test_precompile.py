@@ -4,11 +4,14 @@ import importlib.util
 import subprocess
 import sys
 
+import psutil
 import pytest
 
+from field import G1
 from field.device import cache, precompile
 from field.fields import Fr
 from msm.digits import list_ones
+from msm.pippenger import kernels_of
 from msm.sort import scan_tile_sums, sum_counts
 from prover.r1cs.analysis import _enter_montgomery_form
 from tests.pipeline.support import eventually
@@ -56,11 +59,24 @@ def test_a_helper_that_cannot_start_costs_only_time(helpers, tmp_path, monkeypat
     assert (helpers, len(list(tmp_path.glob("own-*.bin")))) == ([], 2)
 
 
-@pytest.mark.skipif(importlib.util.find_spec("numba_cuda") is None, reason="numba-cuda is not installed")
+needs_compiler = pytest.mark.skipif(not importlib.util.find_spec("numba_cuda"), reason="numba-cuda is not installed")
+
+
+@needs_compiler
 def test_helpers_for_a_gpu_compile_its_host_kernels_too(helpers, tmp_path, monkeypatch):
-    monkeypatch.setattr(precompile, "core_count", lambda: 3)
     monkeypatch.setattr(precompile, "_LEAST_FOR_CUDA_HELPERS", 2)
     for _ in range(2):
-        precompile.fill_cubin_cache([sum_counts, scan_tile_sums, _enter_montgomery_form[Fr]], (9, 0))
-        assert [helper.returncode for helper in helpers] == [0, 0]
+        with precompile.filling_cubin_cache([sum_counts, scan_tile_sums, _enter_montgomery_form[Fr]], (9, 0)):
+            pass
+        assert [helper.returncode for helper in helpers] == [0]
     assert len(list(tmp_path.glob("*-sm_90-*"))) == 2 and list(tmp_path.glob("_enter_montgomery_form_*-cpu-*"))
+
+
+@needs_compiler
+def test_ctrl_c_stops_the_forks_of_a_helper(helpers, tmp_path):
+    with pytest.raises(KeyboardInterrupt), precompile.filling_cubin_cache(kernels_of(G1), (9, 0)):
+        assert eventually(lambda: len(psutil.Process(helpers[0].pid).children()) == 2)
+        forks = psutil.Process(helpers[0].pid).children()
+        raise KeyboardInterrupt
+    assert [fork for fork in forks if fork.is_running()] == []
+    assert len(list(tmp_path.glob("*-sm_90-*"))) < 3

@@ -6,13 +6,14 @@ import importlib.util
 import multiprocessing
 import re
 import sys
+import threading
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import prover.service
-from field.device import DeviceError, UnusableGpuWarning, cuda, cuda_compiler, driver, get_device, selection
+from field.device import DeviceError, UnusableGpuWarning, cuda, cuda_compiler, driver, get_device, host, selection
 from field.device.base import PinningError
 from field.fields import Fr
 from prover.memory.budget import Budget
@@ -169,3 +170,17 @@ def test_windows_is_refused_by_name(monkeypatch):
     for package, name in (prover, "Prover"), (prover.service, "Client"):
         with pytest.raises(ImportError, match="WSL 2"):
             package.__getattr__(name)
+
+
+@pytest.mark.parametrize(
+    ("name", "status", "calls"),
+    [("auto", 0, 3), ("cuda:1", 0, 3), ("cuda", 803, 1), ("cpu", 0, 0), ("all", 0, 0)],
+)
+def test_an_early_start_goes_as_far_as_the_driver_does(library, monkeypatch, name, status, calls):
+    library.statuses["cuInit"] = status
+    monkeypatch.setattr(ctypes, "CDLL", lambda _: library)
+    before = set(threading.enumerate())
+    host.start_gpu_early(name)
+    for thread in set(threading.enumerate()) - before:
+        thread.join()
+    assert library.calls == ["cuInit", "cuDeviceGet", "cuDevicePrimaryCtxRetain"][:calls]
