@@ -1,14 +1,28 @@
 """Jobs that are no witness file: Filecoin's vanilla proofs, and circom's input.json."""
 
 import dataclasses
+import json
+import shutil
 
 import pytest
 
-from prover import InputError, ProofError, filecoin
+from prover import InputError, ProofError, filecoin, setup
 from prover.filecoin import Shape
+from prover.formats.keys import open_key
+from prover.protocol.verify import Verifier
+from tests.circom.support import compile_circuit
 from tests.pipeline.support import PATIENCE
+from tests.service.support import MULTIPLIER, SECRET, secrets_in, verifies
 
 WINDOW = Shape("window", 2048)
+CHATTY = """template Chatty() {
+    signal input secret, factor;
+    log("whisper", secret);
+    assert(factor != 0);
+    signal output product <== secret * factor;
+}
+component main = Chatty();
+"""
 
 
 @pytest.fixture(params=["daemon", "cluster_daemon"])
@@ -44,3 +58,51 @@ def test_a_filecoin_job_as_curl_sends_it(daemon, keys):
     ):
         answer = post(**change)
         assert answer.status_code == status and reason in answer.json()["detail"]
+
+
+@pytest.fixture(scope="module")
+def chatty(keys, tmp_path_factory):
+    """A key on BN254 with its .wasm, which logs the secret. `mute` is the same key alone."""
+    folder = tmp_path_factory.mktemp("chatty")
+    wasm = compile_circuit(folder, CHATTY, "--r1cs")
+    key = setup(folder / "circuit.r1cs", folder / "circuit.zkey", device="cpu")
+    files = {"chatty.zkey": key, "chatty.wasm": wasm, "mute.zkey": key}
+    for name, path in files.items():
+        shutil.copy(path, keys / name)
+    yield Verifier(open_key(key).header.verifying_key)
+    for name in files:
+        (keys / name).unlink()
+
+
+def inputs_file(folder, **inputs):
+    (path := folder / "input.json").write_text(json.dumps({name: str(value) for name, value in inputs.items()}))
+    return path
+
+
+def test_an_input_json_is_proved_on_bn254_and_its_log_is_dropped(either, chatty, request, tmp_path):
+    proof = either.client.prove("chatty", inputs_file(tmp_path, secret=SECRET, factor=3))
+    assert proof.public == (3 * SECRET,) and chatty.verify(proof.points, proof.public)
+    assert len(proof.to_bytes()) == 128
+    with pytest.raises(ProofError, match="template Chatty, line 5") as failure:
+        either.client.prove("chatty", inputs_file(tmp_path, secret=SECRET, factor=0))
+    with pytest.raises(InputError, match="factor") as refusal:
+        either.client.prove("chatty", inputs_file(tmp_path, secret=SECRET))
+    told = f"{failure.value} {refusal.value} {either.output}"
+    if "cluster_daemon" in request.fixturenames:
+        told += request.getfixturevalue("lab").lasting.output
+    assert secrets_in(told) == [] and "whisper" not in told and str(either.state) not in str(refusal.value)
+
+
+def test_what_a_key_cannot_compute_is_explained(daemon, keys, chatty, tmp_path):
+    inputs = inputs_file(tmp_path, secret=1, factor=1)
+    with pytest.raises(InputError, match=r"with mute\.wasm beside the key"):
+        daemon.client.prove("mute", inputs)
+    with pytest.raises(InputError, match=r"BLS12-381.*BN254|BN254.*BLS12-381"):
+        daemon.client.prove("mute", MULTIPLIER.witness)
+    try:
+        shutil.copy(keys / "chatty.wasm", keys / "multiplier.wasm")
+        with pytest.raises(InputError, match=r"multiplier\.wasm computes no witness for its key"):
+            daemon.client.prove("multiplier", inputs)
+        assert verifies(MULTIPLIER, daemon.client.prove("multiplier", MULTIPLIER.witness))
+    finally:
+        (keys / "multiplier.wasm").unlink()
