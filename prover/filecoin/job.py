@@ -135,7 +135,7 @@ def _seal_job(statement: Statement, payloads: list[Source], poseidon: Poseidon) 
             registered_proof=vanilla.registered.number,
             api_version=statement.api_version,
             miner=statement.miner,
-            sector=wrapper.get("SectorNum", statement.sector),
+            sector=statement.sector if wrapper.get("SectorNum") is None else wrapper["SectorNum"],
             **held,
         )
     except InputError as error:

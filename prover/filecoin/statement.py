@@ -133,7 +133,7 @@ class Statement:
         source = Source.at(path)
         if source.size > _MAX_FILE_BYTES:
             raise source.error(f"is larger than any statement ({_MAX_FILE_BYTES >> 20} MiB)", "check the path")
-        document = load_json(source)
+        document = load_json(source, remedy="write one with --save-statement")
         try:
             return cls.from_json(document)
         except InputError as error:

@@ -117,3 +117,9 @@ def test_a_mainnet_key_is_hashed_once_for_each_change_to_it(tmp_path, monkeypatc
     assert ([filecoin.key_origin(shape, path) for path in (key, key, vk)], len(reads)) == (["mainnet"] * 3, 1)
     key.write_bytes(key.read_bytes()[:-1] + b"?")
     assert (filecoin.key_origin(shape, key), len(reads)) == ("damaged", 2)
+
+
+def test_a_truncated_statement_says_how_to_get_a_whole_one(tmp_path):
+    (path := tmp_path / "statement.json").write_bytes(statement_of("window-2k").to_bytes()[:-9])
+    with pytest.raises(InputError, match=r"is truncated .*--save-statement$"):
+        Statement.load(path)

@@ -209,6 +209,7 @@ def wrapped(text, **others):
     "resave",
     [
         lambda text: wrapped(text).encode(),
+        lambda text: wrapped(text, SectorNum=None).encode(),
         lambda text: wrapped(text).replace("/", "\\/").encode("utf-16"),
         lambda text: json.dumps(json.loads(text), indent=2, sort_keys=True).replace("\n", "\r\n").encode("utf-8-sig"),
     ],
