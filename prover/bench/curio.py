@@ -11,7 +11,6 @@ import pickle
 import sys
 import tempfile
 import time
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -89,7 +88,9 @@ def _serve(folder: Path) -> None:
     daemon.serve(options, lambda: open_provers(None, settings))
 
 
-def _contest(prove: Any, sectors: list[Given], winning: Given) -> tuple[float, list[Any], list[tuple[float, Any]]]:
+def _contest(
+    prove: grpc.UnaryUnaryMultiCallable, sectors: list[Given], winning: Given
+) -> tuple[float, list[Any], list[tuple[float, Any]]]:
     """The seconds until the last sector is back, the sectors' results, and each WinningPoSt's seconds and result."""
     requests = [{"submit": request_of(*given)} for given in sectors]
     ends: list[float] = []
@@ -113,12 +114,16 @@ def bench_curio(device: Device, options: BenchOptions, kind: Kind = "porep") -> 
         for each in (shape, winning_shape):
             key_path(each, keys).touch()
         server = stack.enter_context(contextlib.closing(_start_daemon(keys, device, options)))
-        sectors = [filecoin.fabricate(shape, seed, device=device) for seed in range(_SECTORS)]
-        winning = filecoin.fabricate(winning_shape, device=device)
         address = server.expect(r"gRPC at (.+)\n", _START_SECONDS)
         channel = stack.enter_context(grpc.insecure_channel(address, [("grpc.enable_http_proxy", 0)]))
+        load = caller(channel, "PreloadSRS").future
+        loads = [load({"circuit_id": each.key_name}, _CALL_SECONDS) for each in (winning_shape, shape)]
+        sectors = [filecoin.fabricate(shape, seed, device=device) for seed in range(_SECTORS)]
+        winning = filecoin.fabricate(winning_shape, device=device)
+        structure = circuit_for(shape.kind, shape.sector_size).structure
         try:
-            preparing, _ = timed(lambda: _warm_up(lambda name: caller(channel, name), sectors[0], winning_shape))
+            loading = max(each.result().load_time_ms for each in loads) / 1000
+            _warm_up(channel, sectors[0])
             seconds, results, winnings = _contest(caller(channel, "Prove"), sectors, winning)
         except grpc.RpcError as error:
             raise DeviceError(f"the daemon refused a call: {error.details()}") from None
@@ -132,20 +137,17 @@ def bench_curio(device: Device, options: BenchOptions, kind: Kind = "porep") -> 
         "winning_posts": len(winnings),
         "slowest_winning_seconds": max(latency for latency, _ in winnings),
         "read_seconds": max(result.synthesis_ms for result in results) / 1000,
-        "setup_seconds": preparing,
+        "setup_seconds": loading,
     }
-    structure = circuit_for(shape.kind, shape.sector_size).structure
     log_size = (structure.constraint_count + structure.public_count).bit_length()
     return Measurement("filecoin-curio", log_size, [seconds / _SECTORS], verified, device, details)
 
 
-def _warm_up(call: Callable[[str], Any], sector: Given, winning: Shape) -> None:
-    """Loads both keys, and proves a few partitions: those in flight at a cancel, for which the next load waits."""
-    load = call("PreloadSRS")
-    for shape in (winning, sector[0].shape):
-        load({"circuit_id": shape.key_name}, _CALL_SECONDS)
-    call("CancelProof")({"job_id": call("SubmitProof")(request_of(*sector), _CALL_SECONDS).job_id}, _CALL_SECONDS)
-    load({"circuit_id": sector[0].shape.key_name}, _CALL_SECONDS)
+def _warm_up(channel: grpc.Channel, sector: Given) -> None:
+    """Proves only a few partitions: those in flight at a cancel, for which the next load of their key waits."""
+    job = caller(channel, "SubmitProof")(request_of(*sector), _CALL_SECONDS).job_id
+    caller(channel, "CancelProof")({"job_id": job}, _CALL_SECONDS)
+    caller(channel, "PreloadSRS")({"circuit_id": sector[0].shape.key_name}, _CALL_SECONDS)
 
 
 if __name__ == "__main__":

@@ -25,7 +25,7 @@ groth16() {{ python -m prover "$@" $([ "$1" = prove ] || echo --device cpu); }}
 
 def test_the_examples_run(keys, tmp_path):
     require_programs("bash", "curl", "openssl")
-    blocks = re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs" / "serving.md").read_text(), re.DOTALL)
+    blocks = re.findall(r"```(sh|python)\n(.*?)```", (ROOT / "docs" / "serving.md").read_text(), re.DOTALL)
     script = PRELUDE + "".join(text if kind == "sh" else f"python - <<'END'\n{text}END\n" for kind, text in blocks)
     with socket.create_server(("127.0.0.1", 0)) as one, socket.create_server(("127.0.0.1", 0)) as other:
         ports = {"8016": one.getsockname()[1], "8786": other.getsockname()[1]}

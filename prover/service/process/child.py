@@ -119,8 +119,8 @@ class _Runner:
     def _load(self, files: KeyFiles) -> None:
         self._keyring.pin_buffers(prover := self._change_key(files))
         if is_resident(files.name):  # a rehearsal, so that the first real job waits for no kernel to be compiled
-            job = filecoin.read_job(*filecoin.fabricate(FILECOIN_SHAPES[files.name]), prover.device)
-            prover.prove(job.inputs(0))
+            made_up = filecoin.fabricate(FILECOIN_SHAPES[files.name], device=prover.device)
+            prover.prove(filecoin.read_job(*made_up, prover.device).inputs(0))
             self._prepared.add(files)
 
     def _prove(self, number: int, files: KeyFiles, work: Work) -> None:

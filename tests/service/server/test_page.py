@@ -64,6 +64,8 @@ def test_the_page_asks_for_the_token_and_follows_the_daemon(page, start_daemon, 
     expect(health).to_have_text("serving")
     page.reload()
     expect(page.locator("#jobs")).to_contain_text("no job yet")
+    expect(page.locator("#devices")).to_contain_text("0\xa0B of")
+    expect(page.get_by_text("The gauges count keys and buffers")).to_be_visible()
 
     with Client(daemon.address, token="sesame") as client:
         with daemon.faults.on("hold"):

@@ -1,7 +1,6 @@
 """The messages and calls of proving.proto, compiled when this is imported."""
 
 import tempfile
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -30,7 +29,7 @@ def messages_of(call: str) -> tuple[Any, Any]:
     return message_factory.GetMessageClass(method.input_type), message_factory.GetMessageClass(method.output_type)
 
 
-def caller(channel: grpc.Channel, call: str) -> Callable[..., Any]:
+def caller(channel: grpc.Channel, call: str) -> grpc.UnaryUnaryMultiCallable:
     """A client's function for one call. It takes the request's fields as a dict."""
     request, response = messages_of(call)
     path = f"/{SERVICE.full_name}/{call}"

@@ -32,7 +32,7 @@ const nameOf = (job) => (job.request_id ?? job.idempotency_key)?.replace(/^[0-9a
 function showTiles({ queue, pace }) {
   const uploading = queue.uploading ? `, and ${count(queue.uploading)} uploading` : "";
   const tiles = [
-    ...Object.entries(queue.counts).map(([state, jobs]) => [count(jobs), `jobs ${state}`]),
+    ...Object.entries(queue.counts).map(([state, jobs]) => [count(jobs), `${jobs === 1 ? "job" : "jobs"} ${state}`]),
     [count(queue.partitions), `of ${count(queue.limit)} partitions${uploading}`],
     [count(pace.proofs_last_minute), "proofs in the last minute"],
     [duration(pace.queued_seconds) || "\u2013", "waiting time"],
