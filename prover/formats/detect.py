@@ -61,7 +61,7 @@ _SIGNATURES: dict[bytes | tuple[bytes, ...], Kind] = {
 }
 _REMEDIES = {
     Kind.PTAU: "make a key from it with `snarkjs groth16 setup`",
-    Kind.CIRCOM: "compile it with `circom --r1cs --wasm`",
+    Kind.CIRCOM: "compile it with `circom --r1cs --wasm`, and `--prime bls12381` unless it is for BN254",
     Kind.CEREMONY: params.USE_THE_ZKEY,
     Kind.LFS_POINTER: "fetch the file with `git lfs pull`",
     Kind.PACKED: "unpack it first",
@@ -125,7 +125,8 @@ def open_as_witness(path: AnyPath) -> tuple[Source, Kind]:
 
 
 def how_to_compute_witness(wasm: str = "circuit.wasm", inputs: str = "input.json") -> str:
-    return f"compute the witness with `groth16 witness {wasm} {inputs} witness.wtns`, or use `groth16 fullprove`"
+    files = f"{wasm} {inputs} witness.wtns"
+    return f"compute the witness with `groth16 witness {files}` or `snarkjs wtns calculate {files}`"
 
 
 def without_hex(source: Source) -> Source:

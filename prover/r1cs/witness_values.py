@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 
-from field.arrays import plain
 from field.fields import fields_of
 from field.parameters import SCALAR_BYTES, SCALAR_LIMBS, Curve
 from prover.errors import InputError
@@ -53,6 +52,8 @@ def check_reduced(name: str, part: str, values: Limbs, curve: Curve) -> None:
 
 
 def _from_integers(given: Sequence[object] | np.ndarray, curve: Curve) -> Limbs:
+    from field.arrays import plain
+
     try:
         return plain.plain_limbs(fields_of(curve).Fr, plain.flatten(given))
     except TypeError as error:

@@ -48,8 +48,10 @@ class Timeline:
         for itself.
         """
         origin, last = self.bounds
-        if not isinstance(start, Instant) and start > last - origin:
-            raise ValueError(f"the timeline lasts {last - origin:.6g} seconds, so no part of it starts at {start}")
+        if not isinstance(start, Instant) and start > last - origin:  # it can only be a plain reading of the clock
+            if start > last or (end is not None and end < origin):
+                raise ValueError(f"the timeline lasts {last - origin:.6g} seconds, so no part of it starts at {start}")
+            start, end = Instant(start), Instant(last if end is None else end)
         start, end = (
             time if isinstance(time, Instant) else origin + time for time in (start, last if end is None else end)
         )

@@ -95,8 +95,10 @@ def test_between_counts_as_the_chart_does_unless_a_time_is_from_the_clock():
     (origin, end), span = TIMELINE.bounds, TIMELINE.spans[3]
     assert TIMELINE.between(span.start, span.end) == TIMELINE.between(origin + 3, end - 4) == TIMELINE.between(3, 6)
     assert TIMELINE.between(2).between(1, 4) == TIMELINE.between(span.start - origin, 6) == TIMELINE.between(3, 6)
-    with pytest.raises(ValueError, match="lasts 10 seconds"):
-        TIMELINE.between(102, 104)
+    assert TIMELINE.between(103, 106) == TIMELINE.between(3, 6), "as programs for the first release give them"
+    for outside in (20, 30), (111, 112):
+        with pytest.raises(ValueError, match="lasts 10 seconds"):
+            TIMELINE.between(*outside)
 
 
 def test_each_stage_has_its_time():

@@ -15,6 +15,7 @@ from prover.formats.iden3.wtns import open_witness
 from prover.formats.scalars import ints_from_limbs
 from tests.cases import EXAMPLES, FIXED_R, FIXED_S, ROOT
 from tests.field.arrays.support import POINT_VECTORS, over
+from tests.formats.support import shown_values
 from tests.oracle import generator_times
 
 WTNS = EXAMPLES / "mixed/witness.wtns"
@@ -115,7 +116,7 @@ def test_a_bad_witness_is_explained_without_its_values(prover, wires):
     ]:
         with pytest.raises(InputError, match=message) as refusal:
             prover.prove(witness)
-        assert not any(digits in str(refusal.value) for digits in (str(secret)[:9], f"{secret:x}"[:9], "123456789"))
+        assert not shown_values(str(refusal.value), [secret, *wires])
 
 
 def test_a_prover_imports_no_vectors():
