@@ -117,6 +117,7 @@ def test_a_bad_witness_is_explained_without_its_values(prover, wires):
         with pytest.raises(InputError, match=message) as refusal:
             prover.prove(witness)
         assert not shown_values(str(refusal.value), [secret, *wires])
+        assert "123456789" not in str(refusal.value).replace(",", "")
 
 
 def test_a_prover_imports_no_vectors():
