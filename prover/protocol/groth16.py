@@ -9,6 +9,7 @@ from field.parameters import Curve, G1Coordinates, G2Coordinates
 from prover.errors import InputError, ProofError
 from prover.formats.data import KeyHeader
 from prover.protocol.entropy import secret_integers
+from prover.protocol.proof import Proof as Proof  # The first release's pickles look for it here.
 
 Scalars = TypeVar("Scalars")
 Point = Any
