@@ -313,3 +313,11 @@ def plan_ones(group: Group, device: Device, count: int, scratch_bytes: int, pair
         if plan.scratch_bytes <= scratch_bytes or length == 1:
             return plan
         length = ceil_div(length, 2)
+
+
+def plan_labels(group: Group, device: Device, labels: int, longest: int, scratch_bytes: float = math.inf) -> Plan:
+    """For one row with a bucket for each label, and points in chunks of at most `longest`."""
+    bits = labels.bit_length() + 1  # a label is a positive digit of the lowest window, which may be a narrow one
+    bits += window_count(group.scalars.bits, bits) * (bits - 1) >= group.scalars.bits
+    rounds = min(MAX_PAIR_ROUNDS, max(0, (longest >> bits + 2).bit_length() - 1))
+    return _roomiest(Plan(group, device, bits, rounds, max(1, longest), 0, 0, 0), 1, True, scratch_bytes)

@@ -1,4 +1,4 @@
-"""Groth16 proofs for BLS12-381, on a GPU or on the CPU."""
+"""Groth16 proofs for BLS12-381 and BN254, on a GPU or on the CPU."""
 
 from typing import TYPE_CHECKING
 
@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from prover.formats.data import Densities, ProofPoints, VerifyingKey
     from prover.memory.pool import Assignment
     from prover.pipeline.prover import Prover
+    from prover.protocol.derived.derive import derive
     from prover.protocol.keygen.setup import setup
     from prover.protocol.pairing.public import pairing, pairing_check
     from prover.protocol.proof import Proof
@@ -32,6 +33,7 @@ __all__ = [
     "Timeline",
     "UnsatisfiedError",
     "VerifyingKey",
+    "derive",
     "describe",
     "load_proof",
     "load_verifying_key",
@@ -52,6 +54,7 @@ _MODULES = {
     "Prover": "pipeline.prover",
     "Timeline": "timeline.timeline",
     "VerifyingKey": "formats.data",
+    "derive": "protocol.derived.derive",
     "describe": "description",
     "load_proof": "protocol.verify_given",
     "load_verifying_key": "protocol.verify_given",

@@ -15,10 +15,18 @@ def html_table(title: str, rows: Mapping[str, str]) -> str:
 
 
 def bytes_bar(title: str, total: int, shown: bool) -> Any:
+    return _bar(title, total, shown, unit="B", unit_scale=True)
+
+
+def steps_bar(title: str, total: int, shown: bool) -> Any:
+    return _bar(title, total, shown, bar_format="{l_bar}{bar}| {elapsed}<{remaining}", smoothing=0)
+
+
+def _bar(title: str, total: int, shown: bool, **looks: Any) -> Any:
     """It appears only if the work takes a while, and leaves no line behind."""
     import tqdm
 
     if shown:  # in a notebook without widgets, merely importing this warns
         import tqdm.auto
     bar = tqdm.auto.tqdm if shown else tqdm.tqdm
-    return bar(total=total, desc=title, unit="B", unit_scale=True, delay=0.5, leave=False, disable=not shown)
+    return bar(total=total, desc=title, delay=0.5, leave=False, disable=not shown, **looks)

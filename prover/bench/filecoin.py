@@ -37,7 +37,7 @@ class _Run(NamedTuple):
 def development_key(shape: Shape, device: Device) -> KeySource:
     """Its secrets follow from a seed, and its points are computed as they load."""
     circuit = circuit_for(shape.kind, shape.sector_size)
-    return SeededSetup(device.stream(), system_of(circuit))
+    return SeededSetup(device.stream(), system_of(circuit), derived=True)
 
 
 def _run(prover: Prover, statement: Statement, vanilla: list[bytes], most_partitions: int | None = None) -> _Run:

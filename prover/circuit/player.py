@@ -31,7 +31,7 @@ def _perform(
     value = one
     for i in range(3 if code >= MULTIPLY else 1):
         row = operations[at + 2 + i]
-        operand = sum_terms(witness, place, terms, starts[row], starts[row + 1], 1)
+        operand = sum_terms(witness, 0, place, terms, starts[row], starts[row + 1], 1)
         value = operand if i == 0 else value * radix_like(one) * operand if i == 1 else value + operand
         if code == DIVIDE and i == 0:
             value = invert(value * radix_like(one)) * one

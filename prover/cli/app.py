@@ -32,7 +32,7 @@ from prover.cli.console import (
     say,
 )
 from prover.cli.filecoin import filecoin
-from prover.cli.files import check, export_vk, info, setup
+from prover.cli.files import check, derive, export_vk, info, setup
 from prover.cli.prove import prove
 from prover.cli.serve import serve
 from prover.cli.snarkjs import pointer_for
@@ -58,6 +58,7 @@ for _command in (
     batch,
     serve,
     setup,
+    derive,
     export_vk,
     export_verifier,
     export_calldata,

@@ -1,4 +1,4 @@
-"""`groth16 filecoin` and its five commands."""
+"""`groth16 filecoin` and its commands."""
 
 import functools
 import inspect
@@ -14,6 +14,7 @@ from typer import Argument, BadParameter, Option, Typer
 from field.device.host import start_gpu_early
 from prover.cli import options
 from prover.cli.console import compile_progress, on_terminal, report, say
+from prover.cli.files import derive_and_say
 from prover.cli.streams import input_path, output_path
 
 if TYPE_CHECKING:
@@ -217,6 +218,19 @@ def setup(
         "warning: this one-party key is for development only: no Filecoin network accepts its proofs, and since it "
         "has the name of mainnet's key, keep it out of the folder that Lotus or Curio uses"
     )
+
+
+@filecoin.command()
+def derive(
+    kind: Kind,
+    sector_size: Annotated[str, Option(metavar=_SIZES, help="Each size has a key of its own.")],
+    keys: Keys = None,
+    device: options.Device = "auto",
+) -> None:
+    """Write a derived key beside the key, with which its proofs take less work. It needs no secret."""
+    from prover.filecoin import Statement, derive
+
+    derive_and_say(functools.partial(derive, Statement(kind, sector_size).shape, keys), device)
 
 
 def _say_origin(shape: "Shape", path: Path) -> None:

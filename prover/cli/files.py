@@ -1,6 +1,7 @@
-"""The commands that make, convert, test or describe a file: `setup`, `export-vk`, `check` and `info`."""
+"""The commands that make, convert, test or describe a file: `setup`, `derive`, `export-vk`, `check` and `info`."""
 
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
@@ -29,6 +30,27 @@ def setup(
         "warning: this one-party key is for development only: its secrets were not stored, but whoever makes such a "
         "key could keep them and prove anything; for production, use the key of a multi-party ceremony"
     )
+
+
+def derive(
+    key: options.Key,
+    circuit: Annotated[str, input_file("CIRCUIT", "The key's constraints (.r1cs).")],
+    device: options.Device = "auto",
+) -> None:
+    """Write KEY.derived, with which this key's proofs take less work. It needs no secret."""
+    import prover
+
+    derive_and_say(lambda **settings: prover.derive(key, circuit, **settings), device)
+
+
+def derive_and_say(derive_on: Callable[..., Path], device: str) -> None:
+    from field.device import get_device
+    from prover.files.source import printable
+
+    started, chosen = time.perf_counter(), get_device(device)
+    with compile_progress(), tidy_on_sigterm():
+        path = derive_on(device=chosen, progress=on_terminal())
+    say(f"wrote {printable(path)} on {chosen!r} in {time.perf_counter() - started:.2f} s")
 
 
 def export_vk(

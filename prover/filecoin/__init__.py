@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from prover.filecoin.facts import digest
     from prover.filecoin.job import Job, read_job
     from prover.filecoin.keys import find_key, key_origin
-    from prover.filecoin.proving import open_prover, prove, setup
+    from prover.filecoin.proving import derive, open_prover, prove, setup
     from prover.filecoin.vanilla.fabricate import fabricate
     from prover.filecoin.verifying import verify
 
@@ -22,6 +22,7 @@ __all__ = [
     "Job",
     "Shape",
     "Statement",
+    "derive",
     "digest",
     "fabricate",
     "find_key",
@@ -39,7 +40,7 @@ _MODULES = {
     "public_inputs": "challenges",
     **dict.fromkeys(("Job", "read_job"), "job"),
     **dict.fromkeys(("find_key", "key_origin"), "keys"),
-    **dict.fromkeys(("open_prover", "prove", "setup"), "proving"),
+    **dict.fromkeys(("derive", "open_prover", "prove", "setup"), "proving"),
     "digest": "facts",
     "fabricate": "vanilla.fabricate",
     "verify": "verifying",

@@ -63,6 +63,14 @@ def setup(shape: Shape, keys: AnyPath | None = None, *, device: str | Device = "
     return paths[0]
 
 
+def derive(shape: Shape, keys: AnyPath | None = None, *, device: str | Device = "auto", progress: bool = False) -> Path:
+    """Writes the derived key beside the shape's key, with which its proofs take less work. Returns its path."""
+    key = find_key(shape, keys)
+    from prover import derive as derive_key  # only now, since proving needs no vectors
+
+    return derive_key(key, circuit_for(shape.kind, shape.sector_size), device=device, progress=progress)
+
+
 def _require_absent(paths: Iterable[Path]) -> None:
     for path in paths:
         if os.path.lexists(path):

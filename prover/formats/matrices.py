@@ -30,10 +30,11 @@ def row_starts_from(lengths: NDArray[np.integer]) -> NDArray[np.int64]:
     return np.cumsum(starts, out=starts)
 
 
-def term_chunks(matrix: SparseMatrix) -> Iterator[tuple[NDArray[np.intp], slice]]:
+def term_chunks(matrix: SparseMatrix, length: int = 0) -> Iterator[tuple[NDArray[np.intp], slice]]:
     """The row of each term in a chunk, and the chunk's place among the terms."""
-    for first in range(0, len(matrix.wires), CHUNK_TERMS):
-        terms = np.arange(first, min(first + CHUNK_TERMS, len(matrix.wires)))
+    length = length or CHUNK_TERMS
+    for first in range(0, len(matrix.wires), length):
+        terms = np.arange(first, min(first + length, len(matrix.wires)))
         yield np.searchsorted(matrix.row_starts, terms, side="right") - 1, slice(first, first + len(terms))
 
 

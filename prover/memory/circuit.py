@@ -77,6 +77,7 @@ def prepare_circuit(source: KeySource, circuit: CircuitSource | None, keep_matri
         facts = CircuitFacts(read=rereader(circuit), compiled=as_compiled(circuit))
         if isinstance(given, Constraints) and given.c is None:
             raise InputError("the circuit has no matrix C: give one from an .r1cs")
+        source.check_circuit(name, given)
         if isinstance(given, Constraints) and keep_matrices:
             facts = replace(facts, read=rereader(given))
     system = source.constraints() or given

@@ -57,13 +57,20 @@ class FlatMatrices:
         stream.synchronize()
 
     def multiply(
-        self, stream: Stream, trace: Trace, side: str, witnesses: DeviceArray, products: DeviceArray, count: int
+        self,
+        stream: Stream,
+        trace: Trace,
+        side: str,
+        witnesses: DeviceArray,
+        products: DeviceArray,
+        count: int,
+        least_wire: int,
     ) -> None:
         """Both arrays hold `count` vectors, end to end. What lies past the last constraint is left alone."""
         (blocks, stored), pieces = self._sides[side], self._pieces[: count * self._piece_count]
         with self._residence.open(stored, stream, trace) as chunks:
             for block, packed in zip(blocks, chunks, strict=True):
-                block.enqueue(stream, packed, self._coefficients, witnesses, pieces, products, count)
+                block.enqueue(stream, packed, self._coefficients, witnesses, pieces, products, count, least_wire)
 
 
 class TemplateMatrices:
@@ -71,11 +78,20 @@ class TemplateMatrices:
         self.loaded = LoadedStructure(structure, stream, budget.on_device)
 
     def multiply(
-        self, stream: Stream, trace: Trace, side: str, witnesses: DeviceArray, products: DeviceArray, count: int
+        self,
+        stream: Stream,
+        trace: Trace,
+        side: str,
+        witnesses: DeviceArray,
+        products: DeviceArray,
+        count: int,
+        least_wire: int,
     ) -> None:
         wires, rows = len(witnesses) // count, len(products) // count
         for i in range(count):
-            self.loaded.evaluate(stream, side, witnesses[i * wires :], products[i * rows : (i + 1) * rows])
+            self.loaded.evaluate(
+                stream, side, witnesses[i * wires :], products[i * rows : (i + 1) * rows], 0, least_wire
+            )
 
 
 Matrices = FlatMatrices | TemplateMatrices

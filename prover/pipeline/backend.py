@@ -125,7 +125,9 @@ class DeviceBackend(contextlib.ExitStack):
         """After the constraints come the appended rows: A has each input in one, and B and C are empty there."""
         key, matrices = self._key, self._stages.matrices
         assert matrices and self._stages.row_count
-        matrices.multiply(stream, self._trace, side, self.witness, product, self._count)
+        matrices.multiply(
+            stream, self._trace, side, self.witness, product, self._count, self._stages.quotient.least_wire
+        )
         rows = self._stages.row_count - key.public_count - 1
         for i in range(self._count):
             rest = product[i * key.domain_size + rows : (i + 1) * key.domain_size]

@@ -25,10 +25,10 @@ class Arrival:
 class Batch:
     """Receives its vectors in order, the witness and then the quotient's, and answers for giving each one back."""
 
-    def __init__(self, jobs: list[Job], trace: Trace, vectors: Ring) -> None:
+    def __init__(self, jobs: list[Job], trace: Trace, vectors: Ring, takes_sides: bool) -> None:
         self.jobs, self.trace, self._vectors = jobs, trace, vectors
         self.assignments = [job.ready.result() for job in jobs]
-        self.evaluated = bool(self.assignments[0].sides)
+        self.evaluated = takes_sides and bool(self.assignments[0].sides)
         self.packed = isinstance(self.assignments[0], PackedInputs)
         self.next_arrival: Callable[[], Arrival] = self._next_delivered
         self._delivered: queue.SimpleQueue[Arrival | BaseException | None] = queue.SimpleQueue()

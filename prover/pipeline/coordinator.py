@@ -107,7 +107,7 @@ class Coordinator:
         if self._places.free == self._places.size - 1:
             with contextlib.suppress(DeviceError):  # the batch's first call reports it
                 engine.recorder.set_anchor(engine.uploader.stream)
-        batch = Batch(jobs, Trace(engine.recorder, jobs[0].number), engine.stages.vectors)
+        batch = Batch(jobs, Trace(engine.recorder, jobs[0].number), engine.stages.vectors, not engine.key.derived)
         start_enqueueing = functools.partial(self._crew.post, self._enqueuer, self._enqueue, batch)
         if engine.overlap:
             batch.deliver(arrivals_of(engine, batch), start_enqueueing)

@@ -50,6 +50,7 @@ class Diagnosis:
         else:
             others = f"{self.key.name} may be damaged or of another circuit (`groth16 check KEY` tests its points, and "
             others += "`groth16 info KEY` gives a digest to compare), or the device may err"
+            others += f"; {self.key.derived} may be at fault too (prove without it to tell)" * bool(self.key.derived)
             others += "" if self.device == "cpu" else f"; if it proves with --device cpu, {self.device} is at fault"
         if satisfied:
             return ProofError(f"the proof does not verify, although {name} satisfies the circuit: {others}")

@@ -27,7 +27,9 @@ from prover.memory.transfer import StagingRing, Transfer, Uploader
 from prover.pipeline.diagnosis import Diagnosis
 from prover.pipeline.intake import Intake, check_calculator
 from prover.pipeline.stages import Stages
+from prover.protocol.derived.source import with_derived
 from prover.protocol.key import QUERIES, KeyShape, KeySource
+from prover.protocol.quotient import quotient_of
 from prover.protocol.replaced import BUILT_IN, Replaced
 from prover.protocol.verify import Verifier
 from prover.r1cs import loaded
@@ -40,7 +42,7 @@ def _kernels_of(key: KeyShape, circuit: PreparedCircuit | None = None) -> set[Ke
     """Those that a proof launches. A circuit that is not yet read is taken to be flat matrices."""
     groups = groups_of(key.curve)
     over_points = [encoding.decode_points, add_multiples, combine_sums]
-    kernels = {family[key.scalars] for family in (*transform.KERNELS, vectors.combine)}
+    kernels = {family[key.scalars] for family in (*transform.KERNELS, vectors.combine, *quotient_of(key).kernels)}
     if circuit and circuit.facts.structure:
         kernels.update(loaded.kernels_of(circuit.facts.structure))
     elif not circuit or circuit.matrices:
@@ -64,6 +66,8 @@ class Engine:
     ) -> None:
         if transfer not in typing.get_args(Transfer):
             raise InputError(f"unknown transfer {transfer!r}: choose {', '.join(typing.get_args(Transfer))}")
+        if isinstance(source, KeySource) and not replaced.quotient:
+            source = with_derived(source, circuit is not None)
         self.key = key = source.shape
         self.budget, self.overlap = budget, overlap
         check_calculator(calculator, key)

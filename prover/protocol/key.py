@@ -2,6 +2,7 @@
 
 import abc
 import functools
+import hashlib
 import os
 from dataclasses import dataclass
 
@@ -12,7 +13,7 @@ from field import encoding
 from field.device.base import DeviceArray, Stream
 from field.device.kinds import I64, size_of
 from field.fields import FieldType, fields_of
-from field.groups import Group, groups_of
+from field.groups import Group, group_of, groups_of
 from field.parameters import Curve
 from msm.digits import NO_WIRE
 from ntt.domain import root_of_unity
@@ -21,12 +22,14 @@ from prover.formats.convention import BELLMAN
 from prover.formats.curves import require_same_curve
 from prover.formats.data import Constraints, Densities, KeyHeader, VerifyingKey
 from prover.formats.iden3 import zkey
+from prover.formats.key_file import encode_header_points, encode_ic
 from prover.formats.keys import open_key
 from prover.protocol.verify import forgery_risk
 from prover.r1cs.source import System
 
 WITNESS_QUERIES = "b_g2", "a", "l", "b_g1"
 QUERIES = "h", "l", "a", "b_g1", "b_g2"
+_DIGESTED_POINTS = 1024
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,8 @@ class KeyShape:
     public_count: int
     lengths: dict[str, int]
     """The number of points in each query."""
+    derived: str | None = None
+    """What errors call the derived key, where H and L are its own."""
 
     @classmethod
     def planned(cls, curve: Curve, rows: int, wires: int, public_count: int, in_a: int, in_b: int) -> "KeyShape":
@@ -135,6 +140,9 @@ class KeySource(abc.ABC):
     def conclude(self, stream: Stream, query: str) -> None:  # noqa: B027 (most sources cannot fail)
         """Called after a query's last piece. Raises if a point was faulty."""
 
+    def check_circuit(self, name: str, system: System) -> None:  # noqa: B027 (most sources know only the shape)
+        """Raises if the source knows that it belongs to another circuit."""
+
     def forgery_risk(self) -> str | None:
         """Why anyone can forge proofs for this key, if they can."""
         return forgery_risk(self.shape.header.verifying_key)
@@ -144,25 +152,19 @@ class KeySource(abc.ABC):
         return None
 
 
-class KeyFileSource(KeySource):
-    def __init__(self, path: str | os.PathLike[str]) -> None:
-        self._file = file = open_key(path)
-        lengths = {query: section.count for query, section in file.sections.items()}
-        self.shape = KeyShape(str(path), file.header, file.domain_size, file.wire_count, file.public_count, lengths)
+class PointDecoder:
+    """Decodes a file's points on the device, and gathers their faults until a query's end."""
+
+    def __init__(self, name: str, big_endian: bool, remedy: str) -> None:
+        self._name, self._big_endian, self._remedy = name, big_endian, remedy
         self._report: DeviceArray | None = None
 
-    def raw_size(self, query: str) -> int:
-        return self._file.sections[query].point_bytes
-
-    def read(self, query: str, first: int, raw: NDArray[np.uint8]) -> None:
-        self._file.sections[query].read_into(first, raw)
-
-    def decode(self, stream: Stream, query: str, first: int, points: DeviceArray, raw: DeviceArray) -> None:
+    def decode(self, stream: Stream, first: int, points: DeviceArray, raw: DeviceArray) -> None:
         if self._report is None:
             self._report = stream.to_device(I64, np.zeros(4, np.int64))
         stream.copy(points, raw.view(points.kind))
-        arguments = points, len(points), self.shape.header.convention.big_endian, self._report, first
-        stream.launch_over(encoding.decode_points[self.shape.group_of(query).field], len(points), *arguments)
+        arguments = points, len(points), self._big_endian, self._report, first
+        stream.launch_over(encoding.decode_points[group_of(points.kind).field], len(points), *arguments)
 
     def conclude(self, stream: Stream, query: str) -> None:
         if self._report is None:
@@ -173,7 +175,38 @@ class KeyFileSource(KeySource):
             cause = f"point {report[encoding.FAULT_INDEX]} of section {query}"
             cause += " is not on the curve" if off_curve else " has a coordinate not below the modulus, or a wrong flag"
             cause += f" ({faults} points there are faulty)" if faults > 1 else ""
-            raise file_error(self.shape.name, cause, "the key is damaged, so get it again")
+            raise file_error(self._name, cause, self._remedy)
+
+
+class KeyFileSource(KeySource):
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path, self._file = path, (file := open_key(path))
+        lengths = {query: section.count for query, section in file.sections.items()}
+        self.shape = KeyShape(str(path), file.header, file.domain_size, file.wire_count, file.public_count, lengths)
+        self._decoder = PointDecoder(
+            str(path), file.header.convention.big_endian, "the key is damaged, so get it again"
+        )
+
+    def digest(self) -> bytes:
+        """A SHA-256 of the header and of both ends of each query. They depend on every secret of the setup."""
+        header = self.shape.header
+        digest = hashlib.sha256(encode_header_points(header, header.convention) + encode_ic(header, header.convention))
+        for _, section in sorted(self._file.sections.items()):
+            size = min(section.count, _DIGESTED_POINTS) * section.point_bytes
+            digest.update(section.source.read(section.offset, size) + section.source.read(section.end - size, size))
+        return digest.digest()
+
+    def raw_size(self, query: str) -> int:
+        return self._file.sections[query].point_bytes
+
+    def read(self, query: str, first: int, raw: NDArray[np.uint8]) -> None:
+        self._file.sections[query].read_into(first, raw)
+
+    def decode(self, stream: Stream, query: str, first: int, points: DeviceArray, raw: DeviceArray) -> None:
+        self._decoder.decode(stream, first, points, raw)
+
+    def conclude(self, stream: Stream, query: str) -> None:
+        self._decoder.conclude(stream, query)
 
     def forgery_risk(self) -> str | None:
         if not (risk := super().forgery_risk()) and self._file.sections["h"].is_all_infinity(

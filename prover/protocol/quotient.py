@@ -11,9 +11,15 @@ from typing import ClassVar, Protocol
 
 from field import vectors
 from field.device.base import DeviceArray, Stream
+from field.device.kernel import KernelFamily, kernel_over
+from field.device.language import lanes, reverse_bits
+from field.element import raw_element
+from field.fields import SCALARS, ElementArray
 from ntt.domain import root_of_unity
 from ntt.transform import Transform, bit_reverse
 from prover.protocol.key import KeyShape
+
+_THREADS = 256
 
 Evaluate = Callable[[str], DeviceArray]
 """Gives "a", "b" or "c", padded with zeros to the domain. A quotient asks late, so that few exist at once."""
@@ -40,6 +46,10 @@ class Quotient(abc.ABC):
     """How many vectors it holds at once."""
     transforms: ClassVar[int]
     """How many transforms' tables it keeps."""
+    least_wire: ClassVar[int] = 0
+    """The constraints' terms in lower wires are left out of its sides."""
+    kernels: ClassVar[tuple[KernelFamily, ...]] = ()
+    """Those of its own."""
 
     @abc.abstractmethod
     def __init__(self, stream: Stream, key: KeyShape) -> None: ...
@@ -121,10 +131,56 @@ class OddLagrangeQuotient(Quotient):
         return a
 
 
+@kernel_over(SCALARS, _THREADS)
+def multiply_by_degree(block: int, coefficients: ElementArray, count: int, log_size: int) -> None:
+    """Coefficient k times k, over the Montgomery radix, in each bit-reversed vector of 2^log_size."""
+    for lane in lanes(min(_THREADS, count - block * _THREADS)):
+        i = block * _THREADS + lane
+        coefficients[i] *= raw_element(coefficients[i], (reverse_bits(i & (1 << log_size) - 1, log_size),))
+
+
+class DerivativeQuotient(Quotient):
+    """A derived key's. Differentiating a b - c = h (X^n - 1) gives n h = X (a' b + a b' - c') on the domain itself.
+
+    The key's L holds what is linear in the witness: c', and the terms with the constant wire's share of a or b. So
+    the scalar is zero in every row where the other wires leave both a and b at zero.
+    """
+
+    sides, spares, least_vectors, transforms = "ab", 1, 3, 2
+    least_wire, kernels = 1, (multiply_by_degree,)
+
+    def __init__(self, stream: Stream, key: KeyShape) -> None:
+        field, r, n = key.scalars, key.curve.r, key.domain_size
+        self._log_size, scale = key.log_size, field.radix**2 * pow(n * n, -1, r)
+        self._interpolate = Transform(stream, field, key.log_size, pow(key.root, -1, r), scale=scale)
+        self._evaluate = Transform(stream, field, key.log_size, key.root)
+
+    def _differentiate(self, stream: Stream, values: DeviceArray) -> None:
+        self._interpolate.to_reversed(stream, values)
+        stream.launch_over(multiply_by_degree[values.kind], len(values), values, len(values), self._log_size)
+        self._evaluate.to_natural(stream, values)
+
+    def compute(self, stream: Stream, evaluate: Evaluate, space: Workspace) -> DeviceArray:
+        a, b, h = evaluate("a"), evaluate("b"), space.spare()
+        with space.stage("a'b"):
+            stream.copy(h, a)
+            self._differentiate(stream, h)
+            vectors.multiply(stream, h, h, b)
+        with space.stage("ab'"):
+            self._differentiate(stream, b)
+            vectors.multiply(stream, b, b, a)
+            vectors.add(stream, h, h, b)
+        space.release(a)
+        space.release(b)
+        return h
+
+
 def half_step(key: KeyShape) -> int:
     """The root of order 2n whose square generates the key's domain."""
     return root_of_unity(key.log_size + 1, key.header.convention.root_generator, key.curve)
 
 
 def quotient_of(key: KeyShape) -> type[Quotient]:
+    if key.derived:
+        return DerivativeQuotient
     return MonomialQuotient if key.header.convention.h_basis == "monomial" else OddLagrangeQuotient

@@ -58,11 +58,15 @@ def _scaled(value: Element, coefficient_id: int, coefficients: ElementArray) -> 
 
 
 @device_function
-def sum_terms(witness: ElementArray, place: Place, terms: Terms, term: int, end: int, step: int) -> Element:
+def sum_terms(
+    witness: ElementArray, least_wire: int, place: Place, terms: Terms, term: int, end: int, step: int
+) -> Element:
     wires, ids, coefficients = terms
     total = zero_like(coefficients[0])
     while term < end:
-        total += _scaled(witness[locate(place, wires[term])], ids[term], coefficients)
+        wire = locate(place, wires[term])
+        if wire >= least_wire:
+            total += _scaled(witness[wire], ids[term], coefficients)
         term += step
     return total
 
@@ -72,6 +76,7 @@ def multiply_copies(
     block: int,
     out: ElementArray,
     witness: ElementArray,
+    least_wire: int,
     first_row: int,
     first_item: int,
     end_item: int,
@@ -94,7 +99,7 @@ def multiply_copies(
     for lane in lanes(items << log_lanes):
         copy, row = divmod(first + (lane >> log_lanes), row_count)
         place, terms = place_of(ports, port_count, bases, copy), (wires, ids, coefficients)
-        total = sum_terms(witness, place, terms, starts[row] + (lane & width - 1), starts[row + 1], width)
+        total = sum_terms(witness, least_wire, place, terms, starts[row] + (lane & width - 1), starts[row + 1], width)
         if log_lanes:
             partial[lane] = total
         else:

@@ -67,10 +67,12 @@ class LoadedStructure:
         for launch in structure.program:
             self._launch(stream, launch.kernel, launch.blocks, witness, *launch.arguments)
 
-    def evaluate(self, stream: Stream, side: str, witness: DeviceArray, out: DeviceArray, first_row: int = 0) -> None:
+    def evaluate(
+        self, stream: Stream, side: str, witness: DeviceArray, out: DeviceArray, first_row: int = 0, least_wire: int = 0
+    ) -> None:
         """out[i] = row first_row + i of A.w, B.w or C.w. What lies past the last constraint is left alone."""
         structure, run = self.structure, functools.partial(self._launch, stream)
-        arrays = out, witness[: structure.wire_count]
+        arrays = out, witness[: structure.wire_count], least_wire
         structure.over_rows(run, multiply_copies[structure.field], side, first_row, first_row + len(out), *arrays)
 
     def spread(self, stream: Stream, side: str, weights: DeviceArray, columns: DeviceArray, first_row: int = 0) -> None:

@@ -42,6 +42,7 @@ def multiply_rows(
     coefficients: ElementArray,
     witness: ElementArray,
     wire_count: int,
+    least_wire: int,
     pieces: ElementArray,
     piece_count: int,
 ) -> None:
@@ -51,6 +52,8 @@ def multiply_rows(
         row, total = block * _THREADS + lane, zero_like(coefficients[0])
         for term in range(rows + 1 + packed[row], rows + 1 + packed[row + 1]):
             wire = packed[term]
+            if wire < least_wire:
+                continue
             if wire < wire_count:
                 value = witness[vector * wire_count + wire]
             else:
@@ -78,6 +81,7 @@ class RowBlock:
         pieces: DeviceArray,
         product: DeviceArray,
         vectors: int,
+        least_wire: int,
     ) -> None:
         """Each of the last three arrays holds `vectors` parts of equal length."""
         out = pieces if self.is_pieces else product
@@ -85,7 +89,7 @@ class RowBlock:
             multiply_rows[product.kind],
             vectors * ceil_div(self.rows, _THREADS),
             *(out[self.first :], len(out) // vectors, packed, self.rows, coefficients),
-            *(witness, len(witness) // vectors, pieces, len(pieces) // vectors),
+            *(witness, len(witness) // vectors, least_wire, pieces, len(pieces) // vectors),
         )
 
 

@@ -118,7 +118,7 @@ class Structure:
         return Densities(a, b)
 
     def over_rows(self, run: Runner, kernel: Kernel, side: str, first: int, end: int, *arrays: Any) -> None:
-        """Runs `multiply_copies` or `spread_copies`, with its two arrays, over a run of one side's rows."""
+        """Runs `multiply_copies` or `spread_copies`, with its first arguments, over a run of one side's rows."""
         end = min(end, self.constraint_count)
         for copies in self.copies:
             for band in copies.rows.bands[side]:
@@ -131,7 +131,7 @@ class Structure:
         """Computes a * b - c for a run of rows in a third of `scratch`, and adds to `counter` where it is not zero."""
         a, b, c = (scratch[i * (end - first) : (i + 1) * (end - first)] for i in range(3))
         for side, out in zip("abc", (a, b, c), strict=True):
-            self.over_rows(run, multiply_copies[self.field], side, first, end, out, witness)
+            self.over_rows(run, multiply_copies[self.field], side, first, end, out, witness, 0)
         run(find_errors[self.field], ceil_div(end - first, THREADS), a, b, c, end - first, counter)
         return a
 

@@ -84,18 +84,18 @@ class Columns:
         self._piece = stream.device.empty(self._field, min(_STEP, max(len(lagrange), constraints.wire_count)))
         stream.synchronize()
 
-    def _weights(self, first_row: int, count: int, factor: int) -> Iterator[tuple[int, DeviceArray]]:
-        """Some rows' weights times a factor, a piece at a time, each with its offset."""
+    def _scaled(self, weights: DeviceArray, factor: int) -> Iterator[tuple[int, DeviceArray]]:
+        """Rows' weights times a factor, a piece at a time, each with its offset."""
         stream, scale = self._stream, self._stream.to_device(self._field, self._field.pack([factor]))
-        for row in range(0, count if factor else 0, _STEP):
-            weights = self._piece[: min(_STEP, count - row)]
-            vectors.multiply(stream, weights, self._lagrange[first_row + row :][: len(weights)], scale)
-            yield row, weights
+        for row in range(0, len(weights) if factor else 0, _STEP):
+            piece = self._piece[: min(_STEP, len(weights) - row)]
+            vectors.multiply(stream, piece, weights[row:][: len(piece)], scale)
+            yield row, piece
         stream.synchronize()
 
-    def _spread(self, matrix: SparseMatrix, first_row: int, factor: int) -> None:
+    def _spread(self, matrix: SparseMatrix, all_weights: DeviceArray, factor: int) -> None:
         stream = self._stream
-        for row, weights in self._weights(first_row, len(matrix.row_starts) - 1, factor):
+        for row, weights in self._scaled(all_weights[: len(matrix.row_starts) - 1], factor):
             starts = matrix.row_starts[row : row + len(weights) + 1]
             terms = slice(starts[0], starts[-1])
             wires, ids = (stream.to_device(U32, part[terms]) for part in (matrix.wires, matrix.coefficient_ids))
@@ -105,15 +105,25 @@ class Columns:
 
     def combination(self, a: int, b: int, c: int, flags: NDArray[np.bool_] | None = None) -> Limbs:
         """a * A(tau) + b * B(tau) + c * C(tau) for every wire, or every flagged one."""
-        stream, system = self._stream, self._constraints
-        stream.fill(self._columns)
-        self._spread(appended_rows(system.public_count), system.constraint_count, a)
+        self._stream.fill(self._columns)
         for side, factor in zip("abc", (a, b, c), strict=True):
-            if isinstance(system, Structure):
-                for row, weights in self._weights(0, system.constraint_count, factor):
-                    self._loaded.spread(stream, side, weights, self._columns, row)
-            else:
-                self._spread(getattr(system, side), 0, factor)
+            self.add(side, self._lagrange, factor)
+        return self.values(flags)
+
+    def add(self, side: str, weights: DeviceArray, factor: int = 1) -> None:
+        """Adds the factor times a matrix's transpose times the weights, which are plain."""
+        system = self._constraints
+        if side == "a":
+            self._spread(appended_rows(system.public_count), weights[system.constraint_count :], factor)
+        if isinstance(system, Structure):
+            for row, piece in self._scaled(weights[: system.constraint_count], factor):
+                self._loaded.spread(self._stream, side, piece, self._columns, row)
+        else:
+            self._spread(getattr(system, side), weights, factor)
+
+    def values(self, flags: NDArray[np.bool_] | None = None) -> Limbs:
+        """What has been added, for every wire or every flagged one."""
+        stream, system = self._stream, self._constraints
         flags = np.ones(system.wire_count, np.bool_) if flags is None else flags
         result, filled = np.empty((np.count_nonzero(flags), SCALAR_LIMBS), np.uint64), 0
         staging = stream.device.pinned(self._field, len(self._piece))

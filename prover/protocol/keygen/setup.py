@@ -4,7 +4,7 @@ import os
 import random
 import secrets
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -32,6 +32,7 @@ from prover.r1cs.source import CircuitSource, System, constraints_of, system_of
 
 _BY_SUFFIX = {convention.suffix: convention for convention in CONVENTIONS.values()}
 _MOST_ZKEY_TERMS = 2**32 - 1
+_DERIVING_VECTORS = 10
 
 
 def setup(circuit: CircuitSource, path: AnyPath, *, device: str | Device = "auto", progress: bool = False) -> Path:
@@ -90,6 +91,7 @@ class Setup(KeySource):
         convention: Convention,
         densities: Densities,
         randomness: random.Random,
+        derived: bool = False,
     ) -> None:
         self._curve = curve = constraints.curve
         self._field = field = fields_of(curve).Fr
@@ -102,11 +104,10 @@ class Setup(KeySource):
         root = root_of_unity(log_size, generator, curve)
 
         columns = Columns(stream, constraints, lagrange_values(stream, field, log_size, root, secret.tau))
-        mixed = columns.combination(secret.beta * inverse_delta, secret.alpha * inverse_delta, inverse_delta)
         # bellman drops the points of wires that are absent from a matrix. snarkjs keeps them, as infinity.
         a_flags, b_flags = (densities.a, densities.b) if convention.drops_absent_wires else (None, None)
         a, b = columns.combination(1, 0, 0, a_flags), columns.combination(0, 1, 0, b_flags)
-        del columns
+        mixed = columns.combination(secret.beta * inverse_delta, secret.alpha * inverse_delta, inverse_delta)
         self._scalars = {"l": mixed[inputs:], "a": a, "b_g1": b, "b_g2": b}
 
         # bellman's H is tau^i times this, which `decode` computes as it goes.
@@ -122,6 +123,38 @@ class Setup(KeySource):
         lengths = {"h": size - 1} | {query: len(scalars) for query, scalars in self._scalars.items()}
         self.shape = KeyShape("the test key", header, size, constraints.wire_count, inputs - 1, lengths)
         self.densities = densities
+        if derived:
+            del mixed, self._scalars["l"]
+            self._derive(stream.device, constraints, columns)
+
+    def _derive(self, device: Device, system: System, columns: Columns) -> None:
+        """Replaces H and L by the derived key's, in a fraction of the time that `derive` takes without the secrets."""
+        from field.arrays.elements import vector_over  # only now: a plain setup needs no vectors
+        from prover.protocol.derived.folding import Folding, constant_column
+
+        shape, scalars, inputs = self.shape, vector_over(self._field), self.shape.public_count + 1
+        size, rows, r = shape.domain_size, system.constraint_count + inputs, self._curve.r
+        home = device if device.memory()[0] > _DERIVING_VECTORS * size * SCALAR_BYTES else get_device("cpu")
+        if "h" in self._scalars:
+            h = scalars.from_limbs(self._scalars["h"], device=home)
+        else:
+            h = scalars.powers(self._secrets.tau, size, device=home) * (self._h_scale % r)
+            h[size - 1] = 0
+        # The columns hold L, but also IC's share, and will get a share for A's constant. Neither belongs there.
+        excess = self._field.unpack(columns.values(np.arange(shape.wire_count) < inputs), montgomery=False)
+        for side, weights in Folding(shape, system, home).weights(h):
+            if side == "h":
+                self._scalars["h"] = weights[:rows].to_limbs()
+                continue
+            if side == "a":
+                excess[0] += weights.dot(constant_column(system, "a", size, home))
+            columns.add(side, weights.to(device)._to_plain())
+            del weights
+        self._scalars["l"] = l = columns.values()  # noqa: E741
+        totals = self._field.unpack(l[:inputs], montgomery=False)
+        l[:inputs] = self._field.pack([(x - y) % r for x, y in zip(totals, excess, strict=True)], montgomery=False)
+        lengths = shape.lengths | {"h": rows, "l": shape.wire_count}
+        self.shape = replace(shape, lengths=lengths, derived="its derived key")
 
     def _header(self, stream: Stream, convention: Convention, inputs_over_delta: list[int]) -> KeyHeader:
         secret, r, (g1, g2) = self._secrets, self._curve.r, groups_of(self._curve)
@@ -167,5 +200,13 @@ class Setup(KeySource):
 class SeededSetup(Setup):
     """A key whose secrets follow from a seed, for benchmarks and tests. It is in bellman's convention, on any curve."""
 
-    def __init__(self, stream: Stream, constraints: System, densities: Densities | None = None, seed: int = 0) -> None:
-        super().__init__(stream, constraints, BELLMAN, densities or densities_of(constraints), random.Random(seed))
+    def __init__(
+        self,
+        stream: Stream,
+        constraints: System,
+        densities: Densities | None = None,
+        seed: int = 0,
+        derived: bool = False,
+    ) -> None:
+        densities = densities or densities_of(constraints)
+        super().__init__(stream, constraints, BELLMAN, densities, random.Random(seed), derived)

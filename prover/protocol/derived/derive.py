@@ -1,0 +1,108 @@
+"""`derive`: a key's derived key, from the public key and the circuit alone."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from field.arrays.elements import vector_over
+from field.arrays.points import PointVector, vector_of_points
+from field.arrays.storage import allocate, upload, working_on
+from field.device import Device, get_device
+from field.device.kinds import U8
+from field.parameters import SCALAR_LIMBS
+from msm.labels import sum_by_label
+from msm.plan import plan_labels
+from prover.display import steps_bar
+from prover.errors import InputError
+from prover.files.output import open_outputs
+from prover.files.source import AnyPath, file_error
+from prover.formats.data import Constraints, SparseMatrix
+from prover.formats.derived import derived_path, write_derived
+from prover.formats.matrices import term_chunks
+from prover.protocol.derived.folding import PIECE, Folding
+from prover.protocol.key import KeyFileSource
+from prover.protocol.key_check import checked_pieces
+from prover.r1cs.analysis import densities_of
+from prover.r1cs.fingerprint import fingerprint, run_of
+from prover.r1cs.source import CircuitSource, System, name_of_circuit, system_of
+
+
+def derive(key: AnyPath, r1cs: CircuitSource, *, device: str | Device = "auto", progress: bool = False) -> Path:
+    """Writes KEY.derived, with which a `Prover` for this key gives the same proofs for less work. Returns its path.
+
+    It needs no secret. The device holds H, and the host about five times as much.
+    """
+    source, chosen, path = KeyFileSource(key), get_device(device), derived_path(key)
+    with open_outputs([path], [key, *([r1cs] if isinstance(r1cs, str | os.PathLike) else [])]) as (file,):
+        system, shape = system_of(r1cs), source.shape
+        _check_circuit(source, system, name_of_circuit(r1cs))
+        inputs, rows = shape.public_count + 1, system.constraint_count
+        with steps_bar("deriving the key", Folding(shape, system, chosen).transforms + 3, progress) as bar:
+            l = _read(source, "l", shape.wire_count, inputs, chosen)  # noqa: E741
+            h = _read(source, "h", shape.domain_size, 0, chosen)
+            for side, weights in Folding(shape, system, chosen, bar.update).weights(h):
+                if side == "h":
+                    h = weights[: rows + inputs]  # past these rows, a and b are always zero
+                    continue
+                _add_transposed(l, system, side, weights, chosen, bar.update)
+                if side == "a":
+                    l[:inputs] = (l[:inputs].to(chosen) + weights[rows : rows + inputs].to(chosen)).to(l.device)
+                del weights
+        write_derived(file, source.digest(), fingerprint(system), h.montgomery_limbs(), l.montgomery_limbs())
+    return path
+
+
+def _check_circuit(source: KeyFileSource, system: System, name: str) -> None:
+    """As far as a key can tell."""
+    if isinstance(system, Constraints) and system.c is None:
+        raise InputError("the circuit has no matrix C: give one from an .r1cs")
+    source.shape.check_constraints(name, system)
+    source.shape.check_densities(name, densities_of(system))
+    if (own := source.constraints()) and fingerprint(own, "ab") != fingerprint(system, "ab"):
+        raise file_error(name, f"its constraints differ from those in {source.shape.name}", "give the key's circuit")
+
+
+def _read(source: KeyFileSource, query: str, length: int, first_place: int, device: Device) -> PointVector:
+    """The query on the host, among points at infinity."""
+    points = vector_of_points(source.shape.group_of(query)).zeros(length, device="cpu")
+    limbs, stream = points.montgomery_limbs()[first_place:], device.stream()
+    for first, piece in checked_pieces(stream, source, query):
+        stream.download(limbs[first : first + len(piece)], piece)
+    return points
+
+
+def _add_transposed(
+    l: PointVector,  # noqa: E741
+    system: System,
+    side: str,
+    weights: PointVector,
+    device: Device,
+    advance: Callable[[float], object],
+) -> None:
+    """l[wire] += coefficient * weights[row] for each term, but for A's constant: B's weights cover its share."""
+    coefficients = vector_over(l.group.scalars).from_limbs(system.coefficients, device=device)
+    count, step = system.constraint_count, PIECE[device.is_gpu] // 4
+    for first in range(0, count, step):
+        matrix: SparseMatrix = run_of(system, side, first, end := min(count, first + step))
+        run = weights[first:end].to(device)
+        for rows, terms in term_chunks(matrix, step):
+            kept = matrix.wires[terms] >= (side == "a")
+            if kept.any():
+                wires, labels = np.unique(matrix.wires[terms][kept], return_inverse=True)
+                sums = _sums(run[rows[kept]] * coefficients[matrix.coefficient_ids[terms][kept]], labels, len(wires))
+                l[wires] = (l[wires].to(device) + sums).to(l.device)
+        advance((end - first) / count)
+
+
+def _sums(points: PointVector, labels: np.ndarray, count: int) -> PointVector:
+    """For each label from 0 to count - 1, the sum of its points."""
+    group, device, limbs = points.group, points.device, np.zeros((len(points), SCALAR_LIMBS), np.uint64)
+    limbs[:, 0] = labels + 1
+    plan = plan_labels(group, device, count, len(points))
+    sums, scratch = allocate(device, group.affine, count), allocate(device, U8, plan.scratch_bytes)
+    labelled = points._array, upload(device, group.scalars, limbs)
+    with working_on(device, *labelled, sums, scratch) as stream:
+        sum_by_label(stream, plan, sums, scratch, [labelled])
+    return points._of(sums)

@@ -1,0 +1,181 @@
+"""Derived keys change the work of a proof, and never the proof."""
+
+import random
+import shutil
+
+import numpy as np
+import pytest
+
+from prover import InputError, Prover, UnsatisfiedError, derive
+from prover.formats.convention import CONVENTIONS
+from prover.formats.derived import open_derived
+from prover.protocol.derived import folding
+from prover.protocol.key_pieces import query_pieces, write_key
+from prover.protocol.keygen.setup import Setup
+from prover.protocol.plain import plain_quotient
+from prover.r1cs import source
+from prover.r1cs.analysis import densities_of
+from prover.r1cs.fingerprint import fingerprint
+from tests.cases import CASES, bn254_file
+from tests.pipeline.support import FIRST_PRODUCT_WIRE, FIXED, Workload, chaotic, expected_of, prove, prove_each
+from tests.pipeline.test_synthesis import inputs_for, squares
+from tests.reference import EDGE_CIRCUITS, write_files
+from tests.reference.circuits import with_products
+
+
+def derived_prover(key, device, **options):
+    prover = Prover(key, device=device, **options)
+    assert prover._engine.key.derived
+    return prover
+
+
+@pytest.fixture(scope="module")
+def workload(device, tmp_path_factory):
+    workload = Workload.write("bellman", tmp_path_factory.mktemp("derived"))
+    derive(workload.samples[0].files.key, workload.samples[0].files.r1cs, device=device)
+    return workload
+
+
+@pytest.fixture
+def copied(workload, tmp_path):
+    """The key, its derived key and its circuit, to spoil."""
+    shutil.copytree(workload.samples[0].files.key.parent, tmp_path, dirs_exist_ok=True)
+    return tmp_path / "circuit.params", tmp_path / "circuit.params.derived", tmp_path / "circuit.r1cs"
+
+
+def pytest_generate_tests(metafunc):
+    if "case" in metafunc.fixturenames:  # deriving a larger key takes the CPU minutes
+        small = ("multiplier", "no_public")
+        on_cpu = metafunc.config.getoption("--device") == "cpu"
+        cases = [case for case in CASES if case.files["r1cs"] and (case.name in small or not on_cpu)]
+        metafunc.parametrize("case", cases, ids=str)
+
+
+@pytest.mark.filterwarnings("ignore::prover.ForgeableKeyWarning")
+def test_proofs_are_those_of_snarkjs_and_bellman(device, case, tmp_path):
+    derive(key := shutil.copy(case.key, tmp_path), case.r1cs, device=device)
+    with derived_prover(key, device, r1cs=case.r1cs if case.convention == "bellman" else None) as prover:
+        proof = prover.prove(case.witness, insecure_blinding=FIXED)
+    written = proof.to_bytes() if case.convention == "bellman" else proof.to_json().encode()
+    assert written == case.proof_fixed.read_bytes()
+
+
+@pytest.mark.filterwarnings("ignore::prover.ForgeableKeyWarning")
+def test_a_key_on_bn254_gives_the_same_proof(device, tmp_path):
+    key, r1cs, witness = (bn254_file("ark_circom20", name) for name in ("circuit.zkey", "circuit.r1cs", "witness.wtns"))
+    with Prover(key, device=device) as prover:
+        expected = prove(prover, witness)
+    derive(key := shutil.copy(key, tmp_path), r1cs, device=device)
+    with derived_prover(key, device) as prover:
+        assert prove(prover, witness) == expected
+
+
+@pytest.mark.parametrize("convention", ["snarkjs", "bellman"])
+@pytest.mark.parametrize("name", EDGE_CIRCUITS)
+def test_edge_circuits_in_batches(device, name, convention, tmp_path):
+    files = write_files(EDGE_CIRCUITS[name], convention, tmp_path)
+    derive(files.key, files.r1cs, device=device)
+    with derived_prover(files.key, device, r1cs=files.r1cs) as prover:
+        assert prove_each(prover, [files.witness] * 3 + [files.assignment]) == [files.setup.proof(*FIXED)] * 4
+
+
+def test_it_streams_and_serves_a_replaced_msm(device, workload):
+    samples = workload.in_turns(4)
+    with workload.streaming_prover(chaotic(device)) as prover:
+        assert prove_each(prover, [each.evaluated() for each in samples]) == expected_of(samples)
+        assert {"a'b", "ab'"} <= (names := {span.name for span in prover.timeline.spans}) and "C.w" not in names
+    with workload.prover(device, msm=lambda points, scalars: (points * scalars).sum()) as prover:
+        assert prove(prover, samples[1].witness()) == samples[1].expected
+
+
+@pytest.mark.parametrize("options", [{"r1cs": None}, {"quotient": plain_quotient}], ids=["no circuit", "own quotient"])
+def test_a_prover_that_cannot_use_it_works_without(device, workload, options):
+    with workload.prover(device, **options) as prover:
+        assert prove(prover, workload.samples[0].evaluated()) == workload.samples[0].expected
+
+
+def test_a_false_witness_is_blamed_on_its_row(device, workload):
+    witness = workload.samples[0].witness()
+    witness[FIRST_PRODUCT_WIRE + 2 + 9, 0] ^= np.uint64(1)
+    with workload.prover(device) as prover, pytest.raises(UnsatisfiedError) as with_it:
+        prover.prove(witness)
+    with workload.prover(device, quotient=plain_quotient) as prover, pytest.raises(UnsatisfiedError) as without:
+        prover.prove(witness)
+    assert str(with_it.value) == str(without.value)
+
+
+def test_rows_of_zeros_have_no_term_in_h(device, tmp_path):
+    """Each row is (1 - x) x = 0, with the constant in A."""
+    bits = [random.Random(at).randrange(2) for at in range(20)]
+    circuit = with_products(0, bits, [([(0, 1), (1 + at, -1)], [(1 + at, 1)]) for at in range(20)])
+    files, seen = write_files(circuit, "bellman", tmp_path), []
+    derive(files.key, files.r1cs, device=device)
+
+    def watch(points, scalars):
+        seen.append(scalars.tolist())
+        return (points * scalars).sum()
+
+    with derived_prover(files.key, device, r1cs=files.r1cs, msm=watch) as prover:
+        prover.prove(files.witness)
+    assert [int(scalar != 0) for scalar in seen[-1][:20]] == bits
+    assert len(seen[-1]) == 21
+
+
+@pytest.mark.parametrize("convention", CONVENTIONS.values(), ids=str)
+@pytest.mark.parametrize("structured", [False, True])
+def test_the_secrets_give_the_same_derived_key(device, convention, structured, tmp_path, monkeypatch):
+    monkeypatch.setattr(source, "_LEAST_STRUCTURED_ROWS", 1 if structured else 2**30)
+    monkeypatch.setitem(folding.PIECE, device.is_gpu, 24)
+    circuit, stream, path = squares(), device.stream(), tmp_path / f"key{convention.suffix}"
+    system = source.system_of(circuit)
+    with path.open("wb") as file:
+        write_key(file, stream, Setup(stream, circuit.constraints, convention, densities_of(system), random.Random(1)))
+    file = open_derived(derive(path, circuit, device=device), system.curve)
+    from_secrets = Setup(stream, system, convention, densities_of(system), random.Random(1), derived=True)
+    for query, section in file.sections.items():
+        points = b"".join(stream.to_host(piece).tobytes() for _, piece in query_pieces(stream, from_secrets, query))
+        assert points == file.source.read(section.offset, section.end - section.offset)
+    with derived_prover(path, device, r1cs=circuit) as prover:
+        assert prover.prove(inputs_for(3))
+    assert fingerprint(circuit.structure) == fingerprint(circuit.constraints)
+
+
+def test_a_stale_one_is_refused_by_name(device, workload, copied):
+    key, derived, r1cs = copied
+    circuit = workload.samples[0].circuit
+    other = write_files(circuit, "bellman", key.parent / "other", seed=5)
+    shutil.copy(derived, f"{other.key}.derived")
+    with pytest.raises(InputError, match=r"other/circuit.params.derived: is stale.*another key.*groth16 derive"):
+        Prover(other.key, r1cs=r1cs, device=device)
+    constraints = source.constraints_of(r1cs)
+    constraints.c.coefficient_ids[-1] ^= 1
+    with pytest.raises(InputError, match=r"circuit.params.derived: is stale.*another circuit"):
+        Prover(key, r1cs=constraints, device=device)
+
+
+def test_seeded_damage_is_refused_by_name(device, copied):
+    key, derived, r1cs = copied
+    whole, generator, header, point = derived.read_bytes(), random.Random(0), 104, 96
+    first, second = whole[header : header + point], whole[header + point : header + 2 * point]
+    damaged = [whole[:-1], whole + b"\0", whole[:50], b""]
+    damaged += [whole[:header] + start + whole[header + 2 * point :] for start in (second + first, bytes(2 * point))]
+    for at in [*range(0, header, 4), *(generator.randrange(header, len(whole)) for _ in range(6))]:
+        damaged.append(whole[:at] + bytes([whole[at] ^ 1 << generator.randrange(8)]) + whole[at + 1 :])
+    for content in damaged:
+        derived.write_bytes(content)
+        with pytest.raises(InputError, match=r"circuit\.params\.derived: .*groth16 derive"):
+            Prover(key, r1cs=r1cs, device=device)
+
+
+def test_the_command_replaces_a_damaged_one_and_refuses_another_circuit(device, groth16, workload, copied, tmp_path):
+    key, derived, r1cs = copied
+    whole = derived.read_bytes()
+    derived.write_bytes(b"damaged")
+    assert groth16("derive", key, r1cs).code == 0
+    assert derived.read_bytes() == whole
+    files = write_files(workload.samples[0].circuit, "snarkjs", tmp_path / "snarkjs")
+    constraints = source.constraints_of(r1cs)
+    constraints.b.coefficient_ids[0] ^= 1
+    with pytest.raises(InputError, match="its constraints differ from those in"):
+        derive(files.key, constraints, device=device)
+    assert not list(files.key.parent.glob("*.derived*"))
