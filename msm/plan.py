@@ -302,12 +302,16 @@ def least_scratch_bytes(group: Group, device: Device, window_bits: int, vectors:
     return max(_roomiest(plan, 2 * vectors * plan.windows, one_sweep, 0).scratch_bytes for plan in plans)
 
 
+def _worthwhile_rounds(group: Group, device: Device, count: int) -> int:
+    threads = device.processors * pairs.RESIDENT_BLOCKS[group.field.limbs] * pairs.THREADS if device.is_gpu else 1
+    return min(MAX_PAIR_ROUNDS, max(0, (count // (threads * _LEAST_PAIRS)).bit_length() - 1))
+
+
 def plan_ones(group: Group, device: Device, count: int, scratch_bytes: int, pair_rounds: int | None = None) -> Plan:
     """For points that all go into one bucket: the longest slice that fits, paired while that pays."""
-    threads = device.processors * pairs.RESIDENT_BLOCKS[group.field.limbs] * pairs.THREADS if device.is_gpu else 1
     length = min(count, _MOST_PAIRED)
     while True:
-        worthwhile = min(MAX_PAIR_ROUNDS, max(0, (length // (threads * _LEAST_PAIRS)).bit_length() - 1))
+        worthwhile = _worthwhile_rounds(group, device, length)
         rounds = worthwhile if pair_rounds is None else min(pair_rounds, length.bit_length() - 1)
         plan = Plan(group, device, 1, rounds, 0, 0, 0, round_up(length, 1 << rounds))
         if plan.scratch_bytes <= scratch_bytes or length == 1:
@@ -319,5 +323,5 @@ def plan_labels(group: Group, device: Device, labels: int, longest: int, scratch
     """For one row with a bucket for each label, and points in chunks of at most `longest`."""
     bits = labels.bit_length() + 1  # a label is a positive digit of the lowest window, which may be a narrow one
     bits += window_count(group.scalars.bits, bits) * (bits - 1) >= group.scalars.bits
-    rounds = min(MAX_PAIR_ROUNDS, max(0, (longest >> bits + 2).bit_length() - 1))
+    rounds = min(_worthwhile_rounds(group, device, longest), max(0, (longest >> bits + 2).bit_length() - 1))
     return _roomiest(Plan(group, device, bits, rounds, max(1, longest), 0, 0, 0), 1, True, scratch_bytes)

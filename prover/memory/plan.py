@@ -6,7 +6,7 @@ fixed blinding reads.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from field.device.kinds import size_of
 from field.parameters import SCALAR_BYTES
@@ -30,6 +30,7 @@ _SMALL_DOMAIN = 2**23
 """Up to here an MSM's narrow steps matter, so the witness's MSMs get scratch memory to run beside the quotient's."""
 _MOST_CHUNK, _MOST_STAGING_CHUNK, _LEAST_CHUNK = 384 * 2**20, 16 * 2**20, 3 * 2**10
 _LEAST_SCRATCH = 2**18
+_MOST_SHARING = 16
 MATRICES = "matrices"
 
 
@@ -68,6 +69,10 @@ class MemoryPlan:
     resident: Mapping[str, int]
     """How many of those bytes may stay on the device."""
     device_bytes: int
+    borrows_scratch: bool = False
+    """Whether H's MSM works in a vector that the quotient has finished with, which is larger than the scratch."""
+    shared_pass: int = 1
+    """The most proofs that share one pass over the witness's queries. More than one only where those stream."""
 
     @property
     def streamed_bytes(self) -> int:
@@ -114,6 +119,8 @@ def plan_memory(budget: Budget, key: KeyShape, circuit: CircuitNeeds, replaced: 
         batch //= 2
     if plan is None:
         raise budget.gpu.refusal(needed)
+    if replaced.msm:
+        plan = replace(plan, borrows_scratch=False, shared_pass=1)
     # Beside what streams, the host needs room for one job's buffers.
     vector = vector_length * SCALAR_BYTES
     job_bytes = 0 if circuit.packed_scalars else (1 if circuit.table_bytes else 4) * vector
@@ -193,6 +200,6 @@ def _plan_batch(
         scratch_count, vectors, room = 2, vectors + 1, room - scratch - vector
     room -= keep("b_g1")
     used = budget.gpu.limit - room
-    return MemoryPlan(
-        batch, vector_length, vectors, scratch, scratch_count, chunk, staging, sizes, resident, used
-    ), least
+    shares = circuit.packed_scalars and any(resident[query] < sizes[query] for query in ("b_g2", "a", "l"))
+    places = sizes, resident, used, scratch < min(liked, vector), _MOST_SHARING if shares else 1
+    return MemoryPlan(batch, vector_length, vectors, scratch, scratch_count, chunk, staging, *places), least

@@ -3,13 +3,16 @@
 import contextlib
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from dataclasses import replace
 
 from field.device.base import DeviceArray, Event, Stream
+from field.device.kinds import U8
 from field.parameters import G1Coordinates, G2Coordinates
 from msm.pippenger import Bases, Classes, Scalars, classify, enqueue_msm
 from msm.plan import Plan
 from prover.formats.scalars import ints_from_limbs
 from prover.memory.plan import result_bytes
+from prover.memory.residence import Stored
 from prover.pipeline.batch import Batch
 from prover.pipeline.deferred import Deferred, Known, MsmResult
 from prover.pipeline.stages import Results, Stages
@@ -32,6 +35,7 @@ class DeviceBackend(contextlib.ExitStack):
         self.plans: dict[str, Plan] = {}
         stages.use_densities(batch.densities)
         self.witness = batch.receive(stages.witness_stream)
+        self._condensed = shared.queries if (shared := batch.jobs[0].shared) else {}
 
     def public_values(self) -> list[tuple[int, ...]]:
         public, wires = slice(1, self._key.public_count + 1), self._key.wire_count
@@ -50,10 +54,7 @@ class DeviceBackend(contextlib.ExitStack):
 
     def msm(self, query: str, values: DeviceArray) -> Deferred:
         stages, group, scalars = self._stages, self._key.group_of(query), self._scalars_of(query, values)
-        stream, stored = (
-            stages.quotient_stream if query == "h" else stages.witness_stream,
-            stages.residence.queries[query],
-        )
+        stream, stored = stages.quotient_stream if query == "h" else stages.witness_stream, self._points_of(query)
         result: Deferred = MsmResult(group, query)
         if stages.replaced.msm:
             from prover.pipeline.replacing import replaced_msm  # only now, since it imports the vectors
@@ -63,7 +64,10 @@ class DeviceBackend(contextlib.ExitStack):
             # Proofs small enough to batch gain more from fewer launches, and from not waiting for counts.
             if stages.plan.batch == 1 and not self._classes:
                 self._classify()
-            if self._scratch is None:
+            if query == "h" and stages.plan.borrows_scratch:
+                self.callback(self.release, vector := self.spare())
+                self._scratch = self._batch.whole(vector).view(U8)
+            elif self._scratch is None:
                 self._scratch = self.enter_context(stages.scratch.borrow(self._trace, stream))
             sums = self._results.on_device[self._results.span_of(query, self._count)].view(group.point)
             with self._trace.span(stream, f"MSM {query}"), stages.residence.open(stored, stream, self._trace) as chunks:
@@ -74,8 +78,14 @@ class DeviceBackend(contextlib.ExitStack):
             self.release(values)
         return result
 
+    def _points_of(self, query: str) -> Stored:
+        stored = self._stages.residence.queries[query]
+        return replace(stored, chunks=[short.points]) if (short := self._condensed.get(query)) else stored
+
     def _scalars_of(self, query: str, values: DeviceArray) -> Scalars:
         key = self._key
+        if short := self._condensed.get(query):
+            return Scalars(values, short.wires)
         if query == "h":
             return Scalars(values, None, self._count, key.domain_size)
         if query == "l":
@@ -85,16 +95,17 @@ class DeviceBackend(contextlib.ExitStack):
     def _classify(self) -> None:
         """The one wait in mid-proof: the counts choose the windows. The last proof's H keeps the device busy."""
         stages, stream, parts, first = self._stages, self._stages.witness_stream, {}, 0
+        members = stages.members | {query: short.members for query, short in self._condensed.items()}
         with self._trace.span(stream, "classify"):
             for query in self._queries:
-                lengths, scalars = stages.residence.queries[query].lengths, self._scalars_of(query, self.witness)
+                lengths, scalars = self._points_of(query).lengths, self._scalars_of(query, self.witness)
                 parts[query] = slice(first, first := first + 2 * len(lengths))
-                classify(stream, stages.members[query], stages.counts[parts[query]], lengths, scalars)
+                classify(stream, members[query], stages.counts[parts[query]], lengths, scalars)
         with self._trace.span(stream, "counts", "download", 4 * first):
             stream.download(stages.host_counts[:first], stages.counts[:first], pinned=True)
         stream.synchronize()
         for query, part in parts.items():
-            self._classes[query] = Classes(stages.members[query], stages.host_counts[part].reshape(-1, 2).tolist())
+            self._classes[query] = Classes(members[query], stages.host_counts[part].reshape(-1, 2).tolist())
 
     def quotient(self, evaluate: Callable[[str], DeviceArray]) -> DeviceArray:
         stages, batch, stream = self._stages, self._batch, self._stages.quotient_stream

@@ -67,6 +67,10 @@ class Batch:
         self.trace.wait(stream, arrival.events, arrival.reason)
         return arrival.buffer[: arrival.length]
 
+    def whole(self, vector: DeviceArray) -> DeviceArray:
+        """The buffer that it lies in."""
+        return self._held[vector.address].buffer
+
     def arrival_of(self, vector: DeviceArray) -> tuple[list[Event], str]:
         arrival = self._held[vector.address]
         return arrival.events, arrival.reason

@@ -18,6 +18,7 @@ from prover.display import bytes_bar
 from prover.errors import ForgeableKeyWarning, InputError
 from prover.memory.budget import Budget
 from prover.memory.circuit import Calculator, PreparedCircuit, prepare_circuit
+from prover.memory.condensed import sharing_kernels
 from prover.memory.matrices import FlatMatrices, TemplateMatrices
 from prover.memory.parking import ParkedKey
 from prover.memory.plan import plan_memory
@@ -89,7 +90,7 @@ class Engine:
         self.plan = plan = budget.fit(lambda: plan_memory(budget, key, needs, replaced), lambda plan: plan.device_bytes)
         self._circuit = prepared if budget.keep(prepared, prepared.nbytes) else None
 
-        budget.device.prepare(_kernels_of(key, prepared))
+        budget.device.prepare(_kernels_of(key, prepared) | (sharing_kernels(key) if plan.shared_pass > 1 else set()))
         self._staging = StagingRing(budget, plan.staging_bytes)
         self.uploader = Uploader(budget.device.stream("upload"), transfer, self._staging)
         self.stages = Stages(budget, plan, key, Residence(budget, plan, key, overlap), prepared, replaced)

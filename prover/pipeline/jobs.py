@@ -8,9 +8,20 @@ from dataclasses import dataclass, field
 
 from field.workers import SafeFuture
 from prover.errors import ClosedError, InputError, ProofError
+from prover.memory.condensed import Condensed
 from prover.memory.pool import Assignment, Loan
 from prover.memory.ring import Slots
 from prover.protocol.proof import Proof
+
+
+@dataclass(eq=False)
+class SharedPass:
+    """For jobs that follow one another. The first to reach the device makes the pass, and empties `inputs`."""
+
+    inputs: list[Assignment]
+    with_b_g1: bool
+    queries: dict[str, Condensed] = field(default_factory=dict)
+    """It stays empty if the witnesses have too many wires that are not bits."""
 
 
 @dataclass(eq=False)
@@ -22,6 +33,7 @@ class Job:
     """The assignment, once it has been read and checked."""
     loan: Loan | None = None
     """The buffers that the job holds until it ends."""
+    shared: SharedPass | None = None
     has_turn: bool = False
     claimed: threading.Lock = field(default_factory=threading.Lock)
     """Taken, for good, by the thread that answers for ending the job."""
@@ -61,7 +73,7 @@ class Jobs:
             drop_frames(result)
         if job.loan:
             job.loan.release(job)
-        job.loan, job.ready = None, Future()
+        job.loan, job.shared, job.ready = None, None, Future()
         if self._turn and job.has_turn:
             job.has_turn = False
             self._turn.give(None)

@@ -100,7 +100,7 @@ class Prover:
         """How many proofs in flight keep the device busy."""
         batch = self.memory_plan.batch
         on_host = 1 if batch == 1 else 3  # a batch of small proofs spends most of its time being verified
-        return (RESULT_SLOTS + on_host) * batch if self._engine.overlap else 1
+        return (RESULT_SLOTS + on_host) * batch + self.memory_plan.shared_pass - 1 if self._engine.overlap else 1
 
     def prove_each(
         self, witnesses: Iterable[Witness], *, insecure_blinding: Blinding = None

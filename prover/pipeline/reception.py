@@ -14,10 +14,10 @@ from prover.memory.pool import Assignment, PackedInputs
 from prover.pipeline.crew import Crew
 from prover.pipeline.engine import Engine
 from prover.pipeline.intake import Witness
-from prover.pipeline.jobs import Job, Jobs
+from prover.pipeline.jobs import Job, Jobs, SharedPass
 
 _MOST_READERS = 8
-_LINGER_SECONDS = 0.02
+_LINGER_SECONDS, _SHARING_SECONDS = 0.02, 0.05
 
 
 class Reception:
@@ -117,7 +117,23 @@ class Reception:
                 self._jobs.end(job, error or CancelledError())
             else:
                 jobs.append(job)
+        if len(jobs) == 1 and self._engine.plan.shared_pass > 1 and self._engine.overlap and not jobs[0].shared:
+            self._share_pass(jobs[0])
         return jobs
+
+    def _share_pass(self, first: Job) -> None:
+        """A pass over a key that streams is slow, so it pays to wait a little for the jobs that could share it."""
+        group = [first] if _has_packed_inputs(first) else []
+        while group and len(group) < self._engine.plan.shared_pass:
+            if len(self._waiting) < len(group):
+                time.sleep(_SHARING_SECONDS)
+            if len(self._waiting) < len(group) or not _has_packed_inputs(job := self._waiting[len(group) - 1]):
+                break
+            group.append(job)
+        if len(group) > 1:
+            shared = SharedPass([job.ready.result() for job in group], any(job.fixed_blinding for job in group))
+            for job in group:
+                job.shared = shared
 
     def _next_is_ready_soon(self) -> bool:
         """A launch costs more than a small witness takes to read, so a batch lingers for jobs already submitted."""
@@ -133,6 +149,10 @@ def _at_once(make: Callable[[], Assignment]) -> Future[Assignment]:
     future: Future[Assignment] = Future()
     future.set_result(make())
     return future
+
+
+def _has_packed_inputs(job: Job) -> bool:
+    return not job.ready.exception() and isinstance(job.ready.result(), PackedInputs)
 
 
 def _alike(one: Assignment, other: Assignment) -> bool:

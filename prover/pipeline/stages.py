@@ -1,5 +1,6 @@
 """The streams and the working memory that a key's proofs take turns in."""
 
+import itertools
 from dataclasses import dataclass
 
 import numpy as np
@@ -70,7 +71,10 @@ class Stages:
         self.synthesis_stream = device.stream("synthesis", urgent=True) if packed else self.witness_stream
         self.packed = Ring("room for inputs", [budget.on_device(field, packed)] if packed else [])
         self.matrices: Matrices | None = None
-        self.members = {query: budget.on_device(U32, key.lengths[query]) for query in WITNESS_QUERIES}
+        ends = list(itertools.accumulate((key.lengths[query] for query in WITNESS_QUERIES), initial=0))
+        self.index = budget.on_device(U32, ends[-1])
+        """It holds `members`, or else the condensed queries of a shared pass."""
+        self.members = {query: self.index[ends[i] : ends[i + 1]] for i, query in enumerate(WITNESS_QUERIES)}
         """For each query, the points whose scalars are 1, -1 or anything else but zero."""
         self.wires = {side: budget.on_device(U32, key.lengths[query]) for side, query in (("a", "a"), ("b", "b_g1"))}
         self._densities: Densities | None = None

@@ -1,0 +1,71 @@
+"""Where the key streams, proofs from inputs share one pass over its witness queries."""
+
+import random
+
+import pytest
+
+from field import Fr
+from prover import Prover, UnsatisfiedError
+from prover.circuit import ConstraintSystem
+from prover.memory.budget import BudgetError
+from prover.pipeline import reception
+from prover.protocol.keygen.setup import SeededSetup
+from prover.r1cs import source
+from tests.pipeline.support import assert_whole, chaotic, prove_each
+
+COPIES = 500
+
+
+@pytest.fixture(scope="module")
+def circuit():
+    system = ConstraintSystem()
+    x, y, z = (system.private_input(name) for name in "xyz")
+    system.enforce(x, y, z, "z is the product")
+    system.enforce(1 - y, y, 0, "y is a bit")
+    return system.compile().repeat(COPIES)
+
+
+def inputs_for(seed, wide):
+    """Bits, but for `wide` copies, which are others in each witness."""
+    generator = random.Random(seed)
+    x, y = ([generator.randrange(2) for _ in range(COPIES)] for _ in range(2))
+    for copy in generator.sample(range(COPIES), wide):
+        x[copy] = generator.choice([Fr.modulus - 1, 2, 3**150])
+    return {"x": x, "y": y, "z": [p * q for p, q in zip(x, y, strict=True)]}
+
+
+@pytest.fixture
+def provers(device, circuit, monkeypatch):
+    """One with the key resident, and one with the least memory."""
+    monkeypatch.setattr(source, "_LEAST_STRUCTURED_ROWS", 1)
+    monkeypatch.setattr(reception, "_SHARING_SECONDS", 1)
+    key = SeededSetup(device.stream(), source.system_of(circuit), derived=True)
+    with pytest.raises(BudgetError) as refusal:
+        Prover(key, r1cs=circuit, device=device, gpu_memory=1)
+    with (
+        Prover(key, r1cs=circuit, device=device) as roomy,
+        Prover(key, r1cs=circuit, device=chaotic(device), gpu_memory=refusal.value.needed) as tight,
+    ):
+        yield roomy, tight
+        assert_whole(tight)
+
+
+def passes_over_l(prover):
+    uploaded = sum(span.nbytes for span in prover.timeline.spans if (span.name, span.kind) == ("key l", "upload"))
+    return uploaded / prover.memory_plan.sizes["l"]
+
+
+@pytest.mark.parametrize(("wide", "passes"), [(1, 1), (200, 3)], ids=["mostly bits", "too many wide wires"])
+def test_the_proofs_are_the_same(provers, wide, passes):
+    (roomy, tight), batch = provers, [inputs_for(seed, wide) for seed in range(3)]
+    assert prove_each(tight, batch) == prove_each(roomy, batch)
+    assert passes_over_l(tight) == passes
+
+
+def test_a_false_witness_fails_alone_and_other_jobs_end_a_group(provers, circuit):
+    _, tight = provers
+    good, false = inputs_for(0, 1), inputs_for(1, 0)
+    false["z"][7] ^= 1
+    results = list(tight.prove_each([good, false, inputs_for(2, 1), circuit.witness(good), good, inputs_for(3, 1)]))
+    assert [type(result).__name__ for result in results] == ["Proof", UnsatisfiedError.__name__, *["Proof"] * 4]
+    assert passes_over_l(tight) == 3
