@@ -14,7 +14,7 @@ from field.element import raw_bits, scalar_bits
 from field.fields import COORDINATES, ScalarArray
 from field.groups import Group, groups_of
 from field.integers import ceil_div
-from field.multiples import add_multiples, sum_multiples
+from field.multiples import sum_multiples
 from field.parameters import Curve, G1Coordinates
 from field.subgroup import outsiders_on_host
 from prover.formats.points import flatten
@@ -71,14 +71,13 @@ def _sum_window(
 def _combine(group: Group, points: NDArray[np.uint64], scalars: Sequence[int]) -> Any:
     if len(points) != len(scalars):  # the kernels check no bounds
         raise ValueError(f"{len(points)} points have {len(scalars)} scalars")
-    total, packed = group.pack([None]), group.scalars.pack(map(int, scalars), montgomery=False)
     if len(points) >= _LEAST_FOR_BUCKETS:
+        packed = group.scalars.pack(map(int, scalars), montgomery=False)
         bits = min(12, 2 * len(points).bit_length() // 3)
         shifts = range(0, group.scalars.bits, bits)
         sums = np.empty((ceil_div(group.scalars.bits, bits), points.shape[1]), np.uint64)
         buckets = np.zeros((len(sums) << bits, 2 * points.shape[1]), np.uint64)
         run_on_host(_sum_window[group.field], len(sums), sums, buckets, points, packed, len(points), bits)
-        points, packed = sums, group.scalars.pack((1 << shift for shift in shifts), montgomery=False)
-    if len(points):
-        run_on_host(add_multiples[group.field], 1, total, 1, points, packed, len(points))
-    return group.unpack(total)[0]
+        points, scalars = sums, [1 << shift for shift in shifts]
+    terms = [([scalar], point) for scalar, point in zip(scalars, points, strict=True)]
+    return group.unpack(sum_multiples(group, terms))[0] if terms else None
