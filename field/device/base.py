@@ -3,9 +3,9 @@
 import abc
 import contextlib
 import functools
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 from numba import types
@@ -136,6 +136,18 @@ class Stream(abc.ABC):
         finally:
             self.wait(self._branch.record())
 
+    def replayer(self, recording: "Recording") -> Callable[[], None]:
+        """A function that enqueues the recorded steps on this stream, as often as it is called."""
+
+        def replay() -> None:
+            for step in recording.steps:
+                if isinstance(step, Launch):
+                    self.launch(step.kernel, step.blocks, *step.arguments)
+                else:
+                    self.fill(*step)
+
+        return replay
+
     def launch_over(self, kernel: Kernel, count: int, *arguments: DeviceArray | int) -> None:
         """Launches enough blocks to give a thread to each of `count` items."""
         self.launch(kernel, ceil_div(count, kernel.threads), *arguments)
@@ -154,6 +166,42 @@ class Stream(abc.ABC):
         self.download(host, array)
         self.synchronize()
         return host
+
+
+class Launch(NamedTuple):
+    kernel: Kernel
+    blocks: int
+    arguments: tuple[DeviceArray | int, ...]
+
+
+class Fill(NamedTuple):
+    array: DeviceArray
+    byte: int
+
+
+class Recording(Stream):
+    """Lists launches and fills for `Stream.replayer`, and runs nothing. It takes no other kind of work."""
+
+    def __init__(self, device: "Device") -> None:
+        super().__init__(device, "recording", urgent=False)
+        self.steps: list[Launch | Fill] = []
+
+    def launch(self, kernel: Kernel, blocks: int, *arguments: DeviceArray | int) -> None:
+        if blocks:
+            self.steps.append(Launch(kernel, blocks, arguments))
+
+    def fill(self, array: DeviceArray, byte: int = 0) -> None:
+        if array.nbytes:
+            self.steps.append(Fill(array, byte))
+
+    @contextlib.contextmanager
+    def forked(self) -> Iterator[Stream]:
+        yield self
+
+    def _refuse(self, *arguments: Any, **options: Any) -> NoReturn:
+        raise TypeError("a recording holds only launches and fills")
+
+    upload = download = copy = record = wait = _refuse
 
 
 class Device(abc.ABC):

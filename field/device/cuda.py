@@ -6,7 +6,7 @@ import ctypes
 import struct
 import threading
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -17,8 +17,10 @@ from field.device.base import (
     DeviceError,
     Event,
     HostArray,
+    Launch,
     OutOfMemoryError,
     PinningError,
+    Recording,
     Stream,
     check_transfer,
     host_layout,
@@ -35,6 +37,10 @@ from field.workers import map_in_threads
 _MULTIPROCESSOR_COUNT, _INTEGRATED, _CAPABILITY_MAJOR, _CAPABILITY_MINOR = 16, 18, 75, 76
 _NON_BLOCKING_STREAM = 1
 _PARAMETER_BUFFER, _PARAMETER_BUFFER_SIZE = 1, 2
+_KERNEL_NODE = struct.Struct("P7IPP")
+"""CUDA_KERNEL_NODE_PARAMS_v1: the function, the grid, the block, shared bytes, and two ways to give arguments."""
+_MEMSET_NODE = struct.Struct("QNIINN")
+"""CUDA_MEMSET_NODE_PARAMS: the address, a pitch, the value, its size, the width and the height."""
 
 _MOST_ARGUMENTS = 32
 _LEAST_PINNED_BY_NUMBA = 1 << 26
@@ -88,8 +94,7 @@ class CudaStream(Stream):
         if not blocks:
             return
         function = self.device.function_of(kernel)
-        struct.pack_into(f"{len(arguments)}q", self._words, 0, *kernel.pack(arguments))
-        self._size.value = 8 * len(arguments)
+        self._set_parameters(kernel, arguments)
         self.device.quick.cuLaunchKernel(
             function, blocks, 1, 1, kernel.threads, 1, 1, 0, self._handle, None, self._parameters
         )
@@ -98,6 +103,35 @@ class CudaStream(Stream):
             self._marks.append(self.record())
             if len(self._marks) > _MARKS_AHEAD:
                 self._marks.popleft().synchronize()
+
+    def _set_parameters(self, kernel: Kernel, arguments: tuple[DeviceArray | int, ...]) -> None:
+        struct.pack_into(f"{len(arguments)}q", self._words, 0, *kernel.pack(arguments))
+        self._size.value = 8 * len(arguments)
+
+    def replayer(self, recording: Recording) -> Callable[[], None]:
+        """The steps become a CUDA graph, which one driver call launches."""
+        device, last = self.device, list[int]()
+        graph = output_of(device.quick.cuGraphCreate, 0)
+        try:
+            for step in recording.steps:
+                after = graph, (ctypes.c_void_p * 1)(*last), len(last)
+                if isinstance(step, Launch):
+                    function, sizes = device.function_of(step.kernel), (step.blocks, 1, 1, step.kernel.threads, 1, 1)
+                    self._set_parameters(step.kernel, step.arguments)
+                    node = _KERNEL_NODE.pack(function, *sizes, 0, 0, ctypes.addressof(self._parameters))
+                    last = [output_of(device.quick.cuGraphAddKernelNode, *after, node)]
+                else:
+                    node = _MEMSET_NODE.pack(step.array.address, 0, step.byte, 1, step.array.nbytes, 1)
+                    last = [output_of(device.quick.cuGraphAddMemsetNode, *after, node, device._context)]
+            executable = output_of(device.blocking.cuGraphInstantiateWithFlags, graph, 0)
+        finally:
+            device.discard("cuGraphDestroy", graph)
+
+        def replay() -> None:
+            device.quick.cuGraphLaunch(executable, self._handle)
+
+        weakref.finalize(replay, device.discard, "cuGraphExecDestroy", executable).atexit = False
+        return replay
 
     def upload(self, destination: DeviceArray, source: HostArray, pinned: bool = False) -> None:
         check_transfer(destination, source)

@@ -9,7 +9,7 @@ import ctypes
 import functools
 import os
 from collections.abc import Callable
-from ctypes import c_char_p, c_int, c_size_t, c_ubyte, c_uint, c_void_p
+from ctypes import c_char_p, c_int, c_size_t, c_ubyte, c_uint, c_ulonglong, c_void_p
 from typing import Any
 
 from field.device.base import DeviceError, OutOfMemoryError
@@ -44,6 +44,13 @@ _SIGNATURES: dict[str, list[Any]] = {
     "cuModuleLoadData": [c_void_p, c_char_p],
     "cuModuleGetFunction": [c_void_p, c_void_p, c_char_p],
     "cuLaunchKernel": [c_void_p, *[c_uint] * 7, c_void_p, c_void_p, c_void_p],
+    "cuGraphCreate": [c_void_p, c_uint],
+    "cuGraphAddKernelNode": [c_void_p, c_void_p, c_void_p, c_size_t, c_void_p],
+    "cuGraphAddMemsetNode": [c_void_p, c_void_p, c_void_p, c_size_t, c_void_p, c_void_p],
+    "cuGraphInstantiateWithFlags": [c_void_p, c_void_p, c_ulonglong],
+    "cuGraphLaunch": [c_void_p, c_void_p],
+    "cuGraphDestroy": [c_void_p],
+    "cuGraphExecDestroy": [c_void_p],
     "cuStreamCreateWithPriority": [c_void_p, c_uint, c_int],
     "cuStreamDestroy_v2": [c_void_p],
     "cuStreamWaitEvent": [c_void_p, c_void_p, c_uint],

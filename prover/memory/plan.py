@@ -31,6 +31,9 @@ _SMALL_DOMAIN = 2**23
 _MOST_CHUNK, _MOST_STAGING_CHUNK, _LEAST_CHUNK = 384 * 2**20, 16 * 2**20, 3 * 2**10
 _LEAST_SCRATCH = 2**18
 _MOST_SHARING = 16
+SIDE_QUERIES = "a", "l"
+_MOST_SIDE_BY_SIDE = {True: 2**21, False: 2**10}
+"""Up to this domain one MSM cannot fill a GPU, or the CPU, so a proof's four run side by side."""
 MATRICES = "matrices"
 
 
@@ -73,6 +76,8 @@ class MemoryPlan:
     """Whether H's MSM works in a vector that the quotient has finished with, which is larger than the scratch."""
     shared_pass: int = 1
     """The most proofs that share one pass over the witness's queries. More than one only where those stream."""
+    side_scratch_bytes: int = 0
+    """For each of `SIDE_QUERIES`, where their MSMs have streams of their own."""
 
     @property
     def streamed_bytes(self) -> int:
@@ -87,6 +92,8 @@ class MemoryPlan:
         ]
         rows.append(("vectors", f"{self.vectors} of {format_size(self.batch * self.vector_length * SCALAR_BYTES)}"))
         rows.append(("scratch", f"{self.scratch_count} of {format_size(self.scratch_bytes)}"))
+        if self.side_scratch_bytes:
+            rows.append(("side scratch", f"{len(SIDE_QUERIES)} of {format_size(self.side_scratch_bytes)}"))
         return [*rows, ("on the device", format_size(self.device_bytes))]
 
     def __repr__(self) -> str:
@@ -154,7 +161,7 @@ def _plan_batch(
     vectors = 3 if circuit.table_bytes else quotient.least_vectors
     index_words = sum(key.lengths[query] for query in (*WITNESS_QUERIES, "a", "b_g1")) + 4 * stored // least_chunk + 64
     fixed = budget.reserve + quotient.transforms * table_bytes(key.scalars, key.log_size) + circuit.fixed_bytes(batch)
-    fixed += 4 * index_words + RESULT_SLOTS * result_bytes(key, batch)
+    fixed += 4 * index_words + result_bytes(key, batch)
     least_scratch = max(_LEAST_SCRATCH * batch, 2 * staging, vector // 16)
     if window_bits:
         least_scratch = max(
@@ -198,8 +205,20 @@ def _plan_batch(
         scratch, room = scratch + extra, room - extra
     elif room >= scratch + vector:
         scratch_count, vectors, room = 2, vectors + 1, room - scratch - vector
+    side = (
+        max(_LEAST_SCRATCH * batch, *(plans[QUERIES.index(query)].stream_bytes for query in SIDE_QUERIES))
+        if scratch_count > 1
+        else 0
+    )
+    if (
+        key.domain_size > _MOST_SIDE_BY_SIDE[budget.device.is_gpu]
+        or window_bits
+        or len(SIDE_QUERIES) * side + sizes["b_g1"] > room
+    ):
+        side = 0
+    room -= len(SIDE_QUERIES) * side
     room -= keep("b_g1")
     used = budget.gpu.limit - room
     shares = circuit.packed_scalars and any(resident[query] < sizes[query] for query in ("b_g2", "a", "l"))
-    places = sizes, resident, used, scratch < min(liked, vector), _MOST_SHARING if shares else 1
+    places = sizes, resident, used, scratch < min(liked, vector), _MOST_SHARING if shares else 1, side
     return MemoryPlan(batch, vector_length, vectors, scratch, scratch_count, chunk, staging, *places), least

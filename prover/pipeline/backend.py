@@ -5,13 +5,12 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import replace
 
-from field.device.base import DeviceArray, Event, Stream
+from field.device.base import DeviceArray, Event, Recording, Stream
 from field.device.kinds import U8
 from field.parameters import G1Coordinates, G2Coordinates
 from msm.pippenger import Bases, Classes, Scalars, classify, enqueue_msm
 from msm.plan import Plan
 from prover.formats.scalars import ints_from_limbs
-from prover.memory.plan import result_bytes
 from prover.memory.residence import Stored
 from prover.pipeline.batch import Batch
 from prover.pipeline.deferred import Deferred, Known, MsmResult
@@ -32,7 +31,10 @@ class DeviceBackend(contextlib.ExitStack):
         self._queries = [query for query in WITNESS_QUERIES if with_b_g1 or query != "b_g1"]
         self._classes: dict[str, Classes] = {}
         self._scratch: DeviceArray | None = None
+        self._witness_ready: Event | None = None
         self.plans: dict[str, Plan] = {}
+        self.downloads: dict[str, Event] = {}
+        """After each event, that query's sums are on the host."""
         stages.use_densities(batch.densities)
         self.witness = batch.receive(stages.witness_stream)
         self._condensed = shared.queries if (shared := batch.jobs[0].shared) else {}
@@ -54,29 +56,64 @@ class DeviceBackend(contextlib.ExitStack):
 
     def msm(self, query: str, values: DeviceArray) -> Deferred:
         stages, group, scalars = self._stages, self._key.group_of(query), self._scalars_of(query, values)
-        stream, stored = stages.quotient_stream if query == "h" else stages.witness_stream, self._points_of(query)
         result: Deferred = MsmResult(group, query)
         if stages.replaced.msm:
             from prover.pipeline.replacing import replaced_msm  # only now, since it imports the vectors
 
+            stream = stages.quotient_stream if query == "h" else stages.witness_stream
             result = Known(group, replaced_msm(stages, self._trace, stream, query, scalars))
         else:
-            # Proofs small enough to batch gain more from fewer launches, and from not waiting for counts.
+            # Proofs small enough to batch gain more from recorded launches, and from not waiting for counts.
             if stages.plan.batch == 1 and not self._classes:
                 self._classify()
-            if query == "h" and stages.plan.borrows_scratch:
-                self.callback(self.release, vector := self.spare())
-                self._scratch = self._batch.whole(vector).view(U8)
-            elif self._scratch is None:
-                self._scratch = self.enter_context(stages.scratch.borrow(self._trace, stream))
-            sums = self._results.on_device[self._results.span_of(query, self._count)].view(group.point)
-            with self._trace.span(stream, f"MSM {query}"), stages.residence.open(stored, stream, self._trace) as chunks:
-                bases, classes = Bases(group, stored.lengths, chunks, stored.streams), self._classes.get(query)
-                arguments = sums, self._scratch, bases, scalars, classes, stages.replaced.window_bits
-                self.plans[query] = enqueue_msm(stream, *arguments)
+            stream, scratch = self._place_for(query)
+            place = self._results.span_of(query, self._count)
+            sums = self._results.on_device[place]
+            with self._trace.span(stream, f"MSM {query}"):
+                self.plans[query] = self._enqueue_msm(stream, query, sums.view(group.point), scratch, scalars)
+            with self._trace.span(stream, "sums", "download", len(sums)):
+                stream.download(self._results.on_host[place], sums, pinned=True)
+            self.downloads[query] = stream.record()
         if query == "h":
             self.release(values)
         return result
+
+    def _place_for(self, query: str) -> tuple[Stream, DeviceArray]:
+        """The stream and the scratch memory of an MSM."""
+        stages = self._stages
+        if stages.side_lanes and not self._witness_ready:
+            self._witness_ready = stages.witness_stream.record()
+        if self._witness_ready and query in stages.side_lanes:
+            stages.side_lanes[query][0].wait(self._witness_ready)
+            return stages.side_lanes[query]
+        stream = stages.quotient_stream if query == "h" else stages.witness_stream
+        if query == "h" and stages.plan.borrows_scratch:
+            self.callback(self.release, vector := self.spare())
+            return stream, self._batch.whole(vector).view(U8)
+        if self._scratch is None:
+            self._scratch = self.enter_context(stages.scratch.borrow(self._trace, stream))
+        return stream, self._scratch
+
+    def _enqueue_msm(
+        self, stream: Stream, query: str, sums: DeviceArray, scratch: DeviceArray, scalars: Scalars
+    ) -> Plan:
+        stages, stored = self._stages, self._points_of(query)
+
+        def enqueue(target: Stream) -> Plan:
+            with stages.residence.open(stored, stream, self._trace) as chunks:
+                bases = Bases(self._key.group_of(query), stored.lengths, chunks, stored.streams)
+                choices = self._classes.get(query), stages.replaced.window_bits
+                return enqueue_msm(target, sums, scratch, bases, scalars, *choices)
+
+        if stages.plan.batch == 1:
+            return enqueue(stream)
+        # A key that takes batches is resident, and its launches depend on nothing but these.
+        if (key := (query, self._count, scalars.values.address, scratch.address)) not in stages.replays:
+            plan = enqueue(recording := Recording(stream.device))
+            stages.replays[key] = stream.replayer(recording), plan
+        replay, plan = stages.replays[key]
+        replay()
+        return plan
 
     def _points_of(self, query: str) -> Stored:
         stored = self._stages.residence.queries[query]
@@ -110,6 +147,8 @@ class DeviceBackend(contextlib.ExitStack):
     def quotient(self, evaluate: Callable[[str], DeviceArray]) -> DeviceArray:
         stages, batch, stream = self._stages, self._batch, self._stages.quotient_stream
         self.close()  # the witness's MSMs are all enqueued, so their scratch memory goes back
+        for query in stages.side_lanes.keys() & self.downloads.keys():
+            stages.witness_stream.wait(self.downloads[query])
         self._scratch, self._witness_done = None, stages.witness_stream.record()
         if batch.evaluated:
             batch.release(self.witness, [self._witness_done])
@@ -155,12 +194,6 @@ class DeviceBackend(contextlib.ExitStack):
     def stage(self, name: str) -> AbstractContextManager[None]:
         return self._trace.span(self._stages.quotient_stream, name)
 
-    def download_sums(self) -> Event:
-        """After this event, the MSMs' sums are on the host."""
-        stages, results, size = self._stages, self._results, result_bytes(self._key, self._count)
-        stream = stages.download_stream
-        for earlier in (stages.witness_stream, stages.quotient_stream):
-            stream.wait(earlier.record())
-        with self._trace.span(stream, "sums", "download", size):
-            stream.download(results.on_host[:size], results.on_device[:size], pinned=True)
-        return stream.record()
+    def last_events(self) -> list[Event]:
+        """After these, the device has finished with the batch."""
+        return [self._witness_done, self._stages.quotient_stream.record()]

@@ -131,25 +131,32 @@ class Coordinator:
                 publics = backend.public_values()
                 expected = self._finisher.start_expectation(jobs[0], publics[0]) if len(jobs) == 1 else None
                 points = groth16.prove(backend, key.header, backend.witness, blinding)
-            early = self._finisher.start_blinding(jobs[0], points) if len(jobs) == 1 else {}
-            pending, done = Pending(jobs, publics, points, backend.plans, early, expected), backend.download_sums()
+            pending = Pending(jobs, publics, points, backend.plans, expected)
+            self._finisher.start_early(pending)
+            events = backend.downloads, backend.last_events()
         except BaseException as error:
             batch.abandon(self.engine.settle)
             self._leave_device(batch, results, error)
         else:
-            self._crew.post(self._collector, self._collect, batch, results, pending, done)
+            self._crew.post(self._collector, self._collect, batch, results, pending, *events)
 
-    def _collect(self, batch: Batch, results: Results, pending: Pending, done: Event) -> None:
+    def _collect(
+        self, batch: Batch, results: Results, pending: Pending, downloads: dict[str, Event], last: list[Event]
+    ) -> None:
         try:
-            done.synchronize()
-            sums = results.copy_sums(len(batch.jobs))
+            for query, downloaded in downloads.items():
+                downloaded.synchronize()
+                pending.sums[query] = results.copy_sums(query, len(batch.jobs))
+                self._finisher.start_early(pending)
+            for event in last:
+                event.synchronize()
             batch.trace.publish()
         except BaseException as error:
             self.engine.settle()
             self._leave_device(batch, results, error)
         else:
             self._leave_device(batch, results)
-            self._finisher.finish(pending, sums)
+            self._finisher.finish(pending)
 
     def _leave_device(self, batch: Batch, results: Results, error: BaseException | None = None) -> None:
         batch.close()

@@ -55,12 +55,12 @@ class Sum(Deferred):
         return self.parts
 
 
-def leaves(point: Deferred) -> Iterator[Deferred]:
-    """The MSMs' results within it, and the multiples of known points, which need not wait for the device."""
+def steps_of(point: Deferred) -> Iterator[Deferred]:
+    """The slow steps in computing it, each after those that it needs: MSMs' results, and multiples."""
     for term in point.terms:
-        if isinstance(term, Multiple) and not isinstance(term.point, Known):
-            yield from leaves(term.point)
-        elif not isinstance(term, Known):
+        if isinstance(term, Multiple):
+            yield from steps_of(term.point)
+        if not isinstance(term, Known):
             yield term
 
 

@@ -141,7 +141,12 @@ class Engine:
         """Waits for everything enqueued so far. A broken device has nothing left running."""
         stages = self.stages
         compute = stages.synthesis_stream, stages.witness_stream, stages.quotient_stream
-        for stream in (self.uploader.stream, stages.residence.stream, *compute, stages.download_stream):
+        for stream in (
+            self.uploader.stream,
+            stages.residence.stream,
+            *compute,
+            *(lane for lane, _ in stages.side_lanes.values()),
+        ):
             with contextlib.suppress(DeviceError):
                 stream.synchronize()
 

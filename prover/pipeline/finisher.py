@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from field.device.base import HostArray
@@ -14,7 +14,7 @@ from msm.pippenger import finish_msm
 from msm.plan import Plan
 from prover.formats.data import Limbs, ProofPoints
 from prover.pipeline.crew import Crew
-from prover.pipeline.deferred import Deferred, MsmResult, Multiple, Resolver, leaves
+from prover.pipeline.deferred import Deferred, MsmResult, Resolver, steps_of
 from prover.pipeline.engine import Engine
 from prover.pipeline.jobs import Job, Jobs
 from prover.protocol.groth16 import require_hidden
@@ -35,10 +35,21 @@ class Pending:
     points: tuple[Deferred, ...]
     """A, B and C."""
     plans: dict[str, Plan]
-    early: dict[Deferred, Callable[[], Limbs]]
-    """The points that threads are already computing."""
     expected: Future[Any] | None
     """The half of the verification that needs no proof. Only a job that is alone in its batch has it."""
+    sums: dict[str, HostArray] = field(default_factory=dict)
+    """Of each MSM that has ended."""
+    early: dict[Deferred, Callable[[], Limbs]] = field(default_factory=dict)
+    """The points that threads are already computing."""
+
+    @functools.cached_property
+    def steps(self) -> list[Deferred]:
+        """B's come first: G2 takes three times as long."""
+        a, b, c = self.points
+        return list(dict.fromkeys(step for point in (b, a, c) for step in steps_of(point)))
+
+    def result_of(self, query: str, chosen: range) -> Limbs:
+        return finish_msm(self.plans[query], self.sums[query], chosen, len(self.jobs))
 
 
 class Finisher:
@@ -57,26 +68,33 @@ class Finisher:
         expect = functools.partial(self._engine.verifier.expectation, public)
         return self._start(self._hosts, job, "public inputs", expect)
 
-    def start_blinding(self, job: Job, points: Sequence[Deferred]) -> dict[Deferred, Callable[[], Limbs]]:
-        """Computes the multiples of the key's own points while the device works."""
-        return {
-            leaf: self._start(self._helpers, job, "blinding", functools.partial(Resolver(range(1), {}), leaf)).result
-            for leaf in {leaf for point in points for leaf in leaves(point) if isinstance(leaf, Multiple)}
-        }
+    def start_early(self, pending: Pending) -> None:
+        """For a job that is alone, starts on each point that can be computed by now, while the device works."""
+        early, job = pending.early, pending.jobs[0]
+        for point in pending.steps if len(pending.jobs) == 1 else ():
+            if point in early:
+                continue
+            if isinstance(point, MsmResult):
+                if point.query in pending.sums:
+                    task = functools.partial(pending.result_of, point.query, range(1))
+                    early[point] = self._start(self._helpers, job, f"sum {point.query}", task).result
+            elif all(needed in early for needed in steps_of(point) if needed is not point):
+                task = functools.partial(Resolver(range(1), dict(early)), point)
+                early[point] = self._start(self._helpers, job, "blinding", task).result
 
-    def finish(self, pending: Pending, sums: dict[str, HostArray]) -> None:
+    def finish(self, pending: Pending) -> None:
         """Ends every job of the batch, on other threads."""
         count = len(pending.jobs)
         step = ceil_div(count, _GROUPS_PER_BATCH)
         for first in range(0, count, step):
-            self._crew.post(self._hosts, self._finish, pending, sums, range(first, min(count, first + step)))
+            self._crew.post(self._hosts, self._finish, pending, range(first, min(count, first + step)))
 
-    def _finish(self, pending: Pending, sums: dict[str, HostArray], chosen: range) -> None:
+    def _finish(self, pending: Pending, chosen: range) -> None:
         jobs, recorder = [pending.jobs[i] for i in chosen], self._engine.recorder
         results: Sequence[Proof | BaseException]
         try:
             with recorder.host(lane(), "assemble", "host", jobs[0].number):
-                proofs = self._assemble(pending, sums, chosen)
+                proofs = self._assemble(pending, chosen)
             with recorder.host(lane(), "verify", "host", jobs[0].number):
                 verifier, publics = self._engine.verifier, [pending.publics[i] for i in chosen]
                 if pending.expected:
@@ -89,18 +107,16 @@ class Finisher:
         for job, result in zip(jobs, results, strict=True):
             self._jobs.end(job, result)
 
-    def _assemble(self, pending: Pending, sums: dict[str, HostArray], chosen: range) -> list[ProofPoints]:
+    def _assemble(self, pending: Pending, chosen: range) -> list[ProofPoints]:
         ready = dict(pending.early)
-        # B comes first: G2 takes three times as long, so it runs beside the other two.
+        for point in pending.steps:
+            if isinstance(point, MsmResult) and point not in ready:
+                ready[point] = self._helpers.submit(functools.partial(pending.result_of, point.query, chosen)).result
         a, b, c = pending.points
-        for leaf in (*leaves(b), *leaves(a), *leaves(c)):
-            if isinstance(leaf, MsmResult) and leaf not in ready:
-                arguments = pending.plans[leaf.query], sums[leaf.query], chosen, len(pending.jobs)
-                ready[leaf] = self._helpers.submit(functools.partial(finish_msm, *arguments)).result
-        b_limbs = self._helpers.submit(functools.partial(Resolver(chosen, dict(ready)), b))
+        b_limbs = ready.get(b) or self._helpers.submit(functools.partial(Resolver(chosen, dict(ready)), b)).result
         resolve, curve = Resolver(chosen, ready), self._engine.key.curve
         a_points, c_points = (point.group.unpack(resolve(point)) for point in (a, c))
-        b_points = b.group.unpack(b_limbs.result())
+        b_points = b.group.unpack(b_limbs())
         return [ProofPoints(*points, curve) for points in zip(a_points, b_points, c_points, strict=True)]
 
     def _outcome(self, job: Job, points: ProofPoints, public: tuple[int, ...], verified: bool) -> Proof | Exception:

@@ -1,6 +1,7 @@
 """The streams and the working memory that a key's proofs take turns in."""
 
 import itertools
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,12 +9,13 @@ import numpy as np
 from field.device.base import DeviceArray, HostArray
 from field.device.kinds import U8, U32, size_of
 from msm.pippenger import SUMS_PER_VECTOR
+from msm.plan import Plan
 from ntt.transform import table_bytes
 from prover.formats.data import Densities
 from prover.memory.budget import Budget
 from prover.memory.circuit import PreparedCircuit
 from prover.memory.matrices import Matrices
-from prover.memory.plan import RESULT_SLOTS, MemoryPlan, result_bytes
+from prover.memory.plan import RESULT_SLOTS, SIDE_QUERIES, MemoryPlan, result_bytes
 from prover.memory.residence import Residence
 from prover.memory.ring import Ring, Slots
 from prover.protocol.key import QUERIES, WITNESS_QUERIES, KeyShape
@@ -23,20 +25,21 @@ from prover.protocol.replaced import Replaced
 
 @dataclass(frozen=True)
 class Results:
-    """Where a batch's MSMs leave their sums, on the device and then on the host."""
+    """Where a batch's MSMs leave their sums: on the device, which all batches share, and then on the host."""
 
     key: KeyShape
+    batch: int
     on_device: DeviceArray
     on_host: HostArray
 
     def span_of(self, query: str, vectors: int) -> slice:
-        sizes = [vectors * SUMS_PER_VECTOR * size_of(self.key.group_of(each).point) for each in QUERIES]
-        index = QUERIES.index(query)
-        return slice(sum(sizes[:index]), sum(sizes[: index + 1]))
+        sizes = [SUMS_PER_VECTOR * size_of(self.key.group_of(each).point) for each in QUERIES]
+        first = self.batch * sum(sizes[: QUERIES.index(query)])
+        return slice(first, first + vectors * sizes[QUERIES.index(query)])
 
-    def copy_sums(self, vectors: int) -> dict[str, HostArray]:
-        words, shape = self.on_host[: result_bytes(self.key, vectors)].copy(), (vectors * SUMS_PER_VECTOR, -1)
-        return {query: words[self.span_of(query, vectors)].view(np.uint64).reshape(shape) for query in QUERIES}
+    def copy_sums(self, query: str, vectors: int) -> HostArray:
+        words = self.on_host[self.span_of(query, vectors)].copy().view(np.uint64)
+        return words.reshape(vectors * SUMS_PER_VECTOR, -1)
 
 
 class Stages:
@@ -54,7 +57,14 @@ class Stages:
         device, field, quotient = budget.device, key.scalars, quotient_of(key)
         self.key, self.plan, self.residence, self.replaced, self._budget = key, plan, residence, replaced, budget
         self.witness_stream = device.stream("witness MSMs", urgent=True)
-        self.quotient_stream, self.download_stream = device.stream("quotient"), device.stream("download", urgent=True)
+        self.quotient_stream = device.stream("quotient")
+        self.side_lanes = {
+            query: (device.stream(f"MSM {query}", urgent=True), budget.on_device(U8, plan.side_scratch_bytes))
+            for query in (SIDE_QUERIES if plan.side_scratch_bytes else ())
+        }
+        """A stream and scratch memory for each MSM that runs beside the witness's stream."""
+        self.replays: dict[tuple[str, int, int, int], tuple[Callable[[], None], Plan]] = {}
+        """Recorded MSMs, by their query, their count of proofs, and the addresses of their scalars and scratch."""
         self._charged = budget.reserve + quotient.transforms * table_bytes(field, key.log_size)
         budget.gpu.charge(self._charged)
         self.quotient = quotient(self.quotient_stream, key)
@@ -63,10 +73,8 @@ class Stages:
         self.scratch = Ring(
             "scratch memory", (budget.on_device(U8, plan.scratch_bytes) for _ in range(plan.scratch_count))
         )
-        size = result_bytes(key, plan.batch)
-        self.results = Slots(
-            Results(key, budget.on_device(U8, size), budget.on_host(U8, size)) for _ in range(RESULT_SLOTS)
-        )
+        sums = budget.on_device(U8, result_bytes(key, plan.batch))
+        self.results = Slots(Results(key, plan.batch, sums, budget.on_host(U8, len(sums))) for _ in range(RESULT_SLOTS))
         self.row_count, packed = circuit.facts.row_count, circuit.needs.packed_scalars
         self.synthesis_stream = device.stream("synthesis", urgent=True) if packed else self.witness_stream
         self.packed = Ring("room for inputs", [budget.on_device(field, packed)] if packed else [])
