@@ -1,6 +1,15 @@
+import sys
+
 import pytest
 
 from field.device import cpu_compiler, get_device
+
+RECURSION_LIMIT = sys.getrecursionlimit()
+
+
+def pytest_runtest_setup():
+    """Importing py_ecc raises the limit so far that Python 3.11 overflows its stack on deeply nested JSON."""
+    sys.setrecursionlimit(RECURSION_LIMIT)
 
 
 def pytest_addoption(parser):
