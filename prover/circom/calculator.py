@@ -102,6 +102,7 @@ class WitnessCalculator:
             ("runtime", each.name) for each in sandbox.runtime.exports if isinstance(each.type, wasmtime.FuncType)
         }
         functions = {*_QUERIES, *(each.name or "" for each in sandbox.driver.imports if each.module == "circuit")}
+        functions |= exports.keys() & {"getInputSize"}  # which the first modules lack
         if not (
             offered.issuperset(sandbox.circuit_imports)
             and all(isinstance(exports.get(name), wasmtime.FuncType) for name in functions - {"memory"})

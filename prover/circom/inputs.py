@@ -19,6 +19,9 @@ from prover.formats.json_values import load_json
 
 MAX_DIGITS = 1000
 MAX_DEPTH = 64
+MAX_NAME_LENGTH = 1000
+MAX_NAMES, MAX_NAME_CHARACTERS = 1 << 20, 1 << 24
+"""Of all signals together. A bus's name is repeated for each field, so a small file could spell out gigabytes."""
 
 _EXACT_IN_A_FLOAT = 2**53
 _INTEGER = re.compile(r"[-+]?([0-9]+|(?P<prefixed>0x[0-9a-f]+|0o[0-7]+|0b[01]+))", re.IGNORECASE | re.ASCII)
@@ -76,7 +79,10 @@ def signals_of(inputs: Mapping[str, Any]) -> dict[str, list[Any]]:
     if not isinstance(inputs, Mapping):
         raise InputError(f"a circuit's inputs are a dict from each signal's name, not {type(inputs).__name__}")
     signals: dict[str, list[Any]] = {}
+    characters = 0
     for name, values in _named("", inputs, 0):
+        if (characters := characters + len(name)) > MAX_NAME_CHARACTERS or len(signals) == MAX_NAMES:
+            raise InputError(f"the inputs have too many names, at {quoted(name)}; give arrays of buses as flat lists")
         if name in signals:
             raise InputError(f"the input {quoted(name)} is given twice, in two forms; give it once")
         signals[name] = values
@@ -84,6 +90,8 @@ def signals_of(inputs: Mapping[str, Any]) -> dict[str, list[Any]]:
 
 
 def _named(name: str, value: Any, depth: int) -> Iterator[tuple[str, list[Any]]]:
+    if len(name) > MAX_NAME_LENGTH:
+        raise InputError(f"the input {quoted(name)} has a name of more than {MAX_NAME_LENGTH:,} characters; remove it")
     if isinstance(value, Mapping):
         _check_depth(name, depth)
         for key, member in value.items():
@@ -96,8 +104,12 @@ def _named(name: str, value: Any, depth: int) -> Iterator[tuple[str, list[Any]]]
     elif buses < len(values):
         raise InputError(f"the input {quoted(name)} mixes objects and numbers; give all of its buses in one form")
     else:
-        for index, member in enumerate(value):
-            yield from _named(f"{name}[{index}]", member, depth + 1)
+        yield from _buses(name, value, depth)
+
+
+def _buses(name: str, array: Any, depth: int) -> Iterator[tuple[str, list[Any]]]:
+    for index, member in enumerate(array):
+        yield from (_named if isinstance(member, Mapping) else _buses)(f"{name}[{index}]", member, depth + 1)
 
 
 def _flattened(name: str, value: Any, depth: int, values: list[Any]) -> list[Any]:

@@ -4,7 +4,7 @@ import contextlib
 import itertools
 import re
 import string
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -54,11 +54,11 @@ class Signals:
 
     def match(self, sizes: Mapping[str, int]) -> list[int]:
         """The names' hashes. Fails unless signals of these sizes give every input once."""
-        hashes, placed = [name_hash(name) for name in sizes], []
-        for (name, size), key in zip(sizes.items(), hashes, strict=True):
-            if (span := self.spans.get(key)) is None:
+        hashes, placed = {name: name_hash(name) for name in sizes}, []
+        for name, size in sizes.items():
+            if (span := self.spans.get(hashes[name])) is None:
                 if size:  # snarkjs passes over an empty list
-                    raise InputError(f"the circuit has no input {quoted(name)}; {self._instead_of(name, sizes)}")
+                    raise InputError(f"the circuit has no input {quoted(name)}; {self._instead_of(name, hashes)}")
             elif size != len(span):
                 raise InputError(f"the input {quoted(name)} has {_values(size)}, but the circuit takes {len(span):,}")
             elif size:
@@ -70,20 +70,21 @@ class Signals:
                     f"the inputs {quoted(name)} and {quoted(other)} overlap; give a bus whole or by fields"
                 )
         if sum(sizes.values()) != self.count:
-            raise InputError(f"the inputs lack {self._missing(sizes) or 'values that the circuit takes'}")
-        return hashes
+            raise InputError(f"the inputs lack {self._missing(hashes) or 'values that the circuit takes'}")
+        return list(hashes.values())
 
-    def _instead_of(self, name: str, given: Collection[str]) -> str:
+    def _instead_of(self, name: str, given: Mapping[str, int]) -> str:
         if name_hash(bare := name.removeprefix("main.").strip()) in self.spans:
             return f"write {quoted(bare)}"
         if name.endswith("]") and name_hash(whole := name.partition("[")[0]) in self.spans:
             return f"give all of {quoted(whole)} as one list"
         return f"the inputs lack {missing}" if (missing := self._missing(given)) else "remove it"
 
-    def _missing(self, given: Collection[str]) -> str:
-        """In words: the widest signals of which no value is given."""
+    def _missing(self, given: Mapping[str, int]) -> str:
+        """In words: the widest signals of which no value is given. `given` has each name's hash."""
         taken = np.zeros(self.count, np.bool_)
-        for span in filter(None, (self.spans.get(name_hash(name)) for name in given)):
+        known = {name: span for name, key in given.items() if (span := self.spans.get(key))}
+        for span in known.values():
             taken[span.start : span.stop] = True
         lacking = []
         for key, span in sorted(self.spans.items(), key=lambda item: (item[1].start, -len(item[1]))):
@@ -93,9 +94,9 @@ class Signals:
         listed, more = lacking[:_MOST_LISTED], len(lacking) - _MOST_LISTED
         names = find_names(listed, _words_near(self.module)) if listed else {}
         for key in set(listed) - names.keys():  # a field of a bus is named like those beside it
-            for name in given:
-                span, own = self.spans.get(name_hash(name), range(0)), self.spans[key]
-                if "." in name and span and (span.stop == own.start or span.start == own.stop):
+            own = self.spans[key]
+            for name, span in known.items():
+                if "." in name and (span.stop == own.start or span.start == own.stop):
                     names |= find_names([key], [], prefix=name.rpartition(".")[0] + ".")
         words = [quoted(names[key]) if key in names else self._describe(key) for key in listed]
         text = ", ".join(words) + f" and {more:,} more" * (more > 0)

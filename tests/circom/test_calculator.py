@@ -183,6 +183,7 @@ def test_other_modules_are_refused(text, message, tmp_path):
     "old, new, message",
     [
         (b"\x07runtime\x11printErrorMessage", b"\x07runtime\x11open_a_file_by_fd", "not a witness calculator"),
+        (re.search(rb"\x0cgetInputSize\0.", WASM.read_bytes())[0], b"\x0cgetInputSize\x02\0", "not a witness calc"),
         (BN254.r.to_bytes(32, "little"), BN254.p.to_bytes(32, "little"), "another curve"),
     ],
 )

@@ -10,6 +10,7 @@ from field.bn254 import Fr
 from field.parameters import BN254
 from prover import InputError
 from prover.circom import WitnessCalculator, read_inputs
+from prover.circom.inputs import signals_of
 from prover.circom.signals import Signals, find_names, name_hash
 from prover.formats.scalars import ints_from_limbs
 from tests.circom.support import FACTORS, QUIRKS, QUIRKS_INPUTS
@@ -79,13 +80,23 @@ def nested(depth):
         ({"p": {"u": 6, "v": 7}, "p.u": 6}, "'p.u' is given twice"),
         ({"p": {"u": 6}}, "the inputs lack 'p.v'"),
         ({"m[0]": 1}, "give all of 'm' as one list"),
-        ({"x\n" * 999: 1}, r"no input 'x\\nx.{0,200}; remove it$"),
+        ({"k" * 100_000: dict.fromkeys(range(3000), 1)}, "name of more than 1,000 characters"),
+        ({"k" * 900: [{"u": 1}] * 20_000}, "too many names"),
+        ({"x\n" * 499: 1}, r"no input 'x\\nx.{0,200}; remove it$"),
     ],
 )
 def test_what_is_refused_is_named_without_its_value(change, message, outputs):
     with pytest.raises(InputError, match=message) as caught:
         outputs(QUIRKS_INPUTS | change)
     assert "31337" not in str(caught.value)
+
+
+def test_buses_in_a_matrix_get_circoms_names():
+    assert signals_of({"m": [[{"u": 1}, {"u": [2, 3]}], [{"w": [{"x": 4}]}]]}) == {
+        "m[0][0].u": [1],
+        "m[0][1].u": [2, 3],
+        "m[1][0].w[0].x": [4],
+    }
 
 
 def test_a_misspelt_signal_is_told_with_the_one_that_is_missing():
