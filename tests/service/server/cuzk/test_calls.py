@@ -6,7 +6,7 @@ import signal
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 
 import grpc
 import psutil
@@ -15,8 +15,10 @@ import pytest
 from prover import filecoin
 from prover.bench import BenchOptions
 from prover.bench.curio import bench_curio, request_of
+from prover.service.cluster.provers import THREADS
 from tests.filecoin.cases import SMALL_CASES, job_of, vanilla_of
 from tests.pipeline.support import PATIENCE, eventually
+from tests.service.cluster.support import Lab
 from tests.service.server.cuzk.support import (
     CANCELLED,
     FAILED,
@@ -160,6 +162,20 @@ def test_winning_posts_key_is_loaded_unasked_and_outlasts_an_idle_release(all_ke
         daemon.popen.terminate()
         assert is_proved(waiting.result(PATIENCE).result, all_keys, WINNING, 1), "a drain answers those who wait"
         assert daemon.popen.wait(PATIENCE) == 0 and "Traceback" not in daemon.output
+
+
+def test_on_a_cluster_too_a_winning_post_overtakes_a_worker_that_is_full(all_keys, tmp_path):
+    with ExitStack() as stack:
+        lab, limits = Lab(stack, tmp_path, all_keys), {"server.operations._RESIDENT_SECONDS": 0.5}
+        flags = "--grpc", "127.0.0.1:0", "--cluster", lab.address
+        daemon = stack.enter_context(closing(Daemon(all_keys, tmp_path, *flags, limits=limits)))
+        assert eventually(lambda: tiers(daemon) == {"winning-2k": 0} and not daemon.client.status()["problems"])
+        with lab.faults["lasting"].on("hold"):
+            jobs = [submit(daemon, request_for(SNAP)) for _ in range(THREADS + 1)]
+            assert eventually((lab.faults["lasting"].folder / "held").exists)
+            assert is_proved(prove(daemon, request_for(WINNING)), all_keys, WINNING)
+            assert queues(daemon) == {"snap-update": (1, THREADS)}
+        assert all(is_proved(result_of(daemon, job), all_keys, SNAP) for job in jobs)
 
 
 def test_kills_lose_no_accepted_job_and_a_retry_finds_it(keys, start_daemon, tmp_path):
