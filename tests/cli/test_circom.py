@@ -1,5 +1,7 @@
 import json
 import os
+import subprocess
+import sys
 
 import pytest
 
@@ -8,7 +10,7 @@ from prover.circom import calldata, verifier_contract
 from prover.cli.app import app, main
 from prover.cli.snarkjs import pointer_for
 from tests import command
-from tests.cases import CASE, run_snarkjs
+from tests.cases import CASE, ROOT, run_snarkjs
 from tests.circom.support import FACTORS, QUIRKS
 
 groth16 = command.groth16
@@ -59,6 +61,17 @@ def test_a_line_of_files_alone_builds_no_parser(tmp_path, monkeypatch):
         ["verify", VK, public, proof],
     ):
         assert main(list(map(str, line))) == 0
+
+
+def test_a_proof_on_bls12_381_loads_no_kernel_of_bn254(tmp_path):
+    script = (
+        "from prover.cli import main; from field.device.cpu_compiler import _loaded\n"
+        "print(main(), {kernel.field.curve.name for kernel in _loaded if kernel.field})"
+    )
+    files = CASE["mixed"].key, CASE["mixed"].witness, tmp_path / "proof.json", tmp_path / "public.json"
+    line = sys.executable, "-c", script, "prove", *files, "--device", "cpu"
+    done = subprocess.run(line, cwd=ROOT, capture_output=True, text=True, timeout=600)
+    assert done.stdout == "0 {'BLS12-381'}\n", done.stderr
 
 
 def test_files_that_do_not_belong_together(groth16, tmp_path):
