@@ -2,6 +2,8 @@
 
 import html
 from collections.abc import Mapping
+from contextlib import nullcontext
+from types import SimpleNamespace
 from typing import Any
 
 
@@ -24,9 +26,8 @@ def steps_bar(title: str, total: int, shown: bool) -> Any:
 
 def _bar(title: str, total: int, shown: bool, **looks: Any) -> Any:
     """It appears only if the work takes a while, and leaves no line behind."""
-    import tqdm
+    if not shown:  # even a disabled bar starts a thread
+        return nullcontext(SimpleNamespace(update=lambda amount=1: None))
+    from tqdm.auto import tqdm  # in a notebook without widgets, merely importing this warns
 
-    if shown:  # in a notebook without widgets, merely importing this warns
-        import tqdm.auto
-    bar = tqdm.auto.tqdm if shown else tqdm.tqdm
-    return bar(total=total, desc=title, delay=0.5, leave=False, disable=not shown, **looks)
+    return tqdm(total=total, desc=title, delay=0.5, leave=False, **looks)

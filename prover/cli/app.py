@@ -123,7 +123,7 @@ def _run(arguments: Sequence[str] | None) -> int:
                 traceback.print_exc()
             complain("this is a bug in groth16, and says nothing of the proof; please report the lines above")
         elif is_lack_of_memory(error):
-            reason = str(error).strip().rpartition("\n")[2]  # NumPy explains a failed import at length.
+            reason = _last_line(error.__context__ if isinstance(error.__context__, OSError) else error)
             complain(
                 f"there is not enough memory{f' ({reason})' * bool(reason)}; free some, or allow this process more"
             )
@@ -149,6 +149,11 @@ def _program_for(words: Sequence[str]) -> Any:
     if commands or groups:
         program.registered_commands, program.registered_groups = commands, groups
     return typer.main.get_group(program)
+
+
+def _last_line(error: Exception) -> str:
+    """NumPy explains a failed import at length."""
+    return str(error).strip().rpartition("\n")[2]
 
 
 def _usage_message(error: Any) -> str:

@@ -9,7 +9,7 @@ import sys
 import threading
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from typing import Any, NoReturn, TextIO
 
 from prover.cli.streams import in_users_terms
@@ -34,8 +34,9 @@ def exit_code_of(error: Exception) -> int:
 def is_lack_of_memory(error: Exception) -> bool:
     """Under `ulimit -v`, it is as often a thread's stack or a library that finds no room."""
     signs = "can't start new thread", "failed to map segment", os.strerror(errno.ENOMEM)
+    told = f"{error} {error.__context__}"  # llvmlite hides the loader's reason behind its own guesses
     return isinstance(error, MemoryError) or (
-        isinstance(error, RuntimeError | ImportError | OSError) and any(sign in str(error) for sign in signs)
+        isinstance(error, RuntimeError | ImportError | OSError) and any(sign in told for sign in signs)
     )
 
 
@@ -128,10 +129,12 @@ def compile_progress() -> Iterator[None]:
     numbers = itertools.count(1)
 
     def line(name: str) -> Any:
+        if not on_terminal():
+            return nullcontext()
         from tqdm import tqdm
 
         text = f"compiling kernel {next(numbers)}, {name.lstrip('_')} (first run only)"
-        return tqdm(desc=text, bar_format="{desc}", leave=False, disable=not on_terminal())
+        return tqdm(desc=text, bar_format="{desc}", leave=False)
 
     with observe_compiles(line):
         yield

@@ -8,6 +8,7 @@ from typing import Any
 
 from field.parameters import BLS12_381, CURVES
 from prover.files.source import FETCH_AGAIN, HEAD_BYTES, AnyPath, Readable, Source, printable
+from prover.formats import derived
 from prover.formats.bellman import params
 from prover.formats.compressed import compressed_key_curve, proof_likeness
 from prover.formats.json_values import load_json, require_groth16
@@ -30,6 +31,7 @@ class Kind(Enum):
     INPUT_JSON = "a JSON object, such as a circuit's inputs"
     WASM = "a witness calculator (.wasm)"
     CIRCOM = "circom source code"
+    DERIVED = "a derived key (.derived)"
     PTAU = "a powers-of-tau file (.ptau)"
     CEREMONY = f"a key in bellman's layout, but not on {BLS12_381.name}"
     LFS_POINTER = "a Git LFS pointer, not the file itself"
@@ -54,12 +56,14 @@ _SIGNATURES: dict[bytes | tuple[bytes, ...], Kind] = {
     b"r1cs": Kind.R1CS,
     b"wtns": Kind.WITNESS,
     b"ptau": Kind.PTAU,
+    derived.MAGIC: Kind.DERIVED,
     b"PK\x03\x04": Kind.ASSIGNMENT,
     b"\0asm": Kind.WASM,
     b"version https://git-lfs": Kind.LFS_POINTER,
     (b"\x1f\x8b\x08\x00", b"\x1f\x8b\x08\x08", b"\xfd7zXZ\0", b"\x28\xb5\x2f\xfd"): Kind.PACKED,
 }
 _REMEDIES = {
+    Kind.DERIVED: "name the key that it was derived from, and keep this file beside it",
     Kind.PTAU: "make a key from it with `snarkjs groth16 setup`",
     Kind.CIRCOM: "compile it with `circom --r1cs --wasm`, and `--prime bls12381` unless it is for BN254",
     Kind.CEREMONY: params.USE_THE_ZKEY,

@@ -222,7 +222,16 @@ def test_a_second_process_compiles_nothing_and_imports_only_what_it_uses(groth16
     )
     result = python("-X", "importtime", "-c", script, *arguments, "--device", device.name)
     assert result.returncode == 0, result.stderr
-    unused = {"matplotlib", "numba.cuda.api", "wasmtime", "httpx", "prover.circuit", "prover.filecoin", "prover.bench"}
+    unused = {
+        "matplotlib",
+        "tqdm",
+        "numba.cuda.api",
+        "wasmtime",
+        "httpx",
+        "prover.circuit",
+        "prover.filecoin",
+        "prover.bench",
+    }
     assert "numba" in imports_of(result) and not imports_of(result) & unused
     assert Path("proof.json").read_bytes() == MIXED.proof_fixed.read_bytes()
 

@@ -94,3 +94,7 @@ def test_what_is_missing_comes_with_its_remedy(groth16, monkeypatch, tmp_path):
     shown = groth16("info").stdout
     assert re.search("cuda:1 +not usable: install the compiler", shown) and "set GROTH16_CACHE_DIR" in shown
     assert re.findall(r"pip install '\.\[(\w+)\]'", shown) == ["serve"]
+
+
+def test_a_progress_bar_changes_no_fact():
+    assert str(describe(MIMC.key, progress=True)) == str(describe(MIMC.key))

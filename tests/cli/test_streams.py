@@ -114,6 +114,17 @@ def test_no_failure_passes_for_a_false_proof(groth16, monkeypatch, error, code, 
     assert outcome.code == code and words in outcome.stderr
 
 
+def test_a_library_that_finds_no_room_is_not_called_missing(groth16, monkeypatch):
+    def fail(*_, **__):
+        try:
+            raise OSError("libllvmlite.so: failed to map segment from shared object")
+        except OSError:
+            raise OSError("Could not find/load shared object file") from None
+
+    monkeypatch.setattr("prover.formats.proofs.read_proofs", fail)
+    assert "not enough memory (libllvmlite.so: failed to map" in groth16(*VERIFY).error(2)
+
+
 def test_windows_is_refused_in_one_line(groth16, monkeypatch):
     groth16("proof")  # Imports what complaining needs, for the real platform.
     monkeypatch.setattr(sys, "platform", "win32")

@@ -64,6 +64,7 @@ def test_swapped_arguments_say_what_was_expected(read):
         (gzip.compress(b"zkey", mtime=0), "unpack"),
         (b"\n<!DOCTYPE html><html>", "web page"),
         (b"ptau\1\0\0\0", "snarkjs groth16 setup"),
+        (b"g16d\1\0\0\0", "derived from"),
         (b"\1\2\3", "unknown"),
         (b"```json\n[]\n```", "markup"),
         (b"// proof\n{}", "comment"),
