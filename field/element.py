@@ -1,8 +1,8 @@
 """Operators and functions on field elements, for kernels on both devices.
 
 Numba keeps values in registers. On CUDA a primitive is inline PTX, but a product in Fp2 is a call, since an inlined G2
-addition outgrows the instruction cache. On the CPU every product is a call into a library that is compiled once, since
-inlining it everywhere would take minutes.
+addition outgrows the instruction cache. On the CPU a product is a call into a library that is compiled once, since
+inlining it everywhere would take minutes. The hottest loops ask for theirs to be inlined on both.
 """
 
 import operator
@@ -37,8 +37,8 @@ def _library_function(module: ir.Module, field: FieldType, name: str) -> ir.Func
 
 
 def _called_on_cpu(field: FieldType) -> list[str]:
-    """Sums of up to four limbs are inlined, since they cost less than the call."""
-    return [name for name in FORMULAS[field.degree] if field.limbs > 4 or name not in ("add", "sub")]
+    """Sums in a prime field are inlined, since they cost less than the call."""
+    return [name for name in FORMULAS[field.degree] if field.degree > 1 or name not in ("add", "sub", "complement")]
 
 
 def _build_library(field: FieldType) -> ir.Module:
@@ -46,8 +46,9 @@ def _build_library(field: FieldType) -> ir.Module:
     for name in _called_on_cpu(field):
         function = _library_function(module, field, name)
         builder = ir.IRBuilder(function.append_basic_block())
-        limbs = [limb for pointer in function.args[1:] for limb in limbs_of(builder, builder.load(pointer))]
-        result = native.lower(builder, FORMULAS[field.degree][name], field.modulus, field.component_limbs, limbs)
+        size, formula = field.component_limbs, FORMULAS[field.degree][name]
+        parts = [builder.gep(at, [WORD(0), WORD(i * size)]) for at in function.args[1:] for i in range(field.degree)]
+        result = native.lower_in_memory(builder, formula, field.modulus, size, parts)
         builder.store(from_limbs(builder, layout_of(field), result), function.args[0])
         builder.ret_void()
     return module
@@ -77,10 +78,10 @@ def _link_fields(code: bytes) -> None:
 LINKERS.append(_link_fields)
 
 
-def _inline_ptx(builder: ir.IRBuilder, field: FieldType, formula: Formula, limbs: Limbs) -> ir.Value:
-    text = ptx.inline_assembly(formula, field.modulus, field.component_limbs)
-    constraints = ",".join(["=l"] * field.limbs + ["l"] * len(limbs))
-    return builder.call(ir.InlineAsm(ir.FunctionType(layout_of(field), [LIMB] * len(limbs)), text, constraints), limbs)
+def _inline_ptx(builder: ir.IRBuilder, field: FieldType, formula: Formula, limbs: Limbs, results: int = 1) -> ir.Value:
+    text, outputs = ptx.inline_assembly(formula, field.modulus, field.component_limbs), results * field.limbs
+    signature = ir.FunctionType(ir.LiteralStructType([LIMB] * outputs), [LIMB] * len(limbs))
+    return builder.call(ir.InlineAsm(signature, text, ",".join(["=l"] * outputs + ["l"] * len(limbs))), limbs)
 
 
 def _called_ptx(builder: ir.IRBuilder, field: FieldType, name: str, limbs: Limbs) -> ir.Value:
@@ -102,7 +103,7 @@ def _lower(builder: ir.IRBuilder, field: FieldType, name: str, values: list[ir.V
         if inline or field.degree == 1:
             return _inline_ptx(builder, field, formula, limbs)
         return _called_ptx(builder, field, name, limbs)
-    if name not in _called_on_cpu(field):
+    if name not in _called_on_cpu(field) or (inline and field.degree == 1 and name != "cross"):
         result = native.lower(builder, formula, field.modulus, field.component_limbs, limbs)
         return from_limbs(builder, layout_of(field), result)
     load_field_library(field)
@@ -133,7 +134,46 @@ def square(typer: Any, a: Any) -> Any:
 
 inline_product = extending.intrinsic(lambda typer, a, b: _primitive("mul", a, b))
 inline_square = extending.intrinsic(lambda typer, a: _primitive("square", a))
-"""For a hot loop with few enough products in Fp2 that they fit the instruction cache. There they are 7% faster."""
+"""For a hot loop with few enough products that they fit the instruction cache. A CPU still calls those in Fp2."""
+
+
+def _is_roomy(field: FieldType) -> bool:
+    return field.degree == 1 and 4 * field.modulus < field.radix
+
+
+@extending.intrinsic
+def loose_product(typer: Any, a: Any, b: Any) -> Any:
+    """a * b, or that plus p. Such a *loose* value may only be a factor, or be made exact by adding zero."""
+    return _primitive("loose_mul" if _is_roomy(a) else "mul", a, b)
+
+
+@extending.intrinsic
+def loose_products(typer: Any, shared: Any, a: Any, b: Any) -> Any:
+    """The loose shared * a and shared * b. On CUDA, the shared factor saves a tenth of the multiplications."""
+    pair = types.UniTuple(a, 2)
+
+    def codegen(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
+        if on_gpu(builder) and _is_roomy(a):
+            limbs = [limb for value in args for limb in limbs_of(builder, value)]
+            results = [_inline_ptx(builder, a, ptx.loose_products, limbs, results=2)]
+        else:
+            name = "loose_mul" if _is_roomy(a) else "mul"
+            results = [_lower(builder, a, name, [args[0], other], inline=True) for other in args[1:]]
+        limbs = [limb for result in results for limb in limbs_of(builder, result)]
+        return from_limbs(builder, context.get_value_type(pair), limbs)
+
+    return pair(a, a, a), codegen
+
+
+_complement = extending.intrinsic(lambda typer, a: _primitive("complement", a))
+
+
+def negate_nonzero(a: Element) -> Element:
+    """-a, in half the instructions where the field is prime."""
+    return -a
+
+
+overload(negate_nonzero)(lambda a: (lambda a: _complement(a)) if a.degree == 1 else (lambda a: -a))
 
 
 @extending.intrinsic

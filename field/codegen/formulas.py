@@ -35,6 +35,12 @@ class Arithmetic(Protocol):
     def multiply(self, a: Number, b: Number) -> Number:
         """reduce(product(a, b)), interleaved where that is faster."""
 
+    def multiply_loosely(self, a: Number, b: Number) -> Number:
+        """The same without its last subtraction. Operands and result are below 2p, which needs two spare bits."""
+
+    @property
+    def modulus(self) -> Number: ...
+
 
 def _quadratic_multiply(z: Arithmetic, a0: Number, a1: Number, b0: Number, b1: Number) -> list[Number]:
     """Karatsuba with lazy reduction: 3 products and 2 reductions. The sums fit since 2p < 2^bits."""
@@ -56,6 +62,8 @@ FORMULAS: dict[int, dict[str, Formula]] = {
         "add": lambda z, a, b: [z.add(a, b)],
         "sub": lambda z, a, b: [z.subtract(a, b)],
         "mul": lambda z, a, b: [z.multiply(a, b)],
+        "loose_mul": lambda z, a, b: [z.multiply_loosely(a, b)],
+        "complement": lambda z, a: [z.minus(z.modulus, a)],
         "square": lambda z, a: [z.reduce(z.square(a))],
         "cross": lambda z, a, b, c, d: [z.reduce(z.subtract(z.product(a, b), z.product(c, d)))],
     },

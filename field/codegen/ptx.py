@@ -48,21 +48,23 @@ class PtxProgram:
     def minus(self, a: Words, b: Words) -> Words:
         return self._chain("sub", a, b)
 
-    def _borrow_mask(self) -> Word:
-        return self.emit("subc.u32", 0, 0)
+    def _note_borrow(self) -> None:
+        self.lines.append(f"setp.ne.u32 below, {self.emit('subc.u32', 0, 0)}, 0;")
 
     def _reduce_once(self, value: Words) -> Words:
         lowered = self.minus(value, self.modulus)
-        self.lines.append(f"setp.ne.u32 below, {self._borrow_mask()}, 0;")
+        self._note_borrow()
         return [self.emit("selp.u32", kept, low, "below") for kept, low in zip(value, lowered, strict=True)]
 
     def add(self, a: Words, b: Words) -> Words:
         return self._reduce_once(self.plus(a, b))
 
     def subtract(self, a: Words, b: Words) -> Words:
-        difference, negative = self.minus(a, b), self._borrow_mask()
-        correction = [self.emit("and.b32", negative, word) for word in self.modulus]
-        return difference[: -self.size] + self.plus(difference[-self.size :], correction)
+        difference = self.minus(a, b)
+        self._note_borrow()
+        for i, (word, addend) in enumerate(zip(difference[-self.size :], self.modulus, strict=True)):
+            self.lines.append(f"@below add{'c' * (i > 0)}.cc.u32 {word}, {word}, {addend};")
+        return difference
 
     def _row(self, factors: Words, word: Word, addend: Words, carry_in: bool = False) -> Words:
         """addend + factors * word, each factor filling two words. The carry is left in the flag."""
@@ -134,21 +136,30 @@ class PtxProgram:
     def reduce(self, wide: Words) -> Words:
         return self.add(self._montgomery(wide[: self.size], [[]] * self.size), wide[self.size :])
 
+    def multiply_loosely(self, a: Words, b: Words) -> Words:
+        return self._montgomery([0] * self.size, [[(a, word)] for word in b])
+
     def multiply(self, a: Words, b: Words) -> Words:
-        return self._reduce_once(self._montgomery([0] * self.size, [[(a, word)] for word in b]))
+        return self._reduce_once(self.multiply_loosely(a, b))
 
     def multiply_prepared(self, a: Words, b: Words, lowered_b: Words) -> Words:
-        """a * b, given also b / 2^(32 k). That stands in for b against a's k low words, and saves k rounds.
+        """A loose a * b, given also b / 2^(32 k). That stands in for b against a's k low words, and saves k rounds.
 
-        With k just under half of the words, those add less than p / 2^64 to a result below 3p / 2.
+        With k just under half of the words, those add less than p / 2^63 to the result.
         """
         k = prepared_shift(self.size // 2) // 32
         rounds = [[(b, word), *[(lowered_b, a[i])] * (i < k)] for i, word in enumerate(a[k:])]
-        return self._reduce_once(self._montgomery([0] * self.size, rounds))
+        return self._montgomery([0] * self.size, rounds)
 
 
 def prepared_product(z: PtxProgram, a: Words, b: Words, lowered_b: Words) -> list[Words]:
-    return [z.multiply_prepared(a, b, lowered_b)]
+    return [z._reduce_once(z.multiply_prepared(a, b, lowered_b))]
+
+
+def loose_products(z: PtxProgram, shared: Words, a: Words, b: Words) -> list[Words]:
+    """a * shared and b * shared. Lowering the shared factor takes the rounds that each of the two then saves."""
+    lowered = z._montgomery(shared, [[]] * (prepared_shift(z.size // 2) // 32))
+    return [z.multiply_prepared(a, shared, lowered), z.multiply_prepared(b, shared, lowered)]
 
 
 def prepared_shift(limbs: int) -> int:

@@ -128,6 +128,25 @@ def atomic_add(typer: Any, array: ArrayType, index: Any, value: Any) -> Any:
     return I64(array, I64, array.kind), codegen
 
 
+@extending.intrinsic
+def prefetch(typer: Any, array: ArrayType, index: Any) -> Any:
+    """Has a CPU fetch an element into its cache. Any index is harmless. A GPU has other warps to run instead."""
+
+    def codegen(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
+        if not on_gpu(builder):
+            hint = ir.FunctionType(ir.VoidType(), [BYTE.as_pointer(), WORD, WORD, WORD])
+            function, size = (
+                cgutils.get_or_insert_function(builder.module, hint, "llvm.prefetch.p0"),
+                size_of(array.kind),
+            )
+            first = builder.gep(args[0], [builder.mul(args[1], LIMB(size))])
+            for offset in (*range(0, size, 64), size - 1):
+                builder.call(function, [builder.gep(first, [LIMB(offset)]), WORD(0), WORD(3), WORD(1)])
+        return context.get_dummy_value()
+
+    return types.void(array, I64), codegen
+
+
 def shared_tile(kind: Kind, length: int) -> Any:
     """Returns a function that, called in a kernel's body, gives an uninitialised array that the block shares."""
     return extending.intrinsic(lambda typer: (ArrayType(kind, padded=True)(), _allocate_tile(kind, length)))

@@ -5,7 +5,6 @@ import re
 MASK = 2**32 - 1
 
 _PLAIN = {
-    "and.b32": lambda a, b: a & b,
     "xor.b32": lambda a, b: a ^ b,
     "mul.lo.u32": lambda a, b: a * b & MASK,
     "selp.u32": lambda a, b, choice: a if choice else b,
@@ -28,20 +27,22 @@ class Program:
         declared = {re.fullmatch(r"\.reg \.pred (\w+);", predicate)[1], *(f"w{i}" for i in range(count))}
         self.constants, self.steps = {}, []
         for line in lines:
-            opcode, operands = re.fullmatch(r"(\S+) (.*);", line).groups()
+            guard, opcode, operands = re.fullmatch(r"(?:@(\w+) )?(\S+) (.*);", line).groups()
             names = re.split(r", ", operands.replace("{", "").replace("}", ""))
             self.constants |= {name: int(name) for name in names if name.isdigit()}
             assert all(name in declared or name.isdigit() or name[0] == "$" for name in names), line
             carrying = _CARRYING.fullmatch(opcode)
-            self.steps.append((opcode, carrying and carrying.groups(), names))
+            self.steps.append((guard, opcode, carrying and carrying.groups(), names))
         assert all(value <= MASK for value in self.constants.values())
 
     def run(self, result_count, limbs):
         """The first operands are the result's limbs, and the rest are `limbs`."""
         values = self.constants | {f"${i}": limb for i, limb in enumerate(limbs, start=result_count)}
         flag, flag_is_borrow, has_written = None, None, False
-        for opcode, carrying, (target, *sources) in self.steps:
-            if carrying:
+        for guard, opcode, carrying, (target, *sources) in self.steps:
+            if guard and not values[guard]:
+                flag_is_borrow = None  # no later step may rely on the flag
+            elif carrying:
                 name, reads_flag, half, writes_flag = carrying
                 total = _SUMS[name + half](*[values[source] for source in sources])
                 if reads_flag:

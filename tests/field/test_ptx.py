@@ -14,7 +14,7 @@ from field.element import lowering
 from field.fields import FIELDS, Fp, Fr, fields_of
 from field.parameters import BN254
 from tests.field.ptx_interpreter import Program
-from tests.field.values import formula_cases, limbs_of, operand_rows
+from tests.field.values import formula_cases, limbs_of, loose_rows, operand_rows
 
 every_formula = pytest.mark.parametrize(
     ("field", "name"),
@@ -42,6 +42,16 @@ def test_prepared_product(field):
             assert result == limbs_of(field, [a * b * pow(field.radix, -1, modulus) % modulus]), (a, b)
 
 
+@pytest.mark.parametrize("field", [Fp, fields_of(BN254).Fp], ids=str)
+def test_loose_products_that_share_a_factor(field):
+    program, modulus = Program(ptx.inline_assembly(ptx.loose_products, field.modulus, field.limbs)), field.modulus
+    for shared, *others in loose_rows(field, 3):
+        limbs = program.run(2 * field.limbs, limbs_of(field, [shared, *others]))
+        for other, result in zip(others, (limbs[: field.limbs], limbs[field.limbs :]), strict=True):
+            exact = shared * other * pow(field.radix, -1, modulus) % modulus
+            assert result in (limbs_of(field, [exact]), limbs_of(field, [exact + modulus])), (shared, other)
+
+
 def test_the_interpreter_refuses_a_borrow_used_as_a_carry():
     lines = [".reg .pred below;", ".reg .u32 w<2>;", "sub.cc.u32 w0, 0, 1;", "addc.u32 w1, 0, 0;"]
     with pytest.raises(AssertionError, match="other chain's flag"):
@@ -49,18 +59,22 @@ def test_the_interpreter_refuses_a_borrow_used_as_a_carry():
 
 
 @every_formula
-def test_code_for_processors_without_adx(field, name, monkeypatch):
-    monkeypatch.setattr(native, "processor_has", lambda feature: False)
+@pytest.mark.parametrize("adx", [False, True])
+def test_code_for_processors_with_and_without_adx(field, name, adx, monkeypatch):
+    if adx and not (native.processor_has("adx") and native.processor_has("bmi2")):
+        pytest.skip("this processor has no ADX")
+    monkeypatch.setattr(native, "processor_has", lambda feature: adx)
     formula, module = FORMULAS[field.degree][name], ir.Module()
     function = ir.Function(module, ir.FunctionType(ir.VoidType(), [LIMB.as_pointer()]), "in_place")
     builder = ir.IRBuilder(function.append_basic_block())
     count = component_count(formula) * field.component_limbs
     slots = [builder.gep(function.args[0], [LIMB(i)]) for i in range(count)]
-    results = native.lower(builder, formula, field.modulus, field.component_limbs, [builder.load(at) for at in slots])
+    size = field.component_limbs
+    results = native.lower_in_memory(builder, formula, field.modulus, size, slots[::size])
     for limb, slot in zip(results, slots, strict=False):
         builder.store(limb, slot)
     builder.ret_void()
-    assert "adcx" not in str(module)
+    assert ("adcx" in str(module)) == (adx and name not in ("add", "sub", "complement"))
 
     with llvm.create_mcjit_compiler(llvm.parse_assembly(str(module)), cpu_compiler._target_machine()) as engine:
         engine.finalize_object()

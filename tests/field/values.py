@@ -3,7 +3,6 @@
 import itertools
 import random
 
-from field import Fp2
 from field.codegen.formulas import component_count
 
 
@@ -32,8 +31,16 @@ def operand_rows(field, count, seed=0):
     return list(dict.fromkeys(rows))
 
 
+def loose_rows(field, count):
+    """Rows of values below twice the modulus, if the field has the two spare bits for that."""
+    rows, modulus = operand_rows(field, count), field.modulus
+    if 4 * modulus > field.radix:
+        return rows
+    return rows[::2] + [tuple(value + modulus for value in row) for row in rows]
+
+
 def multiply(field, a, b):
-    if field is Fp2:
+    if field.degree == 2:
         return (a[0] * b[0] - a[1] * b[1]) % field.modulus, (a[0] * b[1] + a[1] * b[0]) % field.modulus
     return (a[0] * b[0] % field.modulus,)
 
@@ -66,7 +73,13 @@ def limbs_of(field, components):
 
 def formula_cases(field, name, formula):
     """Pairs of raw limbs: a formula's arguments, and its one right result."""
-    scale = 1 if name in ("add", "sub") else pow(field.radix, -1, field.modulus)
-    for row in operand_rows(field, component_count(formula)):
-        result = OPERATIONS[name](field, *grouped(row, field.degree))
-        yield limbs_of(field, row), limbs_of(field, [value * scale % field.modulus for value in result])
+    modulus, scale = field.modulus, 1 if name in ("add", "sub") else pow(field.radix, -1, field.modulus)
+    for row in loose_rows(field, 2) if name == "loose_mul" else operand_rows(field, component_count(formula)):
+        if name == "loose_mul":  # Montgomery's quotient, exactly
+            wide = row[0] * row[1]
+            result = [(wide + -wide * pow(modulus, -1, field.radix) % field.radix * modulus) // field.radix]
+        elif name == "complement":
+            result = [modulus - row[0]]
+        else:
+            result = [value * scale % modulus for value in OPERATIONS[name](field, *grouped(row, field.degree))]
+        yield limbs_of(field, row), limbs_of(field, result)
