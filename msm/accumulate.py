@@ -2,32 +2,30 @@
 
 Each thread takes a *segment* of equal length, wherever buckets begin and end, so no distribution of scalars is slow.
 A bucket belongs to the segment in which it begins. What a segment holds of an earlier one's bucket becomes its
-*spill*. The spills are again a sorted list, several times shorter, and are added in the same way until none is left.
+*spill*. Spills go up a binary tree: at level k, one at an odd multiple of 2^k joins the spill 2^k before it if they
+have the same bucket, and otherwise the bucket itself. At each level, only the first of a bucket's spills can do that.
 """
 
-from field.curve import Affine, AffineArray, Point, PointArray, add, add_affine, from_affine, infinity_like
+from field.curve import Affine, AffineArray, Point, PointArray, add_affine, from_affine, infinity_like
 from field.device.kernel import kernel_over
 from field.device.kinds import I64Array, U32Array
-from field.device.language import barrier, device_function, lanes
+from field.device.language import device_function, lanes
 from field.element import is_zero
 from field.fields import COORDINATES, ElementArray
-from field.integers import ceil_div
-from msm.entries import NO_ENTRY, slice_length
-from msm.pairs import gathered_point, summed_point
+from msm import teams
+from msm.entries import NO_ENTRY, point_of, slice_length
 
 THREADS = 128
 RESIDENT_BLOCKS = {4: 4, 6: 3, 8: 2, 12: 2}
-SPILL_SEGMENT = 4
-"""Short, since the later levels have too few threads to hide an addition's latency."""
+SPILL_LEVELS = teams.TEAMS.bit_length()
+"""The depth of the subtree whose lowest level gives an addition to each of a block's teams."""
 
 
 @device_function
 def _point_at(
     points: AffineArray, entries: I64Array, sums: ElementArray, y_offset: int, halvings: int, i: int
 ) -> Affine:
-    if halvings:
-        return summed_point(points, entries, sums, y_offset, i)
-    return gathered_point(points, entries, sums, y_offset, i)
+    return Affine(sums[i], sums[y_offset + i]) if halvings else point_of(points, entries[i])
 
 
 @device_function
@@ -80,30 +78,23 @@ def accumulate(
         _put(buckets, bucket, spills, segment, spilling, partial)
 
 
-@kernel_over(COORDINATES, THREADS, dict.fromkeys(RESIDENT_BLOCKS, 2))
+@kernel_over(COORDINATES, teams.THREADS, teams.RESIDENT_BLOCKS)
 def accumulate_spills(
-    block: int, buckets: PointArray, spills: PointArray, spill_buckets: I64Array, source: int, target: int, count: int
+    block: int,
+    buckets: ElementArray,
+    spills: ElementArray,
+    spill_buckets: I64Array,
+    count: int,
+    first: int,
+    levels: int,
 ) -> None:
-    """The same over `count` spills from `source`, of which some are marked NO_ENTRY. Their own go to `target`.
-
-    A block that has a whole level to itself goes on through the later ones.
-    """
-    while count > 1:  # the first segment never spills
-        segments = ceil_div(count, SPILL_SEGMENT)
-        for lane in lanes(min(THREADS, segments - block * THREADS)):
-            segment = block * THREADS + lane
-            first, spill = source + segment * SPILL_SEGMENT, target + segment
-            bucket = spill_buckets[first]
-            spilling = bucket != NO_ENTRY and segment > 0 and spill_buckets[first - 1] == bucket
-            spill_buckets[spill] = bucket if spilling else NO_ENTRY
-            if spilling:
-                spills[spill] = spills[first]
-            for i in range(first + spilling, min(source + count, first + SPILL_SEGMENT)):
-                spilling = spilling and spill_buckets[i] == bucket
-                if spill_buckets[i] != NO_ENTRY:
-                    destination, at = (spills, spill) if spilling else (buckets, spill_buckets[i])
-                    destination[at] = add(destination[at], spills[i])
-        if segments > THREADS:
-            break
-        barrier()
-        source, target, count = target, source, segments
+    """Takes at most SPILL_LEVELS of the tree, from level `first`. A spill with nothing in it is marked NO_ENTRY."""
+    orders, tile = teams.new_orders(), teams.new_tile(buckets)
+    for level in range(first, first + levels):
+        for team in lanes(teams.TEAMS):
+            spill = (2 * teams.TEAMS * block << first) + (2 * team + 1 << level)
+            bucket = spill_buckets[spill] if team << level - first < teams.TEAMS and spill < count else NO_ENTRY
+            parent = spill - (1 << level)
+            joins = bucket != NO_ENTRY and spill_buckets[parent] == bucket
+            teams.order(orders, team, bucket != NO_ENTRY, ~parent if joins else bucket, ~spill)
+        teams.add_ordered(buckets, spills, orders, tile)

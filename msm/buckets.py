@@ -1,8 +1,9 @@
 """One plan's scratch memory, and the launches that fill and reduce its buckets."""
 
 from field.device.base import DeviceArray, Stream
+from field.device.kernel import KernelFamily
 from field.integers import ceil_div, round_up
-from msm import accumulate, digits, pairs, reduce, sort
+from msm import accumulate, digits, pairs, reduce, sort, teams
 from msm.plan import Plan
 
 
@@ -109,20 +110,24 @@ class Buckets:
             self._add_spills(buckets, segments)
 
     def _add_spills(self, buckets: DeviceArray, count: int) -> None:
-        kernel, source, target = accumulate.accumulate_spills[self._field], 0, count
-        while count > 1:
-            segments = ceil_div(count, accumulate.SPILL_SEGMENT)
-            self._stream.launch_over(kernel, segments, buckets, *self._spills, source, target, count)
-            if segments <= kernel.threads:  # that one block has done the later levels too
-                break
-            source, target, count = target, source, segments
+        field, (spills, spill_buckets) = self._field, self._spills
+        arrays, level, depth = (buckets.view(field), spills.view(field), spill_buckets), 0, (count - 1).bit_length()
+        while level < depth:
+            additions = ceil_div(count, 2 << level)
+            # Most teams rest in a subtree's upper levels, which is free only while there are processors to spare.
+            is_wide = additions > teams.TEAMS * self._stream.device.processors
+            levels = 1 if is_wide else min(accumulate.SPILL_LEVELS, depth - level)
+            self._launch_teams(accumulate.accumulate_spills, additions, *arrays, count, level, levels)
+            level += levels
+
+    def _launch_teams(self, kernel: KernelFamily, count: int, *arguments: DeviceArray | int) -> None:
+        self._stream.launch(kernel[self._field], ceil_div(count, teams.TEAMS), *arguments)
 
     def reduce(self, sums: DeviceArray, rows: int) -> None:
-        """Writes each row's partial sums."""
-        bits = self._plan.window_bits
+        """Adds each row's partial sums to `sums`, which the caller has cleared."""
+        bits, row_sums, buckets = self._plan.window_bits, self._plan.row_sums, self._buckets.view(self._field)
         for level in range(bits - 1):
             merges = rows << bits - 2 - level
-            self._stream.launch_over(reduce.merge_runs(self._field), merges * (level + 1), self._buckets, merges, level)
-        count = rows * self._plan.row_sums
-        arguments = sums[:count], self._buckets, rows, bits, self._plan.row_sums
-        self._stream.launch_over(reduce.collect_sums[self._field], count, *arguments)
+            self._launch_teams(reduce.merge_runs, merges * (level + 1), buckets, merges, level)
+        count = rows * row_sums
+        self._launch_teams(reduce.collect_sums, count, sums[:count].view(self._field), buckets, rows, bits, row_sums)

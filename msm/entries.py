@@ -6,7 +6,6 @@ Sorting entries as integers groups them by bucket.
 from field.curve import Affine, AffineArray
 from field.device.kinds import U32Array
 from field.device.language import device_function
-from field.element import zero_like
 
 NEGATIVE = 1 << 31
 INDEX_MASK = NEGATIVE - 1
@@ -18,11 +17,9 @@ NO_ENTRY = -1
 
 @device_function
 def point_of(points: AffineArray, entry: int) -> Affine:
-    index = entry & INDEX_MASK
-    x, y = points[0 if index == NO_POINT else index]
-    minus_y, zero = -y, zero_like(y)
-    y = minus_y if entry & NEGATIVE else y
-    return Affine(zero if index == NO_POINT else x, zero if index == NO_POINT else y)
+    """For an entry that is not padding."""
+    x, y = points[entry & INDEX_MASK]
+    return Affine(x, -y if entry & NEGATIVE else y)
 
 
 @device_function

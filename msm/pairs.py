@@ -1,60 +1,94 @@
 """Halves a sorted list of points by adding neighbours in affine form: 5M + 1S a sum, where XYZZ takes 8M + 2S.
 
-The sort pads each bucket to a multiple of 2^rounds, so that neighbours always share a bucket. A thread takes many
+The sort pads each bucket to a multiple of 2^rounds, so that neighbours always share a bucket. A block takes many
 pairs and inverts all their denominators at once (Montgomery's trick), keeping the running products where the sums
-will go. Sums are stored as all x, then all y, since the first sweep reads only x.
+will go. Sums are stored as all x, then all y, since the first sweep reads only x. That is enough to tell infinity:
+a point with x = 0 has order 3, and is in neither group.
 """
 
-from collections.abc import Callable
 from typing import Annotated
 
-from field.curve import Affine, AffineArray, is_affine_infinity
+from field.curve import AffineArray
 from field.device.kernel import KernelFamily, kernel_over
 from field.device.kinds import Array, I64Array, U32Array
-from field.device.language import device_function, lanes
-from field.element import inline_product, inline_square, is_zero, one_like, zero_like
+from field.device.language import barrier, device_function, lanes, prefetch, shared_tile_like
+from field.element import (
+    inline_product,
+    inline_square,
+    is_zero,
+    loose_product,
+    loose_products,
+    negate_nonzero,
+    one_like,
+    zero_like,
+)
 from field.fields import COORDINATES, Element, ElementArray
 from field.integers import ceil_div
 from field.inversion import invert, invert_by_norm, norm
-from msm.entries import INDEX_MASK, NO_POINT, point_of, slice_length
+from msm.entries import INDEX_MASK, NEGATIVE, NO_POINT, slice_length
 
 THREADS = 128
 RESIDENT_BLOCKS = {4: 5, 6: 4, 8: 3, 12: 2}
+_WARP = 32
+_AHEAD_FORWARDS, _AHEAD_BACKWARDS = 12, 2
+"""How many pairs ahead a CPU fetches points: about the time of a trip to memory, in each sweep."""
 
 NormArray = Annotated[Array[Element], lambda field: field.base]
 
-
-@device_function
-def gathered_point(points: AffineArray, entries: I64Array, summands: ElementArray, y_offset: int, i: int) -> Affine:
-    return point_of(points, entries[i])
+_new_products = shared_tile_like(2 * THREADS)
 
 
 @device_function
-def summed_point(points: AffineArray, entries: I64Array, summands: ElementArray, y_offset: int, i: int) -> Affine:
-    return Affine(summands[i], summands[y_offset + i])
+def _invert_together(products: Array[Element], count: int) -> None:
+    """Replaces the first `count` by their loose inverses. One warp does it, so a block takes one inversion's time."""
+    barrier()
+    for lane in lanes(min(_WARP, count)):
+        i, product = lane, products[lane]
+        while i + _WARP < count:
+            i += _WARP
+            products[THREADS + i] = product
+            product = loose_product(product, products[i])
+        inverse = invert(product + zero_like(product))
+        while i > lane:
+            products[i], inverse = loose_products(inverse, products[THREADS + i], products[i])
+            i -= _WARP
+        products[lane] = inverse
+    barrier()
 
 
-@device_function
-def _gathered_x(points: AffineArray, entries: I64Array, summands: ElementArray, i: int) -> Element:
-    index = entries[i] & INDEX_MASK
-    x = points[0 if index == NO_POINT else index].x
-    return zero_like(x) if index == NO_POINT else x
+def _declare(name: str, gathers: bool) -> KernelFamily:
+    """A summand is named by the low half of its entry in the first round, and by its place afterwards."""
 
+    @device_function
+    def names_of(entries: I64Array, pair: int) -> tuple[int, int]:
+        if gathers:
+            return entries[2 * pair] & 2**32 - 1, entries[2 * pair + 1] & 2**32 - 1
+        return 2 * pair, 2 * pair + 1
 
-@device_function
-def _summed_x(points: AffineArray, entries: I64Array, summands: ElementArray, i: int) -> Element:
-    return summands[i]
+    @device_function
+    def prefetch_pair(points: AffineArray, entries: I64Array, pair: int) -> None:
+        if gathers:
+            left, right = names_of(entries, pair)
+            prefetch(points, 0 if left == NO_POINT else left & INDEX_MASK)
+            prefetch(points, 0 if right == NO_POINT else right & INDEX_MASK)
 
+    @device_function
+    def x_of(points: AffineArray, summands: ElementArray, name: int) -> tuple[Element, bool]:
+        """And whether the point is finite."""
+        if gathers:
+            x = points[0 if name == NO_POINT else name & INDEX_MASK].x
+            return x, (name != NO_POINT) & (not is_zero(x))
+        return summands[name], not is_zero(summands[name])
 
-@device_function
-def _run(p: Affine, q: Affine) -> Element:
-    """The denominator of the slope through p and q: a chord's, or a tangent's. Zero where the sum needs no slope."""
-    if is_affine_infinity(p) or is_affine_infinity(q):
-        return zero_like(p.x)
-    return p.y + q.y if p.x == q.x else q.x - p.x
+    @device_function
+    def y_of(points: AffineArray, summands: ElementArray, y_offset: int, name: int) -> Element:
+        """Of a finite point."""
+        if gathers:
+            y = points[0 if name == NO_POINT else name & INDEX_MASK].y
+            minus_y = negate_nonzero(y)
+            return minus_y if name & NEGATIVE else y
+        return summands[y_offset + name]
 
-
-def _declare(name: str, point_at: Callable[..., Affine], x_at: Callable[..., Element]) -> KernelFamily:
     def add_pairs(
         block: int,
         sums: ElementArray,
@@ -76,43 +110,60 @@ def _declare(name: str, point_at: Callable[..., Affine], x_at: Callable[..., Ele
         count = slice_length(total, skipped, limit) >> halvings
         share = ceil_div(count, blocks * stride) * stride
         start, end = block * share, min(count, (block + 1) * share)
-        for lane in lanes(min(stride, end - start)):
-            first = i = start + lane
+        products, busy = _new_products(sums_as_norms), min(stride, end - start)
+        for lane in lanes(busy):
+            i = start + lane
             product = one_like(sums_as_norms[i])
             while i < end:
-                left, right = x_at(points, entries, summands, 2 * i), x_at(points, entries, summands, 2 * i + 1)
-                run = right - left
-                if is_zero(run) or is_zero(left) or is_zero(right):
-                    p = point_at(points, entries, summands, y_offset, 2 * i)
-                    run = _run(p, point_at(points, entries, summands, y_offset, 2 * i + 1))
-                if not is_zero(run):
-                    sums_as_norms[degree * i] = product
-                    product *= norm(run)
+                left, right = names_of(entries, i)
+                prefetch_pair(points, entries, min(i + _AHEAD_FORWARDS, end - 1))
+                (px, p_is_finite), (qx, q_is_finite) = x_of(points, summands, left), x_of(points, summands, right)
+                if p_is_finite & q_is_finite:
+                    run = qx - px
+                    if is_zero(run):  # a tangent, unless the points are opposite
+                        run = y_of(points, summands, y_offset, left) + y_of(points, summands, y_offset, right)
+                    if not is_zero(run):
+                        sums_as_norms[degree * i] = product
+                        product = loose_product(product, norm(run))
                 i += stride
-            inverse = invert(product)
+            products[lane] = product
+        _invert_together(products, busy)
+        for lane in lanes(busy):
+            first, inverse = start + lane, products[lane]
+            i = first + ceil_div(end - first, stride) * stride
             while i > first:
                 i -= stride
-                p = point_at(points, entries, summands, y_offset, 2 * i)
-                q = point_at(points, entries, summands, y_offset, 2 * i + 1)
-                product, run = sums_as_norms[degree * i], _run(p, q)
-                if not is_zero(run):
-                    rise, x_sum = q.y - p.y, p.x + q.x
-                    if p.x == q.x:
-                        xx = inline_square(p.x)
+                prefetch_pair(points, entries, max(i - _AHEAD_BACKWARDS, start))
+                left, right = names_of(entries, i)
+                (px, p_is_finite), (qx, q_is_finite) = x_of(points, summands, left), x_of(points, summands, right)
+                run, inverse_norm = qx - px, sums_as_norms[degree * i]
+                has_slope = p_is_finite & q_is_finite
+                is_tangent = has_slope & is_zero(run)
+                if is_tangent:
+                    run = y_of(points, summands, y_offset, left) + y_of(points, summands, y_offset, right)
+                    has_slope = not is_zero(run)
+                if has_slope:
+                    inverse_norm, inverse = loose_products(inverse, inverse_norm, norm(run))
+                # Only now are there registers for these.
+                py, qy = y_of(points, summands, y_offset, left), y_of(points, summands, y_offset, right)
+                if has_slope:
+                    rise = qy - py
+                    if is_tangent:
+                        xx = inline_square(px)
                         rise = xx + xx + xx
-                    slope = inline_product(rise, invert_by_norm(run, inverse * product))
-                    inverse *= norm(run)
-                    x = inline_square(slope) - x_sum
-                    p = Affine(x, inline_product(slope, p.x - x) - p.y)
-                elif is_affine_infinity(p):
-                    p = q
-                elif not is_affine_infinity(q):
-                    p = Affine(run, run)  # opposite points
-                sums[i], sums[sums_y_offset + i] = p
+                    slope = loose_product(rise, invert_by_norm(run, inverse_norm))
+                    sums[i] = x = inline_square(slope) - px - qx
+                    sums[sums_y_offset + i] = inline_product(slope, px - x) - py
+                elif p_is_finite == q_is_finite:
+                    sums[i] = sums[sums_y_offset + i] = zero_like(px)
+                elif p_is_finite:
+                    sums[i], sums[sums_y_offset + i] = px, py
+                else:
+                    sums[i], sums[sums_y_offset + i] = qx, qy
 
     add_pairs.__name__ = name
     return kernel_over(COORDINATES, THREADS, RESIDENT_BLOCKS)(add_pairs)
 
 
-add_gathered_pairs = _declare("add_gathered_pairs", gathered_point, _gathered_x)
-add_summed_pairs = _declare("add_summed_pairs", summed_point, _summed_x)
+add_gathered_pairs = _declare("add_gathered_pairs", gathers=True)
+add_summed_pairs = _declare("add_summed_pairs", gathers=False)

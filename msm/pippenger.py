@@ -27,11 +27,11 @@ SUMS_PER_VECTOR = 8 * SCALAR_BYTES
 def kernels_of(group: Group) -> list[Kernel]:
     over_field = (
         *(pairs.add_gathered_pairs, pairs.add_summed_pairs, accumulate.accumulate, accumulate.accumulate_spills),
-        *(reduce.collect_sums,),
+        *(reduce.collect_sums, reduce.merge_runs),
     )
     return [
         *(kernel[group.field] for kernel in over_field),
-        *(reduce.merge_runs(group.field), digits.classify[group.scalars], digits.list_digits[group.scalars]),
+        *(digits.classify[group.scalars], digits.list_digits[group.scalars]),
         digits.list_ones,
         *(sort.count_keys, sort.sum_counts, sort.scan_tile_sums, sort.place_keys, sort.scatter_keys),
     ]

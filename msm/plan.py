@@ -4,7 +4,7 @@ Costs are in products of the base field, over the whole device. With W windows o
 
     W * (n * sort + pair rounds + n / 2^rounds * mixed + 2^(c - 1) * 2 * full) + c * latency of one addition
 
-where a round of pairing halves the list for `pair` a sum and one inversion a thread, and makes every bucket round its
+where a round of pairing halves the list for `pair` a sum and an inversion's wait, and makes every bucket round its
 length up. Wider windows mean fewer additions of points and more of buckets.
 """
 
@@ -29,9 +29,11 @@ group gets half of its counters."""
 
 _MOST_SORTED, _MOST_PAIRED = 2**28, 2**26
 """Entries in one sort and in one slice. Beyond these, more scratch memory gains under 1%."""
+_CPU_CORE_SLICE = 2**17
+"""Entries in a slice, for each core of a CPU. Their sums stay in its cache."""
 _LEAST_SLICE = 2**10
 _SORT_STEPS = 6
-"""Launches in one level of the sort. Each costs the host about as long as one point addition takes a GPU thread."""
+"""Launches in one level of the sort. Each takes about as long as a level of a tree of additions."""
 _TWO_STREAM_FACTOR = 0.95
 """Two streams take this share of the time of one, since one's sorts run under the other's additions."""
 _LEAST_FOR_TWO_STREAMS = 2**21
@@ -40,7 +42,9 @@ _INVERSION = 65
 """The cost of one inversion."""
 _LEAST_PAIRS = 24
 """A thread must share its inversion among this many affine additions, or XYZZ additions are faster."""
-_CPU_PAIR_BATCH = 512
+_CPU_PAIR_BATCH = 1024
+_LEAST_SEGMENT = 2
+"""Few, since teams add spills sooner than one thread adds points."""
 _SEGMENT_LENGTH = 100
 """The entries that a GPU thread should add. The thread count is rounded down to whole waves, so it gets 100 to 200."""
 
@@ -60,20 +64,20 @@ class _Costs:
     """For each level."""
 
 
-# On the CPU, the formulas' products. On a GPU, they are fitted to MSM times on an H200, so they include the trips
-# to memory, and for G2 the misses of the instruction cache.
+# On the CPU, the formulas' products and a little for the rest. On a GPU, they are fitted to MSM times on an H200, so
+# they include the trips to memory.
 # They go by the limbs of a coordinate. Products of four limbs are about twice as fast, so the sort weighs more there.
 _CPU_COSTS = {
-    4: _Costs(pair=7.0, mixed=10.0, full=14.0, sort=0.9),
-    6: _Costs(pair=7.0, mixed=10.0, full=14.0),
-    8: _Costs(pair=15.5, mixed=25.0, full=35.0, sort=0.9),
-    12: _Costs(pair=15.5, mixed=25.0, full=35.0),
+    4: _Costs(pair=7.0, mixed=11.0, full=18.0, sort=0.6),
+    6: _Costs(pair=6.5, mixed=11.0, full=17.0, sort=0.2),
+    8: _Costs(pair=15.5, mixed=27.0, full=42.0, sort=0.6),
+    12: _Costs(pair=15.5, mixed=27.0, full=42.0, sort=0.2),
 }
 _GPU_COSTS = {
-    4: _Costs(pair=8.5, mixed=11.0, full=11.2, sort=1.0),
-    6: _Costs(pair=6.8, mixed=11.5, full=11.2),
-    8: _Costs(pair=22.0, mixed=36.0, full=70.0, sort=1.0),
-    12: _Costs(pair=20.7, mixed=42.0, full=110.0),
+    4: _Costs(pair=7.5, mixed=13.0, full=22.0, sort=1.0),
+    6: _Costs(pair=6.9, mixed=13.0, full=16.0),
+    8: _Costs(pair=22.0, mixed=36.0, full=60.0, sort=1.0),
+    12: _Costs(pair=20.0, mixed=33.0, full=55.0),
 }
 
 
@@ -138,14 +142,13 @@ class Plan:
         if not self.device.is_gpu:
             return max(1, min(4 * wave, count // 64))
         wave *= accumulate.RESIDENT_BLOCKS[self.group.field.limbs]
-        return max(1, min(count // 8, wave * max(1, count // (wave * _SEGMENT_LENGTH))))
+        return max(1, min(count // _LEAST_SEGMENT, wave * max(1, count // (wave * _SEGMENT_LENGTH))))
 
     @functools.cached_property
     def layout(self) -> _Layout:
         """Each scratch array's kind, and its bytes within one stream's share."""
         entries, keys = self.padded(self.piece, self.sorted_rows), self.sorted_rows * self.row_buckets
         segments = self.segments(self.slice >> self.pair_rounds)
-        later_segments = ceil_div(segments, accumulate.SPILL_SEGMENT)
         lengths = {
             "buckets": (self.group.point, self.swept_rows * self.row_buckets),
             "entries": (I64, max(entries, self.slice)),
@@ -155,8 +158,8 @@ class Plan:
             "totals": (U32, 2),  # entries before and after padding
             "odd_sums": (self.group.field, self.slice if self.pair_rounds > 0 else 0),
             "even_sums": (self.group.field, self.slice // 2 if self.pair_rounds > 1 else 0),
-            "spills": (self.group.point, segments + later_segments),
-            "spill_buckets": (I64, segments + later_segments),
+            "spills": (self.group.point, segments),
+            "spill_buckets": (I64, segments),
         }
         layout, end = {}, 0
         for name, (kind, length) in lengths.items():
@@ -193,7 +196,9 @@ class Plan:
             pieces * ceil_div(rows, self.sorted_rows) * ceil_div(self.padded(self.piece, self.sorted_rows), self.slice)
         )
         remaining = entries / 2**self.pair_rounds
-        cost = rows * count * len(self.sort_shifts) * costs.sort + (entries - remaining) * costs.pair
+        # A GPU's thread waits for its warp at a pair with padding. A CPU only copies.
+        paired = entries - remaining - (0 if self.device.is_gpu else 0.7 * (entries - rows * count))
+        cost = rows * count * len(self.sort_shifts) * costs.sort + paired * costs.pair
         cost += max(remaining - rows * used / 2, remaining / 2) * costs.mixed + rows * (used + buckets) * costs.full
         if self.streams > 1:
             cost *= _TWO_STREAM_FACTOR
@@ -202,13 +207,16 @@ class Plan:
         # A launch with few threads is bound by latency, so it costs as much as one with 128 for each multiprocessor.
         threads = self.device.processors * 128
         steps = ceil_div(rows, self.swept_rows) * (self.window_bits + _SORT_STEPS * len(self.sort_shifts)) + 6 * slices
-        return cost + threads * (steps * 1.4 * costs.mixed + slices * self.pair_rounds * 4 * _INVERSION)
+        return cost + threads * (steps * 0.8 * costs.mixed + slices * self.pair_rounds * 2 * _INVERSION)
 
 
 def _roomiest(plan: Plan, rows: int, one_sweep: bool, scratch_bytes: float) -> Plan:
     """Cuts a plan for all of `plan.piece` points into parts until it fits, or can shrink no more."""
     longest, rounds = plan.piece, plan.pair_rounds
     capacity, most_paired = min(ceil_div(rows, plan.streams) * longest, _MOST_SORTED), _MOST_PAIRED
+    if not plan.device.is_gpu:
+        most_paired = _CPU_CORE_SLICE * plan.device.processors
+        capacity = min(capacity, max(longest, 8 * most_paired))
     while True:
         piece = ceil_div(longest, ceil_div(longest, capacity))
         most_rows = min(capacity // piece, 2**30 >> plan.window_bits + rounds)  # padded places must fit 32 bits
@@ -234,6 +242,10 @@ def _roomiest(plan: Plan, rows: int, one_sweep: bool, scratch_bytes: float) -> P
             capacity //= 2
         else:
             return plan
+
+
+def _stream_counts(device: Device, count: int) -> list[int]:
+    return [1, 2] if device.is_gpu and count >= _LEAST_FOR_TWO_STREAMS else [1]
 
 
 def _round_up(count: int) -> int:
@@ -281,8 +293,9 @@ def _cheapest(
     fitting: list[Plan] = []
     smallest = math.inf
     round_counts = range(MAX_PAIR_ROUNDS + 1) if pair_rounds is None else [pair_rounds]
-    stream_counts = [1, 2] if device.is_gpu and not one_sweep and count * vectors >= _LEAST_FOR_TWO_STREAMS else [1]
-    for bits in [window_bits] if window_bits else range(min(MAX_WINDOW_BITS, count.bit_length() + 1), 0, -1):
+    stream_counts = [1] if one_sweep else _stream_counts(device, count * vectors)
+    widest = min(MAX_WINDOW_BITS, count.bit_length() + 1, max(8, count.bit_length() - 2))
+    for bits in [window_bits] if window_bits else range(widest, 0, -1):
         if len(fitting) > 8 * MAX_PAIR_ROUNDS * len(stream_counts):  # far below the best window
             break
         for rounds, streams in itertools.product(round_counts, stream_counts):

@@ -6,49 +6,41 @@ by adding those slots, and the right one's total is already in place as the new 
 """
 
 from field.curve import AffineArray, PointArray, add, double, infinity_like, to_affine
-from field.device.kernel import Kernel, KernelFamily, kernel_over
+from field.device.kernel import kernel_over
 from field.device.language import lanes
 from field.element import is_zero, scalar_bits
-from field.fields import COORDINATES, FieldType
+from field.fields import COORDINATES, ElementArray
+from msm import teams
 from msm.digits import window_start
 
-THREADS = 128
 SUM_BITS = 4
 """The device takes this many steps of Horner's rule side by side, which spares the host most of its additions."""
 
 
-def _declare_merge(role: str, threads: int, resident_blocks: dict[int, int]) -> KernelFamily:
-    def merge(block: int, buckets: PointArray, merges: int, level: int) -> None:
-        for lane in lanes(min(threads, merges * (level + 1) - block * threads)):
-            slot, run = divmod(block * threads + lane, merges)
-            left = (run << level + 1) + (1 << slot >> 1)
-            right = buckets[left + (1 << level)]
-            if not is_zero(right.zz):
-                buckets[left] = add(buckets[left], right)
-
-    merge.__name__ = f"merge_runs_over_{role.lower()}"
-    return kernel_over([role], threads, resident_blocks)(merge)
+@kernel_over(COORDINATES, teams.THREADS, teams.RESIDENT_BLOCKS)
+def merge_runs(block: int, buckets: ElementArray, merges: int, level: int) -> None:
+    orders = teams.new_orders()
+    for team in lanes(teams.TEAMS):
+        slot, run = divmod(block * teams.TEAMS + team, merges)
+        left = (run << level + 1) + (1 << slot >> 1)
+        teams.order(orders, team, slot <= level, left, left + (1 << level))
+    teams.add_ordered(buckets, buckets, orders, teams.new_tile(buckets))
 
 
-# A G2 addition is longer than the instruction cache, so a multiprocessor's warps should start it together.
-_MERGES = _declare_merge("Fp", 128, {4: 4, 6: 3}), _declare_merge("Fp2", 256, {})
-
-
-def merge_runs(field: FieldType) -> Kernel:
-    return _MERGES[field.degree - 1][field]
-
-
-@kernel_over(COORDINATES, THREADS)
-def collect_sums(block: int, sums: PointArray, buckets: PointArray, rows: int, bits: int, row_sums: int) -> None:
-    """Folds each SUM_BITS of a row's S[k] into one sum, and its total into the first."""
-    for lane in lanes(min(THREADS, rows * row_sums - block * THREADS)):
-        row, part = divmod(block * THREADS + lane, row_sums)
-        first, result = row << bits - 1, infinity_like(buckets[0].x)
-        for k in range(min(bits - 1, (part + 1) * SUM_BITS) - 1, part * SUM_BITS - 1 - (part == 0), -1):
-            if k >= 0 and not is_zero(result.zz):
-                result = double(result)
-            result = add(result, buckets[first + (1 << k + 1 >> 1)])  # k = -1 stands for the total
-        sums[row * row_sums + part] = result
+@kernel_over(COORDINATES, teams.THREADS, teams.RESIDENT_BLOCKS)
+def collect_sums(block: int, sums: ElementArray, buckets: ElementArray, rows: int, bits: int, row_sums: int) -> None:
+    """Folds each SUM_BITS of a row's S[k] into one sum, which starts as infinity, and its total into the first."""
+    orders, tile = teams.new_orders(), teams.new_tile(buckets)
+    for step in range(2 * SUM_BITS):  # add, double, add, ..., add, and then the total
+        for team in lanes(teams.TEAMS):
+            place = block * teams.TEAMS + team
+            row, part = divmod(place, row_sums)
+            k, first = (part + 1) * SUM_BITS - 1 - step // 2, row << bits - 1
+            if step == 2 * SUM_BITS - 1:
+                teams.order(orders, team, row < rows and part == 0, ~place, first)
+            else:
+                teams.order(orders, team, row < rows and k < bits - 1, ~place, ~place if step & 1 else first + (1 << k))
+        teams.add_ordered(buckets, sums, orders, tile)
 
 
 @kernel_over(COORDINATES, threads=1)

@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 
 from field import G1, G2, Fr
+from field.device.cpu import run_on_host
 from field.device.kinds import I64, U8, U32
 from field.multiples import FixedBase
 from field.parameters import R
-from msm import digits, sort
+from msm import digits, pairs, reduce, sort
 from msm import plan as planner
 from msm.entries import NEGATIVE, NO_ENTRY
 from msm.pippenger import SUMS_PER_VECTOR, Bases, Scalars, enqueue_msm, finish_msm
@@ -80,7 +81,7 @@ def test_digits_add_up_to_the_scalar(stream, bits):
         for entry in filter(NO_ENTRY.__ne__, row):
             assert entry >> 32 + bits - 1 == window
             digit = ((entry >> 32) % 2 ** (bits - 1) + 1) * (-1 if entry & NEGATIVE else 1)
-            totals[entry % NEGATIVE] += digit << digits.window_start.py_func(window, windows, bits)
+            totals[entry % NEGATIVE] += digit << digits.window_start.py_func(window, windows, bits, Fr.bits)
     assert [total % R for total in totals] == scalars
 
 
@@ -107,6 +108,39 @@ def test_equal_opposite_and_infinite_points_in_one_bucket(stream, group, logarit
 
 
 @groups
+@pytest.mark.parametrize("lanes", [5, 33, pairs.THREADS])
+def test_lanes_share_their_inversions(stream, group, lanes, monkeypatch, either_lane_order):
+    monkeypatch.setattr(planner.Plan, "pair_launch", lambda plan, count: (3, lanes))
+    check(stream, group, *mixed_terms(lanes, 90), window_bits=6, pair_rounds=3)
+
+
+@groups
+def test_teams_add_any_two_points(stream, group, either_lane_order):
+    """The points have different denominators, as buckets do."""
+    cases = [(3, 5), (7, 7), (7, -7), (0, 7), (7, 0), (0, 0)] * 7
+    field, rng, rows = group.field, random.Random(1), []
+    for logarithm in (logarithm for case in cases for logarithm in case):
+        point, z = generator_times(group, logarithm % R), rng.randrange(1, field.modulus)
+        x, y = ((point[0],), (point[1],)) if point and group is G1 else point or [(0,) * field.degree] * 2
+        one = (int(point is not None), 0)[: field.degree]
+        rows += [part * z**power for value, power in ((x, 2), (y, 3), (one, 2), (one, 3)) for part in value]
+    points = stream.to_device(field, field.pack(rows))
+    stream.launch(reduce.merge_runs[field], 2, points, len(cases), 0)
+    sums = np.ascontiguousarray(stream.to_host(points.view(group.point))[::2])
+    results = np.empty((len(cases), 2 * field.limbs), np.uint64)
+    run_on_host(reduce.combine_sums[field], 1, results, len(cases), sums, sums, 0, 1, 1)  # with no windows, to affine
+    assert group.unpack(results) == [generator_times(group, (a + b) % R) for a, b in cases]
+
+
+@pytest.mark.parametrize("segments", [1, 2, 63, 64, 65, 129, 4099])
+def test_spills_of_every_length_reach_their_buckets(stream, segments, monkeypatch, either_lane_order):
+    monkeypatch.setattr(planner.Plan, "segments", lambda plan, count: segments)
+    monkeypatch.setattr(planner, "_cheapest", planner._cheapest.__wrapped__)
+    scalars = [2 + i.bit_length() + (i % 61 == 0) * 20 for i in range(2 * segments)]
+    check(stream, G1, mixed_terms(4, len(scalars))[0], scalars, window_bits=8, pair_rounds=0)
+
+
+@groups
 @pytest.mark.parametrize("pair_rounds", [0, 1, 3])
 def test_little_scratch_memory_means_more_pieces(stream, group, pair_rounds, either_lane_order):
     limit = 150_000 * group.field.degree
@@ -116,7 +150,7 @@ def test_little_scratch_memory_means_more_pieces(stream, group, pair_rounds, eit
 
 @pytest.fixture
 def two_streams(monkeypatch):
-    monkeypatch.setattr(planner, "_LEAST_FORKED", {True: 0, False: 0})
+    monkeypatch.setattr(planner, "_stream_counts", lambda *_: [1, 2])
     monkeypatch.setattr(planner.Plan, "cost", lambda plan, *sizes: -plan.streams)
     monkeypatch.setattr(planner, "_cheapest", planner._cheapest.__wrapped__)
 
