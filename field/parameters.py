@@ -180,6 +180,6 @@ def curve_named(name: "str | Curve") -> Curve:
     raise ValueError(f"unknown curve {name!r}: choose {' or '.join(curve.name for curve in CURVES)}")
 
 
-# Names that code not yet written over a `Curve` still imports.
+# BLS12-381's constants, under the names that the first release gave them.
 SEED, R, P, TWO_ADICITY = BLS12_381.seed, BLS12_381.r, BLS12_381.p, BLS12_381.two_adicity
 G1_B, G2_B, G1_GENERATOR, G2_GENERATOR = (BLS12_381.b,), BLS12_381.g2_b, BLS12_381.g1_generator, BLS12_381.g2_generator

@@ -182,7 +182,8 @@ class CpuDevice(Device):
         try:
             memory = np.empty(*host_layout(kind, length))
         except MemoryError as error:
-            raise OutOfMemoryError(f"no room for {length * size_of(kind)} bytes of host memory") from error
+            cause = f"no room for {length * size_of(kind):,} bytes of host memory"
+            raise OutOfMemoryError(f"{cause}: free some, or allow this process more (ulimit -v)") from error
         if self.chaos_seed is not None:
             memory.view(np.uint8).fill(_POISON)
         return memory
