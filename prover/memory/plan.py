@@ -24,8 +24,10 @@ RESULT_SLOTS = 3
 STAGING_CHUNKS = 8
 CHUNK_SLOTS = 2
 
-_BATCH_POINTS, _MOST_BATCH = {True: 2**18, False: 2**11}, 32
+_BATCH_POINTS, _MOST_BATCH = {True: 2**20, False: 2**11}, 32
 """Small proofs go through each launch together, until they amount to this many points on a GPU or a CPU."""
+_LONGEST_BATCHED = 2**17
+"""A longer witness gains more from having its zeros and ones counted first."""
 _SMALL_DOMAIN = 2**23
 """Up to here an MSM's narrow steps matter, so the witness's MSMs get scratch memory to run beside the quotient's."""
 _MOST_CHUNK, _MOST_STAGING_CHUNK, _LEAST_CHUNK = 384 * 2**20, 16 * 2**20, 3 * 2**10
@@ -115,7 +117,8 @@ def _rounded_chunk(key: KeyShape, size: int, most: int) -> int:
 def plan_memory(budget: Budget, key: KeyShape, circuit: CircuitNeeds, replaced: Replaced = BUILT_IN) -> MemoryPlan:
     vector_length = max(key.domain_size, key.wire_count)
     batch = max(1, min(_MOST_BATCH, _BATCH_POINTS[budget.device.is_gpu] // vector_length))
-    batch = 1 if replaced.functions else batch  # a caller's function takes one proof at a time
+    if replaced.functions or vector_length > _LONGEST_BATCHED:  # a caller's function takes one proof at a time
+        batch = 1
     while True:
         needs = budget, key, batch, circuit, replaced.window_bits
         plan, needed = _plan_batch(*needs, streaming=False)

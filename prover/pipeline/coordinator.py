@@ -109,11 +109,14 @@ class Coordinator:
                 engine.recorder.set_anchor(engine.uploader.stream)
         batch = Batch(jobs, Trace(engine.recorder, jobs[0].number), engine.stages.vectors, not engine.key.derived)
         start_enqueueing = functools.partial(self._crew.post, self._enqueuer, self._enqueue, batch)
-        if engine.overlap:
-            batch.deliver(arrivals_of(engine, batch), start_enqueueing)
-        else:
+        if not engine.overlap:
             batch.next_arrival = functools.partial(self._arrive_alone, arrivals_of(engine, batch))
             start_enqueueing()
+        elif engine.plan.batch > 1:  # such small uploads are not worth a handover between threads
+            batch.next_arrival = arrivals_of(engine, batch).__next__
+            self._enqueue(batch)
+        else:
+            batch.deliver(arrivals_of(engine, batch), start_enqueueing)
 
     def _arrive_alone(self, arrivals: Iterator[Arrival]) -> Arrival:
         """Without overlap, an upload starts when the device is idle, and nothing starts until it has ended."""
@@ -132,7 +135,7 @@ class Coordinator:
                 expected = self._finisher.start_expectation(jobs[0], publics[0]) if len(jobs) == 1 else None
                 points = groth16.prove(backend, key.header, backend.witness, blinding)
             pending = Pending(jobs, publics, points, backend.plans, expected)
-            self._finisher.start_early(pending)
+            self._finisher.start_blinding(pending)
             events = backend.downloads, backend.last_events()
         except BaseException as error:
             batch.abandon(self.engine.settle)
@@ -147,7 +150,8 @@ class Coordinator:
             for query, downloaded in downloads.items():
                 downloaded.synchronize()
                 pending.sums[query] = results.copy_sums(query, len(batch.jobs))
-                self._finisher.start_early(pending)
+                if query == "b_g2":
+                    self._finisher.start_b(pending)
             for event in last:
                 event.synchronize()
             batch.trace.publish()

@@ -55,26 +55,31 @@ class Sum(Deferred):
         return self.parts
 
 
-def steps_of(point: Deferred) -> Iterator[Deferred]:
-    """The slow steps in computing it, each after those that it needs: MSMs' results, and multiples."""
+def leaves(point: Deferred) -> Iterator[Deferred]:
+    """The MSMs' results within it, and the multiples of known points, which need not wait for the device."""
     for term in point.terms:
-        if isinstance(term, Multiple):
-            yield from steps_of(term.point)
-        if not isinstance(term, Known):
+        if isinstance(term, Multiple) and not isinstance(term.point, Known):
+            yield from leaves(term.point)
+        elif not isinstance(term, Known):
             yield term
 
 
 class Resolver:
     """Computes the points of the proofs `chosen` from a batch. `ready` gives those that other threads compute."""
 
-    def __init__(self, chosen: range, ready: dict[Deferred, Callable[[], Limbs]]) -> None:
-        self._chosen, self._ready = chosen, ready
+    def __init__(
+        self, chosen: range, result_of: Callable[[str], Limbs], ready: dict[Deferred, Callable[[], Limbs]]
+    ) -> None:
+        self._chosen, self._result_of, self._ready = chosen, result_of, ready
 
     def __call__(self, point: Deferred) -> Limbs:
         if isinstance(point, Known):
             return point.limbs
         if point not in self._ready:
-            limbs = sum_multiples(point.group, list(map(self._scaled, point.terms)))
+            if isinstance(point, MsmResult):
+                limbs = self._result_of(point.query)
+            else:
+                limbs = sum_multiples(point.group, list(map(self._scaled, point.terms)))
             self._ready[point] = lambda: limbs
         return self._ready[point]()
 

@@ -14,7 +14,7 @@ from msm.pippenger import finish_msm
 from msm.plan import Plan
 from prover.formats.data import Limbs, ProofPoints
 from prover.pipeline.crew import Crew
-from prover.pipeline.deferred import Deferred, MsmResult, Resolver, steps_of
+from prover.pipeline.deferred import Deferred, Multiple, Resolver, leaves
 from prover.pipeline.engine import Engine
 from prover.pipeline.jobs import Job, Jobs
 from prover.protocol.groth16 import require_hidden
@@ -22,7 +22,7 @@ from prover.protocol.proof import Proof
 
 T = TypeVar("T")
 
-_GROUPS_PER_BATCH = 2
+_MOST_GROUPS = 4
 """A batch's proofs are assembled and verified in groups: few, since each hands the GIL over many times."""
 
 
@@ -42,20 +42,18 @@ class Pending:
     early: dict[Deferred, Callable[[], Limbs]] = field(default_factory=dict)
     """The points that threads are already computing."""
 
-    @functools.cached_property
-    def steps(self) -> list[Deferred]:
-        """B's come first: G2 takes three times as long."""
-        a, b, c = self.points
-        return list(dict.fromkeys(step for point in (b, a, c) for step in steps_of(point)))
+    def resolver(self, chosen: range) -> Resolver:
+        def result_of(query: str) -> Limbs:
+            return finish_msm(self.plans[query], self.sums[query], chosen, len(self.jobs))
 
-    def result_of(self, query: str, chosen: range) -> Limbs:
-        return finish_msm(self.plans[query], self.sums[query], chosen, len(self.jobs))
+        return Resolver(chosen, result_of, dict(self.early))
 
 
 class Finisher:
     def __init__(self, engine: Engine, jobs: Jobs, crew: Crew) -> None:
         self._engine, self._jobs, self._crew = engine, jobs, crew
-        self._hosts, self._helpers = crew.hire("host", core_count()), crew.hire("helper", core_count())
+        self._cores = core_count()
+        self._hosts, self._helpers = crew.hire("host", self._cores), crew.hire("helper", self._cores)
 
     def _start(self, workers: Workers, job: Job, name: str, task: Callable[[], T]) -> Future[T]:
         def traced() -> T:
@@ -68,24 +66,24 @@ class Finisher:
         expect = functools.partial(self._engine.verifier.expectation, public)
         return self._start(self._hosts, job, "public inputs", expect)
 
-    def start_early(self, pending: Pending) -> None:
-        """For a job that is alone, starts on each point that can be computed by now, while the device works."""
-        early, job = pending.early, pending.jobs[0]
-        for point in pending.steps if len(pending.jobs) == 1 else ():
-            if point in early:
-                continue
-            if isinstance(point, MsmResult):
-                if point.query in pending.sums:
-                    task = functools.partial(pending.result_of, point.query, range(1))
-                    early[point] = self._start(self._helpers, job, f"sum {point.query}", task).result
-            elif all(needed in early for needed in steps_of(point) if needed is not point):
-                task = functools.partial(Resolver(range(1), dict(early)), point)
-                early[point] = self._start(self._helpers, job, "blinding", task).result
+    def start_blinding(self, pending: Pending) -> None:
+        """For a job that is alone, computes the multiples of the key's own points while the device works."""
+        for leaf in {leaf for point in pending.points for leaf in leaves(point) if isinstance(leaf, Multiple)}:
+            self._start_early(pending, "blinding", leaf)
+
+    def start_b(self, pending: Pending) -> None:
+        """Once its MSM has ended. G2 takes three times as long as G1, so B should not wait for the other MSMs."""
+        self._start_early(pending, "assemble B", pending.points[1])
+
+    def _start_early(self, pending: Pending, name: str, point: Deferred) -> None:
+        if len(pending.jobs) == 1:
+            task = functools.partial(pending.resolver(range(1)), point)
+            pending.early[point] = self._start(self._helpers, pending.jobs[0], name, task).result
 
     def finish(self, pending: Pending) -> None:
-        """Ends every job of the batch, on other threads."""
-        count = len(pending.jobs)
-        step = ceil_div(count, _GROUPS_PER_BATCH)
+        """Ends every job of the batch, on other threads. With many in flight, whole batches keep the cores busy."""
+        count, in_flight = len(pending.jobs), max(1, len(self._jobs))
+        step = ceil_div(count, max(1, min(_MOST_GROUPS, self._cores * count // in_flight)))
         for first in range(0, count, step):
             self._crew.post(self._hosts, self._finish, pending, range(first, min(count, first + step)))
 
@@ -108,15 +106,8 @@ class Finisher:
             self._jobs.end(job, result)
 
     def _assemble(self, pending: Pending, chosen: range) -> list[ProofPoints]:
-        ready = dict(pending.early)
-        for point in pending.steps:
-            if isinstance(point, MsmResult) and point not in ready:
-                ready[point] = self._helpers.submit(functools.partial(pending.result_of, point.query, chosen)).result
-        a, b, c = pending.points
-        b_limbs = ready.get(b) or self._helpers.submit(functools.partial(Resolver(chosen, dict(ready)), b)).result
-        resolve, curve = Resolver(chosen, ready), self._engine.key.curve
-        a_points, c_points = (point.group.unpack(resolve(point)) for point in (a, c))
-        b_points = b.group.unpack(b_limbs())
+        resolve, curve, (a, b, c) = pending.resolver(chosen), self._engine.key.curve, pending.points
+        a_points, c_points, b_points = (point.group.unpack(resolve(point)) for point in (a, c, b))
         return [ProofPoints(*points, curve) for points in zip(a_points, b_points, c_points, strict=True)]
 
     def _outcome(self, job: Job, points: ProofPoints, public: tuple[int, ...], verified: bool) -> Proof | Exception:

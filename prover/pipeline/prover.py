@@ -11,6 +11,7 @@ from types import TracebackType
 from typing import Self
 
 from field.device import Device, get_device
+from field.device.host import core_count
 from prover import circom
 from prover.display import html_table
 from prover.errors import BatchError, InputError
@@ -99,7 +100,9 @@ class Prover:
     def window(self) -> int:
         """How many proofs in flight keep the device busy."""
         batch = self.memory_plan.batch
-        on_host = 1 if batch == 1 else 3  # a batch of small proofs spends most of its time being verified
+        on_host = (
+            1 if batch == 1 else max(3, core_count() // 2)
+        )  # a batch of small proofs spends most of its time being verified
         return (RESULT_SLOTS + on_host) * batch + self.memory_plan.shared_pass - 1 if self._engine.overlap else 1
 
     def prove_each(

@@ -4,6 +4,7 @@ import math
 import operator
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
+from typing import Any
 
 from prover.errors import InputError
 from prover.formats.curves import require_same_curve
@@ -13,6 +14,8 @@ from prover.protocol.entropy import secret_integers
 from prover.protocol.pairing import GT, compiled_groups, pairing_on
 
 _WEIGHT_BITS = 128
+_LEAST_COMPILED_IC = 48
+"""From this many points on, our own kernel combines them faster than arkworks, since it takes several cores."""
 _LEAST_TO_SPLIT = 16
 """Proofs. A shorter batch that fails is checked one by one."""
 
@@ -33,7 +36,7 @@ class Verifier:
         if found := self._pairing.first_flaw(key.ic):
             raise InputError(f"{name} is damaged: point {found[0]} of IC {found[1]}; use another key")
         self.alpha_beta = self._pairing.product([(key.alpha_g1, key.beta_g2)])
-        self._combine_ic = self._pairing.combiner(key.ic)
+        self._combine_ic = (self._batch_groups if len(key.ic) >= _LEAST_COMPILED_IC else self._pairing).combiner(key.ic)
 
     def verify(self, proof: ProofPoints, public: Sequence[int]) -> bool:
         return self.verify_all([proof], [public])[0]
@@ -43,14 +46,15 @@ class Verifier:
         self._check_public(public)
         return self.alpha_beta * self._pairing.product([(self._combine_ic([1, *public]), self._key.gamma_g2)])
 
-    def meets(self, proof: ProofPoints, expected: Future[GT], submit: Callable[[Callable[[], GT]], Future[GT]]) -> bool:
+    def meets(self, proof: ProofPoints, expected: Future[GT], submit: Callable[..., Future[Any]]) -> bool:
         """`verify` in the least time: whether e(A, B) / e(C, delta) is as expected, with each pairing on a thread."""
         if not self._on_curve(proof):
             return False
         pairing = self._pairing
-        ab = submit(lambda: pairing.product([(proof.a, proof.b)]))
         c_delta = submit(lambda: pairing.product([(pairing.negate(proof.c), self._key.delta_g2)]))
-        return self._in_subgroups([proof])[0] and ab.result() * c_delta.result() == expected.result()
+        inside = submit(lambda: self._in_subgroups([proof])[0])
+        product = pairing.product([(proof.a, proof.b)]) * c_delta.result()
+        return bool(inside.result() and product == expected.result())
 
     def verify_all(self, proofs: Sequence[ProofPoints], publics: Sequence[Sequence[int]]) -> list[bool]:
         """Each proof's verdict, with hardly any use of the GIL. In a batch, a false one passes with chance 2^-128."""
@@ -140,6 +144,8 @@ def forgery_risk(key: VerifyingKey) -> str | None:
         cause = "delta is the generator, as it is before any phase-2 contribution"
     elif not any(key.ic):
         cause = "every point of IC is infinity"
+    elif not all(key.ic[1:]):
+        cause = "a point of IC is infinity, so a proof holds for any value of that public signal"
     else:
         return None
     return f"anyone can forge proofs for this key: {cause}; use it for tests only"

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from field.curve import AffineArray, PointArray, add, add_affine, infinity_like, to_affine
+from field.curve import AffineArray, PointArray, add, add_affine, double, infinity_like, to_affine
 from field.device.cpu import run_on_host
 from field.device.kernel import kernel_over
-from field.element import raw_bits, scalar_bits
+from field.element import is_zero, raw_bits, scalar_bits
 from field.fields import COORDINATES, ScalarArray
 from field.groups import Group, groups_of
-from field.integers import ceil_div
+from field.integers import ceil_div, round_up
 from field.multiples import sum_multiples
 from field.parameters import Curve, G1Coordinates
 from field.subgroup import outsiders_on_host
@@ -21,6 +21,8 @@ from prover.formats.points import flatten
 from prover.protocol.pairing.interface import AnyPoint, Groups, Point
 
 _LEAST_FOR_BUCKETS = 48
+_MOST_CORES = 8
+"""Each one that helps must be woken, under the GIL."""
 
 
 class CompiledGroups(Groups):
@@ -52,19 +54,30 @@ class CompiledGroups(Groups):
 
 
 @kernel_over(COORDINATES, threads=1)
-def _sum_window(
-    block: int, sums: AffineArray, buckets: PointArray, points: AffineArray, scalars: ScalarArray, count: int, bits: int
+def _sum_windows(
+    block: int,
+    sums: AffineArray,
+    buckets: PointArray,
+    points: AffineArray,
+    scalars: ScalarArray,
+    count: int,
+    bits: int,
+    span: int,
 ) -> None:
-    """One window of Pippenger's method. The `msm` package would take many kernels to compile, and a stream."""
-    first, width = block << bits, min(bits, scalar_bits(scalars[0]) - block * bits)
-    for i in range(count):
-        digit = raw_bits(scalars[i], block * bits, width)
-        if digit:
-            buckets[first + digit] = add_affine(buckets[first + digit], points[i])
-    running = total = infinity_like(points[0].x)
-    for digit in range((1 << width) - 1, 0, -1):
-        running = add(running, buckets[first + digit])
-        total = add(total, running)
+    """Pippenger's method over `span` bits of the scalars. The `msm` package would take many kernels and a stream."""
+    first, end, total = block << bits, min((block + 1) * span, scalar_bits(scalars[0])), infinity_like(points[0].x)
+    for start in range(end - 1 - (end - 1) % bits, block * span - 1, -bits):
+        for i in range(count):
+            digit = raw_bits(scalars[i], start, min(bits, end - start))
+            if digit:
+                buckets[first + digit] = add_affine(buckets[first + digit], points[i])
+        for _ in range(bits):
+            if not is_zero(total.zz):
+                total = double(total)
+        running = infinity_like(points[0].x)
+        for digit in range((1 << bits) - 1, 0, -1):
+            running = add(running, buckets[first + digit])
+            total, buckets[first + digit] = add(total, running), infinity_like(points[0].x)
     sums[block] = to_affine(total)
 
 
@@ -74,10 +87,11 @@ def _combine(group: Group, points: NDArray[np.uint64], scalars: Sequence[int]) -
     if len(points) >= _LEAST_FOR_BUCKETS:
         packed = group.scalars.pack(map(int, scalars), montgomery=False)
         bits = min(12, 2 * len(points).bit_length() // 3)
-        shifts = range(0, group.scalars.bits, bits)
-        sums = np.empty((ceil_div(group.scalars.bits, bits), points.shape[1]), np.uint64)
+        span = round_up(ceil_div(group.scalars.bits, _MOST_CORES), bits)
+        shifts = range(0, group.scalars.bits, span)
+        sums = np.empty((len(shifts), points.shape[1]), np.uint64)
         buckets = np.zeros((len(sums) << bits, 2 * points.shape[1]), np.uint64)
-        run_on_host(_sum_window[group.field], len(sums), sums, buckets, points, packed, len(points), bits)
+        run_on_host(_sum_windows[group.field], len(sums), sums, buckets, points, packed, len(points), bits, span)
         points, scalars = sums, [1 << shift for shift in shifts]
     terms = [([scalar], point) for scalar, point in zip(scalars, points, strict=True)]
     return group.unpack(sum_multiples(group, terms))[0] if terms else None
