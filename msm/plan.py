@@ -62,6 +62,8 @@ class _Costs:
     full: float
     sort: float = 0.45
     """For each level."""
+    round_wait: float = 2 * _INVERSION
+    """How long a GPU's threads wait, in each round of pairing, for their block's inversion."""
 
 
 # On the CPU, the formulas' products and a little for the rest. On a GPU, they are fitted to MSM times on an H200, so
@@ -74,9 +76,9 @@ _CPU_COSTS = {
     12: _Costs(pair=15.5, mixed=27.0, full=42.0, sort=0.2),
 }
 _GPU_COSTS = {
-    4: _Costs(pair=7.5, mixed=13.0, full=22.0, sort=1.0),
+    4: _Costs(pair=7.5, mixed=13.0, full=22.0, sort=1.0, round_wait=300),
     6: _Costs(pair=6.9, mixed=13.0, full=16.0),
-    8: _Costs(pair=22.0, mixed=36.0, full=60.0, sort=1.0),
+    8: _Costs(pair=22.0, mixed=36.0, full=60.0, sort=1.0, round_wait=300),
     12: _Costs(pair=20.0, mixed=33.0, full=55.0),
 }
 
@@ -207,7 +209,7 @@ class Plan:
         # A launch with few threads is bound by latency, so it costs as much as one with 128 for each multiprocessor.
         threads = self.device.processors * 128
         steps = ceil_div(rows, self.swept_rows) * (self.window_bits + _SORT_STEPS * len(self.sort_shifts)) + 6 * slices
-        return cost + threads * (steps * 0.8 * costs.mixed + slices * self.pair_rounds * 2 * _INVERSION)
+        return cost + threads * (steps * 0.8 * costs.mixed + slices * self.pair_rounds * costs.round_wait)
 
 
 def _roomiest(plan: Plan, rows: int, one_sweep: bool, scratch_bytes: float) -> Plan:
