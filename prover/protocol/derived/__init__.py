@@ -1,1 +1,1 @@
-"""The derived key, with which a proof's quotient comes from derivatives. docs/derived-keys.md has the algebra."""
+"""The derived key, with which a proof's quotient comes from derivatives. docs/less-work.md has the algebra."""
