@@ -32,8 +32,8 @@ _MOST_SORTED, _MOST_PAIRED = 2**28, 2**26
 _CPU_CORE_SLICE = 2**17
 """Entries in a slice, for each core of a CPU. Their sums stay in its cache."""
 _LEAST_SLICE = 2**10
-_SORT_STEPS = 6
-"""Launches in one level of the sort. Each takes about as long as a level of a tree of additions."""
+_SORT_STEPS = 10
+"""One level of the sort, in levels of a tree of additions. Its six launches come first, so they wait for the host."""
 _TWO_STREAM_FACTOR = 0.95
 """Two streams take this share of the time of one, since one's sorts run under the other's additions."""
 _LEAST_FOR_TWO_STREAMS = 2**21
