@@ -100,7 +100,7 @@ def test_products_in_fp2_are_called_and_fit_a_large_block():
             values[lane] *= values[lane] * jit.square(values[lane])
 
     ptx = cuda_compiler.compile_ptx(fourth_power, (9, 0))
-    assert "madc.hi.cc.u32" in ptx and "groth16_Fp2_mul" in ptx and "groth16_Fp2_square" in ptx
+    assert "madc.hi.cc.u32" in ptx and f"{Fp2.symbol}_mul" in ptx and f"{Fp2.symbol}_square" in ptx
     report = cuda_compiler.assemble(ptx, (9, 0))[1]
     assert max(map(int, re.findall(r"(\d+) registers", report))) <= 2**16 // 512
 
