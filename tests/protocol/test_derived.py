@@ -16,11 +16,14 @@ from prover.protocol.plain import plain_quotient
 from prover.r1cs import source
 from prover.r1cs.analysis import densities_of
 from prover.r1cs.fingerprint import fingerprint
+from tests import command
 from tests.cases import CASES, bn254_file
 from tests.pipeline.support import FIRST_PRODUCT_WIRE, FIXED, Workload, chaotic, expected_of, prove, prove_each
 from tests.pipeline.test_synthesis import inputs_for, squares
 from tests.reference import EDGE_CIRCUITS, write_files
 from tests.reference.circuits import with_products
+
+groth16 = command.groth16
 
 
 def derived_prover(key, device, **options):
