@@ -24,13 +24,13 @@ TEAMS = 32
 THREADS = 4 * TEAMS
 RESIDENT_BLOCKS = {4: 6, 6: 6, 8: 4, 12: 4}
 
-_NOTHING, _COPY, _ADD, _DOUBLE = range(4)
-_TARGET, _SOURCE, _IS_DUE, _TASK = range(0, 4 * TEAMS, TEAMS)
+_NOTHING, _COPY, _ADD = range(3)
+_TARGET, _SOURCE, _IS_DUE, _TASK, _DOUBLES = range(0, 5 * TEAMS, TEAMS)
 # The rows of a tile, each with a value for every team. A later value takes the row of one that is no longer needed.
 _U1, _U2, _S1, _S2, _PP, _UU, _ZZ, _ZZZ, _P = range(0, 9 * TEAMS, TEAMS)
 _Q, _T, _X3, _V, _R, _RR, _PPP = _U1, _U1, _U2, _S1, _S2, _UU, _P
 
-new_orders = shared_tile(I64, 4 * TEAMS)
+new_orders = shared_tile(I64, 5 * TEAMS)
 new_tile = shared_tile_like(9 * TEAMS)
 
 
@@ -110,7 +110,7 @@ def add_ordered(first: ElementArray, second: ElementArray, orders: Array[int], t
                 row = _PP + member * TEAMS
                 if is_zero(a) or is_zero(b):
                     continue
-            elif orders[_TASK + team] < _ADD or (stage == 3 and member == 2):
+            elif orders[_TASK + team] != _ADD or (stage == 3 and member == 2):
                 continue
             elif stage == 1:
                 u1, s1 = tile[_U1 + team], tile[_S1 + team]
@@ -118,14 +118,14 @@ def add_ordered(first: ElementArray, second: ElementArray, orders: Array[int], t
                 doubles = is_zero(a) and s1 == tile[_S2 + team]
                 if member == 0:
                     tile[_P + team] = a = s1 + s1 if doubles else a
-                    orders[_TASK + team] = _DOUBLE if doubles else _ADD
+                    orders[_DOUBLES + team] = doubles
                 elif doubles:
                     a = u1
                 else:
                     continue
                 b = a
             else:
-                a, b, row = _later_factors(tile, team, stage, member, orders[_TASK + team] == _DOUBLE)
+                a, b, row = _later_factors(tile, team, stage, member, orders[_DOUBLES + team] != 0)
             tile[row + team] = inline_product(a, b)
         stage += 1
     for lane in lanes(THREADS):
