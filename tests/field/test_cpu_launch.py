@@ -22,14 +22,14 @@ def count_visits(block: int, visits: I64Array) -> None:
 def offered(monkeypatch):
     """The tasks that launches offer to their one helper, which the test runs when it likes."""
     tasks = []
-    monkeypatch.setattr(cpu, "_helpers", lambda: (SimpleNamespace(submit=tasks.append), 1))
+    monkeypatch.setattr(cpu, "_helpers", lambda: (SimpleNamespace(post=tasks.append), 1))
     return tasks
 
 
 def test_every_block_runs_once_among_more_threads_than_cores(monkeypatch):
     """A helper is then often suspended between claiming a block and running it."""
     count = 4 * cpu.core_count()
-    helpers = cpu._Workers("crowd", count)
+    helpers = cpu.Workers("crowd", count)
     monkeypatch.setattr(cpu, "_helpers", lambda: (helpers, count))
     for _ in range(40):
         visits = np.zeros(2**20, np.int64)
