@@ -105,7 +105,7 @@ class DeviceBackend(contextlib.ExitStack):
                 choices = self._classes.get(query), stages.replaced.window_bits
                 return enqueue_msm(target, sums, scratch, bases, scalars, *choices)
 
-        if stages.plan.batch == 1:
+        if stages.plan.batch == 1 or self._count not in (1, stages.plan.batch):  # other counts seldom recur
             return enqueue(stream)
         # A key that takes batches is resident, and its launches depend on nothing but these.
         if (key := (query, self._count, scalars.values.address, scratch.address)) not in stages.replays:

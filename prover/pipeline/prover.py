@@ -1,6 +1,7 @@
 """The `Prover`: a key that stays loaded."""
 
 import collections
+import functools
 import os
 import threading
 import weakref
@@ -96,13 +97,12 @@ class Prover:
         """
         return self._coordinator.submit(witness, insecure_blinding)
 
-    @property
+    @functools.cached_property
     def window(self) -> int:
         """How many proofs in flight keep the device busy."""
         batch = self.memory_plan.batch
-        on_host = (
-            1 if batch == 1 else max(3, core_count() // 2)
-        )  # a batch of small proofs spends most of its time being verified
+        # A batch of small proofs spends most of its time being verified.
+        on_host = 1 if batch == 1 else max(3, core_count() // 2)
         return (RESULT_SLOTS + on_host) * batch + self.memory_plan.shared_pass - 1 if self._engine.overlap else 1
 
     def prove_each(

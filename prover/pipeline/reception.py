@@ -106,7 +106,7 @@ class Reception:
     def admit(self) -> list[Job]:
         """The next job, and those behind it that are ready and alike. One thread calls this."""
         jobs: list[Job] = []
-        while len(jobs) < self._engine.plan.batch and (self._next_is_ready_soon() if jobs else self._waiting):
+        while len(jobs) < self._engine.plan.batch and (self._next_is_ready_soon(len(jobs)) if jobs else self._waiting):
             job = self._waiting[0]
             error = job.ready.exception()
             if jobs and not error and not _alike(job.ready.result(), jobs[0].ready.result()):
@@ -135,11 +135,16 @@ class Reception:
             for job in group:
                 job.shared = shared
 
-    def _next_is_ready_soon(self) -> bool:
-        """A launch costs more than a small witness takes to read, so a batch lingers for jobs already submitted."""
+    def _next_is_ready_soon(self, admitted: int) -> bool:
+        """A launch costs more than a small witness takes to read, so a batch lingers for jobs already submitted.
+
+        It also lingers while a batch's worth of others are unfinished. Otherwise a caller who replaces each proof
+        that ends would get batches of one, which take the host several times as long.
+        """
         deadline = time.monotonic() + _LINGER_SECONDS
         while not (ready := bool(self._waiting) and self._waiting[0].ready.done()):
-            if not self._unadmitted or not self._engine.overlap or time.monotonic() > deadline:
+            is_busy = len(self._jobs) - admitted >= self._engine.plan.batch
+            if not (self._unadmitted or is_busy) or not self._engine.overlap or time.monotonic() > deadline:
                 break
             time.sleep(_LINGER_SECONDS / 10)
         return ready
