@@ -150,8 +150,7 @@ class Coordinator:
             for query, downloaded in downloads.items():
                 downloaded.synchronize()
                 pending.sums[query] = results.copy_sums(query, len(batch.jobs))
-                if query == "b_g2":
-                    self._finisher.start_b(pending)
+                self._finisher.start_after(pending, query)
             for event in last:
                 event.synchronize()
             batch.trace.publish()

@@ -30,6 +30,7 @@ from prover.pipeline.intake import Intake, check_calculator
 from prover.pipeline.stages import Stages
 from prover.protocol.derived.source import with_derived
 from prover.protocol.key import QUERIES, KeyShape, KeySource
+from prover.protocol.pairing import ate
 from prover.protocol.quotient import quotient_of
 from prover.protocol.replaced import BUILT_IN, Replaced
 from prover.protocol.verify import Verifier
@@ -72,15 +73,15 @@ class Engine:
         self.key = key = source.shape
         self.budget, self.overlap = budget, overlap
         check_calculator(calculator, key)
-        self.verifier = Verifier(key.header.verifying_key, key.name, compiled=True)
         self.recorder = Recorder(budget.device)
         if isinstance(source, ParkedKey):
             self._risk, prepared = source.forgery_risk, source.circuit
         else:
             # Under a forgeable key a false witness may verify too, so each is tested against the circuit.
             self._risk = source.forgery_risk()
-            with budget.device.compiling(_kernels_of(key)):
+            with budget.device.compiling(_kernels_of(key) | set(ate.kernels_of(key.curve))):
                 prepared = prepare_circuit(source, circuit, keep_matrices=self.forgeable)
+        self.verifier = Verifier(key.header.verifying_key, key.name, compiled=budget.device.is_gpu)
         if calculator:
             prepared = replace(prepared, facts=replace(prepared.facts, calculator=calculator))
         facts, needs = prepared.facts, prepared.needs

@@ -14,7 +14,7 @@ from msm.pippenger import finish_msm
 from msm.plan import Plan
 from prover.formats.data import Limbs, ProofPoints
 from prover.pipeline.crew import Crew
-from prover.pipeline.deferred import Deferred, Multiple, Resolver, leaves
+from prover.pipeline.deferred import Deferred, MsmResult, Multiple, Resolver, leaves
 from prover.pipeline.engine import Engine
 from prover.pipeline.jobs import Job, Jobs
 from prover.protocol.groth16 import require_hidden
@@ -71,14 +71,20 @@ class Finisher:
         for leaf in {leaf for point in pending.points for leaf in leaves(point) if isinstance(leaf, Multiple)}:
             self._start_early(pending, "blinding", leaf)
 
-    def start_b(self, pending: Pending) -> None:
-        """Once its MSM has ended. G2 takes three times as long as G1, so B should not wait for the other MSMs."""
-        self._start_early(pending, "assemble B", pending.points[1])
+    def start_after(self, pending: Pending, query: str) -> None:
+        """Starts on A and B once their MSMs have ended, so that only the end of C is left after H's."""
+        a, b, c = pending.points
+        if query == "b_g2":
+            self._start_early(pending, "assemble B", b)
+        elif all(each in pending.sums for each in pending.plans if each != "h") and query != "h":
+            self._start_early(pending, "assemble A", a, *(term for term in c.terms if not _is_h(term)))
 
-    def _start_early(self, pending: Pending, name: str, point: Deferred) -> None:
-        if len(pending.jobs) == 1:
-            task = functools.partial(pending.resolver(range(1)), point)
-            pending.early[point] = self._start(self._helpers, pending.jobs[0], name, task).result
+    def _start_early(self, pending: Pending, name: str, *points: Deferred) -> None:
+        if len(pending.jobs) > 1:
+            return
+        resolve = pending.resolver(range(1))
+        done = self._start(self._helpers, pending.jobs[0], name, lambda: {point: resolve(point) for point in points})
+        pending.early |= {point: functools.partial(_once_done, done, point) for point in points}
 
     def finish(self, pending: Pending) -> None:
         """Ends every job of the batch, on other threads. With many in flight, whole batches keep the cores busy."""
@@ -107,7 +113,10 @@ class Finisher:
 
     def _assemble(self, pending: Pending, chosen: range) -> list[ProofPoints]:
         resolve, curve, (a, b, c) = pending.resolver(chosen), self._engine.key.curve, pending.points
-        a_points, c_points, b_points = (point.group.unpack(resolve(point)) for point in (a, c, b))
+        for term in c.terms:
+            if _is_h(term):
+                resolve(term)  # before waiting for the terms that other threads compute
+        c_points, a_points, b_points = (point.group.unpack(resolve(point)) for point in (c, a, b))
         return [ProofPoints(*points, curve) for points in zip(a_points, b_points, c_points, strict=True)]
 
     def _outcome(self, job: Job, points: ProofPoints, public: tuple[int, ...], verified: bool) -> Proof | Exception:
@@ -122,3 +131,11 @@ class Finisher:
         except Exception as error:
             return error
         return Proof(points, public)
+
+
+def _is_h(term: Deferred) -> bool:
+    return isinstance(term, MsmResult) and term.query == "h"
+
+
+def _once_done(points: Future[dict[Deferred, Limbs]], point: Deferred) -> Limbs:
+    return points.result()[point]

@@ -11,11 +11,9 @@ from prover.formats.curves import require_same_curve
 from prover.formats.data import ProofPoints, VerifyingKey
 from prover.formats.points import flatten, is_on_curve
 from prover.protocol.entropy import secret_integers
-from prover.protocol.pairing import GT, compiled_groups, pairing_on
+from prover.protocol.pairing import GT, compiled_pairing, pairing_on
 
 _WEIGHT_BITS = 128
-_LEAST_COMPILED_IC = 48
-"""From this many points on, our own kernel combines them faster than arkworks, since it takes several cores."""
 _LEAST_TO_SPLIT = 16
 """Proofs. A shorter batch that fails is checked one by one."""
 
@@ -26,35 +24,38 @@ class Verifier:
     """Checks proofs against one key. Any number of threads may share it."""
 
     def __init__(self, key: VerifyingKey, name: str = "the verifying key", compiled: bool = False) -> None:
-        """`name` stands for the key in messages. With `compiled`, batches use kernels even where arkworks would do."""
-        self._key, self._name, self._pairing = key, name, pairing_on(key.curve)
-        self._batch_groups = compiled_groups(key.curve) if compiled else self._pairing
+        """`name` stands for the key in messages. With `compiled`, proofs go through our own kernels on any curve.
+
+        The key is checked, and e(alpha, beta) computed, by the curve's usual pairing either way.
+        """
+        self._key, self._name, usual = key, name, pairing_on(key.curve)
         points = {"alpha": key.alpha_g1, "beta": key.beta_g2, "gamma": key.gamma_g2, "delta": key.delta_g2}
         for label, point in points.items():
-            if flaw := self._pairing.flaw(point):
+            if flaw := usual.flaw(point):
                 raise InputError(f"{name} is damaged: {label} {flaw}; use another key")
-        if found := self._pairing.first_flaw(key.ic):
+        if found := usual.first_flaw(key.ic):
             raise InputError(f"{name} is damaged: point {found[0]} of IC {found[1]}; use another key")
-        self.alpha_beta = self._pairing.product([(key.alpha_g1, key.beta_g2)])
-        self._combine_ic = (self._batch_groups if len(key.ic) >= _LEAST_COMPILED_IC else self._pairing).combiner(key.ic)
+        self.alpha_beta = usual.product([(key.alpha_g1, key.beta_g2)])
+        self._pairing = compiled_pairing(key.curve) if compiled else usual
+        self._combine_ic = self._pairing.combiner(key.ic)
 
     def verify(self, proof: ProofPoints, public: Sequence[int]) -> bool:
         return self.verify_all([proof], [public])[0]
 
     def expectation(self, public: Sequence[int]) -> GT:
-        """e(alpha, beta) e(X, gamma): the part that needs no proof."""
+        """1 / e(X, gamma): the factor that needs no proof."""
         self._check_public(public)
-        return self.alpha_beta * self._pairing.product([(self._combine_ic([1, *public]), self._key.gamma_g2)])
+        return self._pairing.product([(self._pairing.negate(self._combine_ic([1, *public])), self._key.gamma_g2)])
 
     def meets(self, proof: ProofPoints, expected: Future[GT], submit: Callable[..., Future[Any]]) -> bool:
-        """`verify` in the least time: whether e(A, B) / e(C, delta) is as expected, with each pairing on a thread."""
+        """`verify` in the least time, with each pairing on a thread. `expected` is the signals' `expectation`."""
         if not self._on_curve(proof):
             return False
         pairing = self._pairing
         c_delta = submit(lambda: pairing.product([(pairing.negate(proof.c), self._key.delta_g2)]))
         inside = submit(lambda: self._in_subgroups([proof])[0])
         product = pairing.product([(proof.a, proof.b)]) * c_delta.result()
-        return bool(inside.result() and product == expected.result())
+        return bool(inside.result() and product * expected.result() == self.alpha_beta)
 
     def verify_all(self, proofs: Sequence[ProofPoints], publics: Sequence[Sequence[int]]) -> list[bool]:
         """Each proof's verdict, with hardly any use of the GIL. In a batch, a false one passes with chance 2^-128."""
@@ -94,7 +95,7 @@ class Verifier:
         key, pairing, weights = self._key, self._pairing, secret_integers(len(claims), _WEIGHT_BITS)
         columns = zip(*((1, *map(int, public)) for _, public in claims), strict=True)
         sums = [sum(map(operator.mul, weights, column)) % key.curve.r for column in columns]
-        a = self._batch_groups.scale([proof.a for proof, _ in claims], weights)
+        a = pairing.scale([proof.a for proof, _ in claims], weights)
         right = [
             (pairing.combine([key.alpha_g1], sums[:1]), key.beta_g2),
             (self._combine_ic(sums), key.gamma_g2),
@@ -108,8 +109,7 @@ class Verifier:
         return all(is_on_curve(flatten(point), proof.curve) for point in (proof.a, proof.b, proof.c))
 
     def _in_subgroups(self, proofs: Sequence[ProofPoints]) -> list[bool]:
-        groups = self._batch_groups if len(proofs) > 1 else self._pairing  # a lone proof compiles nothing more
-        inside = groups.in_subgroups([point for proof in proofs for point in (proof.a, proof.b, proof.c)])
+        inside = self._pairing.in_subgroups([point for proof in proofs for point in (proof.a, proof.b, proof.c)])
         return [all(inside[at : at + 3]) for at in range(0, len(inside), 3)]
 
     def _check_public(self, public: Sequence[int]) -> None:

@@ -5,9 +5,9 @@ from itertools import count
 import pytest
 from py_ecc import optimized_bn128 as reference
 
-from field.parameters import BN254, CURVES
+from field.parameters import BLS12_381, BN254, CURVES
 from prover.formats.verifying_keys import read_verifying_key
-from prover.protocol.pairing import compiled_groups, pairing_on
+from prover.protocol.pairing import compiled_pairing, pairing_on
 from tests.cases import bn254_file, data_file
 
 both_curves = pytest.mark.parametrize("curve", CURVES, ids=str)
@@ -65,6 +65,16 @@ def test_bn254s_pairing_equals_snarkjss():
     assert pairing_on(BN254).product([(key.alpha_g1, key.beta_g2)]).coefficients == expected
 
 
+@pytest.mark.parametrize("count", [0, 1, 3])
+def test_our_pairing_on_bls12_381_equals_arkworks(count):
+    curve, draw = BLS12_381, random.Random(count)
+    generators = curve.g1_generator, curve.g2_generator
+    pairs = [tuple(times(curve, each, draw.randrange(curve.r)) for each in generators) for _ in range(count)]
+    ours, theirs = compiled_pairing(curve), pairing_on(curve)
+    assert type(ours) is not type(theirs)
+    assert ours.product(pairs).coefficients == theirs.product(pairs).coefficients
+
+
 @both_curves
 def test_bilinearity(curve):
     pairing, p, q, a, b = pairing_on(curve), curve.g1_generator, curve.g2_generator, 3**150, 5**100
@@ -89,7 +99,7 @@ def test_sums_of_multiples(curve, length):
     groups, draw = pairing_on(curve), random.Random(length)
     logarithms = [draw.choice([0, 1, 2, curve.r - 1]) for _ in range(length)]
     scalars = [draw.choice([0, 1, curve.r - 1, draw.randrange(curve.r)]) for _ in range(length)]
-    points = compiled_groups(curve).scale([curve.g1_generator] * length, logarithms)
+    points = compiled_pairing(curve).scale([curve.g1_generator] * length, logarithms)
     expected = times(curve, curve.g1_generator, sum(map(int.__mul__, logarithms, scalars)))
     assert groups.combine(points, scalars) == groups.combiner(points)(scalars) == expected
 

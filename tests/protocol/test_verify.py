@@ -1,6 +1,5 @@
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from itertools import chain as chained
 from itertools import count, islice
 
 import pytest
@@ -48,13 +47,13 @@ def shifted(point, shift):
 
 
 def verdicts(verifier, proof, public):
-    """From `verify`, from pairings on threads and from batches of two, with and without kernels."""
-    with ThreadPoolExecutor(3) as pool:
-        threaded = verifier.meets(proof, pool.submit(verifier.expectation, public), pool.submit)
-    batches = (
-        each.verify_all([proof] * 2, [public] * 2) for each in (verifier, Verifier(verifier._key, compiled=True))
-    )
-    return {verifier.verify(proof, public), threaded, *chained.from_iterable(batches)}
+    """From `verify`, from pairings on threads and from a batch of two, with arkworks and with our kernels."""
+    found = set()
+    for each in (verifier, Verifier(verifier._key, compiled=True)):
+        with ThreadPoolExecutor(3) as pool:
+            found.add(each.meets(proof, pool.submit(each.expectation, public), pool.submit))
+        found |= {each.verify(proof, public), *each.verify_all([proof] * 2, [public] * 2)}
+    return found
 
 
 @pytest.fixture(scope="module")

@@ -1,7 +1,7 @@
 """Pairings, and the little group arithmetic that a verifier needs, on either curve.
 
-BLS12-381 goes through arkworks, which shares no arithmetic with the prover and needs no Numba. No well-kept wheel has
-BN254, so its pairing is written here, as kernels for the host.
+BLS12-381 goes through arkworks by default, which shares no arithmetic with the prover and needs no Numba. Our own
+kernels for the host serve BN254, which no well-kept wheel has, and a prover on a GPU, which arkworks would hold up.
 """
 
 import functools
@@ -9,22 +9,21 @@ import functools
 from field.parameters import BLS12_381, Curve
 from prover.protocol.pairing.interface import GT, Groups, Pairing
 
-__all__ = ["GT", "Groups", "Pairing", "compiled_groups", "pairing_on"]
+__all__ = ["GT", "Groups", "Pairing", "compiled_pairing", "pairing_on"]
 
 
 @functools.cache
 def pairing_on(curve: Curve) -> Pairing:
-    if curve == BLS12_381:
-        from prover.protocol.pairing.arkworks import ArkworksPairing
+    if curve != BLS12_381:
+        return compiled_pairing(curve)
+    from prover.protocol.pairing.arkworks import ArkworksPairing
 
-        return ArkworksPairing()
-    from prover.protocol.pairing.bn import BnPairing
-
-    return BnPairing(curve)
+    return ArkworksPairing()
 
 
-def compiled_groups(curve: Curve) -> Groups:
-    """For a process that has Numba anyway. arkworks hands the GIL over for every point, and this once for them all."""
-    from prover.protocol.pairing.compiled import CompiledGroups
+@functools.cache
+def compiled_pairing(curve: Curve) -> Pairing:
+    """It needs Numba. arkworks hands the GIL over for every point, and this once for them all."""
+    from prover.protocol.pairing.ate import AtePairing
 
-    return CompiledGroups(curve)
+    return AtePairing(curve)

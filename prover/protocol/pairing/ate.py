@@ -1,4 +1,4 @@
-"""The optimal ate pairing of a BN curve with a positive seed z and a D-type twist, as BN254 has."""
+"""The optimal ate pairing of a BLS12 curve with a negative seed z, or of a BN curve with a positive one."""
 
 import functools
 from collections.abc import Sequence
@@ -6,11 +6,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from field.device.cpu import run_on_host
+from field.device.kernel import Kernel
 from field.device.precompile import load_kernels
 from field.fields import fields_of
 from field.multiples import add_multiples
 from field.parameters import Curve, G1Coordinates, G2Coordinates, Pair
-from field.subgroup import flag_outsiders
+from field.subgroup import flag_outsiders, is_whole_curve
 from prover.formats.points import flatten
 from prover.protocol.pairing.compiled import CompiledGroups
 from prover.protocol.pairing.interface import GT, AnyPoint, Pairing
@@ -21,13 +22,17 @@ _Q, _MINUS_Q, _PSI_Q, _MINUS_PSI_PSI_Q = range(4)
 """The addends of Miller's loop."""
 
 
-def final_exponentiation(f: Fp12, z: int) -> Fp12:
-    """To the power (p^12 - 1) / r, times 2z (6z^2 + 3z + 1), which is prime to r and shortens the chain.
-
-    The chain is Fuentes-Castañeda, Knapp and Rodríguez-Henríquez's, so values equal those of snarkjs and arkworks.
-    """
+def final_exponentiation(f: Fp12, curve: Curve) -> Fp12:
+    """To a multiple of (p^12 - 1) / r that is prime to r, and the same as in snarkjs and arkworks."""
     f = f.conjugate() * f.inverse()  # p^6 - 1
     f = f.frobenius(2) * f  # p^2 + 1, into the cyclotomic subgroup
+    if curve.family == "BN":
+        return _hard_part_of_bn(f, curve.seed)
+    return _hard_part_of_bls12(f.conjugate(), curve.seed)  # Miller's loop ran over -z
+
+
+def _hard_part_of_bn(f: Fp12, z: int) -> Fp12:
+    """Fuentes-Castañeda, Knapp and Rodríguez-Henríquez's chain. Its multiple is 2z (6z^2 + 3z + 1)."""
     a = (f**z) ** 2
     b = (a**2 * a) ** z
     c = (b**2) ** z
@@ -35,7 +40,19 @@ def final_exponentiation(f: Fp12, z: int) -> Fp12:
     return d * a * b * f * d.frobenius(1) * (d * a).frobenius(2) * (d * f.conjugate()).frobenius(3)
 
 
-class BnGT(GT):
+def _hard_part_of_bls12(f: Fp12, z: int) -> Fp12:
+    """Hayashida, Hayasaka and Teruya: 3 (p^4 - p^2 + 1) / r = (z - 1)^2 (z + p) (z^2 + p^2 - 1) + 3."""
+    a = (f ** (1 - z)) ** (1 - z)
+    b = (a**-z).conjugate() * a.frobenius(1)
+    return (b**-z) ** -z * b.frobenius(2) * b.conjugate() * f**2 * f
+
+
+@functools.cache
+def _product(curve: Curve) -> Program:
+    return Program(curve, Fp12.__mul__, 2)
+
+
+class AteGT(GT):
     def __init__(self, curve: Curve, limbs: Fp12Limbs) -> None:
         self.curve, self._limbs = curve, limbs
 
@@ -43,38 +60,47 @@ class BnGT(GT):
     def coefficients(self) -> tuple[int, ...]:
         return tuple(fields_of(self.curve).Fp2.unpack(self._limbs[[0, 2, 4, 1, 3, 5]]))
 
-    def _times(self, other: "BnGT") -> "BnGT":
-        return BnGT(self.curve, Program(self.curve, Fp12.__mul__, 2)(self._limbs, other._limbs))
+    def _times(self, other: "AteGT") -> "AteGT":
+        return AteGT(self.curve, _product(self.curve)(self._limbs, other._limbs))
 
-    def _power(self, exponent: int) -> "BnGT":
-        return BnGT(self.curve, Program(self.curve, lambda f: f ** (exponent or self.curve.r), 1)(self._limbs))
+    def _power(self, exponent: int) -> "AteGT":
+        return AteGT(self.curve, Program(self.curve, lambda f: f ** (exponent or self.curve.r), 1)(self._limbs))
 
 
-class BnPairing(CompiledGroups, Pairing):
+def kernels_of(curve: Curve) -> list[Kernel]:
+    """Those that verifying any proof runs."""
+    fields = fields_of(curve)
+    outsiders = [flag_outsiders[field] for field in (fields.Fp, fields.Fp2) if not is_whole_curve(field)]
+    return [miller_loop[fields.Fp2], run_program[fields.Fp2], *outsiders, add_multiples[fields.Fp]]
+
+
+class AtePairing(CompiledGroups, Pairing):
     def __init__(self, curve: Curve) -> None:
         super().__init__(curve)
-        fp, fp2 = self._g1.field, self._g2.field
-        load_kernels([miller_loop[fp2], run_program[fp2], flag_outsiders[fp2], add_multiples[fp]])  # side by side
-        # (6z + 2) Q + psi(Q) - psi^2(Q) + psi^3(Q) = 0, and the line of the last addition is vertical.
+        load_kernels(kernels_of(curve))  # side by side
+        # On a BN curve, (6z + 2) Q + psi(Q) - psi^2(Q) + psi^3(Q) = 0, and the line of the last addition is vertical.
+        length, last = (6 * curve.seed + 2, [_PSI_Q, _MINUS_PSI_PSI_Q]) if curve.family == "BN" else (-curve.seed, [])
         steps_of = {0: [DOUBLE], 1: [DOUBLE, _Q], -1: [DOUBLE, _MINUS_Q]}
-        steps = [step for digit in signed_digits(6 * curve.seed + 2)[1:] for step in steps_of[digit]]
-        self._steps = np.array([*steps, _PSI_Q, _MINUS_PSI_PSI_Q], np.int64)
-        self._finish = Program(curve, lambda f: final_exponentiation(f, curve.seed), 1)
+        steps = [step for digit in signed_digits(length)[1:] for step in steps_of[digit]]
+        self._steps = np.array(steps + last, np.int64)
+        self._finish = Program(curve, lambda f: final_exponentiation(f, curve), 1)
 
     def product(self, pairs: Sequence[tuple[G1Coordinates, G2Coordinates]]) -> GT:
         field, finite = self._g2.field, [self._state(p, q) for p, q in pairs if p and q]
         states = field.pack(value for state in finite for value in state)
         registers = np.zeros((2, DEGREE, field.limbs), np.uint64)
         run_on_host(miller_loop[field], 1, registers, states, len(finite), self._steps, len(self._steps))
-        return BnGT(self.curve, self._finish(registers[0]))
+        return AteGT(self.curve, self._finish(registers[0]))
 
     def _in_subgroup(self, point: AnyPoint) -> bool:
-        return len(flatten(point)) < 4 or super()._in_subgroup(point)  # G1 is the whole curve
+        return is_whole_curve(self._group_of([point]).field) or super()._in_subgroup(point)
 
     def _state(self, p: tuple[int, int], q: tuple[Pair, Pair]) -> list[int]:
         """As `kernels.PAIR_ELEMENTS` lays it out."""
-        psi_q = self._psi(q)
-        addends = q, _minus(q), psi_q, _minus(self._psi(psi_q))
+        addends = [q, _minus(q), q, q]
+        if self.curve.family == "BN":
+            addends[_PSI_Q] = psi_q = self._psi(q)
+            addends[_MINUS_PSI_PSI_Q] = _minus(self._psi(psi_q))
         return [p[0], 0, p[1], 0, *flatten(q), 1, 0, *(value for addend in addends for value in flatten(addend))]
 
     def _psi(self, q: tuple[Pair, Pair]) -> tuple[Pair, Pair]:

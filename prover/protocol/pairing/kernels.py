@@ -1,22 +1,23 @@
-"""The host's kernels for a pairing: Miller's loop on a D-type twist, and straight-line programs in Fp12.
+"""The host's kernels for a pairing: Miller's loop, and straight-line programs in Fp12.
 
 Fp12 is Fp2[w] / (w^6 - xi). A *register* is an element's six coefficients, side by side in an array of Fp2.
 """
 
 from collections.abc import Callable
-from typing import TypeVar, cast
+from typing import Any, TypeVar, cast
 
 from numba import int64, njit
+from numba.extending import overload
 
 from field.device.kernel import kernel_over
 from field.device.kinds import I64Array
-from field.device.language import COMPILE_OPTIONS, shared_tile_like
-from field.element import components, field_constant, from_components, is_zero, one_like, square, zero_like
-from field.fields import ElementArray
+from field.device.language import COMPILE_OPTIONS, device_function, shared_tile_like
+from field.element import components, constant, field_constant, from_components, is_zero, one_like, square, zero_like
+from field.fields import Element, ElementArray
 from field.inversion import invert
 
 DEGREE = 6
-MULTIPLY, CYCLOTOMIC_SQUARE, FROBENIUS, INVERT_IN_FP2 = range(4)
+MULTIPLY, CYCLOTOMIC_SQUARE, FROBENIUS, CONJUGATE, INVERT_IN_FP2 = range(5)
 """A program's step is an operation and the two registers that it reads. It writes the next unused register."""
 STEP_WORDS = 3
 DOUBLE = -1
@@ -27,8 +28,8 @@ PAIR_ELEMENTS = 5 + 2 * ADDENDS
 
 Function = TypeVar("Function", bound=Callable[..., None])
 
-_xi_like = field_constant(lambda field: field.curve.xi)
 _three_b_like = field_constant(lambda field: tuple(3 * part for part in field.curve.g2_b))
+_m_twist_like = constant(lambda field: (int(field.curve.twist == "M"),))
 _unreduced_product = shared_tile_like(2 * DEGREE)
 
 
@@ -37,20 +38,45 @@ def _called(function: Function) -> Function:
     return cast(Function, njit(**COMPILE_OPTIONS)(function))
 
 
+def _times_xi(a: Element) -> Element:
+    """For kernels. xi is 2^k + u, or 2^k + 1 + u, so additions will do."""
+    raise NotImplementedError
+
+
+@overload(_times_xi, jit_options=COMPILE_OPTIONS)
+def _choose_times_xi(a: Any) -> Any:
+    real, imaginary = a.curve.xi
+    doublings = real.bit_length() - 1
+    rest = real - 2**doublings
+    assert imaginary == 1 and rest <= 1
+
+    def times_xi(a: Any) -> Any:
+        (c0, c1), scaled = components(a), a
+        for _ in range(doublings):
+            scaled += scaled
+        return (scaled + a if rest else scaled) + from_components(-c1, c0)
+
+    return times_xi
+
+
 @_called
 def _multiply(registers: ElementArray, out: int, a: int, b: int) -> None:
-    """Schoolbook multiplication. It skips b's zero coefficients, so a product by a line costs half."""
+    """Schoolbook multiplication. It skips b's zero coefficients, so a product by a line costs half.
+
+    A square takes each mixed term once, doubled.
+    """
     product = _unreduced_product(registers)
     for k in range(2 * DEGREE):
         product[k] = zero_like(registers[0])
     for j in range(DEGREE):
         factor = registers[DEGREE * b + j]
         if not is_zero(factor):
-            for i in range(DEGREE):
-                product[i + j] += registers[DEGREE * a + i] * factor
+            for i in range(j + 1 if a == b else DEGREE):
+                term = registers[DEGREE * a + i] * factor
+                product[i + j] += term + term if a == b and i < j else term
     for k in range(DEGREE):
         high = product[DEGREE + k]
-        registers[DEGREE * out + k] = product[k] + high * _xi_like(high)
+        registers[DEGREE * out + k] = product[k] + _times_xi(high)
 
 
 @_called
@@ -63,8 +89,8 @@ def _cyclotomic_square(registers: ElementArray, out: int, a: int) -> None:
     for i in range(3):
         low, high = registers[DEGREE * a + i], registers[DEGREE * a + i + 3]
         mixed = (low + low) * high
-        registers[DEGREE * out + 2 * i] = square(low) + square(high) * _xi_like(low)
-        registers[DEGREE * out + (2 * i + 3) % DEGREE] = mixed * _xi_like(low) if i == 2 else mixed
+        registers[DEGREE * out + 2 * i] = square(low) + _times_xi(square(high))
+        registers[DEGREE * out + (2 * i + 3) % DEGREE] = _times_xi(mixed) if i == 2 else mixed
     for k in range(DEGREE):
         t, old = registers[DEGREE * out + k], registers[DEGREE * a + k]
         half = t + old if k & 1 else t - old
@@ -85,8 +111,20 @@ def run_program(block: int, registers: ElementArray, first_free: int, steps: I64
             for k in range(DEGREE):
                 c0, c1 = components(registers[DEGREE * a + k])
                 registers[DEGREE * out + k] = from_components(c0, -c1) * registers[DEGREE * b + k]
+        elif operation == CONJUGATE:
+            for k in range(DEGREE):
+                registers[DEGREE * out + k] = -registers[DEGREE * a + k] if k & 1 else registers[DEGREE * a + k]
         else:
             registers[DEGREE * out] = invert(registers[DEGREE * a])
+
+
+@device_function
+def _set_line(registers: ElementArray, of_y: Element, of_x: Element, rest: Element) -> None:
+    """A line's three terms, into register 1. A D-type twist multiplies by w where an M-type one divides."""
+    if is_zero(_m_twist_like(rest)):
+        registers[DEGREE], registers[DEGREE + 1], registers[DEGREE + 3] = of_y, of_x, rest
+    else:
+        registers[DEGREE + 3], registers[DEGREE + 2], registers[DEGREE] = of_y, of_x, rest
 
 
 @_called
@@ -99,9 +137,7 @@ def _double_with_tangent(registers: ElementArray, pairs: ElementArray, at: int) 
     pairs[at + 2] = x * twice_y * (yy - three_e)
     pairs[at + 3] = square(yy + three_e) - (three_e + three_e) * twice_e
     pairs[at + 4] = twice_yy * (h + h)
-    registers[DEGREE] = h * pairs[at + 1]
-    registers[DEGREE + 1] = -(xx + xx + xx) * pairs[at]
-    registers[DEGREE + 3] = yy - e
+    _set_line(registers, h * pairs[at + 1], -(xx + xx + xx) * pairs[at], yy - e)
 
 
 @_called
@@ -116,9 +152,7 @@ def _add_with_chord(registers: ElementArray, pairs: ElementArray, at: int, adden
     pairs[at + 2] = run * h
     pairs[at + 3] = rise * (scaled_x - h) - run3 * y
     pairs[at + 4] = z * run3
-    registers[DEGREE] = run * pairs[at + 1]
-    registers[DEGREE + 1] = -rise * pairs[at]
-    registers[DEGREE + 3] = rise * qx - run * qy
+    _set_line(registers, run * pairs[at + 1], -rise * pairs[at], rise * qx - run * qy)
 
 
 @kernel_over(("Fp2",), threads=1)

@@ -14,6 +14,7 @@ from field.device.cpu import run_on_host
 from field.fields import fields_of
 from field.parameters import Curve
 from prover.protocol.pairing.kernels import (
+    CONJUGATE,
     CYCLOTOMIC_SQUARE,
     DEGREE,
     FROBENIUS,
@@ -56,7 +57,7 @@ class Fp12:
 
     def conjugate(self) -> "Fp12":
         """Over Fp6. In the cyclotomic subgroup, that is the inverse."""
-        return self.frobenius(DEGREE)
+        return self.program.record(CONJUGATE, self.register)
 
     def inverse(self) -> "Fp12":
         """The product of the five other conjugates over Fp2, divided by the norm."""
