@@ -17,6 +17,7 @@ ROOT = Path(__file__).parent.parent
         "docs/circuits.md",
         "docs/gadgets.md",
         "docs/circom.md",
+        "docs/filecoin.md",
         "docs/contributing.md",
     ],
 )
