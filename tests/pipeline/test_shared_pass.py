@@ -7,6 +7,7 @@ import pytest
 from field import Fr
 from prover import Prover, UnsatisfiedError
 from prover.circuit import ConstraintSystem
+from prover.formats.iden3.wtns import write_witness
 from prover.memory.budget import BudgetError
 from prover.pipeline import reception
 from prover.protocol.keygen.setup import SeededSetup
@@ -62,10 +63,11 @@ def test_the_proofs_are_the_same(provers, wide, passes):
     assert passes_over_l(tight) == passes
 
 
-def test_a_false_witness_fails_alone_and_other_jobs_end_a_group(provers, circuit):
+def test_a_false_witness_fails_alone_and_other_jobs_end_a_group(provers, circuit, tmp_path):
     _, tight = provers
     good, false = inputs_for(0, 1), inputs_for(1, 0)
     false["z"][7] ^= 1
-    results = list(tight.prove_each([good, false, inputs_for(2, 1), circuit.witness(good), good, inputs_for(3, 1)]))
+    write_witness(file := tmp_path / "good.wtns", circuit.witness(good))  # an array could overtake the inputs
+    results = list(tight.prove_each([good, false, inputs_for(2, 1), file, good, inputs_for(3, 1)]))
     assert [type(result).__name__ for result in results] == ["Proof", UnsatisfiedError.__name__, *["Proof"] * 4]
     assert passes_over_l(tight) == 3

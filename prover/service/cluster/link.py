@@ -155,7 +155,8 @@ class Link:
                 self._survey(self._threads.submit(self._client.nthreads).result(SILENCE_SECONDS))
             except Exception:
                 self.has_scheduler, self._peers = False, {}
-                self._threads.submit(self._client.close)
+                with contextlib.suppress(RuntimeError):  # `close` has stopped the threads meanwhile
+                    self._threads.submit(self._client.close)
             self._on_change()
             self._closed.wait(_PING_SECONDS if self._peers else _POLL_SECONDS)
         self._client.close()

@@ -43,7 +43,9 @@ def test_killing_a_worker_in_mid_batch_still_gives_every_proof_once_in_order(lab
     doomed = lab.start_worker("doomed")
     lab.watcher.wait_for_workers(2, PATIENCE)
     witnesses = [product_witness(tmp_path, number) for number in range(1, 49)]
-    with lab.prover(keys / "multiplier.zkey") as prover, ThreadPoolExecutor(1) as pool:
+    with contextlib.closing(doomed), lab.prover(keys / "multiplier.zkey") as prover, ThreadPoolExecutor(1) as pool:
+        prover._cluster.wait_for_workers(2, PATIENCE)  # one was enough for it to start
+        prover._cluster.load(prover._files).result()
         pids = {status.worker: status.pid for status in lab.watcher.statuses()}
         results = prover.prove_each(witnesses)
         proofs = [next(results) for _ in range(10)]
