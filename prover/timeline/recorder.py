@@ -5,6 +5,7 @@ Asking the device for a proof's times takes about a millisecond, so that waits u
 
 import collections
 import contextlib
+import math
 import threading
 import time
 from collections.abc import Iterator, Sequence
@@ -19,6 +20,7 @@ MOST_SPANS = 20_000
 _SHORTEST_WAIT = 50e-6
 _ANCHOR_SECONDS = 5.0
 """A device's clock drifts from the host's, so it is read again whenever it is this old and the device is idle."""
+_ANCHOR_TRIES, _PROMPT_SECONDS = 4, 1e-3
 
 
 class _Anchor(NamedTuple):
@@ -60,10 +62,16 @@ class Recorder:
         return time.perf_counter() - self._origin
 
     def set_anchor(self, idle_stream: Stream) -> None:
+        """Another process on the GPU can delay the event, which would shift every span, so the promptest try counts."""
         if self.anchor is None or self.now() - self.anchor.time > _ANCHOR_SECONDS:
-            event, now = idle_stream.record(), self.now()
-            event.synchronize()
-            self.anchor = _Anchor(event, now)
+            least_delay = math.inf
+            for _ in range(_ANCHOR_TRIES):
+                event, now = idle_stream.record(), self.now()
+                event.synchronize()
+                if (delay := self.now() - now) < least_delay:
+                    least_delay, self.anchor = delay, _Anchor(event, now)
+                if delay < _PROMPT_SECONDS:
+                    break
 
     def add(self, spans: Sequence[Span | _DeviceSpan]) -> None:
         with self._adding:

@@ -54,3 +54,11 @@ def test_ctrl_c_while_reading_loses_no_span(recorder, stream, monkeypatch):
         patch.setattr(type(stream.record()), "seconds_since", interrupt)
         recorder.timeline()
     assert [span.name for span in recorder.timeline().spans] == ["0", "1"]
+
+
+def test_a_delayed_reading_of_the_devices_clock_does_not_shift_the_spans(stream, monkeypatch):
+    """The first event happens a minute after it was recorded, as far as the host's clock can tell."""
+    recorder, readings = Recorder(stream.device), iter([0.0, 60.0, 60.0, 60.0])
+    monkeypatch.setattr(recorder, "now", lambda: next(readings))
+    recorder.set_anchor(stream)
+    assert recorder.anchor.time == 60.0
