@@ -79,7 +79,7 @@ def bench_filecoin(kind: Kind, device: Device, options: BenchOptions) -> Measure
         del key  # its scalars are as large as several witnesses
         with prover:
             _run(prover, *warm_up, _WARM_UP_PARTITIONS)
-            setup_peak = watch.restart_host()  # a provider loads the key from a file, and never holds its scalars
+            setup_peak = watch.restart()  # a provider loads the key from a file, and never holds its scalars
             runs = [_run(prover, *given) for given in inputs]
             streamed = prover.memory_plan.streamed_bytes
     with open_outputs(saved) as files:

@@ -26,17 +26,22 @@ class MemoryWatch:
         while True:
             if self._resident_sizes:
                 self._sample_host()
-            if self._device.is_gpu:
-                free, total = self._device.memory()
-                self.peak_device = max(self.peak_device, total - free)
+            self._sample_device()
             if self._stop.wait(_INTERVAL):
                 return
+
+    def _sample_device(self) -> None:
+        if self._device.is_gpu:
+            free, total = self._device.memory()
+            self.peak_device = max(self.peak_device, total - free)
 
     def _sample_host(self) -> None:
         self._resident_sizes.append(psutil.Process().memory_info().rss)
 
-    def restart_host(self) -> int:
-        """Returns the host's peak so far. The system's own cannot be reset, so from here on it is sampled too."""
+    def restart(self) -> int:
+        """Forgets both peaks, and returns the host's. The system's own cannot be reset, so now it is sampled too."""
+        self.peak_device = 0
+        self._sample_device()
         self._sample_host()
         return _largest_resident_size()
 

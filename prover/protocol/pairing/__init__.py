@@ -1,7 +1,8 @@
 """Pairings, and the little group arithmetic that a verifier needs, on either curve.
 
 BLS12-381 goes through arkworks by default, which shares no arithmetic with the prover and needs no Numba. Our own
-kernels for the host serve BN254, which no well-kept wheel has, and a prover on a GPU, which arkworks would hold up.
+kernels for the host serve BN254, which no well-kept wheel has, and a prover on a GPU, whose batches they
+verify with less work.
 """
 
 import functools
