@@ -1,4 +1,4 @@
-"""Draws the manual's two pictures: one from the notebooks' recordings, one from the tables of performance.md."""
+"""Draws the manual's pictures: two from recordings, and one from the tables of performance.md."""
 
 import re
 from dataclasses import replace
@@ -20,11 +20,16 @@ def draw_timelines() -> None:
     plot_stacked(recordings).savefig(DOCS / "timelines.png", dpi=110)
 
 
+def draw_sector() -> None:
+    sector = Timeline.load(DOCS.parent / "notebooks" / "recordings" / "sector.json")
+    plot_stacked([replace(sector, title="A 32 GiB PoRep sector")]).savefig(DOCS / "sector.png", dpi=110)
+
+
 def draw_speeds() -> None:
     page = (DOCS / "performance.md").read_text()
     figure, axes = plt.subplots(1, len(PANELS), figsize=(12, 3.4), layout="constrained")
     for ax, (name, title) in zip(axes, PANELS.items(), strict=True):
-        rows = re.findall(rf"^\| `{name}` \| 2\^(\d+) \| ([\d.]+)\*? \| \S+ \| (\S+) \| (\S+) \|", page, re.MULTILINE)
+        rows = re.findall(rf"^\| `{name}` \| 2\^(\d+) \| ([\d.]+)[*†]* \| (\S+) \| (\S+) \|", page, re.MULTILINE)
         sizes, ours, peer, limit = zip(*(map(float, row) for row in rows), strict=True)
         for times, (label, style) in zip((peer, ours, limit), LINES.items(), strict=True):
             ax.semilogy(sizes, times, style, label=label)
@@ -37,4 +42,5 @@ def draw_speeds() -> None:
 
 if __name__ == "__main__":
     draw_timelines()
+    draw_sector()
     draw_speeds()
