@@ -154,3 +154,10 @@ def test_the_benchmark_compares_three_ways(keys):
     assert measurement.verified and details["http_upload_gb_per_second"] > 0
     assert details["daemon_ratio"] == details["prove_many_seconds"] / measurement.seconds
     assert details["cluster_ratio"] == details["prove_many_seconds"] / details["cluster_seconds"]
+
+
+@pytest.mark.parametrize(("chosen", "used"), [("MIG-a,MIG-b,MIG-c", 3), ("0,7,8", 1)])
+def test_device_all_keeps_every_mig_slice_though_the_driver_counts_one(chosen, used, monkeypatch):
+    monkeypatch.setattr(cluster_module, "_COUNT_GPUS", "print(1)")
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", chosen)
+    assert cluster_module.visible_gpus() == chosen.split(",")[:used]
