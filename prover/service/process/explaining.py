@@ -4,7 +4,7 @@ import contextlib
 
 from prover.errors import InputError, ProofError
 from prover.files.source import file_error
-from prover.formats.detect import Kind, kind_of
+from prover.formats.detect import Kind, how_to_compute_witness, kind_of
 from prover.formats.keys import open_key
 from prover.pipeline.keyring import KeyFiles
 from prover.service.jobs import FILECOIN_SHAPES
@@ -30,7 +30,7 @@ def _missing_file(work: Work, files: KeyFiles) -> InputError | None:
     """A daemon's client has no flags to give: what a key lacks must be put in the key's folder."""
     kind = kind_of(work.path)
     if kind is Kind.WASM or (kind is Kind.INPUT_JSON and not files.wasm):
-        remedy = f"send a .wtns or, with {files.name}.wasm beside the key, an input.json"
+        remedy = f"{how_to_compute_witness()}, or send, with {files.name}.wasm beside the key, an input.json"
         return file_error(work.name, f"expected a witness, but the file is {kind.value}", remedy)
     convention = open_key(files.key.path).header.convention
     has_circuit = files.r1cs or files.name in FILECOIN_SHAPES or convention.holds_matrices

@@ -166,7 +166,7 @@ def test_jobs_outlive_a_budget_too_small_for_their_key(start_daemon):
 
 def test_advice_names_what_a_daemon_has(daemon, tmp_path):
     (tmp_path / "input.json").write_text('{"a": 1}')
-    with pytest.raises(InputError, match=r"with mixed\.wasm beside the key, an input\.json"):
+    with pytest.raises(InputError, match=r"wtns calculate .*with mixed\.wasm beside the key, an input\.json"):
         daemon.client.prove("mixed", tmp_path / "input.json")
     with pytest.raises(InputError, match=r"add bare\.r1cs beside the key"):
         daemon.client.prove("bare", MIMC.witness)
