@@ -2,6 +2,7 @@
 
 import pickle
 
+import pytest
 from py_ecc import bls12_381
 
 import prover
@@ -28,3 +29,8 @@ def test_a_pickled_proof_verifies():
 def test_a_timeline_loads_from_its_pickle_and_its_trace():
     timeline = prover.Timeline.load(data_file("release/timeline.json"))
     assert unpickled("timeline") == timeline and 0 < timeline.summary().gpu_busy < 1
+
+
+@pytest.mark.parametrize(("name", "text"), [("summary", "busy"), ("plan", "resident"), ("description", "witness")])
+def test_pickled_reports_still_print(name, text):
+    assert text in repr(unpickled(name))
