@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 
 from field.device import Device, get_device
 from prover.display import bytes_bar, html_table
-from prover.files.source import AnyPath, Source, printable
+from prover.files.source import FETCH_AGAIN, AnyPath, Source, printable
 from prover.formats.bellman.assignment import open_assignment
 from prover.formats.data import Constraints
 from prover.formats.detect import KEYS, PROVING_KEYS, Kind, open_as
@@ -22,6 +22,11 @@ _Rows = Iterator[tuple[str, str]]
 
 _OTHERS = Kind.R1CS, Kind.WITNESS, Kind.ASSIGNMENT, Kind.PROOF, Kind.PROOF_JSON, Kind.PUBLIC_JSON
 _TITLES = {Kind.ASSIGNMENT: "an assignment (.npz)", Kind.PUBLIC_JSON: "public signals, or a witness in JSON"}
+_REMEDIES = {
+    Kind.WASM: "name the circuit's .r1cs or key",
+    Kind.INPUT_JSON: "name the witness that is computed from it",
+    Kind.UNKNOWN: f"check the path, or {FETCH_AGAIN}. For vanilla proofs, use `groth16 filecoin digest`",
+}
 _HASHED_BYTES = 1 << 24
 
 
@@ -41,7 +46,8 @@ class Description:
 
 def describe(path: AnyPath, *, device: str | Device = "auto", progress: bool = False) -> Description:
     """Describes a key, a circuit, a witness, proofs or public signals. A key's memory is what it needs on `device`."""
-    source, kind = open_as(path, "a key, a circuit, a witness, a proof or public signals", *KEYS, *_OTHERS)
+    wanted = "a key, a circuit, a witness, a proof or public signals"
+    source, kind = open_as(path, wanted, *KEYS, *_OTHERS, remedies=_REMEDIES)
     facts = {"size": f"{source.size:,} bytes" + f" ({format_size(source.size)})" * (source.size >= 1024)}
     facts |= _key_rows(source, kind, device, progress) if kind in KEYS else _other_rows(path, kind)
     return Description(f"{printable(path)}: {_TITLES.get(kind, kind.value)}", facts)

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import statistics
+import warnings
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -25,6 +26,7 @@ from prover.timeline.timeline import Timeline
 
 _REPEATS, _WINNING_REPEATS = 3, 15
 _WARM_UP_PARTITIONS = 2
+_LEAST_SLOW_SIZE = 32 << 30
 
 
 class _Run(NamedTuple):
@@ -68,6 +70,11 @@ def bench_filecoin(kind: Kind, device: Device, options: BenchOptions) -> Measure
     """Each run has an input of its own. `save` gets the last one's statement and proof, and the .vk."""
     shape = Shape(kind, sector_size_named(options.sector_size))
     repeats = options.repeats or (_WINNING_REPEATS if shape.kind == "winning" else _REPEATS)
+    if not device.is_gpu and shape.kind != "winning" and shape.sector_size >= _LEAST_SLOW_SIZE:
+        warnings.warn(
+            f"a {shape} needs tens of GiB, and is slow without a GPU; for a quick run, add --sector-size 2KiB",
+            stacklevel=2,
+        )
     saved = _paths_to_save(options.save, shape) if options.save else []
     make = functools.partial(fabricate, shape, device=device)
     with MemoryWatch(device) as watch:

@@ -234,7 +234,7 @@ def derive(
 
 
 def _say_origin(shape: "Shape", path: Path) -> None:
-    from prover.filecoin import key_origin
+    from prover.filecoin.keys import key_origin, not_mainnets
 
     origin = key_origin(shape, path, progress=on_terminal())
     if origin == "mainnet":
@@ -242,4 +242,4 @@ def _say_origin(shape: "Shape", path: Path) -> None:
     elif origin == "damaged":
         say(f"warning: the {shape} key starts as mainnet's does, but its digest is not mainnet's; fetch it again")
     else:
-        say(f"warning: the {shape} key's digest is not mainnet's, so mainnet accepts no proof made with it")
+        say(f"warning: {not_mainnets(shape)}")

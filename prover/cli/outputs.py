@@ -32,7 +32,10 @@ def check_outputs(
         paths = [*paths, timeline]
     check_writable(paths, inputs)
     for path in paths:
-        if (kind := _present_kind(path)) in _NEVER_OVERWRITTEN and kind not in replaceable:
+        kind = _present_kind(path)
+        # Only its name tells a circuit's inputs from the JSON objects that we write.
+        is_inputs = kind is Kind.INPUT_JSON and Path(path).name.lower().startswith("input")
+        if is_inputs or (kind in _NEVER_OVERWRITTEN and kind not in replaceable):
             remedy = "check the order of the arguments, or remove the file first"
             raise file_error(path, f"is named as an output, but is {kind.value}", remedy)
 

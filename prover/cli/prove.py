@@ -98,10 +98,11 @@ def _prove_remotely(
     from prover.cli.outputs import check_outputs, proof_files, timeline_file, write_together
     from prover.errors import InputError, ProofError
     from prover.files.source import printable
-    from prover.formats.detect import open_as_witness
+    from prover.formats.detect import Kind, kind_of, open_as_witness
     from prover.service import Client
 
-    open_as_witness(witness)
+    if kind_of(witness) is not Kind.INPUT_JSON:  # the daemon takes that for a key with its .wasm
+        open_as_witness(witness)
     check_outputs(outputs, timeline, [witness])
     started = time.perf_counter()
     with Client(url) as client:

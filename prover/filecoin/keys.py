@@ -9,6 +9,7 @@ from tqdm import tqdm
 
 from prover.filecoin.parameters import Shape
 from prover.files.source import AnyPath, Source, file_error
+from prover.formats.data import KeyHeader
 from prover.formats.verifying_keys import read_key_header, verifying_key_to_bytes
 
 Origin = Literal["mainnet", "damaged", "other"]
@@ -56,7 +57,8 @@ def find_key(shape: Shape, folder: AnyPath | None = None, *, verifying: bool = F
         if os.path.exists(path):
             return path
     remedy = (
-        "name its folder with --keys, fetch it with `lotus fetch-params`, or make one with `groth16 filecoin setup`"
+        "name its folder with --keys, fetch it with `lotus fetch-params`, "
+        "or make one for tests with `groth16 filecoin setup` and a --keys folder of its own"
     )
     raise file_error(paths[0].parent, f"has no key for a {shape}, {paths[0].name}", remedy)
 
@@ -66,12 +68,21 @@ def key_origin(shape: Shape, path: AnyPath, progress: bool = False) -> Origin:
 
     A .params starts with its .vk, so most keys need no more reading. Mainnet's is hashed once for each change to it.
     """
-    whole, verifying = MAINNET_DIGESTS[shape.key_name]
-    head = verifying_key_to_bytes(read_key_header(path))
-    if hashlib.blake2b(head).hexdigest()[:_DIGEST_DIGITS] != verifying:
+    if not starts_as_mainnets(shape, header := read_key_header(path)):
         return "other"
-    source = Source.at(path)
-    return "mainnet" if source.size == len(head) or _digest_of(source, progress) == whole else "damaged"
+    source, whole = Source.at(path), MAINNET_DIGESTS[shape.key_name][0]
+    is_vk = source.size == len(verifying_key_to_bytes(header))
+    return "mainnet" if is_vk or _digest_of(source, progress) == whole else "damaged"
+
+
+def starts_as_mainnets(shape: Shape, header: KeyHeader) -> bool:
+    """Whether a proof that verifies under this key does so under mainnet's."""
+    digest = hashlib.blake2b(verifying_key_to_bytes(header)).hexdigest()
+    return digest[:_DIGEST_DIGITS] == MAINNET_DIGESTS[shape.key_name][1]
+
+
+def not_mainnets(shape: Shape) -> str:
+    return f"the {shape} key's digest is not mainnet's, so mainnet accepts no proof made with it"
 
 
 def _digest_of(source: Source, progress: bool) -> str:

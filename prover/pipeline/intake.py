@@ -13,7 +13,7 @@ from prover.files.source import AnyPath, file_error
 from prover.formats.bellman.assignment import AssignmentFile, assignment_in
 from prover.formats.curves import require_same_curve
 from prover.formats.data import Densities, Limbs
-from prover.formats.detect import Kind, open_as_witness
+from prover.formats.detect import Kind, kind_of, open_as_witness
 from prover.formats.iden3.wtns import WitnessFile, witness_in
 from prover.memory.circuit import Calculator, CircuitFacts
 from prover.memory.pool import Assignment, Computed, Loan, PackedInputs, Pool
@@ -57,7 +57,13 @@ class Intake:
 
     def open_file(self, path: str | os.PathLike[str]) -> Opened:
         """Checks a file's header and waits for buffers."""
-        file, name = open_for_key(path, self.key, self.circuit.row_count is not None), os.fspath(path)
+        try:
+            file, name = open_for_key(path, self.key, self.circuit.row_count is not None), os.fspath(path)
+        except InputError:
+            if self.takes_inputs and kind_of(path) is Kind.INPUT_JSON:
+                remedy = "give them as a dict, which prover.circom.read_inputs(path) makes"
+                raise file_error(path, "holds inputs, not a witness", remedy) from None
+            raise
         assignment = self.lend(file.row_count if isinstance(file, AssignmentFile) else None)
 
         def read() -> Assignment:

@@ -63,6 +63,8 @@ class Prover:
         calculator: Calculator | str | os.PathLike[str] | None = None,
     ) -> None:
         replaced = Replaced(msm, quotient, window_bits)
+        if not isinstance(key, str | os.PathLike | KeySource):
+            raise InputError(f"the key is the path of a .zkey or a .params, not {type(key).__name__}")
         source = key if isinstance(key, KeySource) else KeyFileSource(key)
         if isinstance(calculator, str | os.PathLike):
             calculator = circom.WitnessCalculator(calculator)

@@ -110,3 +110,17 @@ def test_snarkjss_spellings_get_a_pointer(typed, pointer, groth16):
 def test_no_command_of_ours_is_taken_for_snarkjss():
     names = [each.callback.__name__.replace("_", "-") for each in app.registered_commands]
     assert "export-vk" in names and not any(pointer_for([name]) for name in names)
+
+
+def test_a_circuits_inputs_are_never_taken_for_an_output(groth16, tmp_path):
+    (tmp_path / "input.json").write_bytes(INPUTS.read_bytes())
+    assert "is named as an output" in groth16("fullprove", INPUTS, WASM, KEY, "proof.json", "input.json").error(2)
+    assert (tmp_path / "input.json").read_bytes() == INPUTS.read_bytes()
+
+
+def test_python_says_what_it_wants_in_place_of_a_path_or_bytes(device):
+    with prover.Prover(KEY, calculator=WASM, device=device) as opened, pytest.raises(prover.InputError) as refusal:
+        opened.prove(INPUTS)
+    assert "read_inputs" in str(refusal.value)
+    with pytest.raises(prover.InputError, match=r"path of a \.zkey .*not bytes"):
+        prover.Prover(KEY.read_bytes())

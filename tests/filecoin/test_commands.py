@@ -141,3 +141,8 @@ def test_the_benchmark_saves_a_proof_that_verifies(groth16, tmp_path):
     statement = Statement.load("saved/wpost-2k.json")
     assert filecoin.verify(statement, "saved/wpost-2k.proof", "saved")
     assert not filecoin.verify(dataclasses.replace(statement, randomness=OTHER_HASH), "saved/wpost-2k.proof", "saved")
+
+
+def test_a_wrong_api_version_is_suspected_though_one_sector_passes(groth16, keys):
+    flags = *POST, "--api-version", "1.0", "--keys", keys, "--out", "proof.bin"
+    assert "check the API version" in groth16("filecoin", "prove", "window", *VANILLA, *flags).error(1)

@@ -6,7 +6,7 @@ import shutil
 import numpy as np
 import pytest
 
-from prover import InputError, Prover, UnsatisfiedError, derive
+from prover import InputError, Prover, UnsatisfiedError, derive, setup
 from prover.formats.convention import CONVENTIONS
 from prover.formats.derived import open_derived
 from prover.protocol.derived import folding
@@ -182,3 +182,9 @@ def test_the_command_replaces_a_damaged_one_and_refuses_another_circuit(device, 
     with pytest.raises(InputError, match="its constraints differ from those in"):
         derive(files.key, constraints, device=device)
     assert not list(files.key.parent.glob("*.derived*"))
+
+
+def test_a_new_setup_warns_of_the_old_derived_key(device, workload, tmp_path):
+    (tmp_path / "key.params.derived").touch()
+    with pytest.warns(UserWarning, match=r"key\.params\.derived is an earlier key's"):
+        setup(workload.samples[0].files.r1cs, tmp_path / "key.params", device=device)

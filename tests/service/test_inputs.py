@@ -7,11 +7,12 @@ import shutil
 import pytest
 
 from prover import InputError, ProofError, filecoin, setup
+from prover.cli import main
 from prover.filecoin import Shape
 from prover.formats.keys import open_key
 from prover.protocol.verify import Verifier
 from tests.circom.support import compile_circuit
-from tests.pipeline.support import PATIENCE
+from tests.pipeline.support import PATIENCE, eventually
 from tests.service.support import MULTIPLIER, SECRET, secrets_in, verifies
 
 WINDOW = Shape("window", 2048)
@@ -106,3 +107,14 @@ def test_what_a_key_cannot_compute_is_explained(daemon, keys, chatty, tmp_path):
         assert verifies(MULTIPLIER, daemon.client.prove("multiplier", MULTIPLIER.witness))
     finally:
         (keys / "multiplier.wasm").unlink()
+
+
+def test_the_log_says_that_a_development_key_is_not_mainnets(daemon):
+    daemon.client.prove_filecoin(*filecoin.fabricate(WINDOW, sectors=1))
+    assert eventually(lambda: "WindowPoSt key's digest is not mainnet's" in daemon.output)
+
+
+def test_prove_sends_an_input_json_to_a_server(daemon, chatty, tmp_path):
+    files = inputs_file(tmp_path, secret=5, factor=3), tmp_path / "proof.json", tmp_path / "public.json"
+    assert main(["prove", "--server", daemon.address, "chatty", *map(str, files)]) == 0
+    assert json.loads(files[-1].read_text()) == ["15"]

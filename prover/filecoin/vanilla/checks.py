@@ -75,6 +75,8 @@ def check_post(
     if len(faulty) > _SECTORS_NAMED:
         others += f" and {len(faulty) - _SECTORS_NAMED:,} more"
     remedy = "skip the faulty sectors and try again" if statement.kind == "window" else MAKE_AGAIN
+    if wrong is misplaced:  # two API versions may agree on the first sector's challenges alone
+        remedy = f"check the API version, or else {remedy}"
     raise FaultError(f"{place}: {cause}{f' (also faulty: {others})' if others else ''}; {remedy}", faulty)
 
 

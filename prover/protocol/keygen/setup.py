@@ -23,6 +23,7 @@ from prover.files.output import open_outputs
 from prover.files.source import AnyPath, file_error, printable
 from prover.formats.convention import BELLMAN, CONVENTIONS, Convention
 from prover.formats.data import Constraints, Densities, KeyHeader, VerifyingKey
+from prover.formats.derived import derived_path
 from prover.formats.keys import has_ceremony_record
 from prover.protocol.key import KeyShape, KeySource
 from prover.protocol.key_pieces import write_key
@@ -58,6 +59,8 @@ def setup(circuit: CircuitSource, path: AnyPath, *, device: str | Device = "auto
                 stacklevel=2,
             )
         write_key(file, stream, source, progress)
+    if (stale := derived_path(path)).exists():
+        warnings.warn(f"{printable(stale)} is an earlier key's; remove it, or derive it again", stacklevel=2)
     return Path(path)
 
 
