@@ -19,30 +19,26 @@ class MemoryWatch:
     def __init__(self, device: Device) -> None:
         self.peak_host = self.peak_device = 0
         self._device, self._stop = device, threading.Event()
-        self._resident_sizes: list[int] = []
+        self._is_restarted = False
         self._thread = threading.Thread(target=self._sample, name="memory watch", daemon=True)
 
     def _sample(self) -> None:
         while True:
-            if self._resident_sizes:
-                self._sample_host()
-            self._sample_device()
+            self._sample_once()
             if self._stop.wait(_INTERVAL):
                 return
 
-    def _sample_device(self) -> None:
+    def _sample_once(self) -> None:
+        if self._is_restarted:
+            self.peak_host = max(self.peak_host, psutil.Process().memory_info().rss)
         if self._device.is_gpu:
             free, total = self._device.memory()
             self.peak_device = max(self.peak_device, total - free)
 
-    def _sample_host(self) -> None:
-        self._resident_sizes.append(psutil.Process().memory_info().rss)
-
     def restart(self) -> int:
         """Forgets both peaks, and returns the host's. The system's own cannot be reset, so now it is sampled too."""
-        self.peak_device = 0
-        self._sample_device()
-        self._sample_host()
+        self._is_restarted, self.peak_device = True, 0
+        self._sample_once()
         return _largest_resident_size()
 
     def __enter__(self) -> Self:
@@ -52,9 +48,10 @@ class MemoryWatch:
     def __exit__(self, kind: type | None, error: BaseException | None, traceback: TracebackType | None) -> None:
         self._stop.set()
         self._thread.join()
-        if self._resident_sizes:
-            self._sample_host()
-        self.peak_host = max(self._resident_sizes) if self._resident_sizes else _largest_resident_size()
+        if self._is_restarted:
+            self._sample_once()
+        else:
+            self.peak_host = _largest_resident_size()
 
 
 def _largest_resident_size() -> int:

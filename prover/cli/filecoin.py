@@ -14,7 +14,7 @@ from typer import Argument, BadParameter, Option, Typer
 from field.device.host import start_gpu_early
 from prover.cli import options
 from prover.cli.console import compile_progress, on_terminal, report, say
-from prover.cli.files import derive_and_say
+from prover.cli.files import write_and_say
 from prover.cli.streams import input_path, output_path
 
 if TYPE_CHECKING:
@@ -32,6 +32,7 @@ Keys = Annotated[
 ]
 Partition = Annotated[int, Option(metavar="K", min=0, help="Which partition, from 0.")]
 _SIZES = "2KiB|8MiB|512MiB|32GiB|64GiB"
+KeySize = Annotated[str, Option(metavar=_SIZES, help="Each size has a key of its own.")]
 
 
 def _read_statement(
@@ -202,7 +203,7 @@ def digest(statement: "Statement", read: list[str], inputs: Inputs, partition: P
 @filecoin.command()
 def setup(
     kind: Kind,
-    sector_size: Annotated[str, Option(metavar=_SIZES, help="Each size has a key of its own.")],
+    sector_size: KeySize,
     keys: Keys = None,
     device: options.Device = "auto",
 ) -> None:
@@ -223,14 +224,14 @@ def setup(
 @filecoin.command()
 def derive(
     kind: Kind,
-    sector_size: Annotated[str, Option(metavar=_SIZES, help="Each size has a key of its own.")],
+    sector_size: KeySize,
     keys: Keys = None,
     device: options.Device = "auto",
 ) -> None:
     """Write a derived key beside the key, with which its proofs take less work. It needs no secret."""
     from prover.filecoin import Statement, derive
 
-    derive_and_say(functools.partial(derive, Statement(kind, sector_size).shape, keys), device)
+    write_and_say(functools.partial(derive, Statement(kind, sector_size).shape, keys), device)
 
 
 def _say_origin(shape: "Shape", path: Path) -> None:

@@ -1,9 +1,10 @@
 """The commands that make, convert, test or describe a file: `setup`, `derive`, `export-vk`, `check` and `info`."""
 
+import functools
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import BadParameter
 
@@ -19,13 +20,12 @@ def setup(
 ) -> None:
     """Make a one-party proving key, for development only."""
     import prover
-    from field.device import get_device
-    from prover.files.source import printable
 
-    started, chosen = time.perf_counter(), get_device(device)
-    with compile_progress(), tidy_on_sigterm():
-        prover.setup(circuit, key, device=chosen, progress=on_terminal())
-    say(f"wrote {printable(key)} on {chosen!r} in {time.perf_counter() - started:.2f} s")
+    def write_key(**settings: Any) -> str:
+        prover.setup(circuit, key, **settings)
+        return key  # as the user typed it
+
+    write_and_say(write_key, device)
     say(
         "warning: this one-party key is for development only: its secrets were not stored, but whoever makes such a "
         "key could keep them and prove anything; for production, use the key of a multi-party ceremony"
@@ -40,16 +40,16 @@ def derive(
     """Write KEY.derived, with which this key's proofs take less work. It needs no secret."""
     import prover
 
-    derive_and_say(lambda **settings: prover.derive(key, circuit, **settings), device)
+    write_and_say(functools.partial(prover.derive, key, circuit), device)
 
 
-def derive_and_say(derive_on: Callable[..., Path], device: str) -> None:
+def write_and_say(write_key: Callable[..., str | Path], device: str) -> None:
     from field.device import get_device
     from prover.files.source import printable
 
     started, chosen = time.perf_counter(), get_device(device)
     with compile_progress(), tidy_on_sigterm():
-        path = derive_on(device=chosen, progress=on_terminal())
+        path = write_key(device=chosen, progress=on_terminal())
     say(f"wrote {printable(path)} on {chosen!r} in {time.perf_counter() - started:.2f} s")
 
 

@@ -22,7 +22,6 @@ from prover.formats.json_values import (
     require_groth16,
 )
 
-PROOF_BYTES = DEFAULT_CURVE.proof_bytes
 _SPARE_VALUES = 1 << 16
 """Room for a proof around the signals, and for another circuit's signals, whose number a message can then give."""
 _SIZES = " or ".join(f"{curve.proof_bytes} on {curve.name}" for curve in CURVES)

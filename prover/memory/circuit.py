@@ -9,7 +9,6 @@ import numpy as np
 
 from field.parameters import SCALAR_BYTES, SCALAR_LIMBS
 from field.workers import map_in_threads
-from prover.errors import InputError
 from prover.formats.data import Constraints, Densities, Limbs
 from prover.memory.plan import CircuitNeeds
 from prover.protocol.key import KeyShape, KeySource
@@ -17,7 +16,15 @@ from prover.protocol.quotient import quotient_of
 from prover.r1cs.analysis import densities_of, montgomery_coefficients
 from prover.r1cs.loaded import device_bytes
 from prover.r1cs.products import BalancedMatrix
-from prover.r1cs.source import CircuitSource, Compiled, as_compiled, name_of_circuit, rereader, system_of
+from prover.r1cs.source import (
+    CircuitSource,
+    Compiled,
+    as_compiled,
+    name_of_circuit,
+    require_matrix_c,
+    rereader,
+    system_of,
+)
 from prover.r1cs.structure import Structure
 
 Calculator = Callable[[Mapping[str, Any]], Limbs]
@@ -75,8 +82,7 @@ def prepare_circuit(source: KeySource, circuit: CircuitSource | None, keep_matri
         given, name = system_of(circuit), name_of_circuit(circuit)
         key.check_constraints(name, given)
         facts = CircuitFacts(read=rereader(circuit), compiled=as_compiled(circuit))
-        if isinstance(given, Constraints) and given.c is None:
-            raise InputError("the circuit has no matrix C: give one from an .r1cs")
+        require_matrix_c(given)
         source.check_circuit(name, given)
         if isinstance(given, Constraints) and keep_matrices:
             facts = replace(facts, read=rereader(given))

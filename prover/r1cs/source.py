@@ -56,6 +56,12 @@ def system_of(circuit: CircuitSource) -> System:
     return constraints_of(circuit)
 
 
+def require_matrix_c(system: System) -> None:
+    """The constraints in a .zkey lack it."""
+    if isinstance(system, Constraints) and system.c is None:
+        raise InputError("the circuit has no matrix C: give one from an .r1cs")
+
+
 def name_of_circuit(circuit: CircuitSource) -> str:
     return os.fspath(circuit) if isinstance(circuit, str | os.PathLike) else "the circuit"
 

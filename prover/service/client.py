@@ -214,12 +214,11 @@ class Client:
         headers = claim | {"Content-Length": str(sum(sizes)), "Content-Type": "application/octet-stream"}
 
         def send(timeout: httpx.Timeout) -> httpx.Response:
-            if not is_large:
-                return self._http.post(path, params=query, headers=headers, content=body(), timeout=timeout)
-            answer = self._http.post(path, params=query | {"dry_run": True}, headers=claim, timeout=timeout)
-            if answer.status_code != 204 and not _reason(answer).startswith("dry_run: unknown"):  # an older daemon
-                return answer
-            timeout = httpx.Timeout(_UPLOAD_SECONDS, connect=_CONNECT_SECONDS)
+            if is_large:
+                answer = self._http.post(path, params=query | {"dry_run": True}, headers=claim, timeout=timeout)
+                if answer.status_code != 204 and not _reason(answer).startswith("dry_run: unknown"):  # an older daemon
+                    return answer
+                timeout = httpx.Timeout(_UPLOAD_SECONDS, connect=_CONNECT_SECONDS)
             return self._http.post(path, params=query, headers=headers, content=body(), timeout=timeout)
 
         return str(self._insist(send, _ANSWER_SECONDS, math.inf).json()["id"])

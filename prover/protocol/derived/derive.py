@@ -15,10 +15,9 @@ from field.parameters import SCALAR_LIMBS
 from msm.labels import sum_by_label
 from msm.plan import plan_labels
 from prover.display import steps_bar
-from prover.errors import InputError
 from prover.files.output import open_outputs
 from prover.files.source import AnyPath, file_error
-from prover.formats.data import Constraints, SparseMatrix
+from prover.formats.data import SparseMatrix
 from prover.formats.derived import derived_path, write_derived
 from prover.formats.matrices import term_chunks
 from prover.protocol.derived.folding import PIECE, Folding
@@ -26,7 +25,7 @@ from prover.protocol.key import KeyFileSource
 from prover.protocol.key_check import checked_pieces
 from prover.r1cs.analysis import densities_of
 from prover.r1cs.fingerprint import fingerprint, run_of
-from prover.r1cs.source import CircuitSource, System, name_of_circuit, system_of
+from prover.r1cs.source import CircuitSource, System, name_of_circuit, require_matrix_c, system_of
 
 
 def derive(key: AnyPath, r1cs: CircuitSource, *, device: str | Device = "auto", progress: bool = False) -> Path:
@@ -56,8 +55,7 @@ def derive(key: AnyPath, r1cs: CircuitSource, *, device: str | Device = "auto", 
 
 def _check_circuit(source: KeyFileSource, system: System, name: str) -> None:
     """As far as a key can tell."""
-    if isinstance(system, Constraints) and system.c is None:
-        raise InputError("the circuit has no matrix C: give one from an .r1cs")
+    require_matrix_c(system)
     source.shape.check_constraints(name, system)
     source.shape.check_densities(name, densities_of(system))
     if (own := source.constraints()) and fingerprint(own, "ab") != fingerprint(system, "ab"):

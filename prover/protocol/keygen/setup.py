@@ -18,7 +18,6 @@ from field.groups import Coordinates, Group, groups_of
 from field.multiples import FixedBase
 from field.parameters import SCALAR_BYTES, SCALAR_LIMBS
 from ntt.domain import root_of_unity
-from prover.errors import InputError
 from prover.files.output import open_outputs
 from prover.files.source import AnyPath, file_error, printable
 from prover.formats.convention import BELLMAN, CONVENTIONS, Convention
@@ -29,7 +28,7 @@ from prover.protocol.key import KeyShape, KeySource
 from prover.protocol.key_pieces import write_key
 from prover.protocol.keygen.columns import Columns, lagrange_values
 from prover.r1cs.analysis import densities_of
-from prover.r1cs.source import CircuitSource, System, constraints_of, system_of
+from prover.r1cs.source import CircuitSource, System, constraints_of, require_matrix_c, system_of
 
 _BY_SUFFIX = {convention.suffix: convention for convention in CONVENTIONS.values()}
 _MOST_ZKEY_TERMS = 2**32 - 1
@@ -66,8 +65,7 @@ def setup(circuit: CircuitSource, path: AnyPath, *, device: str | Device = "auto
 
 def _check_limits(constraints: System, convention: Convention, path: AnyPath) -> None:
     inputs, most_rows = constraints.public_count + 1, 2 ** (constraints.curve.two_adicity - 1)
-    if isinstance(constraints, Constraints) and constraints.c is None:
-        raise InputError("the circuit has no matrix C: give one from an .r1cs")
+    require_matrix_c(constraints)
     if constraints.constraint_count + inputs > most_rows:
         raise file_error(path, f"a key can have at most {most_rows:,} rows", "split the circuit")
     terms = len(constraints.a.wires) + len(constraints.b.wires) if isinstance(constraints, Constraints) else 0

@@ -76,6 +76,10 @@ class Link:
         silence = "worker {} does not answer, and is left out; check its machine"
         return [peer.flaw or silence.format(peer.name) for peer in peers if peer.flaw or peer.is_silent]
 
+    def loss(self, otherwise: str = "a worker or the scheduler was lost") -> LostError:
+        """It names the first problem, if one is known."""
+        return LostError(next(iter(self.problems()), otherwise))
+
     def call(self, address: str, function: Callable[..., Any], *arguments: object) -> Any:
         """Runs a coroutine function on one worker's event loop."""
         return self._outcome(self._start_call(address, function, *arguments), lambda: address in self.workers)
@@ -102,7 +106,7 @@ class Link:
         try:
             future = self._client.submit(task, key=name, priority=priority, workers=list(allowed))
         except _LOSSES:
-            raise self._loss() from None
+            raise self.loss() from None
         try:
             return self._outcome(future, has_hope)
         finally:
@@ -126,16 +130,13 @@ class Link:
                 return future.result(_POLL_SECONDS)
             except TimeoutError:
                 if not has_hope() or self._closed.is_set():
-                    raise self._loss() from None
+                    raise self.loss() from None
                 if future.done() and isinstance(future.exception(), TimeoutError):  # Dask's own, not this wait's
-                    raise self._loss() from None
+                    raise self.loss() from None
             except _LOSSES:
-                raise self._loss() from None
+                raise self.loss() from None
             except Exception as error:  # its text is not ours, and might hold a witness value
                 raise UnavailableError(f"a worker failed ({type(error).__name__}); see the workers' logs") from None
-
-    def _loss(self) -> LostError:
-        return LostError(next(iter(self.problems()), "a worker or the scheduler was lost"))
 
     def _connect(self) -> distributed.Client:
         try:

@@ -41,6 +41,7 @@ _BLOCK_BYTES = 2**25
 _WORKER_SECONDS, _SCHEDULER_SECONDS, _POLL_SECONDS = 60.0, 20.0, 0.05
 _STATUS_SECONDS, _SPANS_SECONDS = 2.0, 10.0
 _ATTEMPTS = 3
+_NO_WORKER_YET = "no worker of the cluster answers yet"
 _AVOIDED_SECONDS = 30.0
 """How long a worker that refused a key gets no partition of it, unless all have refused."""
 _COUNT_GPUS = """
@@ -152,7 +153,7 @@ class Cluster:
 
     def _load(self, files: KeyFiles) -> None:
         if not (answers := self._link.call_each(worker.load, self._order(files))):
-            raise LostError(next(iter(self.problems()), "no worker of the cluster answers yet"))
+            raise self._link.loss(_NO_WORKER_YET)
         for error in filter(None, answers):
             if not isinstance(error, worker.Refused):
                 raise error
@@ -196,7 +197,7 @@ class Cluster:
     def _run(self, key: worker.KeyOrder, order: worker.WorkOrder, name: str, priority: int, holder: str | None) -> Any:
         """On the `holder` of the witness, if it has been sent to one."""
         if not (allowed := [holder] if holder else self._willing(key.name) or list(self._link.workers)):
-            raise LostError(next(iter(self.problems()), "no worker of the cluster answers yet"))
+            raise self._link.loss(_NO_WORKER_YET)
         if is_resident(key.name):  # as a task, it would wait for a thread that a long partition holds
             return self._link.call(secrets.choice(allowed), worker.prove_at_once, key, order)
         task = functools.partial(worker.prove, key, order)  # or Dask would look for its futures in the orders

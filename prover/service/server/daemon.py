@@ -17,7 +17,7 @@ from prover.service.provers import Provers
 from prover.service.server.access import is_loopback
 from prover.service.server.admission import Admission
 from prover.service.server.connections import IDLE_SECONDS, Listener, connection_limit, protocol_for
-from prover.service.server.cuzk.address import Address
+from prover.service.server.cuzk.address import Address, TcpAddress
 from prover.service.server.dispatcher import Dispatcher
 from prover.service.server.http.app import create_app
 from prover.service.server.keys import KeyFolder
@@ -101,8 +101,7 @@ async def _run(options: DaemonOptions, listener: Listener, make_dispatcher: Call
     chores = [asyncio.create_task(chore) for chore in endless]
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, on_signal)
-    host, port = listener.getsockname()[:2]
-    url = f"http{'s' * bool(options.tls)}://{f'[{host}]' if ':' in host else host}:{port}"
+    url = f"http{'s' * bool(options.tls)}://{TcpAddress(*listener.getsockname()[:2]).name()}"
     async with contextlib.AsyncExitStack() as doors:
         if options.grpc:
             from prover.service.server.cuzk.door import open_door  # gRPC starts threads, which only its users need

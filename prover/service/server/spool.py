@@ -28,7 +28,7 @@ def storage_error(error: OSError) -> StorageError:
 
 class Spool:
     def __init__(self, state: AnyPath) -> None:
-        self._root = root = Path(state).absolute()
+        root = Path(state).absolute()
         self.store_path, self._folder = root / "jobs.sqlite", root / "witnesses"
         try:
             root.mkdir(0o700, parents=True, exist_ok=True)
