@@ -1,7 +1,5 @@
 """Seeded damage to vanilla proofs and statements. GROTH16_MUTATIONS sets the number of rounds."""
 
-import tracemalloc
-
 import numpy as np
 import pytest
 
@@ -11,23 +9,19 @@ from tests.cases import data_file
 from tests.filecoin.cases import SMALL_CASES, statement_of, vanilla_of
 from tests.filecoin.test_vanilla import wrapped
 from tests.formats.support import saved
-from tests.formats.test_mutations import MEMORY_CAP, ROUNDS, damaged
+from tests.formats.test_mutations import ROUNDS, damaged, under_memory_cap
 
 
 def refusals_among_mutations(original, check, path):
     check(original)  # Compiles what is needed before memory is watched.
     refusals = 0
-    tracemalloc.start()
-    try:
+    with under_memory_cap():
         for seed in range(ROUNDS // 2):
             try:
                 check(saved(path, damaged(original, f"{original.name} {seed}")))
             except (InputError, FaultError) as error:
                 assert str(error).isprintable() and len(str(error)) < 400, seed
                 refusals += 1
-            assert tracemalloc.get_traced_memory()[1] < MEMORY_CAP, seed
-    finally:
-        tracemalloc.stop()
     return refusals
 
 

@@ -63,6 +63,17 @@ def damaged(original, seed):
     return data
 
 
+@contextlib.contextmanager
+def under_memory_cap(beyond=0):
+    """Warm up first, since compiling takes more than this."""
+    tracemalloc.start()
+    try:
+        yield
+        assert tracemalloc.get_traced_memory()[1] < MEMORY_CAP + beyond
+    finally:
+        tracemalloc.stop()
+
+
 def assert_safe_for_kernels(constraints):
     assert constraints.public_count < constraints.wire_count
     assert first_unreduced(constraints.coefficients) is None
@@ -141,17 +152,13 @@ def test_damage_gives_one_line_or_sound_data(name, targets, tmp_path):
     original, check = targets[name]
     check(original)  # Compiles what is needed before memory is watched.
     path, refusals = tmp_path / "damaged", 0
-    tracemalloc.start()
-    try:
+    with under_memory_cap():
         for seed in range(ROUNDS):
             try:
                 check(saved(path, damaged(original, f"{name} {seed}")))
             except InputError as error:
                 assert str(error).startswith(f"{path}: ") and str(error).isprintable(), seed
                 refusals += 1
-            assert tracemalloc.get_traced_memory()[1] < MEMORY_CAP, seed
-    finally:
-        tracemalloc.stop()
     assert refusals > ROUNDS // 4
 
 

@@ -1,7 +1,9 @@
 """Derived keys change the work of a proof, and never the proof."""
 
+import math
 import random
 import shutil
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -18,6 +20,8 @@ from prover.r1cs.analysis import densities_of
 from prover.r1cs.fingerprint import fingerprint
 from tests import command
 from tests.cases import CASES, bn254_file
+from tests.formats.support import patched
+from tests.formats.test_mutations import ROUNDS, damaged, under_memory_cap
 from tests.pipeline.support import FIRST_PRODUCT_WIRE, FIXED, Workload, chaotic, expected_of, prove, prove_each
 from tests.pipeline.test_synthesis import inputs_for, squares
 from tests.reference import EDGE_CIRCUITS, write_files
@@ -158,15 +162,18 @@ def test_a_stale_one_is_refused_by_name(device, workload, copied):
 
 def test_seeded_damage_is_refused_by_name(device, copied):
     key, derived, r1cs = copied
-    whole, generator, header, point = derived.read_bytes(), random.Random(0), 104, 96
+    whole, header, point = derived.read_bytes(), 104, 96
     first, second = whole[header : header + point], whole[header + point : header + 2 * point]
-    damaged = [whole[:-1], whole + b"\0", whole[:50], b""]
-    damaged += [whole[:header] + start + whole[header + 2 * point :] for start in (second + first, bytes(2 * point))]
-    for at in [*range(0, header, 4), *(generator.randrange(header, len(whole)) for _ in range(6))]:
-        damaged.append(whole[:at] + bytes([whole[at] ^ 1 << generator.randrange(8)]) + whole[at + 1 :])
-    for content in damaged:
+    contents = [whole[:-1], whole + b"\0", whole[:50], b""]
+    contents += [whole[:header] + start + whole[header + 2 * point :] for start in (second + first, bytes(2 * point))]
+    contents += [patched(whole, at, bytes([whole[at] ^ 0x80])) for at in range(3, header, 4)]
+    contents += [damaged(derived, seed) for seed in range(ROUNDS // 8)]
+    derived_prover(key, device, r1cs=r1cs).close()
+    with under_memory_cap(math.inf), derived_prover(key, device, r1cs=r1cs):
+        buffers = tracemalloc.get_traced_memory()[1]  # what a prover takes with the sound file
+    for content in filter(whole.__ne__, contents):
         derived.write_bytes(content)
-        with pytest.raises(InputError, match=r"circuit\.params\.derived: .*groth16 derive"):
+        with under_memory_cap(buffers), pytest.raises(InputError, match=r"circuit\.params\.derived: .*groth16 derive"):
             Prover(key, r1cs=r1cs, device=device)
 
 
