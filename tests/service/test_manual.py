@@ -23,10 +23,23 @@ groth16() {{ python -m prover "$@" $([ "$1" = prove ] || echo --device cpu); }}
 """
 
 
+# The scheduler of the last example is still running. Its HTTP pages have no TLS, so it must serve none.
+ASK_FOR_DASKS_PAGES = """
+python - <<'END'
+import distributed, httpx
+with distributed.Client("tls://127.0.0.1:8786") as client:
+    port = client.scheduler_info()["services"]["dashboard"]
+pages = "json/identity.json", "info/main/logs.html", "metrics"
+print("pages:", [httpx.get(f"http://127.0.0.1:{port}/{page}", trust_env=False).status_code for page in pages])
+END
+"""
+
+
 def test_the_examples_run(keys, tmp_path):
     require_programs("bash", "curl", "openssl")
     blocks = re.findall(r"```(sh|python)\n(.*?)```", (ROOT / "docs" / "serving.md").read_text(), re.DOTALL)
     script = PRELUDE + "".join(text if kind == "sh" else f"python - <<'END'\n{text}END\n" for kind, text in blocks)
+    script += ASK_FOR_DASKS_PAGES
     with socket.create_server(("127.0.0.1", 0)) as one, socket.create_server(("127.0.0.1", 0)) as other:
         ports = {"8016": one.getsockname()[1], "8786": other.getsockname()[1]}
     script = re.sub("|".join(ports), lambda match: str(ports[match[0]]), script)
@@ -47,6 +60,7 @@ def test_the_examples_run(keys, tmp_path):
                 os.killpg(shell.pid, 0)
             os.killpg(shell.pid, signal.SIGKILL)
     assert '"state":"done"' in log.read_text()
+    assert "pages: [404, 404, 404]" in log.read_text()
     for prefix in ("", "proofs/witness."):
         files = MIXED.vk, tmp_path / f"{prefix}public.json", tmp_path / f"{prefix}proof.json"
         assert main(["verify", *map(str, files)]) == 0
