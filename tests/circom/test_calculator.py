@@ -18,7 +18,8 @@ from prover.formats.iden3.wtns import write_witness
 from prover.formats.scalars import ints_from_limbs
 from tests.cases import CASE, EXAMPLES, ROOT, run_snarkjs
 from tests.circom.support import FACTORS, QUIRKS, compile_circuit
-from tests.formats.test_mutations import ROUNDS, damaged, under_memory_cap
+from tests.formats.test_mutations import MEMORY_CAP, ROUNDS, damaged
+from tests.traced_memory import traced_peak
 
 WASM = FACTORS / "circuit.wasm"
 MOODY = """
@@ -208,15 +209,17 @@ def outcomes_of_damage(original, rounds, use, folder):
     """The hash of each witness that comes out. Anything else must be an error of one line."""
     outcomes = []
     use(original)
-    for seed in range(rounds):
-        (path := folder / original.name).write_bytes(damaged(original, seed))
-        try:
-            with warnings.catch_warnings(action="ignore"), under_memory_cap():
-                witness = use(path)
-            assert ints_from_limbs(witness)[0] == 1 and max(ints_from_limbs(witness)) < BN254.r
-            outcomes.append(hashlib.sha256(witness).digest())
-        except (InputError, ProofError) as error:
-            assert re.fullmatch(r".{10,500}", str(error)), seed
+    with traced_peak() as peak:
+        for seed in range(rounds):
+            (path := folder / original.name).write_bytes(damaged(original, seed))
+            try:
+                with warnings.catch_warnings(action="ignore"):
+                    witness = use(path)
+                assert ints_from_limbs(witness)[0] == 1 and max(ints_from_limbs(witness)) < BN254.r
+                outcomes.append(hashlib.sha256(witness).digest())
+            except (InputError, ProofError) as error:
+                assert re.fullmatch(r".{10,500}", str(error)), seed
+            assert peak() < MEMORY_CAP, seed
     return outcomes
 
 

@@ -9,19 +9,21 @@ from tests.cases import data_file
 from tests.filecoin.cases import SMALL_CASES, statement_of, vanilla_of
 from tests.filecoin.test_vanilla import wrapped
 from tests.formats.support import saved
-from tests.formats.test_mutations import ROUNDS, damaged, under_memory_cap
+from tests.formats.test_mutations import MEMORY_CAP, ROUNDS, damaged
+from tests.traced_memory import traced_peak
 
 
 def refusals_among_mutations(original, check, path):
     check(original)  # Compiles what is needed before memory is watched.
     refusals = 0
-    with under_memory_cap():
+    with traced_peak() as peak:
         for seed in range(ROUNDS // 2):
             try:
                 check(saved(path, damaged(original, f"{original.name} {seed}")))
             except (InputError, FaultError) as error:
                 assert str(error).isprintable() and len(str(error)) < 400, seed
                 refusals += 1
+            assert peak() < MEMORY_CAP, seed
     return refusals
 
 

@@ -5,7 +5,6 @@ import contextlib
 import os
 import random
 import re
-import tracemalloc
 
 import numpy as np
 import pytest
@@ -22,6 +21,7 @@ from tests.cases import CASE, data_file
 from tests.formats.support import load_assignment, load_query, load_witness, patched, saved
 from tests.reference import EDGE_CIRCUITS, write_files
 from tests.reference.files import assignment_arrays
+from tests.traced_memory import traced_peak
 
 ROUNDS = int(os.environ.get("GROTH16_MUTATIONS", "200"))
 MEMORY_CAP = 16 << 20
@@ -61,17 +61,6 @@ def damaged(original, seed):
     for _ in range(generator.choice([1, 1, 2, 4])):
         data = mutated(data, generator)
     return data
-
-
-@contextlib.contextmanager
-def under_memory_cap(beyond=0):
-    """Warm up first, since compiling takes more than this."""
-    tracemalloc.start()
-    try:
-        yield
-        assert tracemalloc.get_traced_memory()[1] < MEMORY_CAP + beyond
-    finally:
-        tracemalloc.stop()
 
 
 def assert_safe_for_kernels(constraints):
@@ -152,13 +141,14 @@ def test_damage_gives_one_line_or_sound_data(name, targets, tmp_path):
     original, check = targets[name]
     check(original)  # Compiles what is needed before memory is watched.
     path, refusals = tmp_path / "damaged", 0
-    with under_memory_cap():
+    with traced_peak() as peak:
         for seed in range(ROUNDS):
             try:
                 check(saved(path, damaged(original, f"{name} {seed}")))
             except InputError as error:
                 assert str(error).startswith(f"{path}: ") and str(error).isprintable(), seed
                 refusals += 1
+            assert peak() < MEMORY_CAP, seed
     assert refusals > ROUNDS // 4
 
 

@@ -1,6 +1,5 @@
 import json
 import textwrap
-import tracemalloc
 
 import pytest
 from py_arkworks_bls12381 import G1Point, G2Point, Scalar
@@ -21,6 +20,7 @@ from prover.protocol.verify import Verifier
 from tests.cases import BELLMAN_CASES, CASE, SNARKJS_CASES, data_file, run_snarkjs
 from tests.formats.support import patched, refused, saved
 from tests.reference.groth16 import g1, g2
+from tests.traced_memory import traced_peak
 
 JSON_READERS = {"proof_fixed": read_proofs, "public": read_publics, "vk": read_verifying_key}
 
@@ -201,11 +201,8 @@ def test_lines_of_hexadecimal_are_several_proofs_and_must_be_whole(tmp_path):
 
 def test_far_too_many_signals_are_refused_before_they_are_parsed(tmp_path):
     path = saved(tmp_path / "public", b"[" + b"[]," * 7_000_000 + b"[]]")
-    tracemalloc.start()
-    try:
+    with traced_peak() as peak:
         for expected in None, 8:
             with refused(path, "JSON values"):
                 read_publics(path, expected=expected)
-        assert tracemalloc.get_traced_memory()[1] < 4 * path.stat().st_size
-    finally:
-        tracemalloc.stop()
+        assert peak() < 4 * path.stat().st_size

@@ -1,9 +1,7 @@
 """Derived keys change the work of a proof, and never the proof."""
 
-import math
 import random
 import shutil
-import tracemalloc
 
 import numpy as np
 import pytest
@@ -20,12 +18,12 @@ from prover.r1cs.analysis import densities_of
 from prover.r1cs.fingerprint import fingerprint
 from tests import command
 from tests.cases import CASES, bn254_file
-from tests.formats.support import patched
-from tests.formats.test_mutations import ROUNDS, damaged, under_memory_cap
+from tests.formats.test_mutations import MEMORY_CAP, ROUNDS, damaged
 from tests.pipeline.support import FIRST_PRODUCT_WIRE, FIXED, Workload, chaotic, expected_of, prove, prove_each
 from tests.pipeline.test_synthesis import inputs_for, squares
 from tests.reference import EDGE_CIRCUITS, write_files
 from tests.reference.circuits import with_products
+from tests.traced_memory import traced_peak
 
 groth16 = command.groth16
 
@@ -162,19 +160,23 @@ def test_a_stale_one_is_refused_by_name(device, workload, copied):
 
 def test_seeded_damage_is_refused_by_name(device, copied):
     key, derived, r1cs = copied
-    whole, header, point = derived.read_bytes(), 104, 96
+    whole, generator, header, point = derived.read_bytes(), random.Random(0), 104, 96
     first, second = whole[header : header + point], whole[header + point : header + 2 * point]
     contents = [whole[:-1], whole + b"\0", whole[:50], b""]
     contents += [whole[:header] + start + whole[header + 2 * point :] for start in (second + first, bytes(2 * point))]
-    contents += [patched(whole, at, bytes([whole[at] ^ 0x80])) for at in range(3, header, 4)]
-    contents += [damaged(derived, seed) for seed in range(ROUNDS // 8)]
+    for at in [*range(0, header, 4), *(generator.randrange(header, len(whole)) for _ in range(6))]:
+        contents.append(whole[:at] + bytes([whole[at] ^ 1 << generator.randrange(8)]) + whole[at + 1 :])
+    contents += [whole[:at] + bytes([whole[at] ^ 0x80]) + whole[at + 1 :] for at in range(3, header, 4)]  # huge counts
+    contents += filter(whole.__ne__, (damaged(derived, seed) for seed in range(ROUNDS // 8)))
     derived_prover(key, device, r1cs=r1cs).close()
-    with under_memory_cap(math.inf), derived_prover(key, device, r1cs=r1cs):
-        buffers = tracemalloc.get_traced_memory()[1]  # what a prover takes with the sound file
-    for content in filter(whole.__ne__, contents):
+    with traced_peak() as peak, derived_prover(key, device, r1cs=r1cs):
+        with_sound_file = peak()
+    for content in contents:
         derived.write_bytes(content)
-        with under_memory_cap(buffers), pytest.raises(InputError, match=r"circuit\.params\.derived: .*groth16 derive"):
-            Prover(key, r1cs=r1cs, device=device)
+        with traced_peak() as peak:
+            with pytest.raises(InputError, match=r"circuit\.params\.derived: .*groth16 derive"):
+                Prover(key, r1cs=r1cs, device=device)
+            assert peak() < with_sound_file + MEMORY_CAP
 
 
 def test_the_command_replaces_a_damaged_one_and_refuses_another_circuit(device, groth16, workload, copied, tmp_path):

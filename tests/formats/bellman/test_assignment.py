@@ -1,5 +1,4 @@
 import io
-import tracemalloc
 import zipfile
 
 import numpy as np
@@ -11,6 +10,7 @@ from tests.cases import BELLMAN_CASES, CASE, ROOT
 from tests.formats.support import load_assignment, load_witness, refused
 from tests.reference import EDGE_CIRCUITS
 from tests.reference.files import assignment_arrays
+from tests.traced_memory import traced_peak
 
 
 @pytest.mark.parametrize("case", BELLMAN_CASES, ids=str)
@@ -69,13 +69,10 @@ def test_an_array_whose_size_belies_its_header_is_not_inflated(rows, data_bytes,
     np.lib.format.write_array_header_1_0(header, {"descr": "<u8", "fortran_order": False, "shape": (rows, 4)})
     with zipfile.ZipFile(path, "a", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("a.npy", header.getvalue() + bytes(data_bytes))
-    tracemalloc.start()
-    try:
+    with traced_peak() as peak:
         with refused(path, "array a", "does not fit"):
             open_assignment(path)
-        assert tracemalloc.get_traced_memory()[1] < 1 << 20
-    finally:
-        tracemalloc.stop()
+        assert peak() < 1 << 20
 
 
 def test_members_beyond_the_zip_limit_are_written_and_read(tmp_path, monkeypatch):

@@ -1,7 +1,6 @@
 """Admission, without a prover."""
 
 import asyncio
-import tracemalloc
 from types import SimpleNamespace
 
 import pytest
@@ -12,6 +11,7 @@ from prover.service.server.admission import Admission, Submission
 from prover.service.server.keys import KeyFolder
 from prover.service.server.spool import Spool
 from prover.service.server.store import Store
+from tests.traced_memory import traced_peak
 
 
 @pytest.fixture
@@ -34,13 +34,9 @@ def test_a_body_is_streamed_into_its_partitions(accept, tmp_path):
             yield bytes([number]) * 2**18
 
     sizes = [2**25 + 5, 1, 2**25 - 6]
-    tracemalloc.start()
-    try:
+    with traced_peak() as peak:
         job = accept(sizes, body())
-        peak = tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
-    assert peak < sum(sizes) // 5
+        assert peak() < sum(sizes) // 5
     parts = [(tmp_path / "witnesses" / f"{job}.{part}").read_bytes() for part in range(3)]
     assert list(map(len, parts)) == sizes
     assert b"".join(parts) == b"".join(bytes([number]) * 2**18 for number in range(256))
