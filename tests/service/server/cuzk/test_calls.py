@@ -200,6 +200,12 @@ def test_kills_lose_no_accepted_job_and_a_retry_finds_it(keys, start_daemon, tmp
             time.sleep(moments.uniform(0, 2))
             daemon.popen.send_signal(signal.SIGKILL)
         daemon.close()
+    daemon, last = start_daemon(*flags), next(numbers)
+    with daemon.faults.on("hold"):  # The seeded kills may all fall between two jobs.
+        accepted[last] = submit(daemon, request(last))
+        daemon.popen.send_signal(signal.SIGKILL)
+        daemon.popen.wait(PATIENCE)
+    daemon.close()
     daemon = start_daemon(*flags)
     assert int(daemon.expect(r"with (\d+) jobs to resume", PATIENCE)) > 0
     for number, job in accepted.items():
