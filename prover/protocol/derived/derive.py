@@ -31,7 +31,7 @@ from prover.r1cs.source import CircuitSource, System, name_of_circuit, require_m
 def derive(key: AnyPath, r1cs: CircuitSource, *, device: str | Device = "auto", progress: bool = False) -> Path:
     """Writes KEY.derived, with which a `Prover` for this key gives the same proofs for less work. Returns its path.
 
-    It needs no secret. The device holds H, and the host about five times as much.
+    It needs no secret. The device holds H and L in turn, and the host about five times as much.
     """
     source, chosen, path = KeyFileSource(key), get_device(device), derived_path(key)
     with open_outputs([path], [key, *([r1cs] if isinstance(r1cs, str | os.PathLike) else [])]) as (file,):
@@ -39,17 +39,19 @@ def derive(key: AnyPath, r1cs: CircuitSource, *, device: str | Device = "auto", 
         _check_circuit(source, system, name_of_circuit(r1cs))
         inputs, rows = shape.public_count + 1, system.constraint_count
         with steps_bar("deriving the key", Folding(shape, system, chosen).transforms + 3, progress) as bar:
-            l = _read(source, "l", shape.wire_count, inputs, chosen)  # noqa: E741
+            folded = _read(source, "l", shape.wire_count, inputs, chosen)
             h = _read(source, "h", shape.domain_size, 0, chosen)
             for side, weights in Folding(shape, system, chosen, bar.update).weights(h):
                 if side == "h":
                     h = weights[: rows + inputs]  # past these rows, a and b are always zero
                     continue
-                _add_transposed(l, system, side, weights, chosen, bar.update)
+                folded = folded.to(chosen)
+                _add_transposed(folded, system, side, weights, bar.update)
                 if side == "a":
-                    l[:inputs] = (l[:inputs].to(chosen) + weights[rows : rows + inputs].to(chosen)).to(l.device)
+                    folded[:inputs] += weights[rows : rows + inputs].to(chosen)
+                folded = folded.to("cpu")
                 del weights
-        write_derived(file, source.digest(), fingerprint(system), h.montgomery_limbs(), l.montgomery_limbs())
+        write_derived(file, source.digest(), fingerprint(system), h.montgomery_limbs(), folded.montgomery_limbs())
     return path
 
 
@@ -72,15 +74,15 @@ def _read(source: KeyFileSource, query: str, length: int, first_place: int, devi
 
 
 def _add_transposed(
-    l: PointVector,  # noqa: E741
+    folded: PointVector,
     system: System,
     side: str,
     weights: PointVector,
-    device: Device,
     advance: Callable[[float], object],
 ) -> None:
-    """l[wire] += coefficient * weights[row] for each term, but for A's constant: B's weights cover its share."""
-    coefficients = vector_over(l.group.scalars).from_limbs(system.coefficients, device=device)
+    """folded[wire] += coefficient * weights[row] for each term, but for A's constant: B's weights cover its share."""
+    device = folded.device
+    coefficients = vector_over(folded.group.scalars).from_limbs(system.coefficients, device=device)
     count, step = system.constraint_count, PIECE[device.is_gpu] // 4
     for first in range(0, count, step):
         matrix: SparseMatrix = run_of(system, side, first, end := min(count, first + step))
@@ -90,7 +92,7 @@ def _add_transposed(
             if kept.any():
                 wires, labels = np.unique(matrix.wires[terms][kept], return_inverse=True)
                 sums = _sums(run[rows[kept]] * coefficients[matrix.coefficient_ids[terms][kept]], labels, len(wires))
-                l[wires] = (l[wires].to(device) + sums).to(l.device)
+                folded[wires] += sums
         advance((end - first) / count)
 
 
