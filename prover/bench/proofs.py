@@ -190,7 +190,8 @@ def bench_files(device: Device, options: BenchOptions) -> Measurement:
         with prover:
             prover.prove(witness)
             singles = [timed(lambda: prover.prove(witness))[0] for _ in range(options.repeats or _SINGLE_PROOFS)]
-            count = max(4, 4 * prover.memory_plan.batch)
+            count = prover.window
+            prover.prove_many([witness] * count)  # pins the buffers of a full window
             trial = timed(lambda: prover.prove_many([witness] * count))[0]
             count = max(count, int(count * _THROUGHPUT_SECONDS / trial))
             runs = [traced(prover, lambda: prover.prove_many([witness] * count)) for _ in range(_REPEATS)]

@@ -20,8 +20,8 @@ def limbs_from_ints(values: Iterable[int]) -> Limbs:
 
 
 def ints_from_limbs(values: Limbs) -> list[int]:
-    packed = values.tobytes()
-    return [int.from_bytes(packed[at : at + SCALAR_BYTES], "little") for at in range(0, len(packed), SCALAR_BYTES)]
+    each = np.frombuffer(values.tobytes(), f"V{SCALAR_BYTES}").tolist()
+    return [int.from_bytes(value, "little") for value in each]
 
 
 @functools.cache

@@ -45,6 +45,11 @@ class Ring(Slots[tuple[DeviceArray, list[Event]]]):
         self._name = name
         super().__init__((buffer, []) for buffer in buffers)
 
+    def rewind(self) -> None:
+        """Puts the buffers, none of which may be taken, back in one fixed order."""
+        for entry in sorted((self.take() for _ in range(self.size)), key=lambda entry: entry[0].address):
+            self.give(entry)
+
     @contextlib.contextmanager
     def borrow(self, trace: Trace, *streams: Stream) -> Iterator[DeviceArray]:
         """For work on these streams, of which the first touches the buffer first."""

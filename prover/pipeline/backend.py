@@ -173,17 +173,14 @@ class DeviceBackend(contextlib.ExitStack):
 
     def _multiply(self, stream: Stream, side: str, product: DeviceArray) -> None:
         """After the constraints come the appended rows: A has each input in one, and B and C are empty there."""
-        key, matrices = self._key, self._stages.matrices
-        assert matrices and self._stages.row_count
-        matrices.multiply(
-            stream, self._trace, side, self.witness, product, self._count, self._stages.quotient.least_wire
-        )
-        rows = self._stages.row_count - key.public_count - 1
-        for i in range(self._count):
-            rest = product[i * key.domain_size + rows : (i + 1) * key.domain_size]
-            stream.fill(rest)
-            if side == "a":
-                stream.copy(rest, self.witness[i * key.wire_count :][: key.public_count + 1])
+        key, stages, inputs = self._key, self._stages, self._key.public_count + 1
+        assert stages.matrices and stages.row_count
+        rows = stages.row_count - inputs
+        stream.fill(product[rows:])
+        least_wire = stages.quotient.least_wire
+        stages.matrices.multiply(stream, self._trace, side, self.witness, product, self._count, least_wire)
+        for i in range(self._count if side == "a" else 0):
+            stream.copy(product[i * key.domain_size + rows :], self.witness[i * key.wire_count :][:inputs])
 
     def spare(self) -> DeviceArray:
         return self._batch.receive(self._stages.quotient_stream)

@@ -104,7 +104,8 @@ class Coordinator:
         if not (jobs := self._reception.admit()):
             self._places.give(None)
             return
-        if self._places.free == self._places.size - 1:
+        if self._places.free == self._places.size - 1:  # the device is idle
+            engine.stages.rewind()
             with contextlib.suppress(DeviceError):  # the batch's first call reports it
                 engine.recorder.set_anchor(engine.uploader.stream)
         batch = Batch(jobs, Trace(engine.recorder, jobs[0].number), engine.stages.vectors, not engine.key.derived)

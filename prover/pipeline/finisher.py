@@ -19,6 +19,7 @@ from prover.pipeline.engine import Engine
 from prover.pipeline.jobs import Job, Jobs
 from prover.protocol.groth16 import require_hidden
 from prover.protocol.proof import Proof
+from prover.protocol.verify import Paired
 
 T = TypeVar("T")
 
@@ -36,7 +37,9 @@ class Pending:
     """A, B and C."""
     plans: dict[str, Plan]
     expected: Future[Any] | None
-    """The half of the verification that needs no proof. Only a job that is alone in its batch has it."""
+    """The factor of the verification that needs no proof. Only a job that is alone in its batch has it."""
+    paired: Future[Paired] | None = None
+    """Likewise e(A, B), once their MSMs have ended."""
     sums: dict[str, HostArray] = field(default_factory=dict)
     """Of each MSM that has ended."""
     early: dict[Deferred, Callable[[], Limbs]] = field(default_factory=dict)
@@ -72,12 +75,23 @@ class Finisher:
             self._start_early(pending, "blinding", leaf)
 
     def start_after(self, pending: Pending, query: str) -> None:
-        """Starts on A and B once their MSMs have ended, so that only the end of C is left after H's."""
+        """Starts on A and B once their MSMs have ended, so that only C and its pairing are left after H's."""
         a, b, c = pending.points
         if query == "b_g2":
             self._start_early(pending, "assemble B", b)
         elif all(each in pending.sums for each in pending.plans if each != "h") and query != "h":
             self._start_early(pending, "assemble A", a, *(term for term in c.terms if not _is_h(term)))
+            self._start_pairing(pending)
+
+    def _start_pairing(self, pending: Pending) -> None:
+        if len(pending.jobs) > 1:
+            return
+        resolve, points, verifier = pending.resolver(range(1)), pending.points[:2], self._engine.verifier
+
+        def pair() -> Paired:
+            return verifier.pair(*(point.group.unpack(resolve(point))[0] for point in points))
+
+        pending.paired = self._start(self._helpers, pending.jobs[0], "pair A, B", pair)
 
     def _start_early(self, pending: Pending, name: str, *points: Deferred) -> None:
         if len(pending.jobs) > 1:
@@ -101,8 +115,8 @@ class Finisher:
                 proofs = self._assemble(pending, chosen)
             with recorder.host(lane(), "verify", "host", jobs[0].number):
                 verifier, publics = self._engine.verifier, [pending.publics[i] for i in chosen]
-                if pending.expected:
-                    verdicts = [verifier.meets(proofs[0], pending.expected, self._helpers.submit)]
+                if pending.expected and pending.paired:
+                    verdicts = [verifier.meets(proofs[0], pending.expected, pending.paired)]
                 else:
                     verdicts = verifier.verify_all(proofs, publics)
                 results = list(map(self._outcome, jobs, proofs, publics, verdicts))

@@ -100,6 +100,11 @@ class Stages:
                 del wires
             self._densities = densities
 
+    def rewind(self) -> None:
+        """While no proof runs. Each lone proof then gets the same buffers, and so replays the first one's graphs."""
+        self.vectors.rewind()
+        self.scratch.rewind()
+
     def wake_waiters(self) -> None:
         for slots in (self.vectors, self.scratch, self.packed, self.results, self.residence.slots):
             slots.close()

@@ -4,6 +4,8 @@ import contextlib
 import functools
 from collections.abc import Iterator
 
+import numpy as np
+
 from field.device.base import DeviceArray, Event, HostArray
 from prover.memory.condensed import Condenser
 from prover.memory.matrices import TemplateMatrices
@@ -98,4 +100,4 @@ def _is_pinned(assignment: Assignment, values: HostArray) -> bool:
     loan = assignment.loan
     if not loan or not loan.pool.pinned:
         return False
-    return any(0 <= values.ctypes.data - buffer.ctypes.data < buffer.nbytes for buffer in loan.buffers)
+    return any(np.may_share_memory(values, buffer) for buffer in loan.buffers)

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
+from field.integers import inverses_of
 from field.parameters import Curve, G1Coordinates, G2Coordinates
 from prover.errors import InputError, ProofError
 from prover.formats.data import KeyHeader
@@ -65,11 +66,12 @@ def prove(
 def draw_blinding(curve: Curve, fixed: list[tuple[int, int] | None]) -> list[Blinding]:
     """For each proof, r = 0 with a fresh s and a fresh nonzero t; or the fixed (r, s) with t = 1."""
     drawn = iter(secret_integers(2 * len(fixed), 512))  # reducing 512 bits leaves a bias under 2^-256
-    blindings = []
-    for pair, s, t in zip(fixed, drawn, drawn, strict=False):
-        t = 1 + t % (curve.r - 1)
-        blindings.append(Blinding(pair[0], pair[1], 1, 1) if pair else Blinding(0, s % curve.r, t, pow(t, -1, curve.r)))
-    return blindings
+    pairs = [(s % curve.r, 1 + t % (curve.r - 1)) for s, t in zip(drawn, drawn, strict=True)]
+    inverses = inverses_of([t for _, t in pairs], curve.r)
+    return [
+        Blinding(given[0], given[1], 1, 1) if given else Blinding(0, s, t, inverse_t)
+        for given, (s, t), inverse_t in zip(fixed, pairs, inverses, strict=True)
+    ]
 
 
 def check_fixed_blinding(curve: Curve, fixed: tuple[int, int] | None) -> None:

@@ -2,10 +2,11 @@
 
 import math
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import Future
-from typing import Any
+from typing import NamedTuple
 
+from field.parameters import G1Coordinates, G2Coordinates
 from prover.errors import InputError
 from prover.formats.curves import require_same_curve
 from prover.formats.data import ProofPoints, VerifyingKey
@@ -18,6 +19,13 @@ _LEAST_TO_SPLIT = 16
 """Proofs. A shorter batch that fails is checked one by one."""
 
 _Claim = tuple[ProofPoints, Sequence[int]]
+
+
+class Paired(NamedTuple):
+    a: G1Coordinates
+    b: G2Coordinates
+    value: GT | None
+    """e(A, B), or None if either point is outside its group."""
 
 
 class Verifier:
@@ -47,15 +55,22 @@ class Verifier:
         self._check_public(public)
         return self._pairing.product([(self._pairing.negate(self._combine_ic([1, *public])), self._key.gamma_g2)])
 
-    def meets(self, proof: ProofPoints, expected: Future[GT], submit: Callable[..., Future[Any]]) -> bool:
-        """`verify` in the least time, with each pairing on a thread. `expected` is the signals' `expectation`."""
-        if not self._on_curve(proof):
+    def pair(self, a: G1Coordinates, b: G2Coordinates) -> Paired:
+        """The factor that needs no C, which is the last of a proof's points to be known."""
+        return Paired(a, b, self._pairing.product([(a, b)]) if self._are_members(a, b) else None)
+
+    def meets(self, proof: ProofPoints, expected: Future[GT], paired: Future[Paired]) -> bool:
+        """`verify`, given the signals' `expectation` and the `pair` of A and B, which other threads compute."""
+        require_same_curve("the proof", proof.curve, self._name, self._key.curve)
+        if not self._are_members(proof.c):
             return False
-        pairing = self._pairing
-        c_delta = submit(lambda: pairing.product([(pairing.negate(proof.c), self._key.delta_g2)]))
-        inside = submit(lambda: self._in_subgroups([proof])[0])
-        product = pairing.product([(proof.a, proof.b)]) * c_delta.result()
-        return bool(inside.result() and product * expected.result() == self.alpha_beta)
+        c_delta = self._pairing.product([(self._pairing.negate(proof.c), self._key.delta_g2)])
+        a, b, a_b = paired.result()
+        return (a, b) == (proof.a, proof.b) and a_b is not None and a_b * c_delta * expected.result() == self.alpha_beta
+
+    def _are_members(self, *points: G1Coordinates | G2Coordinates) -> bool:
+        on_curve = all(is_on_curve(flatten(point), self._key.curve) for point in points)
+        return on_curve and all(self._pairing.in_subgroups(points))
 
     def verify_all(self, proofs: Sequence[ProofPoints], publics: Sequence[Sequence[int]]) -> list[bool]:
         """Each proof's verdict, with hardly any use of the GIL. In a batch, a false one passes with chance 2^-128."""

@@ -84,7 +84,8 @@ class Recorder:
         try:
             yield
         finally:
-            self.add([Span(lane, name, kind, start, self.now(), nbytes, proof)])
+            if (end := self.now()) - start >= _SHORTEST_WAIT or kind != "wait":
+                self.add([Span(lane, name, kind, start, end, nbytes, proof)])
 
     def timeline(self) -> Timeline:
         """Each one continues the last: its spans are numbered from `dropped`, and keep their numbers."""

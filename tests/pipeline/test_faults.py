@@ -44,6 +44,7 @@ FAULTS = {
     "blinding": ("witness", groth16, "draw_blinding", 0),
     "assemble": ("witness", finisher.Finisher, "_assemble", 0),
     "public inputs": ("witness", Verifier, "expectation", 0),
+    "pair A, B": ("witness", Verifier, "pair", 0),
     "verify": ("assignment", Verifier, "meets", 0),
 }
 

@@ -206,3 +206,12 @@ def test_the_timeline_keeps_only_the_latest_spans(device, workloads, monkeypatch
     assert len(timeline.spans) == 30
     assert timeline.dropped > 0
     assert (timeline.spans[-1].name, timeline.spans[-1].proof) == ("verify", 3)
+
+
+def test_lone_proofs_replay_what_the_first_one_recorded(device, workload):
+    with workload.prover(device) as prover:
+        sample, replays = workload.samples[0], prover._engine.stages.replays
+        prove(prover, sample.witness())
+        recorded = set(replays)
+        assert [prove(prover, sample.witness()) for _ in range(6)] == [sample.expected] * 6
+        assert recorded and set(replays) == recorded
