@@ -37,8 +37,8 @@ def _library_function(module: ir.Module, field: FieldType, name: str) -> ir.Func
 
 
 def _called_on_cpu(field: FieldType) -> list[str]:
-    """Sums in a prime field are inlined, since they cost less than the call."""
-    return [name for name in FORMULAS[field.degree] if field.degree > 1 or name not in ("add", "sub", "complement")]
+    """Sums are inlined, since they cost less than the call."""
+    return [name for name in FORMULAS[field.degree] if name not in ("add", "sub", "complement")]
 
 
 def _build_library(field: FieldType) -> ir.Module:

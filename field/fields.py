@@ -69,7 +69,8 @@ class FieldType(LimbsType):
     def pack(self, components: Iterable[int], montgomery: bool = True) -> NDArray[np.uint64]:
         """Integers as a row of limbs an element. Fp2 takes two integers for each."""
         factor, size = self.radix if montgomery else 1, 8 * self.component_limbs
-        raw = bytearray().join((int(each) * factor % self.modulus).to_bytes(size, "little") for each in components)
+        modulus = self.modulus
+        raw = bytearray().join([(int(each) * factor % modulus).to_bytes(size, "little") for each in components])
         return np.frombuffer(raw, np.uint64).reshape(-1, self.limbs)
 
     def unpack(self, limbs: NDArray[np.uint64], montgomery: bool = True) -> list[int]:

@@ -11,9 +11,10 @@ from field.curve import Affine, AffineArray, add_affine, double, from_affine, in
 from field.device.base import DeviceArray, Stream
 from field.device.cpu import run_on_host
 from field.device.kernel import kernel_over
-from field.device.language import lanes
-from field.element import is_zero, raw_bits, scalar_bits
-from field.fields import COORDINATES, ScalarArray
+from field.device.kinds import U8Array
+from field.device.language import device_function, lanes
+from field.element import is_zero, plain_one_like, raw_below, raw_bits, scalar_bits, zero_like
+from field.fields import COORDINATES, Element, ScalarArray
 from field.groups import Coordinates, Group
 from field.integers import ceil_div
 from field.parameters import SCALAR_BYTES
@@ -21,6 +22,35 @@ from field.subgroup import eigenvalue_of, endomorphism, is_whole_curve
 
 _THREADS = 128
 _MOST_TABLE_BITS = 16
+_MINUS_ONE = 3
+"""A digit of the non-adjacent form, modulo 4."""
+
+
+@device_function
+def _divide(dividend: Element, divisor: Element) -> tuple[Element, Element]:
+    """Long division of plain scalars, as integers. Unless the dividend is the smaller, the divisor is below r / 2."""
+    quotient, rest, one = zero_like(dividend), zero_like(dividend), plain_one_like(dividend)
+    if raw_below(dividend, divisor):
+        return quotient, dividend
+    for bit in range(scalar_bits(dividend) - 1, -1, -1):
+        quotient, rest = quotient + quotient, rest + rest
+        if raw_bits(dividend, bit, 1):
+            rest += one
+        if not raw_below(rest, divisor):
+            quotient, rest = quotient + one, rest - divisor
+    return quotient, rest
+
+
+@device_function
+def _recode(digits: U8Array, first: int, scalar: Element, bits: int) -> int:
+    """Writes the non-adjacent form modulo 4, lowest digit first, and returns its length. A third of it is nonzero."""
+    carry = length = 0
+    for bit in range(bits):
+        low = raw_bits(scalar, bit, 2) + carry
+        digits[first + bit] = low & 3 if low & 1 else 0
+        carry = low >> 1 & 1 if low & 1 else carry
+        length = bit + 1 if low & 1 else length
+    return length
 
 
 @kernel_over(COORDINATES, threads=1)
@@ -29,35 +59,44 @@ def add_multiples(
     sums: AffineArray,
     count: int,
     points: AffineArray,
-    digits: ScalarArray,
+    scalars: ScalarArray,
     terms: int,
+    base: ScalarArray,
     parts: int,
+    digits: U8Array,
     bits: int,
 ) -> None:
     """Double and add, with the doublings shared (Straus). Each point is followed by room for its images.
 
-    Each of those has two digit strings, for the bits at which to add it and to subtract it.
+    A scalar is cut into `parts` by the base, one for each image. `digits` has room for those of one sum.
     """
     for i in range(count):
-        first, end, total = i * terms * parts, (i + 1) * terms * parts, infinity_like(points[0].x)
-        for at in range(first, end):
-            if at % parts:
-                points[at] = endomorphism(points[at - 1])
-        for bit in range(bits - 1, -1, -1):
+        first, length, total = i * terms * parts, 0, infinity_like(points[0].x)
+        for term in range(terms):
+            rest = scalars[i * terms + term]
+            for at in range(term * parts, (term + 1) * parts):
+                if at % parts:
+                    points[first + at] = endomorphism(points[first + at - 1])
+                rest, part = _divide(rest, base[0])
+                own = _recode(digits, at * bits, part, bits)
+                length = own if own > length else length
+        for bit in range(length - 1, -1, -1):
             if not is_zero(total.zz):
                 total = double(total)
-            for at in range(first, end):
-                minus = raw_bits(digits[2 * at + 1], bit, 1)
-                if minus or raw_bits(digits[2 * at], bit, 1):
-                    total = add_affine(total, Affine(points[at].x, -points[at].y if minus else points[at].y))
+            for at in range(terms * parts):
+                digit = digits[at * bits + bit]
+                if digit:
+                    point = points[first + at]
+                    total = add_affine(total, Affine(point.x, -point.y if digit == _MINUS_ONE else point.y))
         sums[i] = to_affine(total)
 
 
 @functools.cache
-def _splitting(group: Group) -> tuple[int, int]:
-    """A scalar is written in this base, with this many parts. The endomorphism multiplies by the base."""
+def _splitting(group: Group) -> tuple[NDArray[np.uint64], int, int]:
+    """The base by which the endomorphism multiplies, how many parts a scalar has in it, and the most digits of one."""
     base = group.curve.r if is_whole_curve(group.field) else abs(eigenvalue_of(group.field))
-    return base, next(parts for parts in itertools.count(1) if base**parts >= group.curve.r)
+    parts = next(parts for parts in itertools.count(1) if base**parts >= group.curve.r)
+    return np.frombuffer(base.to_bytes(SCALAR_BYTES, "little"), np.uint64), parts, base.bit_length() + 1
 
 
 def sum_multiples(group: Group, terms: Sequence[tuple[Sequence[int], NDArray[np.uint64]]]) -> NDArray[np.uint64]:
@@ -65,19 +104,14 @@ def sum_multiples(group: Group, terms: Sequence[tuple[Sequence[int], NDArray[np.
 
     The points have order r.
     """
-    count, (base, parts), digits = len(terms[0][0]), _splitting(group), list[int]()
+    count, (base, parts, bits) = len(terms[0][0]), _splitting(group)
     points = np.empty((count, len(terms), parts, 2 * group.field.limbs), np.uint64)
     for index, (_, term_points) in enumerate(terms):
         points[:, index, 0] = term_points
-    for scalar in itertools.chain.from_iterable(zip(*(scalars for scalars, _ in terms), strict=True)):
-        rest = int(scalar) % group.curve.r
-        for _ in range(parts):
-            rest, part = divmod(rest, base)
-            digits += (3 * part & ~part) >> 1, (~(3 * part) & part) >> 1  # non-adjacent form: a third are nonzero
-    packed = np.frombuffer(b"".join([each.to_bytes(SCALAR_BYTES, "little") for each in digits]), np.uint64)
-    sums = np.empty((count, points.shape[-1]), np.uint64)
-    bits = max(digits, default=0).bit_length()
-    run_on_host(add_multiples[group.field], 1, sums, count, points, packed, len(terms), parts, bits)
+    by_sum = itertools.chain.from_iterable(zip(*(scalars for scalars, _ in terms), strict=True))
+    scalars = group.scalars.pack(by_sum, montgomery=False)
+    sums, digits = np.empty((count, points.shape[-1]), np.uint64), np.empty(len(terms) * parts * bits, np.uint8)
+    run_on_host(add_multiples[group.field], 1, sums, count, points, scalars, len(terms), base, parts, digits, bits)
     return sums
 
 

@@ -65,6 +65,7 @@ class DeviceArray:
         return DeviceArray(self.device, kind, self.nbytes // item_bytes, self.address, self.owner, item_bytes)
 
 
+@functools.cache
 def host_dtype(kind: Kind) -> np.dtype[Any]:
     return np.dtype(kind.name if isinstance(kind, types.Integer) else np.uint64)
 

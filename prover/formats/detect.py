@@ -48,7 +48,7 @@ VERIFYING_KEYS = Kind.VERIFYING_KEY, Kind.VERIFYING_KEY_JSON, Kind.VERIFYING_KEY
 KEYS = *PROVING_KEYS, *VERIFYING_KEYS
 LARGE_KINDS = *PROVING_KEYS, Kind.R1CS, Kind.WITNESS, Kind.ASSIGNMENT
 
-SMALL_WITNESS_BYTES = 2**20
+SMALL_WITNESS_BYTES = 2**18
 """A witness of up to this size is read in one system call, which saves more than the extra copy costs."""
 
 _SIGNATURES: dict[bytes | tuple[bytes, ...], Kind] = {

@@ -13,6 +13,9 @@ from prover.memory.pool import Assignment, Loan
 from prover.memory.ring import Slots
 from prover.protocol.proof import Proof
 
+_NO_ASSIGNMENT: Future[Assignment] = Future()
+"""What a job that has ended holds, so that its own can be freed."""
+
 
 @dataclass(eq=False)
 class SharedPass:
@@ -73,7 +76,7 @@ class Jobs:
             drop_frames(result)
         if job.loan:
             job.loan.release(job)
-        job.loan, job.shared, job.ready = None, None, Future()
+        job.loan, job.shared, job.ready = None, None, _NO_ASSIGNMENT
         if self._turn and job.has_turn:
             job.has_turn = False
             self._turn.give(None)

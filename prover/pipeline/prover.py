@@ -104,7 +104,7 @@ class Prover:
         """How many proofs in flight keep the device busy."""
         batch = self.memory_plan.batch
         # A batch of small proofs spends most of its time being verified.
-        on_host = 1 if batch == 1 else max(3, core_count() // 2)
+        on_host = 1 if batch == 1 else max(3, 3 * core_count() // 4)
         return (RESULT_SLOTS + on_host) * batch + self.memory_plan.shared_pass - 1 if self._engine.overlap else 1
 
     def prove_each(

@@ -4,10 +4,10 @@ import collections
 import os
 import time
 from collections.abc import Callable, Mapping
-from concurrent.futures import CancelledError, Future
+from concurrent.futures import CancelledError
 
 from field.device.host import core_count
-from field.workers import lane
+from field.workers import Workers, lane
 from prover.errors import InputError
 from prover.formats.detect import SMALL_WITNESS_BYTES
 from prover.memory.pool import Assignment, PackedInputs
@@ -66,20 +66,26 @@ class Reception:
             try:
                 if job.outcome.cancelled():
                     raise CancelledError
-                start = self._get_buffers(job, witness)
+                fill, workers = self._get_buffers(job, witness)
             finally:
                 self._jobs.take_turn(job)  # after the buffers, since their holder may need its turn to give them back
-            job.ready = start()
+            if workers:
+                job.ready = workers.submit(fill)
+            else:
+                job.ready.set_result(fill())
         except BaseException as error:
             job.ready.set_exception(error)
         self._waiting.append(job)
         self._on_ready()
 
-    def _get_buffers(self, job: Job, witness: Witness) -> Callable[[], Future[Assignment]]:
-        """Jobs get them in order, so that a later one never holds what an earlier one waits for."""
+    def _get_buffers(self, job: Job, witness: Witness) -> tuple[Callable[[], Assignment], Workers | None]:
+        """Returns what fills them, and the threads for that if it is slow.
+
+        Jobs get buffers in order, so that a later one never holds what an earlier one waits for.
+        """
         intake, recorder = self._engine.intake, self._engine.recorder
         if not isinstance(witness, str | os.PathLike | Mapping):
-            return lambda: _at_once(lambda: intake.accept(witness))
+            return lambda: intake.accept(witness), None
         with recorder.host(lane(), "host buffers", "wait", job.number):
             opened = intake.open_inputs(witness) if isinstance(witness, Mapping) else intake.open_file(witness)
         job.loan, size, fill = opened
@@ -96,8 +102,7 @@ class Reception:
                 return fill()
 
         readers = self._readers if size > SMALL_WITNESS_BYTES else None
-        workers = self._calculators if isinstance(witness, Mapping) else readers
-        return lambda: workers.submit(traced) if workers else _at_once(traced)
+        return traced, self._calculators if isinstance(witness, Mapping) else readers
 
     @property
     def has_waiting(self) -> bool:
@@ -148,12 +153,6 @@ class Reception:
                 break
             time.sleep(_LINGER_SECONDS / 10)
         return ready
-
-
-def _at_once(make: Callable[[], Assignment]) -> Future[Assignment]:
-    future: Future[Assignment] = Future()
-    future.set_result(make())
-    return future
 
 
 def _has_packed_inputs(job: Job) -> bool:

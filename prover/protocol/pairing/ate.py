@@ -1,6 +1,7 @@
 """The optimal ate pairing of a BLS12 curve with a negative seed z, or of a BN curve with a positive one."""
 
 import functools
+import itertools
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,16 +11,22 @@ from field.device.kernel import Kernel
 from field.device.precompile import load_kernels
 from field.fields import fields_of
 from field.multiples import add_multiples
-from field.parameters import Curve, G1Coordinates, G2Coordinates, Pair
+from field.parameters import Curve, G1Coordinates, G2Coordinates
 from field.subgroup import flag_outsiders, is_whole_curve
-from prover.formats.points import flatten
 from prover.protocol.pairing.compiled import CompiledGroups
 from prover.protocol.pairing.interface import GT, AnyPoint, Pairing
-from prover.protocol.pairing.kernels import DEGREE, DOUBLE, miller_loop, run_program
+from prover.protocol.pairing.kernels import (
+    DEGREE,
+    DOUBLE,
+    MINUS_PSI_PSI_Q,
+    MINUS_Q,
+    PAIR_ELEMENTS,
+    PSI_Q,
+    Q,
+    miller_loop,
+    run_program,
+)
 from prover.protocol.pairing.programs import Fp12, Fp12Limbs, Program, signed_digits
-
-_Q, _MINUS_Q, _PSI_Q, _MINUS_PSI_PSI_Q = range(4)
-"""The addends of Miller's loop."""
 
 
 def final_exponentiation(f: Fp12, curve: Curve) -> Fp12:
@@ -79,35 +86,19 @@ class AtePairing(CompiledGroups, Pairing):
         super().__init__(curve)
         load_kernels(kernels_of(curve))  # side by side
         # On a BN curve, (6z + 2) Q + psi(Q) - psi^2(Q) + psi^3(Q) = 0, and the line of the last addition is vertical.
-        length, last = (6 * curve.seed + 2, [_PSI_Q, _MINUS_PSI_PSI_Q]) if curve.family == "BN" else (-curve.seed, [])
-        steps_of = {0: [DOUBLE], 1: [DOUBLE, _Q], -1: [DOUBLE, _MINUS_Q]}
+        length, last = (6 * curve.seed + 2, [PSI_Q, MINUS_PSI_PSI_Q]) if curve.family == "BN" else (-curve.seed, [])
+        steps_of = {0: [DOUBLE], 1: [DOUBLE, Q], -1: [DOUBLE, MINUS_Q]}
         steps = [step for digit in signed_digits(length)[1:] for step in steps_of[digit]]
         self._steps = np.array(steps + last, np.int64)
         self._finish = Program(curve, lambda f: final_exponentiation(f, curve), 1)
 
     def product(self, pairs: Sequence[tuple[G1Coordinates, G2Coordinates]]) -> GT:
-        field, finite = self._g2.field, [self._state(p, q) for p, q in pairs if p and q]
-        states = field.pack(value for state in finite for value in state)
+        field, finite = self._g2.field, [(*p, *q[0], *q[1]) for p, q in pairs if p and q]
+        given, steps = field.pack(itertools.chain.from_iterable(finite)), self._steps
         registers = np.zeros((2, DEGREE, field.limbs), np.uint64)
-        run_on_host(miller_loop[field], 1, registers, states, len(finite), self._steps, len(self._steps))
+        states = np.empty((len(finite), PAIR_ELEMENTS, field.limbs), np.uint64)
+        run_on_host(miller_loop[field], 1, registers, states, given, len(finite), steps, len(steps))
         return AteGT(self.curve, self._finish(registers[0]))
 
     def _in_subgroup(self, point: AnyPoint) -> bool:
         return is_whole_curve(self._group_of([point]).field) or super()._in_subgroup(point)
-
-    def _state(self, p: tuple[int, int], q: tuple[Pair, Pair]) -> list[int]:
-        """As `kernels.PAIR_ELEMENTS` lays it out."""
-        addends = [q, _minus(q), q, q]
-        if self.curve.family == "BN":
-            addends[_PSI_Q] = psi_q = self._psi(q)
-            addends[_MINUS_PSI_PSI_Q] = _minus(self._psi(psi_q))
-        return [p[0], 0, p[1], 0, *flatten(q), 1, 0, *(value for addend in addends for value in flatten(addend))]
-
-    def _psi(self, q: tuple[Pair, Pair]) -> tuple[Pair, Pair]:
-        ((x0, x1), (y0, y1)), curve = q, self.curve
-        return curve.fp2_product((x0, -x1), curve.psi[0]), curve.fp2_product((y0, -y1), curve.psi[1])
-
-
-def _minus(q: tuple[Pair, Pair]) -> tuple[Pair, Pair]:
-    """Unreduced, which packing mends."""
-    return q[0], (-q[1][0], -q[1][1])

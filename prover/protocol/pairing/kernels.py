@@ -9,21 +9,24 @@ from typing import Any, TypeVar, cast
 from numba import int64, njit
 from numba.extending import overload
 
+from field.curve import Affine
 from field.device.kernel import kernel_over
 from field.device.kinds import I64Array
 from field.device.language import COMPILE_OPTIONS, device_function, shared_tile_like
 from field.element import components, constant, field_constant, from_components, is_zero, one_like, square, zero_like
 from field.fields import Element, ElementArray
 from field.inversion import invert
+from field.subgroup import endomorphism
 
 DEGREE = 6
 MULTIPLY, CYCLOTOMIC_SQUARE, FROBENIUS, CONJUGATE, INVERT_IN_FP2 = range(5)
-"""A program's step is an operation and the two registers that it reads. It writes the next unused register."""
-STEP_WORDS = 3
+"""A program's step is an operation, the two registers that it reads, and the other one that it writes."""
+STEP_WORDS = 4
 DOUBLE = -1
 """A step of Miller's loop is this, or the number of an addend."""
-ADDENDS = 4
-PAIR_ELEMENTS = 5 + 2 * ADDENDS
+ADDENDS = Q, MINUS_Q, PSI_Q, MINUS_PSI_PSI_Q = range(4)
+"""Only a BN curve adds the last two."""
+PAIR_ELEMENTS = 5 + 2 * len(ADDENDS)
 """A pair's state: x and y of P; the running point T, as (X, Y, Z) for (X / Z, Y / Z); each addend's x and y."""
 
 Function = TypeVar("Function", bound=Callable[..., None])
@@ -98,11 +101,11 @@ def _cyclotomic_square(registers: ElementArray, out: int, a: int) -> None:
 
 
 @kernel_over(("Fp2",), threads=1)
-def run_program(block: int, registers: ElementArray, first_free: int, steps: I64Array, count: int) -> None:
+def run_program(block: int, registers: ElementArray, steps: I64Array, count: int) -> None:
     """FROBENIUS raises to the power p. Its second register holds the factors w^(k (p - 1))."""
     for step in range(count):
-        operation, a, b = steps[STEP_WORDS * step], steps[STEP_WORDS * step + 1], steps[STEP_WORDS * step + 2]
-        out = first_free + step
+        at = STEP_WORDS * step
+        operation, a, b, out = steps[at], steps[at + 1], steps[at + 2], steps[at + 3]
         if operation == MULTIPLY:
             _multiply(registers, out, a, b)
         elif operation == CYCLOTOMIC_SQUARE:
@@ -115,7 +118,8 @@ def run_program(block: int, registers: ElementArray, first_free: int, steps: I64
             for k in range(DEGREE):
                 registers[DEGREE * out + k] = -registers[DEGREE * a + k] if k & 1 else registers[DEGREE * a + k]
         else:
-            registers[DEGREE * out] = invert(registers[DEGREE * a])
+            for k in range(DEGREE):
+                registers[DEGREE * out + k] = zero_like(registers[0]) if k else invert(registers[DEGREE * a])
 
 
 @device_function
@@ -155,11 +159,33 @@ def _add_with_chord(registers: ElementArray, pairs: ElementArray, at: int, adden
     _set_line(registers, run * pairs[at + 1], -rise * pairs[at], rise * qx - run * qy)
 
 
+@_called
+def _start_pair(pairs: ElementArray, at: int, given: ElementArray, first: int) -> None:
+    (px, py), q = components(given[first]), Affine(given[first + 1], given[first + 2])
+    pairs[at], pairs[at + 1] = from_components(px, zero_like(px)), from_components(py, zero_like(py))
+    pairs[at + 2], pairs[at + 3], pairs[at + 4] = q.x, q.y, one_like(q.x)
+    for addend in range(MINUS_PSI_PSI_Q + 1):
+        if addend >= PSI_Q:
+            q = endomorphism(q)
+        pairs[at + 5 + 2 * addend], pairs[at + 6 + 2 * addend] = q.x, -q.y if addend & 1 else q.y
+
+
 @kernel_over(("Fp2",), threads=1)
 def miller_loop(
-    block: int, registers: ElementArray, pairs: ElementArray, pair_count: int, steps: I64Array, count: int
+    block: int,
+    registers: ElementArray,
+    pairs: ElementArray,
+    given: ElementArray,
+    pair_count: int,
+    steps: I64Array,
+    count: int,
 ) -> None:
-    """Leaves in register 0 the product of every pair's lines, with shared squarings. Registers start at zero."""
+    """Leaves in register 0 the product of every pair's lines, with shared squarings. Registers start at zero.
+
+    Each pair is `given` as three elements: P's x + y u, and Q's x and y.
+    """
+    for pair in range(pair_count):
+        _start_pair(pairs, PAIR_ELEMENTS * pair, given, 3 * pair)
     value, line = int64(0), int64(1)  # Numba would compile `_multiply` again for each choice of literals
     registers[0] = one_like(registers[0])
     for step in range(count):

@@ -27,7 +27,7 @@ Fp12Limbs = NDArray[np.uint64]
 """A row for each coefficient of 1, w, ... w^5, in Montgomery form."""
 
 _FROBENIUS_FACTORS = 0
-"""This register comes before the arguments'."""
+"""This value comes before the arguments'."""
 
 
 def signed_digits(value: int) -> list[int]:
@@ -44,34 +44,34 @@ class Fp12:
     """A value of a program that is being recorded."""
 
     program: "Program"
-    register: int
+    number: int
 
     def __mul__(self, other: "Fp12") -> "Fp12":
-        return self.program.record(MULTIPLY, self.register, other.register)
+        return self.program.record(MULTIPLY, self.number, other.number)
 
     def frobenius(self, times: int) -> "Fp12":
         """To the power p^times."""
         for _ in range(times):
-            self = self.program.record(FROBENIUS, self.register, _FROBENIUS_FACTORS)
+            self = self.program.record(FROBENIUS, self.number, _FROBENIUS_FACTORS)
         return self
 
     def conjugate(self) -> "Fp12":
         """Over Fp6. In the cyclotomic subgroup, that is the inverse."""
-        return self.program.record(CONJUGATE, self.register)
+        return self.program.record(CONJUGATE, self.number)
 
     def inverse(self) -> "Fp12":
         """The product of the five other conjugates over Fp2, divided by the norm."""
         conjugate = self.conjugate()
         turned = (self * conjugate).frobenius(2)
         others = conjugate * turned * turned.frobenius(2)
-        return others * self.program.record(INVERT_IN_FP2, (self * others).register)
+        return others * self.program.record(INVERT_IN_FP2, (self * others).number)
 
     def __pow__(self, exponent: int) -> "Fp12":
         """For an exponent of 1 or more, in the cyclotomic subgroup."""
         digits, result = signed_digits(exponent)[1:], self
         inverse = self.conjugate() if -1 in digits else self
         for digit in digits:
-            result = self.program.record(CYCLOTOMIC_SQUARE, result.register)
+            result = self.program.record(CYCLOTOMIC_SQUARE, result.number)
             if digit:
                 result = result * (self if digit == 1 else inverse)
         return result
@@ -83,18 +83,27 @@ class Program:
     def __init__(self, curve: Curve, formula: Callable[..., Fp12], argument_count: int) -> None:
         self._curve, self._first_free = curve, 1 + argument_count
         self._recorded: list[tuple[int, int, int]] = []
-        self._result = formula(*(Fp12(self, 1 + i) for i in range(argument_count))).register
-        self._steps = np.array(self._recorded, np.int64)
+        self._assign_registers(formula(*(Fp12(self, 1 + i) for i in range(argument_count))).number)
 
     def record(self, operation: int, a: int, b: int = 0) -> Fp12:
         self._recorded.append((operation, a, b))
         return Fp12(self, self._first_free + len(self._recorded) - 1)
 
+    def _assign_registers(self, result: int) -> None:
+        """A value's register is used again after its last reader, so that all of them stay in the cache."""
+        last_reader = {value: step for step, (_, *read) in enumerate(self._recorded) for value in read}
+        registers, free, steps = list(range(self._first_free)), list[int](), []
+        for step, (operation, a, b) in enumerate(self._recorded):
+            registers.append(free.pop() if free else max(registers) + 1)
+            steps.append((operation, registers[a], registers[b], registers[-1]))
+            free += [registers[value] for value in {a, b} - {result} if last_reader[value] == step]
+        self._steps, self._result, self._size = np.array(steps, np.int64), registers[result], max(registers) + 1
+
     def __call__(self, *arguments: Fp12Limbs) -> Fp12Limbs:
         field, count = fields_of(self._curve).Fp2, len(self._steps)
-        registers = np.zeros((self._first_free + count, DEGREE, field.limbs), np.uint64)
+        registers = np.empty((self._size, DEGREE, field.limbs), np.uint64)
         registers[: self._first_free] = _frobenius_factors(self._curve), *arguments
-        run_on_host(run_program[field], 1, registers, self._first_free, self._steps, count)
+        run_on_host(run_program[field], 1, registers, self._steps, count)
         result: Fp12Limbs = registers[self._result].copy()
         return result
 
