@@ -7,7 +7,7 @@ the signed digits, and it makes -1 as cheap as 1. It needs points of order r.
 from field.device.kernel import kernel, kernel_over
 from field.device.kinds import I64, U32, I64Array, U32Array
 from field.device.language import atomic_add, barrier, device_function, lanes, shared_tile
-from field.element import constant, is_zero, plain_one_like, raw_below, raw_bits, raw_shift, scalar_bits, zero_like
+from field.element import constant, is_zero, plain_one_like, raw_below, raw_bits, raw_shift, zero_like
 from field.fields import SCALARS, Element, ElementArray
 from field.integers import ceil_div
 from msm.entries import INDEX_MASK, NEGATIVE, NO_ENTRY
@@ -34,7 +34,7 @@ def window_count(scalar_bits: int, bits: int) -> int:
 def window_start(window: int, windows: int, bits: int, scalar_bits: int) -> int:
     """Where a window begins. The last ones are a bit narrower, so that the top one is not nearly empty and crowded."""
     wide_windows = max(0, windows - (windows * bits - scalar_bits))
-    return window * bits - max(0, window - wide_windows)
+    return min(scalar_bits, window * bits - max(0, window - wide_windows))
 
 
 @device_function
@@ -102,18 +102,23 @@ def list_digits(
     first_window: int,
     rows: int,
     windows: int,
+    length: int,
+    log_parts: int,
 ) -> None:
     """Writes `count` entries for each of `rows` rows. A row is one window of one vector of scalars, and has buckets of
-    its own: digit d goes to its bucket |d| - 1. The points are `members` if `selected`, else 0 .. count - 1."""
+    its own: digit d goes to its bucket |d| - 1. The points are `members` if `selected`, else 0 .. count - 1.
+
+    A run of 2^log_parts points shares a scalar, of which each takes the next `length` bits: see `msm.shifted`.
+    """
     for lane in lanes(min(256, count - 256 * block)):
         i = 256 * block + lane
         point = members[i] if selected else i
-        wire = wires[point] if mapped else point
-        row, vector, window, length = 0, first_vector, first_window, scalar_bits(scalars[0])
+        wire = wires[point >> log_parts] if mapped else point >> log_parts
+        row, vector, window, lowest = 0, first_vector, first_window, (point & (1 << log_parts) - 1) * length
         while row < rows:
             magnitude, negative = _magnitude(_scalar_at(scalars, vector * vector_stride, wire))
             # Booth's recoding: the bit below a window is its carry, so a window needs nothing of the earlier ones.
-            rest, start = magnitude + magnitude, window_start(window, windows, bits, length)
+            rest, start = magnitude + magnitude, lowest + window_start(window, windows, bits, length)
             for skipped in range(0, start, 63):
                 rest = raw_shift(rest, min(63, start - skipped))
             while row < rows and window < windows:

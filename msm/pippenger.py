@@ -47,6 +47,8 @@ class Bases:
     """One is in use only until the next is asked for."""
     streamed: bool = False
     """Whether the chunks can be gone through only once."""
+    parts: int = 1
+    """More than one if the points are `msm.shifted`. Their scalars are then not classified."""
 
     @classmethod
     def of(cls, points: DeviceArray, chunk_length: int | None = None) -> "Bases":
@@ -107,7 +109,7 @@ def enqueue_msm(
     pair_rounds: int | None = None,
 ) -> Plan:
     """Enqueues all of the device's work, allocating nothing. `finish_msm` turns a copy of `sums` into the results."""
-    group, vectors = bases.group, scalars.vectors
+    group, vectors, parts = bases.group, scalars.vectors, bases.parts
     counts = [(0, length) for length in bases.lengths] if classes is None else classes.counts
     others = [each[OTHERS] for each in counts]
     plan = choose_plan(
@@ -118,8 +120,9 @@ def enqueue_msm(
         one_sweep=bases.streamed,
         window_bits=window_bits,
         pair_rounds=pair_rounds,
+        parts=parts,
     )
-    rows = vectors * plan.windows if any(others) else 0
+    rows, piece = vectors * plan.windows if any(others) else 0, plan.piece // parts * parts or 1
     branch_bytes = plan.scratch_bytes - plan.stream_bytes
     branch_scratch, scratch = scratch[:branch_bytes], scratch[branch_bytes:]
     # The ones get a plan of their own, in the scratch memory that the buckets leave.
@@ -133,19 +136,19 @@ def enqueue_msm(
             ones, count = counts[chunk]
             if classes and ones_plan and swept.start == 0:
                 Buckets(stream, ones_plan, spare).add_ones(sums, points, classes.members[first : first + ones])
-            for start in range(0, count, plan.piece):
-                stop = min(count, start + plan.piece)
+            for start in range(0, count, piece):
+                stop = min(count, start + piece)
                 if classes:
                     values, wires = scalars.part(first, len(points))
                     members = classes.members[first + len(points) - count :][start:stop]
                     buckets.add_digits(points, values, scalars.stride, wires, members, swept)
                 else:
-                    values, wires = scalars.part(first + start, stop - start)
+                    values, wires = scalars.part((first + start) // parts, (stop - start) // parts)
                     buckets.add_digits(points[start:stop], values, scalars.stride, wires, None, swept)
             first += len(points)
         buckets.reduce(sums[vectors + swept.start * plan.row_sums :], len(swept))
 
-    stream.fill(sums[: vectors * SUMS_PER_VECTOR])
+    stream.fill(sums[: vectors * plan.vector_sums])
     # One sweep's sort, narrow steps and last blocks leave room that the other stream's additions fill.
     with stream.forked() if plan.streams > 1 else contextlib.nullcontext() as branch:
         turns = [Buckets(stream, plan, scratch), *([Buckets(branch, plan, branch_scratch)] if branch else [])]
@@ -156,8 +159,9 @@ def enqueue_msm(
 
 def finish_msm(plan: Plan, sums: HostArray, chosen: range = range(1), vectors: int = 1) -> NDArray[np.uint64]:
     """The results of a run of the `vectors`, as affine points."""
-    field, bits, windows = plan.group.field, plan.window_bits, plan.windows
+    field, windows = plan.group.field, plan.windows
     ones, rows = sums[chosen.start :], sums[vectors + chosen.start * windows * plan.row_sums :]
     results = np.empty((len(chosen), 2 * field.limbs), np.uint64)
-    run_on_host(reduce.combine_sums[field], 1, results, len(chosen), ones, rows, windows, bits, plan.row_sums)
+    shape = windows, plan.window_bits, plan.row_sums, plan.scalar_bits
+    run_on_host(reduce.combine_sums[field], 1, results, len(chosen), ones, rows, *shape)
     return results

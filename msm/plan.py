@@ -100,10 +100,17 @@ class Plan:
     """The most entries that are added in one go, a multiple of 2^pair_rounds."""
     streams: int = 1
     """Sweeps take turns between this many streams, each with arrays of its own."""
+    parts: int = 1
+    """How many points share each scalar: see `msm.shifted`."""
+
+    @property
+    def scalar_bits(self) -> int:
+        """Of each point's part."""
+        return ceil_div(self.group.scalars.bits, self.parts)
 
     @property
     def windows(self) -> int:
-        return window_count(self.group.scalars.bits, self.window_bits)
+        return window_count(self.scalar_bits, self.window_bits)
 
     @property
     def row_buckets(self) -> int:
@@ -113,6 +120,11 @@ class Plan:
     def row_sums(self) -> int:
         """The points that the host is handed for each row."""
         return max(1, ceil_div(self.window_bits - 1, reduce.SUM_BITS))
+
+    @property
+    def vector_sums(self) -> int:
+        """And for each vector: its rows', and the sum of its ones."""
+        return 1 + self.windows * self.row_sums
 
     @functools.cached_property
     def sort_shifts(self) -> list[int]:
@@ -190,7 +202,7 @@ class Plan:
         """The model's estimate for `count` full-width scalars in each vector."""
         costs, windows = self._costs, self.windows
         rows, pieces = windows * vectors, ceil_div(count, self.piece)
-        narrow = min(windows, windows * self.window_bits - self.group.scalars.bits)
+        narrow = min(windows, windows * self.window_bits - self.scalar_bits)
         buckets = self.row_buckets * (1 - narrow / windows / 2)
         used, touched = (-buckets * math.expm1(-each / buckets) for each in (count, count / max(1, pieces)))
         entries = rows * (count + pieces * touched * (2**self.pair_rounds - 1) / 2)
@@ -267,8 +279,9 @@ def choose_plan(
     one_sweep: bool = False,
     window_bits: int | None = None,
     pair_rounds: int | None = None,
+    parts: int = 1,
 ) -> Plan:
-    """The cheapest plan that fits, for `count` scalars in chunks of at most `longest`.
+    """The cheapest plan that fits, for `count` points in chunks of at most `longest`.
 
     With `one_sweep` every chunk is visited once, as points that stream from the host need.
     """
@@ -277,7 +290,7 @@ def choose_plan(
     sizes = _round_up(count), _round_up(count if longest is None else longest)
     if not one_sweep:  # a search takes milliseconds, so batches of similar size share one
         vectors = 1 << (vectors - 1).bit_length()
-    return _cheapest(group, device, *sizes, vectors, scratch_bytes, one_sweep, window_bits, pair_rounds)
+    return _cheapest(group, device, *sizes, vectors, scratch_bytes, one_sweep, window_bits, pair_rounds, parts)
 
 
 @functools.lru_cache(maxsize=1024)
@@ -291,6 +304,7 @@ def _cheapest(
     one_sweep: bool,
     window_bits: int | None,
     pair_rounds: int | None,
+    parts: int,
 ) -> Plan:
     fitting: list[Plan] = []
     smallest = math.inf
@@ -301,7 +315,7 @@ def _cheapest(
         if len(fitting) > 8 * MAX_PAIR_ROUNDS * len(stream_counts):  # far below the best window
             break
         for rounds, streams in itertools.product(round_counts, stream_counts):
-            whole = Plan(group, device, bits, rounds, longest, 0, 0, 0, streams)
+            whole = Plan(group, device, bits, rounds, longest, 0, 0, 0, streams, parts)
             plan = _roomiest(whole, vectors * whole.windows, one_sweep, scratch_bytes)
             smallest = min(smallest, plan.scratch_bytes)
             if plan.scratch_bytes <= scratch_bytes:

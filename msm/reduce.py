@@ -8,7 +8,7 @@ by adding those slots, and the right one's total is already in place as the new 
 from field.curve import AffineArray, PointArray, add, double, infinity_like, to_affine
 from field.device.kernel import kernel_over
 from field.device.language import lanes
-from field.element import is_zero, scalar_bits
+from field.element import is_zero
 from field.fields import COORDINATES, ElementArray
 from msm import teams
 from msm.digits import window_start
@@ -53,10 +53,11 @@ def combine_sums(
     windows: int,
     bits: int,
     row_sums: int,
+    length: int,
 ) -> None:
     """Horner's rule over each vector's sums. It is one long chain of doublings, which a CPU does ten times as fast."""
     for vector in range(vectors):
-        result, length = infinity_like(ones[0].x), scalar_bits(ones[0].x)
+        result = infinity_like(ones[0].x)
         for window in range(windows - 1, -1, -1):
             width = window_start(window + 1, windows, bits, length) - window_start(window, windows, bits, length)
             for k in range(width - 1, -1, -1):

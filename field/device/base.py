@@ -238,8 +238,8 @@ class Device(abc.ABC):
     def memory(self) -> tuple[int, int]:
         """Free and total bytes."""
 
-    def compiling(self, kernels: Iterable[Kernel]) -> AbstractContextManager[None]:
-        """Lets other processes compile kernels for `prepare` while the block runs."""
+    def compiling(self, kernels: Iterable[Kernel], on_host: Iterable[Kernel] = ()) -> AbstractContextManager[None]:
+        """Lets other processes compile kernels for `prepare`, and others for the host, while the block runs."""
         return nullcontext()
 
     @abc.abstractmethod

@@ -215,13 +215,16 @@ class CudaDevice(Device):
                     self._functions[kernel] = output_of(self.blocking.cuModuleGetFunction, module, kernel.name.encode())
         return self._functions[kernel]
 
-    def compiling(self, kernels: Iterable[Kernel]) -> contextlib.AbstractContextManager[None]:
-        return filling_cubin_cache((kernel for kernel in kernels if kernel not in self._functions), self.capability)
+    def compiling(
+        self, kernels: Iterable[Kernel], on_host: Iterable[Kernel] = ()
+    ) -> contextlib.AbstractContextManager[None]:
+        missing = (kernel for kernel in kernels if kernel not in self._functions)
+        return filling_cubin_cache(missing, self.capability, on_host)
 
     def prepare(self, kernels: Iterable[Kernel]) -> None:
         missing = [kernel for kernel in kernels if kernel not in self._functions]
         with self.compiling(missing):
-            pass
+            pass  # leaving the block waits for the helpers
         on_gpu = [kernel for kernel in missing if kernel.threads > 1]  # the others are loaded at their first use
         map_in_threads(self.function_of, on_gpu, core_count())  # the assembler runs without the GIL
 

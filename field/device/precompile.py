@@ -11,7 +11,7 @@ import pickle
 import signal
 import subprocess
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from field.device.cache import is_stored, observe_compiles, observed
 from field.device.cpu_compiler import load_kernel
@@ -24,6 +24,9 @@ _MOST_CPU_HELPERS = 3
 _MOST_CUDA_HELPERS = 16
 _LEAST_FOR_CUDA_HELPERS = 4
 """Kernels. A helper takes about as long to start as two of them take to compile."""
+
+_Task = tuple[Kernel, Capability | None]
+"""A kernel, and the GPU to compile it for or None for the CPU."""
 
 
 def _helper_count(most: int) -> int:
@@ -46,7 +49,7 @@ def load_kernels(kernels: Iterable[Kernel]) -> None:
 
         def start_helpers(_: str) -> contextlib.nullcontext[None]:
             while shares:
-                _start_helper(stack, shares.pop())
+                _start_helper(stack, [(kernel, None) for kernel in shares.pop()])
             return contextlib.nullcontext()
 
         with observe_compiles(start_helpers):
@@ -55,19 +58,23 @@ def load_kernels(kernels: Iterable[Kernel]) -> None:
 
 
 @contextlib.contextmanager
-def filling_cubin_cache(kernels: Iterable[Kernel], capability: Capability) -> Iterator[None]:
+def filling_cubin_cache(
+    kernels: Iterable[Kernel], capability: Capability, on_host: Iterable[Kernel] = ()
+) -> Iterator[None]:
     """Has helpers compile the CUDA kernels that the cache lacks while the block runs, and then waits for them.
 
-    Kernels of one thread, which run on the host beside those, are then compiled too.
+    Kernels of one thread, and those `on_host`, are then compiled for the CPU too.
     """
     stored = _in_order(kernel for kernel in kernels if is_stored(kernel.module))
     missing = [kernel for kernel in stored if kernel.threads > 1 and not has_cubin(kernel, capability)]
     if len(missing) < _LEAST_FOR_CUDA_HELPERS or not _helper_count(1):
         yield
         return
-    longest_first = [kernel for kernel in reversed(stored) if kernel.threads == 1 or kernel in missing]
+    for_cpu = _in_order({*on_host, *(kernel for kernel in stored if kernel.threads == 1)})
+    longest_first: list[_Task] = [(kernel, None) for kernel in reversed(for_cpu)]
+    longest_first += [(kernel, capability) for kernel in reversed(missing)]
     with contextlib.ExitStack() as stack:
-        helper = _start_helper(stack, longest_first, capability, min(len(missing), core_count(), _MOST_CUDA_HELPERS))
+        helper = _start_helper(stack, longest_first, min(len(missing), core_count(), _MOST_CUDA_HELPERS))
         yield
         if helper:
             with observed(f"{len(missing)} kernels"):
@@ -75,10 +82,10 @@ def filling_cubin_cache(kernels: Iterable[Kernel], capability: Capability) -> It
 
 
 def _start_helper(
-    stack: contextlib.ExitStack, kernels: Sequence[Kernel], capability: Capability | None = None, processes: int = 1
+    stack: contextlib.ExitStack, tasks: Sequence[_Task], processes: int = 1
 ) -> subprocess.Popen[bytes] | None:
-    names = [(each.module, each.function.__name__, each.field) for each in kernels]
-    order = pickle.dumps((capability, processes, names))
+    names = [((each.module, each.function.__name__, each.field), target) for each, target in tasks]
+    order = pickle.dumps((processes, names))
     command, environment = python_command("-c", f"import {__name__} as own; own.help_compile()", order.hex())
     environment["OPENBLAS_NUM_THREADS"] = "1"  # a process that forks should have one thread
     nowhere = subprocess.DEVNULL
@@ -92,38 +99,38 @@ def _start_helper(
 
 
 def help_compile() -> None:
-    """What a helper runs. Its argument names the target, the number of processes and the kernels."""
+    """What a helper runs. Its argument gives the number of processes, and names the kernels with their targets."""
     gc.set_threshold(50_000)  # Numba makes many objects, and few of them are garbage
-    capability, processes, names = pickle.loads(bytes.fromhex(sys.argv[1]))
-    for module, _, _ in names:
+    processes, names = pickle.loads(bytes.fromhex(sys.argv[1]))
+    for (module, _, _), _ in names:
         importlib.import_module(module)
-    kernels = [find_kernel(*name) for name in names]
-
-    def compile_one(kernel: Kernel) -> object:
-        return cubin_of(kernel, capability) if capability and kernel.threads > 1 else load_kernel(kernel)
-
+    tasks = [(find_kernel(*name), target) for name, target in names]
     if processes > 1:
-        warm_up(capability)
-        _in_forks(compile_one, kernels, processes)
+        warm_up(next(target for _, target in tasks if target))
+        _in_forks(tasks, processes)
     else:
-        for kernel in kernels:
-            compile_one(kernel)
+        for task in tasks:
+            _compile(*task)
 
 
-def _in_forks(compile_one: Callable[[Kernel], object], kernels: Sequence[Kernel], processes: int) -> None:
+def _compile(kernel: Kernel, target: Capability | None) -> object:
+    return cubin_of(kernel, target) if target else load_kernel(kernel)
+
+
+def _in_forks(tasks: Sequence[_Task], processes: int) -> None:
     """Each kernel in a fork of this process, which has imported and started the compiler once for all of them."""
     import multiprocessing.connection
 
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # an orderly exit ends the forks too
     forking = multiprocessing.get_context("fork")
 
-    def run(kernel: Kernel) -> None:
+    def run(task: _Task) -> None:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
-        compile_one(kernel)
+        _compile(*task)
 
-    for kernel in kernels:
+    for task in tasks:
         while len(running := multiprocessing.active_children()) >= processes:
             multiprocessing.connection.wait([fork.sentinel for fork in running])
-        forking.Process(target=run, args=(kernel,), daemon=True).start()
+        forking.Process(target=run, args=(task,), daemon=True).start()
     for fork in multiprocessing.active_children():
         fork.join()

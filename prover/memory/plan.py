@@ -5,9 +5,11 @@ the matrices and the key resident, then to more scratch memory and vectors. Last
 fixed blinding reads.
 """
 
+import functools
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
+from field.device import Device
 from field.device.kinds import size_of
 from field.parameters import SCALAR_BYTES
 from msm.pippenger import SUMS_PER_VECTOR
@@ -28,6 +30,8 @@ _BATCH_POINTS, _MOST_BATCH = {True: 2**20, False: 2**11}, 32
 """Small proofs go through each launch together, until they amount to this many points on a GPU or a CPU."""
 _LONGEST_BATCHED = 2**17
 """A longer witness gains more from having its zeros and ones counted first."""
+_PARTS = {True: 8, False: 1}
+"""The multiples kept of each point of such a key. A CPU would take longer to make them than to prove."""
 _SMALL_DOMAIN = 2**23
 """Up to here an MSM's narrow steps matter, so the witness's MSMs get scratch memory to run beside the quotient's."""
 _MOST_CHUNK, _MOST_STAGING_CHUNK, _LEAST_CHUNK = 384 * 2**20, 16 * 2**20, 3 * 2**10
@@ -80,6 +84,8 @@ class MemoryPlan:
     """The most proofs that share one pass over the witness's queries. More than one only where those stream."""
     side_scratch_bytes: int = 0
     """For each of `SIDE_QUERIES`, where their MSMs have streams of their own."""
+    parts: int = 1
+    """If more than one, the device also holds this many multiples of each of the key's points."""
 
     @property
     def streamed_bytes(self) -> int:
@@ -92,6 +98,8 @@ class MemoryPlan:
             for kept in [self.resident[name]]
             if size
         ]
+        if self.parts > 1:
+            rows.append(("multiples", format_size(self.parts * sum(self.sizes[query] for query in QUERIES))))
         rows.append(("vectors", f"{self.vectors} of {format_size(self.batch * self.vector_length * SCALAR_BYTES)}"))
         rows.append(("scratch", f"{self.scratch_count} of {format_size(self.scratch_bytes)}"))
         if self.side_scratch_bytes:
@@ -114,6 +122,10 @@ def _rounded_chunk(key: KeyShape, size: int, most: int) -> int:
     return max(_LEAST_CHUNK, min(most, size)) // key.curve.g2_bytes * key.curve.g2_bytes
 
 
+def most_parts(device: Device, key: KeyShape) -> int:
+    return _PARTS[device.is_gpu] if max(key.domain_size, key.wire_count) <= _LONGEST_BATCHED else 1
+
+
 def plan_memory(budget: Budget, key: KeyShape, circuit: CircuitNeeds, replaced: Replaced = BUILT_IN) -> MemoryPlan:
     vector_length = max(key.domain_size, key.wire_count)
     batch = max(1, min(_MOST_BATCH, _BATCH_POINTS[budget.device.is_gpu] // vector_length))
@@ -129,6 +141,9 @@ def plan_memory(budget: Budget, key: KeyShape, circuit: CircuitNeeds, replaced: 
         batch //= 2
     if plan is None:
         raise budget.gpu.refusal(needed)
+    if batch > 1 and not replaced.window_bits and (parts := most_parts(budget.device, key)) > 1:
+        richer, _ = _plan_batch(*needs, streaming=False, parts=parts)
+        plan = richer if richer and richer.side_scratch_bytes else plan  # side scratch is the last thing to get room
     if replaced.msm:
         plan = replace(plan, borrows_scratch=False, shared_pass=1)
     # Beside what streams, the host needs room for one job's buffers.
@@ -151,6 +166,7 @@ def _plan_batch(
     circuit: CircuitNeeds,
     window_bits: int | None,
     streaming: bool,
+    parts: int = 1,
 ) -> tuple[MemoryPlan | None, int]:
     """The plan, or None if there is none, and the least device memory that has one."""
     quotient, vector_length = quotient_of(key), max(key.domain_size, key.wire_count)
@@ -164,7 +180,7 @@ def _plan_batch(
     vectors = 3 if circuit.table_bytes else quotient.least_vectors
     index_words = sum(key.lengths[query] for query in (*WITNESS_QUERIES, "a", "b_g1")) + 4 * stored // least_chunk + 64
     fixed = budget.reserve + quotient.transforms * table_bytes(key.scalars, key.log_size) + circuit.fixed_bytes(batch)
-    fixed += 4 * index_words + result_bytes(key, batch)
+    fixed += 4 * index_words + result_bytes(key, batch) + (parts * key.nbytes if parts > 1 else 0)
     least_scratch = max(_LEAST_SCRATCH * batch, 2 * staging, vector // 16)
     if window_bits:
         least_scratch = max(
@@ -175,8 +191,9 @@ def _plan_batch(
         return None, least
 
     is_small = key.domain_size <= _SMALL_DOMAIN
+    choose = functools.partial(choose_plan, vectors=batch, window_bits=window_bits, parts=parts)
     plans = [
-        choose_plan(key.group_of(query), budget.device, key.lengths[query], vectors=batch, window_bits=window_bits)
+        choose(key.group_of(query), budget.device, parts * key.lengths[query])
         for query in (QUERIES if is_small else ["h"])
     ]
     liked = max(least_scratch, *(plan.stream_bytes for plan in plans))
@@ -223,5 +240,5 @@ def _plan_batch(
     room -= keep("b_g1")
     used = budget.gpu.limit - room
     shares = circuit.packed_scalars and any(resident[query] < sizes[query] for query in ("b_g2", "a", "l"))
-    places = sizes, resident, used, scratch < min(liked, vector), _MOST_SHARING if shares else 1, side
+    places = sizes, resident, used, scratch < min(liked, vector), _MOST_SHARING if shares else 1, side, parts
     return MemoryPlan(batch, vector_length, vectors, scratch, scratch_count, chunk, staging, *places), least

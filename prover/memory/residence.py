@@ -10,6 +10,7 @@ import numpy as np
 
 from field.device.base import DeviceArray, HostArray, Stream
 from field.device.kinds import U8, Kind, size_of
+from msm.shifted import enqueue_shifts
 from prover.memory.budget import Budget
 from prover.memory.plan import CHUNK_SLOTS, MemoryPlan
 from prover.memory.ring import Ring
@@ -42,6 +43,8 @@ class Residence:
         slots = (CHUNK_SLOTS if overlap else 1) if plan.streamed_bytes else 0
         self.slots = Ring("a free chunk", (budget.on_device(U8, plan.chunk_bytes) for _ in range(slots)))
         self.queries: dict[str, Stored] = {}
+        self.shifted: dict[str, Stored] = {}
+        """The queries' multiples, where the plan has room for them."""
 
     def open(self, stored: Stored, stream: Stream, trace: Trace) -> AbstractContextManager[Iterable[DeviceArray]]:
         """The chunks, for work on `stream`. If some stream, they can be gone through only once."""
@@ -68,6 +71,16 @@ class Residence:
         kept = self._plan.resident[query] // point_bytes
         step = max(1, length) if kept == length else self._plan.chunk_bytes // point_bytes
         return [(slice(first, min(length, first + step)), first < kept) for first in range(0, length, step)]
+
+    def shift_queries(self) -> None:
+        parts = self._plan.parts
+        for query, stored in self.queries.items() if parts > 1 else ():
+            shifted = self.shifted[query] = Stored(stored.name, stored.kind, [])
+            for chunk in stored.chunks:
+                assert isinstance(chunk, DeviceArray)
+                shifted.chunks.append(multiples := self._budget.on_device(stored.kind, parts * len(chunk)))
+                enqueue_shifts(self.stream, multiples, chunk, parts)
+        self.stream.synchronize()
 
     def save_query(self, query: str) -> HostArray:
         """A copy of the query's decoded points, in pinned memory."""

@@ -67,12 +67,12 @@ class DeviceBackend(contextlib.ExitStack):
             if stages.plan.batch == 1 and not self._classes:
                 self._classify()
             stream, scratch = self._place_for(query)
-            place = self._results.span_of(query, self._count)
-            sums = self._results.on_device[place]
+            sums, on_host = self._results.of(query)
             with self._trace.span(stream, f"MSM {query}"):
-                self.plans[query] = self._enqueue_msm(stream, query, sums.view(group.point), scratch, scalars)
-            with self._trace.span(stream, "sums", "download", len(sums)):
-                stream.download(self._results.on_host[place], sums, pinned=True)
+                self.plans[query] = plan = self._enqueue_msm(stream, query, sums, scratch, scalars)
+            sums = sums[: self._count * plan.vector_sums]
+            with self._trace.span(stream, "sums", "download", sums.nbytes):
+                stream.download(on_host[: len(sums)], sums, pinned=True)
             self.downloads[query] = stream.record()
         if query == "h":
             self.release(values)
@@ -101,7 +101,7 @@ class DeviceBackend(contextlib.ExitStack):
 
         def enqueue(target: Stream) -> Plan:
             with stages.residence.open(stored, stream, self._trace) as chunks:
-                bases = Bases(self._key.group_of(query), stored.lengths, chunks, stored.streams)
+                bases = Bases(self._key.group_of(query), stored.lengths, chunks, stored.streams, stages.plan.parts)
                 choices = self._classes.get(query), stages.replaced.window_bits
                 return enqueue_msm(target, sums, scratch, bases, scalars, *choices)
 
@@ -116,7 +116,8 @@ class DeviceBackend(contextlib.ExitStack):
         return plan
 
     def _points_of(self, query: str) -> Stored:
-        stored = self._stages.residence.queries[query]
+        residence = self._stages.residence
+        stored = (residence.shifted or residence.queries)[query]
         return replace(stored, chunks=[short.points]) if (short := self._condensed.get(query)) else stored
 
     def _scalars_of(self, query: str, values: DeviceArray) -> Scalars:

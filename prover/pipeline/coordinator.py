@@ -150,7 +150,7 @@ class Coordinator:
         try:
             for query, downloaded in downloads.items():
                 downloaded.synchronize()
-                pending.sums[query] = results.copy_sums(query, len(batch.jobs))
+                pending.sums[query] = results.copy_sums(query, len(batch.jobs) * pending.plans[query].vector_sums)
                 self._finisher.start_after(pending, query)
             for event in last:
                 event.synchronize()

@@ -7,12 +7,13 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from field import encoding, vectors
-from field.device import DeviceError
+from field.device import Device, DeviceError
 from field.device.kernel import Kernel
 from field.groups import groups_of
 from field.multiples import add_multiples
 from msm.pippenger import kernels_of
 from msm.reduce import combine_sums
+from msm.shifted import shift_points
 from ntt import transform
 from prover.display import bytes_bar
 from prover.errors import ForgeableKeyWarning, InputError
@@ -21,7 +22,7 @@ from prover.memory.circuit import Calculator, PreparedCircuit, prepare_circuit
 from prover.memory.condensed import sharing_kernels
 from prover.memory.matrices import FlatMatrices, TemplateMatrices
 from prover.memory.parking import ParkedKey
-from prover.memory.plan import plan_memory
+from prover.memory.plan import most_parts, plan_memory
 from prover.memory.pool import Pool
 from prover.memory.residence import Residence
 from prover.memory.transfer import StagingRing, Transfer, Uploader
@@ -40,10 +41,12 @@ from prover.r1cs.source import CircuitSource
 from prover.timeline.recorder import Recorder, Trace
 
 
-def _kernels_of(key: KeyShape, circuit: PreparedCircuit | None = None) -> set[Kernel]:
+def _kernels_of(device: Device, key: KeyShape, circuit: PreparedCircuit | None = None) -> set[Kernel]:
     """Those that a proof launches. A circuit that is not yet read is taken to be flat matrices."""
     groups = groups_of(key.curve)
     over_points = [encoding.decode_points, add_multiples, combine_sums]
+    if most_parts(device, key) > 1:
+        over_points.append(shift_points)
     kernels = {family[key.scalars] for family in (*transform.KERNELS, vectors.combine, *quotient_of(key).kernels)}
     if circuit and circuit.facts.structure:
         kernels.update(loaded.kernels_of(circuit.facts.structure))
@@ -79,7 +82,7 @@ class Engine:
         else:
             # Under a forgeable key a false witness may verify too, so each is tested against the circuit.
             self._risk = source.forgery_risk()
-            with budget.device.compiling(_kernels_of(key) | set(ate.kernels_of(key.curve))):
+            with budget.device.compiling(_kernels_of(budget.device, key), on_host=ate.kernels_of(key.curve)):
                 prepared = prepare_circuit(source, circuit, keep_matrices=self.forgeable)
         self.verifier = Verifier(key.header.verifying_key, key.name, compiled=budget.device.is_gpu)
         if calculator:
@@ -91,7 +94,8 @@ class Engine:
         self.plan = plan = budget.fit(lambda: plan_memory(budget, key, needs, replaced), lambda plan: plan.device_bytes)
         self._circuit = prepared if budget.keep(prepared, prepared.nbytes) else None
 
-        budget.device.prepare(_kernels_of(key, prepared) | (sharing_kernels(key) if plan.shared_pass > 1 else set()))
+        sharing = sharing_kernels(key) if plan.shared_pass > 1 else set()
+        budget.device.prepare(_kernels_of(budget.device, key, prepared) | sharing)
         self._staging = StagingRing(budget, plan.staging_bytes)
         self.uploader = Uploader(budget.device.stream("upload"), transfer, self._staging)
         self.stages = Stages(budget, plan, key, Residence(budget, plan, key, overlap), prepared, replaced)
@@ -101,6 +105,7 @@ class Engine:
             with bytes_bar("loading the key", sum(plan.sizes.values()), progress) as bar:
                 self._load_queries(source, bar.update)
                 residence = self.stages.residence
+                residence.shift_queries()
                 if facts.structure:
                     self.stages.matrices = TemplateMatrices(budget, facts.structure, residence.stream)
                 elif prepared.matrices:

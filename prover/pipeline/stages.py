@@ -32,14 +32,16 @@ class Results:
     on_device: DeviceArray
     on_host: HostArray
 
-    def span_of(self, query: str, vectors: int) -> slice:
-        sizes = [SUMS_PER_VECTOR * size_of(self.key.group_of(each).point) for each in QUERIES]
-        first = self.batch * sum(sizes[: QUERIES.index(query)])
-        return slice(first, first + vectors * sizes[QUERIES.index(query)])
+    def of(self, query: str) -> tuple[DeviceArray, HostArray]:
+        """Room for the query's sums, in both places."""
+        sizes = [self.batch * SUMS_PER_VECTOR * size_of(self.key.group_of(each).point) for each in QUERIES]
+        index = QUERIES.index(query)
+        place = slice(sum(sizes[:index]), sum(sizes[: index + 1]))
+        sums = self.on_device[place].view(self.key.group_of(query).point)
+        return sums, self.on_host[place].view(np.uint64).reshape(len(sums), -1)
 
-    def copy_sums(self, query: str, vectors: int) -> HostArray:
-        words = self.on_host[self.span_of(query, vectors)].copy().view(np.uint64)
-        return words.reshape(vectors * SUMS_PER_VECTOR, -1)
+    def copy_sums(self, query: str, count: int) -> HostArray:
+        return self.of(query)[1][:count].copy()
 
 
 class Stages:

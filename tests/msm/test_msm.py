@@ -16,6 +16,7 @@ from msm.entries import NEGATIVE, NO_ENTRY
 from msm.pippenger import SUMS_PER_VECTOR, Bases, Scalars, enqueue_msm, finish_msm
 from msm.plan import MAX_WINDOW_BITS, choose_plan
 from msm.runner import Msm
+from msm.shifted import enqueue_shifts
 from tests.cases import data_file
 from tests.oracle import LOGARITHMS, generator_times, upload_plain, upload_points
 from tests.pipeline.support import chaotic
@@ -75,7 +76,7 @@ def test_digits_add_up_to_the_scalar(stream, bits):
     scalars, windows = carry_boundaries(bits) + mixed_terms(bits, 40)[1], digits.window_count(Fr.bits, bits)
     entries, unused = stream.device.empty(I64, windows * len(scalars)), stream.device.empty(U32, 1)
     arguments = upload_plain(stream, scalars), 0, unused, 0, unused, 0, len(scalars), bits, 0, 0, windows, windows
-    stream.launch_over(digits.list_digits[Fr], len(scalars), entries, *arguments)
+    stream.launch_over(digits.list_digits[Fr], len(scalars), entries, *arguments, Fr.bits, 0)
     totals = [0] * len(scalars)
     for window, row in enumerate(stream.to_host(entries).reshape(windows, -1).tolist()):
         for entry in filter(NO_ENTRY.__ne__, row):
@@ -128,7 +129,7 @@ def test_teams_add_any_two_points(stream, group, either_lane_order):
     stream.launch(reduce.merge_runs[field], 2, points, len(cases), 0)
     sums = np.ascontiguousarray(stream.to_host(points.view(group.point))[::2])
     results = np.empty((len(cases), 2 * field.limbs), np.uint64)
-    run_on_host(reduce.combine_sums[field], 1, results, len(cases), sums, sums, 0, 1, 1)  # with no windows, to affine
+    run_on_host(reduce.combine_sums[field], 1, results, len(cases), sums, sums, 0, 1, 1, 0)  # no windows: to affine
     assert group.unpack(results) == [generator_times(group, (a + b) % R) for a, b in cases]
 
 
@@ -180,6 +181,25 @@ def test_several_vectors_through_a_wire_map(stream, group, streamed):
         for point in group.unpack(finish_msm(plan, stream.to_host(sums), chosen, len(vectors)))
     ]
     assert results == [expected(group, logarithms, [vector[wire] for wire in wires]) for vector in vectors]
+
+
+@groups
+@pytest.mark.parametrize(("parts", "bits"), [(2, 7), (8, None), (8, 5), (8, 11), (8, 13), (8, 16), (32, 9)])
+@pytest.mark.parametrize("scratch_bytes", [None, 500_000])
+def test_shifted_points_give_the_same_sums(stream, group, parts, bits, scratch_bytes):
+    if scratch_bytes and (bits or 0) > 9:
+        bits = 9
+    edges = [(1 << 32 * part) + step for part in range(1, 8) for step in (-1, 0, -(2**31), 2**31)]
+    vectors = [[*edges, *(R - edge for edge in edges), *mixed_terms(seed, 150)[1]] for seed in range(2)]
+    logarithms, device = mixed_terms(7, len(vectors[0]))[0], stream.device
+    shifted = device.empty(group.affine, parts * len(logarithms))
+    enqueue_shifts(stream, shifted, upload_points(stream, group, logarithms), parts)
+    scalars = Scalars(upload_plain(stream, vectors[0] + vectors[1]), None, 2, stride=len(logarithms))
+    bases = Bases(group, [len(shifted)], [shifted], parts=parts)
+    sums, scratch = device.empty(group.point, 2 * SUMS_PER_VECTOR), device.empty(U8, scratch_bytes or 2**27)
+    plan = enqueue_msm(stream, sums, scratch, bases, scalars, window_bits=bits)
+    results = finish_msm(plan, stream.to_host(sums[: 2 * plan.vector_sums]), range(2), 2)
+    assert group.unpack(results) == [expected(group, logarithms, vector) for vector in vectors]
 
 
 @groups

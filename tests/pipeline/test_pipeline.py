@@ -215,3 +215,16 @@ def test_lone_proofs_replay_what_the_first_one_recorded(device, workload):
         recorded = set(replays)
         assert [prove(prover, sample.witness()) for _ in range(6)] == [sample.expected] * 6
         assert recorded and set(replays) == recorded
+
+
+def test_a_small_key_with_multiples_of_its_points_gives_the_same_proofs(device, workload, monkeypatch):
+    monkeypatch.setitem(memory_plan._PARTS, False, memory_plan._PARTS[True])
+    samples = workload.in_turns(5)
+    with workload.prover(device) as prover:
+        assert prover.memory_plan.parts > 1 and "multiples" in repr(prover.memory_plan)
+        assert prove(prover, samples[0].witness()) == samples[0].expected
+        assert prove_each(prover, [sample.witness() for sample in samples]) == [sample.expected for sample in samples]
+        assert prover._engine.budget.gpu.peak <= prover.memory_plan.device_bytes
+        without_room = prover.memory_plan.device_bytes // 2 + prover._engine.budget.reserve // 2
+    with workload.prover(device, gpu_memory=without_room) as prover:
+        assert prover.memory_plan.parts == 1
