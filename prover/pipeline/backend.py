@@ -5,6 +5,8 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import replace
 
+import numpy as np
+
 from field.device.base import DeviceArray, Event, Recording, Stream
 from field.device.kinds import U8
 from field.parameters import G1Coordinates, G2Coordinates
@@ -46,6 +48,8 @@ class DeviceBackend(contextlib.ExitStack):
             values = [to_host(self.witness[i * wires :][public]) for i in range(self._count)]
         else:
             values = [assignment.witness[public] for assignment in self._batch.assignments]
+        if not (joined := np.array(values))[:, :, 1:].any():  # where there are many, they are mostly a hash's bits
+            return list(map(tuple, joined[:, :, 0].tolist()))
         return [tuple(ints_from_limbs(each)) for each in values]
 
     def g1(self, point: G1Coordinates) -> Deferred:
