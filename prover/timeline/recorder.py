@@ -9,6 +9,7 @@ import math
 import threading
 import time
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from field.device import Device, DeviceError
@@ -23,9 +24,11 @@ _ANCHOR_SECONDS = 5.0
 _ANCHOR_TRIES, _PROMPT_SECONDS = 4, 1e-3
 
 
-class _Anchor(NamedTuple):
+@dataclass
+class _Anchor:
     event: Event
     time: float
+    """The earliest that the event can have happened, by the host's clock."""
 
 
 class _OpenSpan(NamedTuple):
@@ -41,12 +44,21 @@ class _DeviceSpan(NamedTuple):
     end: Event
     anchor: _Anchor
     proof: int | None
+    not_before: float
 
-    def timed(self) -> Span:
-        name, kind, nbytes, first = self.opened
+    def measure(self) -> tuple[float, float]:
+        """Seconds from the anchor to the start, and from there to the end.
+
+        A span cannot start before it was enqueued. If it seems to, the anchor's event was delayed, and is moved.
+        """
         self.end.synchronize()
-        start = self.anchor.time + first.seconds_since(self.anchor.event)
-        return Span(self.lane, name, kind, start, start + max(0.0, self.end.seconds_since(first)), nbytes, self.proof)
+        offset = self.opened.start.seconds_since(self.anchor.event)
+        self.anchor.time = max(self.anchor.time, self.not_before - offset)
+        return offset, max(0.0, self.end.seconds_since(self.opened.start))
+
+    def placed(self, offset: float, seconds: float) -> Span:
+        (name, kind, nbytes, _), start = self.opened, self.anchor.time + offset
+        return Span(self.lane, name, kind, start, start + seconds, nbytes, self.proof)
 
 
 class Recorder:
@@ -106,16 +118,23 @@ class Recorder:
 
 
 def _timed(spans: list[Span | _DeviceSpan]) -> Iterator[Span]:
-    for span in spans:
-        with contextlib.suppress(DeviceError):  # a device that has broken since can tell no times
-            yield span if isinstance(span, Span) else span.timed()
+    measured = {}
+    for index, span in enumerate(spans):
+        if isinstance(span, _DeviceSpan):
+            with contextlib.suppress(DeviceError):  # a device that has broken since can tell no times
+                measured[index] = span.measure()
+    for index, span in enumerate(spans):
+        if isinstance(span, Span):
+            yield span
+        elif index in measured:
+            yield span.placed(*measured[index])
 
 
 class Trace:
     """The device's spans for one proof or batch. They are timed by events, and published once all have happened."""
 
     def __init__(self, recorder: Recorder, proof: int | None) -> None:
-        self.recorder, self.proof, self._anchor = recorder, proof, recorder.anchor
+        self.recorder, self.proof, self._anchor, self._began = recorder, proof, recorder.anchor, recorder.now()
         self._open: dict[Stream, _OpenSpan] = {}
         self._closed: list[tuple[str, _OpenSpan, Event]] = []
 
@@ -144,4 +163,4 @@ class Trace:
     def publish(self) -> None:
         assert self._anchor
         closed, self._closed = self._closed, []
-        self.recorder.add([_DeviceSpan(*span, self._anchor, self.proof) for span in closed])
+        self.recorder.add([_DeviceSpan(*span, self._anchor, self.proof, self._began) for span in closed])

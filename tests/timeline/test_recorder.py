@@ -62,3 +62,11 @@ def test_a_delayed_reading_of_the_devices_clock_does_not_shift_the_spans(stream,
     monkeypatch.setattr(recorder, "now", lambda: next(readings))
     recorder.set_anchor(stream)
     assert recorder.anchor.time == 60.0
+
+
+def test_no_span_starts_before_it_was_enqueued_even_if_every_reading_was_delayed(recorder, stream):
+    recorder.anchor.time -= 60
+    before = recorder.now()
+    record(recorder, stream, 0)
+    after = recorder.now()
+    assert [before - 1e-3 < span.start <= span.end < after + 1e-3 for span in recorder.timeline().spans] == [True] * 2
