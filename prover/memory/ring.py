@@ -46,9 +46,9 @@ class Ring(Slots[tuple[DeviceArray, list[Event]]]):
         super().__init__((buffer, []) for buffer in buffers)
 
     def rewind(self) -> None:
-        """Puts the buffers, none of which may be taken, back in one fixed order."""
-        for entry in sorted((self.take() for _ in range(self.size)), key=lambda entry: entry[0].address):
-            self.give(entry)
+        """Puts the buffers in one fixed order. None may be taken, nor still in use on the device."""
+        for buffer in sorted((self.take()[0] for _ in range(self.size)), key=lambda buffer: buffer.address):
+            self.give((buffer, []))
 
     @contextlib.contextmanager
     def borrow(self, trace: Trace, *streams: Stream) -> Iterator[DeviceArray]:

@@ -10,6 +10,7 @@ import numpy as np
 from field.device.base import DeviceArray, Event, Recording, Stream
 from field.device.kinds import U8
 from field.parameters import G1Coordinates, G2Coordinates
+from msm.digits import OTHERS
 from msm.pippenger import Bases, Classes, Scalars, classify, enqueue_msm
 from msm.plan import Plan
 from prover.formats.scalars import ints_from_limbs
@@ -155,6 +156,8 @@ class DeviceBackend(contextlib.ExitStack):
         for query in stages.side_lanes.keys() & self.downloads.keys():
             stages.witness_stream.wait(self.downloads[query])
         self._scratch, self._witness_done = None, stages.witness_stream.record()
+        if self._msms_fill_the_device():
+            batch.trace.wait(stream, [self._witness_done], "the witness's MSMs")
         if batch.evaluated:
             batch.release(self.witness, [self._witness_done])
         else:
@@ -164,6 +167,12 @@ class DeviceBackend(contextlib.ExitStack):
 
             return replaced_quotient(stages, self._trace, evaluate, self)
         return stages.quotient.compute(stream, evaluate, self)
+
+    def _msms_fill_the_device(self) -> bool:
+        """NTTs fill the gaps in MSMs over bits, or on one stream. Dense MSMs on several have none, and slow down."""
+        full_width = sum(counts[OTHERS] for counts in self._classes["l"].counts) if self._classes else 0
+        side_by_side = self._stages.side_lanes or any(plan.streams > 1 for plan in self.plans.values())
+        return bool(side_by_side) and 2 * full_width > self._key.wire_count
 
     def evaluate(self, side: str) -> DeviceArray:
         """An assignment's own rows, or the sparse product. The witness goes back after its last use."""

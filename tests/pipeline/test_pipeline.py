@@ -228,3 +228,15 @@ def test_a_small_key_with_multiples_of_its_points_gives_the_same_proofs(device, 
         without_room = prover.memory_plan.device_bytes // 2 + prover._engine.budget.reserve // 2
     with workload.prover(device, gpu_memory=without_room) as prover:
         assert prover.memory_plan.parts == 1
+
+
+def test_the_quotient_waits_for_the_msms_of_a_dense_witness(device, workload, monkeypatch):
+    monkeypatch.setattr(memory_plan, "_LONGEST_BATCHED", 0)
+    sample = workload.samples[1]
+    with workload.prover(chaotic(device, 3)) as prover:
+        assert prover.memory_plan.side_scratch_bytes
+        assert prove_each(prover, [sample.witness()] * 4) == [sample.expected] * 4
+        spans = prover.timeline.spans
+    for proof in range(4):
+        own = {span.name: span for span in spans if span.proof == proof and span.kind == "kernel"}
+        assert max(own[f"MSM {query}"].end for query in ("a", "b_g2", "l")) <= own["A.w"].start + 1e-5
