@@ -28,7 +28,7 @@ _MINUS_ONE = 3
 
 @device_function
 def _divide(dividend: Element, divisor: Element) -> tuple[Element, Element]:
-    """Long division of plain scalars, as integers. Unless the dividend is the smaller, the divisor is below r / 2."""
+    """Long division of plain scalars, as integers. The divisor is below r / 2, or above the dividend."""
     quotient, rest, one = zero_like(dividend), zero_like(dividend), plain_one_like(dividend)
     if raw_below(dividend, divisor):
         return quotient, dividend

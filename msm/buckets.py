@@ -52,7 +52,7 @@ class Buckets:
                 count,
                 *(source[: rows * count], scalars, vector_stride, wires or unused, wires is not None),
                 *(members or unused, members is not None, count, plan.window_bits),
-                *(*divmod(first_row, windows), rows, windows, plan.scalar_bits, plan.parts.bit_length() - 1),
+                *(*divmod(first_row, windows), rows, windows, plan.part_bits, plan.parts.bit_length() - 1),
             )
             for level, shift in enumerate(shifts):
                 sorted_shift = shifts[level - 1] if level else plan.window_bits - 1

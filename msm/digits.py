@@ -102,27 +102,29 @@ def list_digits(
     first_window: int,
     rows: int,
     windows: int,
-    length: int,
+    part_bits: int,
     log_parts: int,
 ) -> None:
     """Writes `count` entries for each of `rows` rows. A row is one window of one vector of scalars, and has buckets of
     its own: digit d goes to its bucket |d| - 1. The points are `members` if `selected`, else 0 .. count - 1.
 
-    A run of 2^log_parts points shares a scalar, of which each takes the next `length` bits: see `msm.shifted`.
+    A run of 2^log_parts points shares a scalar, of which each takes the next `part_bits`: see `msm.shifted`.
     """
     for lane in lanes(min(256, count - 256 * block)):
         i = 256 * block + lane
         point = members[i] if selected else i
         wire = wires[point >> log_parts] if mapped else point >> log_parts
-        row, vector, window, lowest = 0, first_vector, first_window, (point & (1 << log_parts) - 1) * length
+        row, vector, window, lowest = 0, first_vector, first_window, (point & (1 << log_parts) - 1) * part_bits
         while row < rows:
             magnitude, negative = _magnitude(_scalar_at(scalars, vector * vector_stride, wire))
             # Booth's recoding: the bit below a window is its carry, so a window needs nothing of the earlier ones.
-            rest, start = magnitude + magnitude, lowest + window_start(window, windows, bits, length)
+            rest, start = magnitude + magnitude, lowest + window_start(window, windows, bits, part_bits)
             for skipped in range(0, start, 63):
                 rest = raw_shift(rest, min(63, start - skipped))
             while row < rows and window < windows:
-                width = window_start(window + 1, windows, bits, length) - window_start(window, windows, bits, length)
+                width = window_start(window + 1, windows, bits, part_bits) - window_start(
+                    window, windows, bits, part_bits
+                )
                 field = raw_bits(rest, 0, width + 1)
                 digit = (field + 1 >> 1) - (field >> width << width)
                 entry = (row << bits - 1) + abs(digit) - 1 << 32 | (NEGATIVE if (digit < 0) != negative else 0) | point

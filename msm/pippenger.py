@@ -122,7 +122,8 @@ def enqueue_msm(
         pair_rounds=pair_rounds,
         parts=parts,
     )
-    rows, piece = vectors * plan.windows if any(others) else 0, plan.piece // parts * parts or 1
+    rows = vectors * plan.windows if any(others) else 0
+    piece = max(1, plan.piece // parts) * parts  # points that share a scalar stay together
     branch_bytes = plan.scratch_bytes - plan.stream_bytes
     branch_scratch, scratch = scratch[:branch_bytes], scratch[branch_bytes:]
     # The ones get a plan of their own, in the scratch memory that the buckets leave.
@@ -162,6 +163,6 @@ def finish_msm(plan: Plan, sums: HostArray, chosen: range = range(1), vectors: i
     field, windows = plan.group.field, plan.windows
     ones, rows = sums[chosen.start :], sums[vectors + chosen.start * windows * plan.row_sums :]
     results = np.empty((len(chosen), 2 * field.limbs), np.uint64)
-    shape = windows, plan.window_bits, plan.row_sums, plan.scalar_bits
+    shape = windows, plan.window_bits, plan.row_sums, plan.part_bits
     run_on_host(reduce.combine_sums[field], 1, results, len(chosen), ones, rows, *shape)
     return results

@@ -104,13 +104,13 @@ class Plan:
     """How many points share each scalar: see `msm.shifted`."""
 
     @property
-    def scalar_bits(self) -> int:
-        """Of each point's part."""
+    def part_bits(self) -> int:
+        """How many of its scalar's bits a point takes."""
         return ceil_div(self.group.scalars.bits, self.parts)
 
     @property
     def windows(self) -> int:
-        return window_count(self.scalar_bits, self.window_bits)
+        return window_count(self.part_bits, self.window_bits)
 
     @property
     def row_buckets(self) -> int:
@@ -202,7 +202,7 @@ class Plan:
         """The model's estimate for `count` full-width scalars in each vector."""
         costs, windows = self._costs, self.windows
         rows, pieces = windows * vectors, ceil_div(count, self.piece)
-        narrow = min(windows, windows * self.window_bits - self.scalar_bits)
+        narrow = min(windows, windows * self.window_bits - self.part_bits)
         buckets = self.row_buckets * (1 - narrow / windows / 2)
         used, touched = (-buckets * math.expm1(-each / buckets) for each in (count, count / max(1, pieces)))
         entries = rows * (count + pieces * touched * (2**self.pair_rounds - 1) / 2)

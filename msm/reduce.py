@@ -53,13 +53,13 @@ def combine_sums(
     windows: int,
     bits: int,
     row_sums: int,
-    length: int,
+    part_bits: int,
 ) -> None:
     """Horner's rule over each vector's sums. It is one long chain of doublings, which a CPU does ten times as fast."""
     for vector in range(vectors):
         result = infinity_like(ones[0].x)
         for window in range(windows - 1, -1, -1):
-            width = window_start(window + 1, windows, bits, length) - window_start(window, windows, bits, length)
+            width = window_start(window + 1, windows, bits, part_bits) - window_start(window, windows, bits, part_bits)
             for k in range(width - 1, -1, -1):
                 if not is_zero(result.zz):
                     result = double(result)

@@ -2,7 +2,7 @@
 
 Room goes first to what a proof cannot do without, then to a third vector and to fair scratch memory, then to keeping
 the matrices and the key resident, then to more scratch memory and vectors. Last comes b_g1, which only a proof with
-fixed blinding reads.
+fixed blinding reads. A small key also gets multiples of its points, if all of that still fits beside them.
 """
 
 import functools
@@ -31,7 +31,7 @@ _BATCH_POINTS, _MOST_BATCH = {True: 2**20, False: 2**11}, 32
 _LONGEST_BATCHED = 2**17
 """A longer witness gains more from having its zeros and ones counted first."""
 _PARTS = {True: 8, False: 1}
-"""The multiples kept of each point of such a key. A CPU would take longer to make them than to prove."""
+"""Multiples kept of each point of a key that takes batches. A CPU would take longer to make them than to prove."""
 _SMALL_DOMAIN = 2**23
 """Up to here an MSM's narrow steps matter, so the witness's MSMs get scratch memory to run beside the quotient's."""
 _MOST_CHUNK, _MOST_STAGING_CHUNK, _LEAST_CHUNK = 384 * 2**20, 16 * 2**20, 3 * 2**10
@@ -143,7 +143,7 @@ def plan_memory(budget: Budget, key: KeyShape, circuit: CircuitNeeds, replaced: 
         raise budget.gpu.refusal(needed)
     if batch > 1 and not replaced.window_bits and (parts := most_parts(budget.device, key)) > 1:
         richer, _ = _plan_batch(*needs, streaming=False, parts=parts)
-        plan = richer if richer and richer.side_scratch_bytes else plan  # side scratch is the last thing to get room
+        plan = richer if richer and richer.side_scratch_bytes else plan  # side scratch means that no query streams
     if replaced.msm:
         plan = replace(plan, borrows_scratch=False, shared_pass=1)
     # Beside what streams, the host needs room for one job's buffers.

@@ -102,6 +102,8 @@ class Finisher:
 
     def finish(self, pending: Pending) -> None:
         """Ends every job of the batch, on other threads. With many in flight, whole batches keep the cores busy."""
+        if not pending.paired:  # replaced MSMs have no downloads to start it after
+            self._start_pairing(pending)
         count, in_flight = len(pending.jobs), max(1, len(self._jobs))
         step = ceil_div(count, max(1, min(_MOST_GROUPS, self._cores * count // in_flight)))
         for first in range(0, count, step):

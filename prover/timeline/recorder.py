@@ -78,7 +78,7 @@ class Recorder:
         if self.anchor is None or self.now() - self.anchor.time > _ANCHOR_SECONDS:
             least_delay = math.inf
             for _ in range(_ANCHOR_TRIES):
-                event, now = idle_stream.record(), self.now()
+                now, event = self.now(), idle_stream.record()
                 event.synchronize()
                 if (delay := self.now() - now) < least_delay:
                     least_delay, self.anchor = delay, _Anchor(event, now)

@@ -124,3 +124,10 @@ def test_points_of_bn254s_twist_outside_g2_are_found():
     assert {pairing.flaw(point) for point in found} == {"is outside the prime-order subgroup"}
     assert pairing.in_subgroups([BN254.g2_generator, *found, None, (1, 2)]) == [True, False, False, False, True, True]
     assert {pairing.flaw(point) for point in [(1, 3), (1, 2 + p), (found[0][0], (1, 1))]} == {"is not on the curve"}
+
+
+@both_curves
+@pytest.mark.parametrize("scalars", [[0] * 48, [1] * 48, [-1, *[1] * 47], [2**40, *[0] * 47]], ids=lambda each: each[0])
+def test_long_sums_of_short_scalars(curve, scalars):
+    total = compiled_pairing(curve).combine([curve.g1_generator] * len(scalars), scalars)
+    assert total == times(curve, curve.g1_generator, sum(scalars))

@@ -31,7 +31,7 @@ from prover.r1cs.source import CircuitSource, System, name_of_circuit, require_m
 def derive(key: AnyPath, r1cs: CircuitSource, *, device: str | Device = "auto", progress: bool = False) -> Path:
     """Writes KEY.derived, with which a `Prover` for this key gives the same proofs for less work. Returns its path.
 
-    It needs no secret. The device holds H and L in turn, and the host about five times as much.
+    It needs no secret. The device holds H and L in turn, and the host about five times H.
     """
     source, chosen, path = KeyFileSource(key), get_device(device), derived_path(key)
     with open_outputs([path], [key, *([r1cs] if isinstance(r1cs, str | os.PathLike) else [])]) as (file,):

@@ -85,10 +85,11 @@ def _combine(group: Group, points: NDArray[np.uint64], scalars: Sequence[int]) -
     if len(points) != len(scalars):  # the kernels check no bounds
         raise ValueError(f"{len(points)} points have {len(scalars)} scalars")
     if len(points) >= _LEAST_FOR_BUCKETS:
-        packed = group.scalars.pack(map(int, scalars), montgomery=False)
+        scalars = [int(scalar) % group.curve.r for scalar in scalars]
+        packed = group.scalars.pack(scalars, montgomery=False)
         bits = min(12, 2 * len(points).bit_length() // 3)
         span = round_up(ceil_div(group.scalars.bits, _MOST_CORES), bits)
-        shifts = range(0, max(1, int(max(scalars)).bit_length()), span)
+        shifts = range(0, max(1, max(scalars).bit_length()), span)
         sums = np.empty((len(shifts), points.shape[1]), np.uint64)
         buckets = np.zeros((len(sums) << bits, 2 * points.shape[1]), np.uint64)
         run_on_host(_sum_windows[group.field], len(sums), sums, buckets, points, packed, len(points), bits, span)
