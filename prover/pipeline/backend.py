@@ -169,10 +169,12 @@ class DeviceBackend(contextlib.ExitStack):
         return stages.quotient.compute(stream, evaluate, self)
 
     def _msms_fill_the_device(self) -> bool:
-        """NTTs fill the gaps in MSMs over bits, or on one stream. Dense MSMs on several have none, and slow down."""
-        full_width = sum(counts[OTHERS] for counts in self._classes["l"].counts) if self._classes else 0
-        side_by_side = self._stages.side_lanes or any(plan.streams > 1 for plan in self.plans.values())
-        return bool(side_by_side) and 2 * full_width > self._key.wire_count
+        """Whether they are dense, and spread over several streams. NTTs then find no gaps, and only slow them down."""
+        stages, classes = self._stages, self._classes.get("l")
+        if not classes or 2 * sum(counts[OTHERS] for counts in classes.counts) <= self._key.wire_count:
+            return False
+        # With scratch memory of its own, H's MSM gains more by starting early.
+        return bool(stages.side_lanes) or (self.plans["l"].streams > 1 and stages.plan.scratch_count == 1)
 
     def evaluate(self, side: str) -> DeviceArray:
         """An assignment's own rows, or the sparse product. The witness goes back after its last use."""
