@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import importlib.metadata
 import importlib.util
 import multiprocessing
 import re
@@ -122,6 +123,15 @@ def test_an_assembler_older_than_the_compiler_will_do():
     with pytest.raises(Exception, match=r"Unsupported \.version"):
         cuda_compiler._link(newer, "sm_90", report=False)
     assert cuda_compiler.assemble(newer, (9, 0))[0].startswith(b"\x7fELF")
+
+
+@pytest.mark.parametrize("assembler", ["nvidia-nvjitlink", "nvidia-nvjitlink-cu12"])
+def test_cached_kernels_do_not_outlive_their_assembler(monkeypatch, assembler):
+    def versions_with(installed):
+        monkeypatch.setattr(importlib.metadata, "version", lambda name: installed if name == assembler else "1")
+        return cuda_compiler.compiler_versions.__wrapped__()
+
+    assert versions_with("12.8.93") != versions_with("12.9.86")
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")

@@ -5,6 +5,7 @@ import weakref
 import pytest
 
 from field.device import OutOfMemoryError
+from field.device.base import PinningError
 from field.device.cpu import CpuDevice
 from field.device.kinds import size_of
 from prover import InputError, Prover
@@ -102,6 +103,19 @@ def test_memory_taken_by_another_process_leads_to_a_new_plan(workload, limit):
         use(keyring, workload, "c")
     setattr(shared, limit, 2**40)
     assert use(keyring, workload, "a").memory_plan == roomy
+    keyring.evict()
+
+
+def test_a_limit_on_pinning_is_not_taken_for_a_full_device(workload, monkeypatch):
+    def refuse(kind, length):
+        raise PinningError("no room to pin")
+
+    keyring = Keyring(limited := CpuDevice())
+    use(keyring, workload, "a")
+    monkeypatch.setattr(limited, "pinned", refuse)
+    with pytest.raises(PinningError, match="no room to pin"):
+        use(keyring, workload, "b")
+    assert places(keyring)["a"] == "device"
     keyring.evict()
 
 
