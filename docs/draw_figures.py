@@ -29,7 +29,7 @@ def draw_speeds() -> None:
     page = (DOCS / "performance.md").read_text()
     figure, axes = plt.subplots(1, len(PANELS), figsize=(12, 3.4), layout="constrained")
     for ax, (name, title) in zip(axes, PANELS.items(), strict=True):
-        rows = re.findall(rf"^\| `{name}` \| 2\^(\d+) \| ([\d.]+)[*†]* \| (\S+) \| (\S+) \|", page, re.MULTILINE)
+        rows = re.findall(rf"^\| `{name}` \| 2\^(\d+) \| ([\d.]+)\*? \| (\S+) \| (\S+) \|", page, re.MULTILINE)
         sizes, ours, peer, limit = zip(*(map(float, row) for row in rows), strict=True)
         for times, (label, style) in zip((peer, ours, limit), LINES.items(), strict=True):
             ax.semilogy(sizes, times, style, label=label)
