@@ -82,11 +82,18 @@ def test_kills_lose_no_accepted_job(start_daemon, tmp_path, record_property):
             daemon.popen.send_signal(signal.SIGKILL)
         assert [client.result() for client in clients] == [None, None]
         assert eventually(lambda: has_ended(prover))  # noqa: B023
+    daemon, last = start_daemon(), next(numbers)
+    with daemon.faults.on("hold"):  # The seeded kills may all fall between two jobs.
+        accepted[daemon.client.submit("multiplier", product_witness(tmp_path, last))] = [last]
+        daemon.popen.send_signal(signal.SIGKILL)
+        daemon.popen.wait(PATIENCE)
+    daemon.close()
     daemon = start_daemon()
+    unfinished.append(int(daemon.expect(r"with (\d+) jobs to resume", PATIENCE)))
     proofs = {job: daemon.client.wait(job, PATIENCE) for job in accepted}
     assert {job: numbers_proved(own) for job, own in proofs.items()} == accepted
     assert {job: proofs[job] for job in finished} == finished, "a finished proof is kept, not made again"
-    assert sum(unfinished) > 0
+    assert unfinished[-1] > 0
     assert eventually(lambda: daemon.spooled() == [])
     record_property("accepted, seen finished, resumed at each start", (len(accepted), len(finished), unfinished))
 
