@@ -136,6 +136,8 @@ class Link:
             except _LOSSES:
                 raise self.loss() from None
             except Exception as error:  # its text is not ours, and might hold a witness value
+                if isinstance(future, distributed.Future) and future.status != "error":
+                    raise self.loss() from None  # the task did not fail: Dask could not fetch its result
                 raise UnavailableError(f"a worker failed ({type(error).__name__}); see the workers' logs") from None
 
     def _connect(self) -> distributed.Client:

@@ -4,6 +4,7 @@ import contextlib
 import os
 from concurrent.futures import ThreadPoolExecutor
 
+import distributed
 import psutil
 import pytest
 
@@ -36,6 +37,21 @@ def test_a_worker_without_the_key_is_left_out(lab, keys, tmp_path, caplog):
 def test_tls_without_certificates_is_refused_at_once():
     with pytest.raises(OSError, match="no certificates"):
         Cluster("tls://127.0.0.1:0", CPU)
+
+
+def test_a_result_that_dask_fails_to_fetch_is_proved_again(lab, keys, tmp_path, monkeypatch):
+    result, faults = distributed.Future.result, [UnboundLocalError()]
+
+    def fail_once(future, *arguments, **options):
+        value = result(future, *arguments, **options)
+        if future.key.startswith("prove-") and faults:
+            raise faults.pop()
+        return value
+
+    monkeypatch.setattr(distributed.Future, "result", fail_once)
+    with lab.prover(keys / "multiplier.zkey") as prover:
+        assert numbers_proved(list(prover.prove_each([product_witness(tmp_path, 7)]))) == [7]
+    assert not faults
 
 
 def test_killing_a_worker_in_mid_batch_still_gives_every_proof_once_in_order(lab, keys, tmp_path):

@@ -123,9 +123,10 @@ def test_waits_without_end_take_no_threads(curio, all_keys):
 def test_the_queues_add_up_while_a_key_loads_and_a_winning_post_overtakes_all(curio, all_keys):
     curio.grpc.EvictSRS({"circuit_id": "porep-2k"})
     with curio.faults.on("hold key"):
-        answers = [curio.grpc.SubmitProof(request_for(shape)) for shape in (POREP, *[SNAP] * 4, WINDOW)]
+        answers = [curio.grpc.SubmitProof(request_for(POREP))]
+        assert eventually((curio.faults.folder / "held key").exists)  # or the WindowPoSt could start first
+        answers += [curio.grpc.SubmitProof(request_for(shape)) for shape in (*[SNAP] * 4, WINDOW)]
         assert [answer.queue_position for answer in answers] == [0, 1, 2, 3, 4, 0]
-        assert eventually((curio.faults.folder / "held key").exists)
         assert queues(curio) == {"porep-c2": (0, 1), "snap-update": (4, 0), "window-post": (1, 0)}
         with pytest.raises(grpc.RpcError) as refusal:
             submit(curio, request_for(SNAP))
