@@ -107,8 +107,19 @@ class Link:
             future = self._client.submit(task, key=name, priority=priority, workers=list(allowed))
         except _LOSSES:
             raise self.loss() from None
+
+        def fetch() -> Any:
+            """With no timeout: Dask would cancel the fetch, which other threads' results share."""
+            try:
+                return future.result()
+            except Exception:
+                if future.status == "error":
+                    raise
+                raise ConnectionError("the task did not fail, but its result could not be fetched") from None
+
         try:
-            return self._outcome(future, has_hope)
+            result: T = self._outcome(self._threads.submit(fetch), has_hope)
+            return result
         finally:
             future.release()
 
@@ -124,7 +135,7 @@ class Link:
         client = self._client
         return self._threads.submit(lambda: client.run(function, *arguments, workers=[address])[address])
 
-    def _outcome(self, future: Future[T] | distributed.Future, has_hope: Callable[[], bool]) -> T:
+    def _outcome(self, future: Future[T], has_hope: Callable[[], bool]) -> T:
         while True:
             try:
                 return future.result(_POLL_SECONDS)
@@ -136,8 +147,6 @@ class Link:
             except _LOSSES:
                 raise self.loss() from None
             except Exception as error:  # its text is not ours, and might hold a witness value
-                if isinstance(future, distributed.Future) and future.status != "error":
-                    raise self.loss() from None  # the task did not fail: Dask could not fetch its result
                 raise UnavailableError(f"a worker failed ({type(error).__name__}); see the workers' logs") from None
 
     def _connect(self) -> distributed.Client:
