@@ -43,7 +43,7 @@ class Group:
     def curve(self) -> Curve:
         return self.field.curve
 
-    @property
+    @functools.cached_property
     def scalars(self) -> FieldType:
         return self.field.scalars
 

@@ -19,6 +19,7 @@ from field.groups import Group
 from field.integers import ceil_div, round_up
 from msm import accumulate, pairs, reduce, sort
 from msm.digits import window_count
+from msm.shifted import bits_per_part
 
 MAX_WINDOW_BITS = 24
 MAX_PAIR_ROUNDS = 5
@@ -103,12 +104,11 @@ class Plan:
     parts: int = 1
     """How many points share each scalar: see `msm.shifted`."""
 
-    @property
+    @functools.cached_property
     def part_bits(self) -> int:
-        """How many of its scalar's bits a point takes."""
-        return ceil_div(self.group.scalars.bits, self.parts)
+        return bits_per_part(self.group, self.parts)
 
-    @property
+    @functools.cached_property
     def windows(self) -> int:
         return window_count(self.part_bits, self.window_bits)
 
@@ -116,12 +116,12 @@ class Plan:
     def row_buckets(self) -> int:
         return 1 << self.window_bits - 1
 
-    @property
+    @functools.cached_property
     def row_sums(self) -> int:
         """The points that the host is handed for each row."""
         return max(1, ceil_div(self.window_bits - 1, reduce.SUM_BITS))
 
-    @property
+    @functools.cached_property
     def vector_sums(self) -> int:
         """And for each vector: its rows', and the sum of its ones."""
         return 1 + self.windows * self.row_sums

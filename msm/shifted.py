@@ -9,7 +9,7 @@ from field.device.base import DeviceArray, Stream
 from field.device.kernel import kernel_over
 from field.device.language import lanes
 from field.fields import COORDINATES
-from field.groups import group_of
+from field.groups import Group, group_of
 from field.integers import ceil_div
 
 _THREADS = 64
@@ -27,8 +27,13 @@ def shift_points(block: int, shifted: AffineArray, points: AffineArray, count: i
             shifted[i * parts + part] = to_affine(multiple)
 
 
+def bits_per_part(group: Group, parts: int) -> int:
+    """How many of its scalar's bits each of a point's multiples takes."""
+    return ceil_div(group.scalars.bits, parts)
+
+
 def enqueue_shifts(stream: Stream, shifted: DeviceArray, points: DeviceArray, parts: int) -> None:
     """`parts` is a power of two, and `shifted` has room for that many multiples of each point."""
     group, count = group_of(points.kind), len(points)
-    bits = ceil_div(group.scalars.bits, parts)
+    bits = bits_per_part(group, parts)
     stream.launch_over(shift_points[group.field], count, shifted[: count * parts], points, count, parts, bits)

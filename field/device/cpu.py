@@ -11,6 +11,7 @@ import time
 import weakref
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
+from typing import Any
 
 import numpy as np
 
@@ -77,17 +78,24 @@ def _run(kernel: Kernel, blocks: int, words: list[int], arguments: object) -> No
         raise DeviceError(f"kernel {kernel.name} raised an exception")
 
 
+@functools.cache
+def _host_dtypes(kernel: Kernel) -> list[np.dtype[Any] | None]:
+    """Kept for each kernel, since a Numba type is slow to hash."""
+    return [None if kind is None else host_dtype(kind) for kind in kernel.parameters]
+
+
 def run_on_host(kernel: Kernel, blocks: int, *arguments: HostArray | int) -> None:
     """Runs a kernel over NumPy arrays, in place, and waits for it. An array of limbs stands for any wider kind."""
     words: list[int] = []
-    for kind, argument in zip(kernel.parameters, arguments, strict=True):
+    for dtype, argument in zip(_host_dtypes(kernel), arguments, strict=True):
         if not isinstance(argument, np.ndarray):
-            if kind is not None:
+            if dtype is not None:
                 raise TypeError(f"{kernel.name} takes an array as argument {len(words)}")
             words.append(int(argument))
-        elif kind is not None and argument.flags.c_contiguous and argument.dtype == host_dtype(kind):
+        elif dtype is not None and argument.flags.c_contiguous and argument.dtype == dtype:
             words.append(argument.ctypes.data)
         else:
+            kind = kernel.parameters[len(words)]
             raise TypeError(f"{kernel.name} takes {kind or 'an integer'}, contiguous, as argument {len(words)}")
     _run(kernel, blocks, words, arguments)
 

@@ -5,8 +5,6 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import replace
 
-import numpy as np
-
 from field.device.base import DeviceArray, Event, Recording, Stream
 from field.device.kinds import U8
 from field.parameters import G1Coordinates, G2Coordinates
@@ -16,7 +14,7 @@ from msm.plan import Plan
 from prover.formats.scalars import ints_from_limbs
 from prover.memory.residence import Stored
 from prover.pipeline.batch import Batch
-from prover.pipeline.deferred import Deferred, Known, MsmResult
+from prover.pipeline.deferred import Deferred
 from prover.pipeline.stages import Results, Stages
 from prover.protocol.key import WITNESS_QUERIES
 
@@ -49,30 +47,28 @@ class DeviceBackend(contextlib.ExitStack):
             values = [to_host(self.witness[i * wires :][public]) for i in range(self._count)]
         else:
             values = [assignment.witness[public] for assignment in self._batch.assignments]
-        if not (joined := np.array(values))[:, :, 1:].any():  # where there are many, they are mostly a hash's bits
-            return list(map(tuple, joined[:, :, 0].tolist()))
         return [tuple(ints_from_limbs(each)) for each in values]
 
     def g1(self, point: G1Coordinates) -> Deferred:
-        return Known(group := self._key.group_of("a"), group.pack([point]))
+        return Deferred.of(group := self._key.group_of("a"), group.pack([point]))
 
     def g2(self, point: G2Coordinates) -> Deferred:
-        return Known(group := self._key.group_of("b_g2"), group.pack([point]))
+        return Deferred.of(group := self._key.group_of("b_g2"), group.pack([point]))
 
     def msm(self, query: str, values: DeviceArray) -> Deferred:
         stages, group, scalars = self._stages, self._key.group_of(query), self._scalars_of(query, values)
-        result: Deferred = MsmResult(group, query)
+        result = Deferred.of(group, query)
         if stages.replaced.msm:
             from prover.pipeline.replacing import replaced_msm  # only now, since it imports the vectors
 
             stream = stages.quotient_stream if query == "h" else stages.witness_stream
-            result = Known(group, replaced_msm(stages, self._trace, stream, query, scalars))
+            result = Deferred.of(group, replaced_msm(stages, self._trace, stream, query, scalars))
         else:
             # Proofs small enough to batch gain more from recorded launches, and from not waiting for counts.
             if stages.plan.batch == 1 and not self._classes:
                 self._classify()
             stream, scratch = self._place_for(query)
-            sums, on_host = self._results.of(query)
+            sums, on_host = self._results.room[query]
             with self._trace.span(stream, f"MSM {query}"):
                 self.plans[query] = plan = self._enqueue_msm(stream, query, sums, scratch, scalars)
             sums = sums[: self._count * plan.vector_sums]

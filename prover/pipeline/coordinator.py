@@ -10,7 +10,7 @@ import contextlib
 import functools
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import Future
 
 import numpy as np
@@ -134,9 +134,8 @@ class Coordinator:
             with DeviceBackend(self.engine.stages, batch, results, with_b_g1=blinding.r.any()) as backend:
                 publics = backend.public_values()
                 expected = self._finisher.start_expectation(jobs[0], publics[0]) if len(jobs) == 1 else None
-                points = groth16.prove(backend, key.header, backend.witness, blinding)
-            pending = Pending(jobs, publics, points, backend.plans, expected)
-            self._finisher.start_blinding(pending)
+                a, b, c = groth16.prove(backend, key.header, backend.witness, blinding)
+            pending = Pending(jobs, publics, a, b, c, backend.plans, expected)
             events = backend.downloads, backend.last_events()
         except BaseException as error:
             batch.abandon(self.engine.settle)
@@ -147,11 +146,15 @@ class Coordinator:
     def _collect(
         self, batch: Batch, results: Results, pending: Pending, downloads: dict[str, Event], last: list[Event]
     ) -> None:
-        try:
-            for query, downloaded in downloads.items():
-                downloaded.synchronize()
+        def fetch_sums(queries: Iterable[str]) -> None:
+            for query in queries:
+                downloads[query].synchronize()
                 pending.sums[query] = results.copy_sums(query, len(batch.jobs) * pending.plans[query].vector_sums)
-                self._finisher.start_after(pending, query)
+
+        try:
+            fetch_sums(query for query in downloads if query != "h")
+            self._finisher.start_early(pending)
+            fetch_sums(downloads.keys() & {"h"})  # a replaced MSM has no download
             for event in last:
                 event.synchronize()
             batch.trace.publish()

@@ -1,89 +1,61 @@
 """Points that are not known yet.
 
-`groth16.prove` runs while a batch's MSMs are only enqueued. So its sums and multiples are recorded, and the finisher
-computes them on the host once the MSMs' results are in. Each stands for one point for every proof of the batch.
+`groth16.prove` runs while a batch's MSMs are only enqueued. So each of its points is recorded as a linear combination
+of the key's points and the MSMs' results, which the finisher computes on the host once those are in.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from field.groups import Group
 from field.multiples import sum_multiples
 from prover.formats.data import Limbs
 
 
+class Term(NamedTuple):
+    point: Limbs | str
+    """A known point, or the query whose MSM gives it."""
+    scalars: Sequence[int] | None = None
+    """One for each proof of the batch. None stands for ones."""
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Deferred:
+    """One point for each proof of a batch."""
+
     group: Group
+    terms: tuple[Term, ...]
 
     __array_ufunc__ = None  # NumPy then leaves `scalars * point` to us
 
-    @property
-    def terms(self) -> tuple["Deferred", ...]:
-        return (self,)
+    @classmethod
+    def of(cls, group: Group, point: Limbs | str) -> "Deferred":
+        return cls(group, (Term(point),))
 
     def __add__(self, other: "Deferred") -> "Deferred":
-        return Sum(self.group, self.terms + other.terms)
+        return Deferred(self.group, self.terms + other.terms)
 
-    def __rmul__(self, scalars: Sequence[int]) -> "Deferred":
-        return self if all(scalar == 1 for scalar in scalars) else Multiple(self.group, scalars, self)
+    def __rmul__(self, factors: Sequence[int]) -> "Deferred":
+        def scaled(scalars: Sequence[int] | None) -> Sequence[int]:
+            return factors if scalars is None else [x * y for x, y in zip(factors, scalars, strict=True)]
 
+        return Deferred(self.group, tuple(Term(point, scaled(scalars)) for point, scalars in self.terms))
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Known(Deferred):
-    limbs: Limbs
-    """One point, for every proof."""
+    def split(self, query: str) -> tuple["Deferred", "Deferred"]:
+        """The terms that need that query's MSM, and the rest."""
+        parts: dict[bool, list[Term]] = {True: [], False: []}
+        for term in self.terms:
+            parts[isinstance(term.point, str) and term.point == query].append(term)
+        return Deferred(self.group, tuple(parts[True])), Deferred(self.group, tuple(parts[False]))
 
-
-@dataclass(frozen=True, eq=False, repr=False)
-class MsmResult(Deferred):
-    query: str
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Multiple(Deferred):
-    scalars: Sequence[int]
-    point: Deferred
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Sum(Deferred):
-    parts: tuple[Deferred, ...]
-
-    @property
-    def terms(self) -> tuple[Deferred, ...]:
-        return self.parts
-
-
-def leaves(point: Deferred) -> Iterator[Deferred]:
-    """The MSMs' results within it, and the multiples of known points, which need not wait for the device."""
-    for term in point.terms:
-        if isinstance(term, Multiple) and not isinstance(term.point, Known):
-            yield from leaves(term.point)
-        elif not isinstance(term, Known):
-            yield term
-
-
-class Resolver:
-    """Computes the points of the proofs `chosen` from a batch. `ready` gives those that other threads compute."""
-
-    def __init__(
-        self, chosen: range, result_of: Callable[[str], Limbs], ready: dict[Deferred, Callable[[], Limbs]]
-    ) -> None:
-        self._chosen, self._result_of, self._ready = chosen, result_of, ready
-
-    def __call__(self, point: Deferred) -> Limbs:
-        if isinstance(point, Known):
-            return point.limbs
-        if point not in self._ready:
-            if isinstance(point, MsmResult):
-                limbs = self._result_of(point.query)
-            else:
-                limbs = sum_multiples(point.group, list(map(self._scaled, point.terms)))
-            self._ready[point] = lambda: limbs
-        return self._ready[point]()
-
-    def _scaled(self, term: Deferred) -> tuple[Sequence[int], Limbs]:
-        if isinstance(term, Multiple) and term not in self._ready:
-            return term.scalars[self._chosen.start : self._chosen.stop], self(term.point)
-        return [1] * len(self._chosen), self(term)
+    def compute(self, chosen: range, result_of: Callable[[str], Limbs]) -> Limbs:
+        """The points of the `chosen` proofs, given their results of each MSM."""
+        terms = [
+            (
+                [1] * len(chosen) if scalars is None else scalars[chosen.start : chosen.stop],
+                result_of(point) if isinstance(point, str) else point,
+            )
+            for point, scalars in self.terms
+        ]
+        return sum_multiples(self.group, terms)

@@ -3,25 +3,29 @@
 import functools
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from field.device.base import HostArray
 from field.device.host import core_count
+from field.groups import Coordinates
 from field.integers import ceil_div
-from field.workers import Workers, lane
+from field.workers import lane
 from msm.pippenger import finish_msm
 from msm.plan import Plan
 from prover.formats.data import Limbs, ProofPoints
 from prover.pipeline.crew import Crew
-from prover.pipeline.deferred import Deferred, MsmResult, Multiple, Resolver, leaves
+from prover.pipeline.deferred import Deferred
 from prover.pipeline.engine import Engine
 from prover.pipeline.jobs import Job, Jobs
 from prover.protocol.groth16 import require_hidden
+from prover.protocol.pairing import Factor
 from prover.protocol.proof import Proof
 from prover.protocol.verify import Paired
 
 T = TypeVar("T")
+_Judged = tuple[list[ProofPoints], list[bool]]
 
 _MOST_GROUPS = 4
 """A batch's proofs are assembled and verified in groups: few, since each hands the GIL over many times."""
@@ -33,23 +37,20 @@ class Pending:
 
     jobs: list[Job]
     publics: list[tuple[int, ...]]
-    points: tuple[Deferred, ...]
-    """A, B and C."""
+    a: Deferred
+    b: Deferred
+    c: Deferred
     plans: dict[str, Plan]
-    expected: Future[Any] | None
+    expected: Future[Factor] | None
     """The factor of the verification that needs no proof. Only a job that is alone in its batch has it."""
     paired: Future[Paired] | None = None
-    """Likewise e(A, B), once their MSMs have ended."""
+    """Likewise A and B with their factor, once their MSMs have ended."""
     sums: dict[str, HostArray] = field(default_factory=dict)
     """Of each MSM that has ended."""
-    early: dict[Deferred, Callable[[], Limbs]] = field(default_factory=dict)
-    """The points that threads are already computing."""
 
-    def resolver(self, chosen: range) -> Resolver:
-        def result_of(query: str) -> Limbs:
-            return finish_msm(self.plans[query], self.sums[query], chosen, len(self.jobs))
-
-        return Resolver(chosen, result_of, dict(self.early))
+    def results(self, chosen: range) -> Callable[[str], Limbs]:
+        """The results of a query's MSM for the `chosen` proofs, each computed when it is first asked for."""
+        return functools.cache(lambda query: finish_msm(self.plans[query], self.sums[query], chosen, len(self.jobs)))
 
 
 class Finisher:
@@ -58,82 +59,73 @@ class Finisher:
         self._cores = core_count()
         self._hosts, self._helpers = crew.hire("host", self._cores), crew.hire("helper", self._cores)
 
-    def _start(self, workers: Workers, job: Job, name: str, task: Callable[[], T]) -> Future[T]:
+    def _span(self, job: Job, name: str) -> AbstractContextManager[None]:
+        return self._engine.recorder.host(lane(), name, "host", job.number)
+
+    def _start(self, job: Job, name: str, task: Callable[[], T]) -> Future[T]:
         def traced() -> T:
-            with self._engine.recorder.host(lane(), name, "host", job.number):
+            with self._span(job, name):
                 return task()
 
-        return workers.submit(traced)
+        return self._helpers.submit(traced)
 
-    def start_expectation(self, job: Job, public: Sequence[int]) -> Future[Any]:
-        expect = functools.partial(self._engine.verifier.expectation, public)
-        return self._start(self._hosts, job, "public inputs", expect)
+    def start_expectation(self, job: Job, public: Sequence[int]) -> Future[Factor]:
+        return self._start(job, "public inputs", functools.partial(self._engine.verifier.expectation, public))
 
-    def start_blinding(self, pending: Pending) -> None:
-        """For a job that is alone, computes the multiples of the key's own points while the device works."""
-        for leaf in {leaf for point in pending.points for leaf in leaves(point) if isinstance(leaf, Multiple)}:
-            self._start_early(pending, "blinding", leaf)
-
-    def start_after(self, pending: Pending, query: str) -> None:
-        """Starts on A and B once their MSMs have ended, so that only C and its pairing are left after H's."""
-        a, b, c = pending.points
-        if query == "b_g2":
-            self._start_early(pending, "assemble B", b)
-        elif all(each in pending.sums for each in pending.plans if each != "h") and query != "h":
-            self._start_early(pending, "assemble A", a, *(term for term in c.terms if not _is_h(term)))
-            self._start_pairing(pending)
-
-    def _start_pairing(self, pending: Pending) -> None:
+    def start_early(self, pending: Pending) -> None:
+        """Does for a lone job all that needs no H, whose MSM ends last. The witness's MSMs must have ended."""
         if len(pending.jobs) > 1:
             return
-        resolve, points, verifier = pending.resolver(range(1)), pending.points[:2], self._engine.verifier
+        (job,), only = pending.jobs, range(1)
+        result_of = pending.results(only)
 
         def pair() -> Paired:
-            return verifier.pair(*(point.group.unpack(resolve(point))[0] for point in points))
+            (b,) = _assemble(pending.b, only, result_of)
+            return self._engine.verifier.pair(a.result()[0], b)
 
-        pending.paired = self._start(self._helpers, pending.jobs[0], "pair A, B", pair)
-
-    def _start_early(self, pending: Pending, name: str, *points: Deferred) -> None:
-        if len(pending.jobs) > 1:
-            return
-        resolve = pending.resolver(range(1))
-        done = self._start(self._helpers, pending.jobs[0], name, lambda: {point: resolve(point) for point in points})
-        pending.early |= {point: functools.partial(_once_done, done, point) for point in points}
+        # Tasks start in order, so `pair` never waits for one that is queued behind it.
+        a = self._start(job, "assemble A", functools.partial(_assemble, pending.a, only, result_of))
+        pending.paired = self._start(job, "assemble B, pair", pair)
+        with self._span(job, "assemble C"):
+            of_h, rest = pending.c.split("h")
+            pending.c = of_h + Deferred.of(rest.group, rest.compute(only, result_of))
 
     def finish(self, pending: Pending) -> None:
         """Ends every job of the batch, on other threads. With many in flight, whole batches keep the cores busy."""
-        if not pending.paired:  # replaced MSMs have no downloads to start it after
-            self._start_pairing(pending)
         count, in_flight = len(pending.jobs), max(1, len(self._jobs))
         step = ceil_div(count, max(1, min(_MOST_GROUPS, self._cores * count // in_flight)))
         for first in range(0, count, step):
             self._crew.post(self._hosts, self._finish, pending, range(first, min(count, first + step)))
 
     def _finish(self, pending: Pending, chosen: range) -> None:
-        jobs, recorder = [pending.jobs[i] for i in chosen], self._engine.recorder
+        jobs, publics = pending.jobs[chosen.start : chosen.stop], pending.publics[chosen.start : chosen.stop]
         results: Sequence[Proof | BaseException]
         try:
-            with recorder.host(lane(), "assemble", "host", jobs[0].number):
-                proofs = self._assemble(pending, chosen)
-            with recorder.host(lane(), "verify", "host", jobs[0].number):
-                verifier, publics = self._engine.verifier, [pending.publics[i] for i in chosen]
-                if pending.expected and pending.paired:
-                    verdicts = [verifier.meets(proofs[0], pending.expected, pending.paired)]
-                else:
-                    verdicts = verifier.verify_all(proofs, publics)
-                results = list(map(self._outcome, jobs, proofs, publics, verdicts))
+            if pending.expected and pending.paired:
+                proofs, verdicts = self._complete_lone(pending, pending.expected, pending.paired)
+            else:
+                proofs, verdicts = self._complete_group(pending, chosen)
+            results = list(map(self._outcome, jobs, proofs, publics, verdicts))
         except BaseException as error:
             results = [error] * len(jobs)
         for job, result in zip(jobs, results, strict=True):
             self._jobs.end(job, result)
 
-    def _assemble(self, pending: Pending, chosen: range) -> list[ProofPoints]:
-        resolve, curve, (a, b, c) = pending.resolver(chosen), self._engine.key.curve, pending.points
-        for term in c.terms:
-            if _is_h(term):
-                resolve(term)  # before waiting for the terms that other threads compute
-        c_points, a_points, b_points = (point.group.unpack(resolve(point)) for point in (c, a, b))
-        return [ProofPoints(*points, curve) for points in zip(a_points, b_points, c_points, strict=True)]
+    def _complete_lone(self, pending: Pending, expected: Future[Factor], paired: Future[Paired]) -> _Judged:
+        with self._span(pending.jobs[0], "assemble"):
+            (c,) = _assemble(pending.c, range(1), pending.results(range(1)))
+        with self._span(pending.jobs[0], "verify"):
+            verdict = self._engine.verifier.meets(c, expected, paired)
+            a, b, _ = paired.result()
+        return [ProofPoints(a, b, c, self._engine.key.curve)], [verdict]
+
+    def _complete_group(self, pending: Pending, chosen: range) -> _Judged:
+        first, result_of, curve = pending.jobs[chosen.start], pending.results(chosen), self._engine.key.curve
+        with self._span(first, "assemble"):
+            a, b, c = (_assemble(point, chosen, result_of) for point in (pending.a, pending.b, pending.c))
+            proofs = [ProofPoints(*points, curve) for points in zip(a, b, c, strict=True)]
+        with self._span(first, "verify"):
+            return proofs, self._engine.verifier.verify_all(proofs, pending.publics[chosen.start : chosen.stop])
 
     def _outcome(self, job: Job, points: ProofPoints, public: tuple[int, ...], verified: bool) -> Proof | Exception:
         diagnosis = self._engine.diagnosis
@@ -149,9 +141,5 @@ class Finisher:
         return Proof(points, public)
 
 
-def _is_h(term: Deferred) -> bool:
-    return isinstance(term, MsmResult) and term.query == "h"
-
-
-def _once_done(points: Future[dict[Deferred, Limbs]], point: Deferred) -> Limbs:
-    return points.result()[point]
+def _assemble(point: Deferred, chosen: range, result_of: Callable[[str], Limbs]) -> list[Coordinates]:
+    return point.group.unpack(point.compute(chosen, result_of))

@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -23,25 +22,20 @@ from prover.protocol.quotient import quotient_of
 from prover.protocol.replaced import Replaced
 
 
-@dataclass(frozen=True)
 class Results:
     """Where a batch's MSMs leave their sums: on the device, which all batches share, and then on the host."""
 
-    key: KeyShape
-    batch: int
-    on_device: DeviceArray
-    on_host: HostArray
-
-    def of(self, query: str) -> tuple[DeviceArray, HostArray]:
-        """Room for the query's sums, in both places."""
-        sizes = [self.batch * SUMS_PER_VECTOR * size_of(self.key.group_of(each).point) for each in QUERIES]
-        index = QUERIES.index(query)
-        place = slice(sum(sizes[:index]), sum(sizes[: index + 1]))
-        sums = self.on_device[place].view(self.key.group_of(query).point)
-        return sums, self.on_host[place].view(np.uint64).reshape(len(sums), -1)
+    def __init__(self, key: KeyShape, batch: int, on_device: DeviceArray, on_host: HostArray) -> None:
+        self.room: dict[str, tuple[DeviceArray, HostArray]] = {}
+        """For each query's sums, in both places."""
+        count, end = batch * SUMS_PER_VECTOR, 0
+        for query in QUERIES:
+            kind = key.group_of(query).point
+            place = slice(end, end := end + count * size_of(kind))
+            self.room[query] = on_device[place].view(kind), on_host[place].view(np.uint64).reshape(count, -1)
 
     def copy_sums(self, query: str, count: int) -> HostArray:
-        return self.of(query)[1][:count].copy()
+        return self.room[query][1][:count].copy()
 
 
 class Stages:

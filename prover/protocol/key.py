@@ -57,7 +57,7 @@ class KeyShape:
     def log_size(self) -> int:
         return self.domain_size.bit_length() - 1
 
-    @property
+    @functools.cached_property
     def curve(self) -> Curve:
         return self.header.curve
 

@@ -1,5 +1,6 @@
 """Groth16 verification: e(A, B) = e(alpha, beta) e(X, gamma) e(C, delta), where X combines IC with the signals."""
 
+import itertools
 import math
 import operator
 from collections.abc import Sequence
@@ -12,7 +13,7 @@ from prover.formats.curves import require_same_curve
 from prover.formats.data import ProofPoints, VerifyingKey
 from prover.formats.points import flatten, is_on_curve
 from prover.protocol.entropy import secret_integers
-from prover.protocol.pairing import GT, compiled_pairing, pairing_on
+from prover.protocol.pairing import Factor, compiled_pairing, pairing_on
 
 _WEIGHT_BITS = 128
 _LEAST_TO_SPLIT = 16
@@ -24,7 +25,7 @@ _Claim = tuple[ProofPoints, Sequence[int]]
 class Paired(NamedTuple):
     a: G1Coordinates
     b: G2Coordinates
-    value: GT | None
+    value: Factor | None
     """e(A, B), or None if either point is outside its group."""
 
 
@@ -50,27 +51,28 @@ class Verifier:
     def verify(self, proof: ProofPoints, public: Sequence[int]) -> bool:
         return self.verify_all([proof], [public])[0]
 
-    def expectation(self, public: Sequence[int]) -> GT:
+    def expectation(self, public: Sequence[int]) -> Factor:
         """1 / e(X, gamma): the factor that needs no proof."""
         self._check_public(public)
-        return self._pairing.product([(self._pairing.negate(self._combine_ic([1, *public])), self._key.gamma_g2)])
+        return self._pairing.factor(self._pairing.negate(self._combine_ic([1, *public])), self._key.gamma_g2)
 
     def pair(self, a: G1Coordinates, b: G2Coordinates) -> Paired:
         """The factor that needs no C, which is the last of a proof's points to be known."""
-        return Paired(a, b, self._pairing.product([(a, b)]) if self._are_members(a, b) else None)
+        return Paired(a, b, self._pairing.factor(a, b) if all(self._members([a, b])) else None)
 
-    def meets(self, proof: ProofPoints, expected: Future[GT], paired: Future[Paired]) -> bool:
-        """`verify`, given the signals' `expectation` and the `pair` of A and B, which other threads compute."""
-        require_same_curve("the proof", proof.curve, self._name, self._key.curve)
-        if not self._are_members(proof.c):
+    def meets(self, c: G1Coordinates, expected: Future[Factor], paired: Future[Paired]) -> bool:
+        """Whether C completes a proof, given its signals' `expectation` and its `pair`, which other threads compute."""
+        if not all(self._members([c])):
             return False
-        c_delta = self._pairing.product([(self._pairing.negate(proof.c), self._key.delta_g2)])
-        a, b, a_b = paired.result()
-        return (a, b) == (proof.a, proof.b) and a_b is not None and a_b * c_delta * expected.result() == self.alpha_beta
+        c_delta = self._pairing.factor(self._pairing.negate(c), self._key.delta_g2)
+        a_b = paired.result().value
+        return a_b is not None and self._pairing.product_of([a_b, c_delta, expected.result()]) == self.alpha_beta
 
-    def _are_members(self, *points: G1Coordinates | G2Coordinates) -> bool:
-        on_curve = all(is_on_curve(flatten(point), self._key.curve) for point in points)
-        return on_curve and all(self._pairing.in_subgroups(points))
+    def _members(self, points: Sequence[G1Coordinates | G2Coordinates]) -> list[bool]:
+        """Whether each is on its curve and in its subgroup."""
+        on_curve = [is_on_curve(flatten(point), self._key.curve) for point in points]
+        inside = iter(self._pairing.in_subgroups(list(itertools.compress(points, on_curve))))
+        return [on and next(inside) for on in on_curve]
 
     def verify_all(self, proofs: Sequence[ProofPoints], publics: Sequence[Sequence[int]]) -> list[bool]:
         """Each proof's verdict, with hardly any use of the GIL. In a batch, a false one passes with chance 2^-128."""
@@ -79,11 +81,12 @@ class Verifier:
                 f"there are {len(proofs):,} proofs but {len(publics):,} lists of public signals; "
                 "give one list for each proof"
             )
-        on_curve = [index for index, proof in enumerate(proofs) if self._on_curve(proof)]
+        for proof in proofs:
+            require_same_curve("the proof", proof.curve, self._name, self._key.curve)
         for public in publics:
             self._check_public(public)
-        in_subgroups = self._in_subgroups([proofs[index] for index in on_curve])
-        claims = {at: (proofs[at], publics[at]) for at, inside in zip(on_curve, in_subgroups, strict=True) if inside}
+        members = self._members([point for proof in proofs for point in (proof.a, proof.b, proof.c)])
+        claims = {at: (proofs[at], publics[at]) for at in range(len(proofs)) if all(members[3 * at : 3 * at + 3])}
         verdicts = dict(zip(claims, self._verdicts(list(claims.values()), split=True), strict=True))
         return [verdicts.get(index, False) for index in range(len(proofs))]
 
@@ -118,14 +121,6 @@ class Verifier:
         ]
         left = zip(a, (proof.b for proof, _ in claims), strict=True)
         return pairing.product([*left, *((pairing.negate(p), q) for p, q in right)]).is_one
-
-    def _on_curve(self, proof: ProofPoints) -> bool:
-        require_same_curve("the proof", proof.curve, self._name, self._key.curve)
-        return all(is_on_curve(flatten(point), proof.curve) for point in (proof.a, proof.b, proof.c))
-
-    def _in_subgroups(self, proofs: Sequence[ProofPoints]) -> list[bool]:
-        inside = self._pairing.in_subgroups([point for proof in proofs for point in (proof.a, proof.b, proof.c)])
-        return [all(inside[at : at + 3]) for at in range(0, len(inside), 3)]
 
     def _check_public(self, public: Sequence[int]) -> None:
         """A signal of r or more would pass for its remainder."""

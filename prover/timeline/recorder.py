@@ -96,7 +96,7 @@ class Recorder:
         try:
             yield
         finally:
-            if (end := self.now()) - start >= _SHORTEST_WAIT or kind != "wait":
+            if _is_shown(kind, (end := self.now()) - start):
                 self.add([Span(lane, name, kind, start, end, nbytes, proof)])
 
     def timeline(self) -> Timeline:
@@ -105,7 +105,7 @@ class Recorder:
             with self._adding:
                 unread, count = list(self._unread), self._unread_count
             # This is the slow step, so the spans stay in place until it is over, in case of Ctrl-C.
-            news = [span for span in _timed(unread) if span.kind != "wait" or span.seconds >= _SHORTEST_WAIT]
+            news = [span for span in _timed(unread) if _is_shown(span.kind, span.seconds)]
             with self._adding:
                 self._unread_count -= count
                 while len(self._unread) > self._unread_count:
@@ -115,6 +115,10 @@ class Recorder:
             self._spans.extend(news)
             self._count += lost + len(news)
             return Timeline(self._spans, device=repr(self._device), dropped=self._count - len(self._spans))
+
+
+def _is_shown(kind: SpanKind, seconds: float) -> bool:
+    return kind != "wait" or seconds >= _SHORTEST_WAIT
 
 
 def _timed(spans: list[Span | _DeviceSpan]) -> Iterator[Span]:

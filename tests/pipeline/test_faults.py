@@ -42,7 +42,7 @@ FAULTS = {
     "collect": ("witness", stages.Results, "copy_sums", 0),
     "publish": ("witness", Trace, "publish", 0),
     "blinding": ("witness", groth16, "draw_blinding", 0),
-    "assemble": ("witness", finisher.Finisher, "_assemble", 0),
+    "assemble": ("witness", finisher, "_assemble", 0),
     "public inputs": ("witness", Verifier, "expectation", 0),
     "pair A, B": ("witness", Verifier, "pair", 0),
     "verify": ("assignment", Verifier, "meets", 0),

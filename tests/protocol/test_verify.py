@@ -52,7 +52,7 @@ def verdicts(verifier, proof, public):
     for each in (verifier, Verifier(verifier._key, compiled=True)):
         with ThreadPoolExecutor(3) as pool:
             found.add(
-                each.meets(proof, pool.submit(each.expectation, public), pool.submit(each.pair, proof.a, proof.b))
+                each.meets(proof.c, pool.submit(each.expectation, public), pool.submit(each.pair, proof.a, proof.b))
             )
         found |= {each.verify(proof, public), *each.verify_all([proof] * 2, [public] * 2)}
     return found
@@ -71,11 +71,12 @@ def test_real_proofs_verify_and_changed_ones_do_not(case):
     assert verdicts(verifier, replace(proof, c=proof.a), public) == {False}
 
 
-def test_the_pairing_of_another_proof_vouches_for_nothing(verifier):
+def test_the_factors_of_another_proof_vouch_for_nothing(verifier):
     with ThreadPoolExecutor() as pool:
         expected, paired = pool.submit(verifier.expectation, PUBLIC), pool.submit(verifier.pair, PROOF.a, PROOF.b)
-    assert verifier.meets(PROOF, expected, paired)
-    assert not verifier.meets(replace(PROOF, a=PROOF.c), expected, paired)
+        assert verifier.meets(PROOF.c, expected, paired)
+        assert not verifier.meets(PROOF.c, expected, pool.submit(verifier.pair, PROOF.c, PROOF.b))
+        assert not verifier.meets(PROOF.c, pool.submit(verifier.expectation, PUBLIC[::-1]), paired)
 
 
 @pytest.mark.parametrize("name", ["ton_gnark_cubic", "ton_arkworks_mimc"])

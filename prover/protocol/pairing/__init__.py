@@ -8,9 +8,9 @@ verify with less work.
 import functools
 
 from field.parameters import BLS12_381, Curve
-from prover.protocol.pairing.interface import GT, Groups, Pairing
+from prover.protocol.pairing.interface import GT, Factor, Groups, Pairing
 
-__all__ = ["GT", "Groups", "Pairing", "compiled_pairing", "pairing_on"]
+__all__ = ["GT", "Factor", "Groups", "Pairing", "compiled_pairing", "pairing_on"]
 
 
 @functools.cache

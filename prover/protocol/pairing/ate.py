@@ -14,7 +14,7 @@ from field.multiples import add_multiples
 from field.parameters import Curve, G1Coordinates, G2Coordinates
 from field.subgroup import flag_outsiders, is_whole_curve
 from prover.protocol.pairing.compiled import CompiledGroups
-from prover.protocol.pairing.interface import GT, AnyPoint, Pairing
+from prover.protocol.pairing.interface import GT, AnyPoint, Factor, Pairing
 from prover.protocol.pairing.kernels import (
     DEGREE,
     DOUBLE,
@@ -59,6 +59,12 @@ def _product(curve: Curve) -> Program:
     return Program(curve, Fp12.__mul__, 2)
 
 
+@functools.cache
+def _finishing(curve: Curve, count: int) -> Program:
+    """From that many of Miller's values to the product of their pairings."""
+    return Program(curve, lambda *values: final_exponentiation(functools.reduce(Fp12.__mul__, values), curve), count)
+
+
 class AteGT(GT):
     def __init__(self, curve: Curve, limbs: Fp12Limbs) -> None:
         self.curve, self._limbs = curve, limbs
@@ -90,15 +96,25 @@ class AtePairing(CompiledGroups, Pairing):
         steps_of = {0: [DOUBLE], 1: [DOUBLE, Q], -1: [DOUBLE, MINUS_Q]}
         steps = [step for digit in signed_digits(length)[1:] for step in steps_of[digit]]
         self._steps = np.array(steps + last, np.int64)
-        self._finish = Program(curve, lambda f: final_exponentiation(f, curve), 1)
 
     def product(self, pairs: Sequence[tuple[G1Coordinates, G2Coordinates]]) -> GT:
+        return self.product_of([self._miller_value(pairs)])
+
+    def factor(self, p: G1Coordinates, q: G2Coordinates) -> Factor:
+        """Miller's value, so that a product's factors share one final exponentiation."""
+        return self._miller_value([(p, q)])
+
+    def product_of(self, factors: Sequence[Factor]) -> GT:
+        return AteGT(self.curve, _finishing(self.curve, len(factors))(*factors))
+
+    def _miller_value(self, pairs: Sequence[tuple[G1Coordinates, G2Coordinates]]) -> Fp12Limbs:
         field, finite = self._g2.field, [(*p, *q[0], *q[1]) for p, q in pairs if p and q]
         given, steps = field.pack(itertools.chain.from_iterable(finite)), self._steps
         registers = np.zeros((2, DEGREE, field.limbs), np.uint64)
         states = np.empty((len(finite), PAIR_ELEMENTS, field.limbs), np.uint64)
         run_on_host(miller_loop[field], 1, registers, states, given, len(finite), steps, len(steps))
-        return AteGT(self.curve, self._finish(registers[0]))
+        value: Fp12Limbs = registers[0]
+        return value
 
     def _in_subgroup(self, point: AnyPoint) -> bool:
         return is_whole_curve(self._group_of([point]).field) or super()._in_subgroup(point)

@@ -1,14 +1,18 @@
 """What a curve's pairing offers. Points come and go as plain coordinates."""
 
+import functools
+import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Self, SupportsIndex, TypeVar
+from typing import Any, Self, SupportsIndex, TypeVar
 
 from field.parameters import Curve, G1Coordinates, G2Coordinates
 from field.values.scalar import integer_in
 from prover.formats.points import flatten, is_on_curve
 
 AnyPoint = G1Coordinates | G2Coordinates
+Factor = Any
+"""Part of a product of pairings, in whatever form its `Pairing` finds cheapest."""
 Point = TypeVar("Point", G1Coordinates, G2Coordinates)
 
 
@@ -104,3 +108,11 @@ class Pairing(Groups):
     @abstractmethod
     def product(self, pairs: Sequence[tuple[G1Coordinates, G2Coordinates]]) -> GT:
         """The product of e(P, Q) over the pairs, with one final exponentiation."""
+
+    def factor(self, p: G1Coordinates, q: G2Coordinates) -> Factor:
+        """e(P, Q), for a product whose factors are computed on different threads."""
+        return self.product([(p, q)])
+
+    def product_of(self, factors: Sequence[Factor]) -> GT:
+        result: GT = functools.reduce(operator.mul, factors)
+        return result
