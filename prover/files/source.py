@@ -46,14 +46,13 @@ class Source:
     """The first bytes, kept because headers are read in many small steps."""
 
     @classmethod
-    def at(cls, path: AnyPath, whole_up_to: int = 0) -> "Source":
-        """A file of at most `whole_up_to` bytes is read at once, into the head."""
+    def at(cls, path: AnyPath) -> "Source":
         with _opened(path) as (descriptor, status):
             if stat.S_ISDIR(status.st_mode):
                 raise file_error(path, "is a directory", "name a file in it")
             if not stat.S_ISREG(status.st_mode):
                 raise file_error(path, "is a pipe or a device", "save its content to a file, and name that")
-            head = os.pread(descriptor, status.st_size if status.st_size <= whole_up_to else HEAD_BYTES, 0)
+            head = os.pread(descriptor, HEAD_BYTES, 0)
         return cls(Path(path), status.st_size, status.st_mtime_ns, head[: status.st_size])
 
     @classmethod

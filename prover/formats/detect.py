@@ -48,9 +48,6 @@ VERIFYING_KEYS = Kind.VERIFYING_KEY, Kind.VERIFYING_KEY_JSON, Kind.VERIFYING_KEY
 KEYS = *PROVING_KEYS, *VERIFYING_KEYS
 LARGE_KINDS = *PROVING_KEYS, Kind.R1CS, Kind.WITNESS, Kind.ASSIGNMENT
 
-SMALL_WITNESS_BYTES = 2**18
-"""A witness of up to this size is read in one system call, which saves more than the extra copy costs."""
-
 _SIGNATURES: dict[bytes | tuple[bytes, ...], Kind] = {
     b"zkey": Kind.ZKEY,
     b"r1cs": Kind.R1CS,
@@ -120,7 +117,7 @@ def open_as(given: Readable, wanted: str, *kinds: Kind, remedies: dict[Kind, str
 
 def open_as_witness(path: AnyPath) -> tuple[Source, Kind]:
     """The kind is WITNESS, for a .wtns or a JSON list, or else ASSIGNMENT. Any other file is refused."""
-    source = Source.at(path, whole_up_to=SMALL_WITNESS_BYTES)
+    source = Source.at(path)
     name = shlex.quote(printable(path))
     remedies = {Kind.WASM: how_to_compute_witness(wasm=name), Kind.INPUT_JSON: how_to_compute_witness(inputs=name)}
     kinds = Kind.WITNESS, Kind.PUBLIC_JSON, Kind.ASSIGNMENT

@@ -20,8 +20,8 @@ def limbs_from_ints(values: Iterable[int]) -> Limbs:
 
 
 def ints_from_limbs(values: Limbs) -> list[int]:
-    if not values[..., 1:].any():  # many public values are mostly a hash's bits
-        return list(values[..., 0].ravel().tolist())
+    if not values[:, 1:].any():  # where there are many, they are often bits
+        return list(values[:, 0].tolist())
     each = np.frombuffer(values.tobytes(), f"V{SCALAR_BYTES}").tolist()
     return [int.from_bytes(value, "little") for value in each]
 

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import replace
 
+import numpy as np
+
 from field.device.base import DeviceArray, Event, Recording, Stream
 from field.device.kinds import U8
 from field.parameters import G1Coordinates, G2Coordinates
@@ -47,7 +49,8 @@ class DeviceBackend(contextlib.ExitStack):
             values = [to_host(self.witness[i * wires :][public]) for i in range(self._count)]
         else:
             values = [assignment.witness[public] for assignment in self._batch.assignments]
-        return [tuple(ints_from_limbs(each)) for each in values]
+        joined, count = ints_from_limbs(np.concatenate(values)), self._key.public_count
+        return [tuple(joined[i * count : (i + 1) * count]) for i in range(self._count)]
 
     def g1(self, point: G1Coordinates) -> Deferred:
         return Deferred.of(group := self._key.group_of("a"), group.pack([point]))

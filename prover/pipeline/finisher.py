@@ -79,14 +79,16 @@ class Finisher:
         (job,), only = pending.jobs, range(1)
         result_of = pending.results(only)
 
+        # This thread computes A while the other computes B. Neither waits: one that comes too early computes its own.
+        a = functools.cache(lambda: _assemble(pending.a, only, result_of)[0])
+
         def pair() -> Paired:
             (b,) = _assemble(pending.b, only, result_of)
-            return self._engine.verifier.pair(a.result()[0], b)
+            return self._engine.verifier.pair(a(), b)
 
-        # Tasks start in order, so `pair` never waits for one that is queued behind it.
-        a = self._start(job, "assemble A", functools.partial(_assemble, pending.a, only, result_of))
         pending.paired = self._start(job, "assemble B, pair", pair)
-        with self._span(job, "assemble C"):
+        with self._span(job, "assemble A, C"):
+            a()
             of_h, rest = pending.c.split("h")
             pending.c = of_h + Deferred.of(rest.group, rest.compute(only, result_of))
 

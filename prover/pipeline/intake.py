@@ -1,5 +1,6 @@
 """Turns what a caller gives as a witness into a checked assignment."""
 
+import contextlib
 import dataclasses
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -14,7 +15,7 @@ from prover.formats.bellman.assignment import AssignmentFile, assignment_in
 from prover.formats.curves import require_same_curve
 from prover.formats.data import Densities, Limbs
 from prover.formats.detect import Kind, kind_of, open_as_witness
-from prover.formats.iden3.wtns import WitnessFile, witness_in
+from prover.formats.iden3.wtns import WitnessFile, read_if_usual, witness_in
 from prover.memory.circuit import Calculator, CircuitFacts
 from prover.memory.pool import Assignment, Computed, Loan, PackedInputs, Pool
 from prover.protocol.key import KeyShape
@@ -30,6 +31,8 @@ Opened = tuple[Loan | None, int, Callable[[], Assignment]]
 """A job's buffers, how many bytes will be read into them, and what fills them."""
 
 _CALCULATOR = "the calculator's witness"
+_MOST_SMALL_WIRES = 2**16
+"""Up to here, reading a witness takes less time than handing it to another thread."""
 
 
 @dataclasses.dataclass
@@ -54,6 +57,19 @@ class Intake:
         witness, *sides = loan.buffers
         a, b, c = [side[:row_count] for side in sides] or (None, None, None)
         return Assignment(witness[: self.key.wire_count], a, b, c, loan=loan)
+
+    def lend_for_small(self, path: AnyPath) -> Assignment | None:
+        """A buffer for `read_small`, if the file is likely to suit it and a buffer is free."""
+        if self.key.wire_count <= _MOST_SMALL_WIRES and self.job_buffers == 1 and str(path).endswith(".wtns"):
+            with contextlib.suppress(TimeoutError):
+                return self.lend(None, timeout=0)
+        return None
+
+    def read_small(self, path: AnyPath, assignment: Assignment) -> bool:
+        """False if the file is at all unusual, and so is one for `open_file`."""
+        assignment.name = name = os.fspath(path)
+        assignment.densities = self._densities(name, None)
+        return read_if_usual(path, assignment.witness, self.key.curve)
 
     def open_file(self, path: str | os.PathLike[str]) -> Opened:
         """Checks a file's header and waits for buffers."""

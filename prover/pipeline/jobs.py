@@ -41,6 +41,11 @@ class Job:
     claimed: threading.Lock = field(default_factory=threading.Lock)
     """Taken, for good, by the thread that answers for ending the job."""
 
+    def hold(self, loan: Loan | None) -> None:
+        self.loan = loan
+        if loan:
+            loan.hold(self)
+
 
 class Jobs:
     """Those that have not ended. `end` must run for each, and only once the device has finished with its buffers."""

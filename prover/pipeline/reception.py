@@ -9,7 +9,7 @@ from concurrent.futures import CancelledError
 from field.device.host import core_count
 from field.workers import Workers, lane
 from prover.errors import InputError
-from prover.formats.detect import SMALL_WITNESS_BYTES
+from prover.files.source import AnyPath
 from prover.memory.pool import Assignment, PackedInputs
 from prover.pipeline.crew import Crew
 from prover.pipeline.engine import Engine
@@ -36,9 +36,8 @@ class Reception:
         try:
             self._jobs.add(job)
             self._unadmitted.add(job)
-            if isinstance(witness, Assignment) and witness.loan:
-                job.loan = witness.loan
-                witness.loan.hold(job)
+            if isinstance(witness, Assignment):
+                job.hold(witness.loan)
             needs_buffers = isinstance(witness, str | os.PathLike | Mapping)
             self._crew.post(self._opener if needs_buffers else self._acceptor, self._open, job, witness)
         except BaseException as error:
@@ -86,12 +85,14 @@ class Reception:
         intake, recorder = self._engine.intake, self._engine.recorder
         if not isinstance(witness, str | os.PathLike | Mapping):
             return lambda: intake.accept(witness), None
+        if not isinstance(witness, Mapping) and self._engine.overlap and (small := self._read_small(job, witness)):
+            return lambda: small, None
         with recorder.host(lane(), "host buffers", "wait", job.number):
             opened = intake.open_inputs(witness) if isinstance(witness, Mapping) else intake.open_file(witness)
-        job.loan, size, fill = opened
-        if job.loan:
-            job.loan.hold(job)
-            job.loan.release()
+        loan, size, fill = opened
+        job.hold(loan)
+        if loan:
+            loan.release()
 
         def traced() -> Assignment:
             if isinstance(witness, Mapping):
@@ -101,8 +102,17 @@ class Reception:
             with span:
                 return fill()
 
-        readers = self._readers if size > SMALL_WITNESS_BYTES else None
-        return traced, self._calculators if isinstance(witness, Mapping) else readers
+        return traced, self._calculators if isinstance(witness, Mapping) else self._readers
+
+    def _read_small(self, job: Job, path: AnyPath) -> Assignment | None:
+        intake = self._engine.intake
+        if not (lent := intake.lend_for_small(path)):
+            return None
+        with lent, self._engine.recorder.host(lane(), "witness", "read", job.number, lent.witness.nbytes):
+            if not intake.read_small(path, lent):
+                return None
+            job.hold(lent.loan)
+        return lent
 
     @property
     def has_waiting(self) -> bool:

@@ -28,7 +28,7 @@ STREAM = object()
 
 # The form of witness that reaches the stage, the function that fails, and at which of its calls.
 FAULTS = {
-    "open": ("witness", intake, "witness_in", 0),
+    "open": ("assignment", intake, "assignment_in", 0),
     "read": ("witness", intake.Intake, "_densities", 0),
     "staging": ("assignment", np, "copyto", 1),
     **{f"upload {name}": ("assignment", Uploader, "upload", i) for i, name in enumerate(["witness", *"abc"])},

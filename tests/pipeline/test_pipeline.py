@@ -240,3 +240,14 @@ def test_the_quotient_waits_for_the_msms_of_a_dense_witness(device, workload, mo
     for proof in range(4):
         own = {span.name: span for span in spans if span.proof == proof and span.kind == "kernel"}
         assert max(own[f"MSM {query}"].end for query in ("a", "b_g2", "l")) <= own["A.w"].start + 1e-5
+
+
+def test_a_small_witness_in_an_unusual_form_is_still_proved(device, workloads, tmp_path):
+    workload = workloads["bellman"]
+    sample = workload.samples[0]
+    (padded := tmp_path / "padded.wtns").write_bytes(sample.files.witness.read_bytes() + bytes(3))
+    (misnamed := tmp_path / "assignment.wtns").write_bytes(sample.files.assignment.read_bytes())
+    with workload.prover_with_buffers(device, 4) as prover:
+        witnesses = [sample.files.witness, padded, misnamed] * 3
+        assert in_background(prove_each, prover, witnesses).result(PATIENCE) == [sample.expected] * 9
+        assert_whole(prover)

@@ -1,6 +1,8 @@
 """circom's witnesses: .wtns, and the JSON list that `snarkjs wtns export json` makes of one."""
 
+import functools
 import json
+import os
 import re
 import struct
 from dataclasses import dataclass, field
@@ -15,7 +17,7 @@ from prover.formats.data import Limbs
 from prover.formats.detect import Kind, how_to_compute_witness, open_as, open_as_witness
 from prover.formats.iden3.container import Container, file_header, scalar_field, section_header, whole_section
 from prover.formats.json_values import load_json, parse_number, read_json_bytes
-from prover.formats.scalars import check_witness, limbs_from_ints, require_shape
+from prover.formats.scalars import check_witness, first_unreduced, limbs_from_ints, require_shape
 
 _HEADER, _VALUES = 1, 2
 _WIRE_COUNT = struct.Struct("<I")
@@ -83,10 +85,36 @@ def _json_witness_in(source: Source, curve: Curve) -> WitnessFile:
     return _JsonWitnessFile(source.path, data.count(b",") + 1, curve, source, offset=0)
 
 
+@functools.cache
+def _usual_start(wire_count: int, curve: Curve) -> bytes:
+    """All that comes before the values, as circom and snarkjs write it."""
+    header = whole_section(_HEADER, scalar_field(curve) + _WIRE_COUNT.pack(wire_count))
+    return (
+        file_header(b"wtns", version=2, section_count=2) + header + section_header(_VALUES, wire_count * SCALAR_BYTES)
+    )
+
+
+def read_if_usual(path: AnyPath, out: Limbs, curve: Curve) -> bool:
+    """Fills `out` in one system call, and says whether the file was a sound witness in the usual layout.
+
+    For a small proof, parsing each header would cost more than the read. `open_witness` judges any other file.
+    """
+    expected = _usual_start(len(out), curve)
+    start, beyond = bytearray(len(expected)), bytearray(1)
+    try:
+        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)  # a named pipe would wait for a writer
+        try:
+            size = os.preadv(descriptor, [start, out.data, beyond], 0)
+        finally:
+            os.close(descriptor)
+    except (OSError, ValueError):
+        return False
+    is_whole = size == len(start) + out.nbytes and start == expected
+    return is_whole and out[0].tolist() == [1, 0, 0, 0] and first_unreduced(out, curve) is None
+
+
 def write_witness(path: AnyPath, values: Limbs, curve: Curve = DEFAULT_CURVE) -> None:
     require_shape(values, len(values))
     with open_outputs([path]) as (file,):
-        file.write(file_header(b"wtns", version=2, section_count=2))
-        file.write(whole_section(_HEADER, scalar_field(curve) + _WIRE_COUNT.pack(len(values))))
-        file.write(section_header(_VALUES, values.nbytes))
+        file.write(_usual_start(len(values), curve))
         file.write(bytes_of(np.ascontiguousarray(values)))

@@ -1,15 +1,15 @@
 import json
+import os
 import subprocess
 import sys
 
 import numpy as np
 import pytest
 
-from field.parameters import BN254, R
+from field.parameters import BLS12_381, BN254, R
 from prover.errors import InputError
 from prover.files import parts
-from prover.formats.detect import SMALL_WITNESS_BYTES, open_as_witness
-from prover.formats.iden3.wtns import open_witness, witness_in, write_witness
+from prover.formats.iden3.wtns import open_witness, read_if_usual, write_witness
 from prover.formats.proofs import read_publics
 from prover.formats.scalars import first_unreduced, ints_from_limbs, limbs_from_ints
 from tests.cases import CASE, CASES, ROOT, data_file
@@ -27,14 +27,27 @@ def test_range_check_agrees_with_integers(value):
     assert first_unreduced(values) == (2 if value >= R else None)
 
 
-@pytest.mark.parametrize("count", [1, 125, 126, *range(SMALL_WITNESS_BYTES // 32 - 3, SMALL_WITNESS_BYTES // 32)])
-def test_a_witness_reads_alike_on_either_side_of_the_size_that_is_read_whole(count, tmp_path):
+@pytest.mark.parametrize("count", [1, 125, 126, 9000])
+def test_both_readers_agree_on_either_side_of_the_head(count, tmp_path):
     values = limbs_from_ints([1, *range(R - count + 1, R)])
-    write_witness(tmp_path / "witness", values)
-    source, _ = open_as_witness(tmp_path / "witness")
-    assert (len(source.head) == source.size) == (source.size <= SMALL_WITNESS_BYTES)
-    witness_in(source).read_into(read := np.zeros_like(values))
-    assert (read == values).all()
+    write_witness(path := tmp_path / "witness", values)
+    open_witness(path).read_into(parsed := np.zeros_like(values))
+    assert read_if_usual(path, quick := np.zeros_like(values), BLS12_381)
+    assert (parsed == values).all() and (quick == values).all()
+
+
+def test_only_a_sound_witness_in_the_usual_layout_is_read_unparsed(tmp_path):
+    case = CASE["mixed"]
+    content, out = case.witness.read_bytes(), np.empty_like(load_witness(case.witness))
+    assert read_if_usual(case.witness, out, BLS12_381)
+    assert not read_if_usual(case.witness, out, BN254) and not read_if_usual(case.witness, out[1:], BLS12_381)
+    through_wire_0 = range(len(content) - out.nbytes + 32)
+    changed = [content[:at] + bytes([content[at] ^ 1]) + content[at + 1 :] for at in through_wire_0]
+    for other in (*changed, content[:-1], content + b"\0", content[:-32] + R.to_bytes(32, "little"), b""):
+        assert not read_if_usual(saved(tmp_path / "other", other), out, BLS12_381)
+    os.mkfifo(tmp_path / "pipe")
+    for path in (tmp_path / "missing", tmp_path / "pipe", tmp_path, "\0"):
+        assert not read_if_usual(path, out, BLS12_381)
 
 
 @pytest.mark.parametrize("count", [40_001, 40_002, 40_003])
