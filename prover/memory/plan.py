@@ -26,7 +26,7 @@ RESULT_SLOTS = 3
 STAGING_CHUNKS = 8
 CHUNK_SLOTS = 2
 
-_BATCH_POINTS, _MOST_BATCH = {True: 2**20, False: 2**11}, 32
+_BATCH_POINTS, _MOST_BATCH = {True: 2**20, False: 2**11}, 64
 """Small proofs go through each launch together, until they amount to this many points on a GPU or a CPU."""
 _LONGEST_BATCHED = 2**17
 """A longer witness gains more from having its zeros and ones counted first."""
