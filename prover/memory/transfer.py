@@ -3,7 +3,7 @@
 import collections
 import functools
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
 from typing import Literal
 
@@ -66,22 +66,15 @@ class Uploader:
     def __init__(self, stream: Stream, mode: Transfer, staging: StagingRing) -> None:
         self.stream, self._mode, self._staging = stream, mode, staging
 
-    def upload(self, trace: Trace, name: str, copies: Sequence[tuple[DeviceArray, HostArray]], pinned: bool) -> None:
-        """Each copy is a destination and its source. Direct ones share a span, which costs more than a small copy."""
-        size = sum(source.nbytes for _, source in copies)
-        if pinned or self._mode == "pageable" or not size:
-            with trace.span(self.stream, name, "upload", size):
-                for destination, source in copies:
-                    self.stream.upload(destination, source, pinned)
-            return
-        for destination, source in copies:
-            if self._mode == "register":
-                self._upload_registered(trace, name, destination, source)
-            else:
-                self._upload_staged(trace, name, destination.view(U8), source.reshape(-1).view(np.uint8))
-
-    def _upload_registered(self, trace: Trace, name: str, destination: DeviceArray, source: HostArray) -> None:
+    def upload(self, trace: Trace, name: str, destination: DeviceArray, source: HostArray, pinned: bool) -> None:
         stream, size = self.stream, source.nbytes
+        if pinned or self._mode == "pageable" or not size:
+            with trace.span(stream, name, "upload", size):
+                stream.upload(destination, source, pinned)
+            return
+        if self._mode != "register":
+            self._upload_staged(trace, name, destination.view(U8), source.reshape(-1).view(np.uint8))
+            return
         stream.synchronize()  # so that the span holds the registration, and not a wait for a free vector
         with trace.recorder.host("stage", name, "stage", trace.proof, size), stream.device.registered(source):
             try:

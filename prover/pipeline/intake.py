@@ -1,6 +1,5 @@
 """Turns what a caller gives as a witness into a checked assignment."""
 
-import contextlib
 import dataclasses
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -58,18 +57,19 @@ class Intake:
         a, b, c = [side[:row_count] for side in sides] or (None, None, None)
         return Assignment(witness[: self.key.wire_count], a, b, c, loan=loan)
 
-    def lend_for_small(self, path: AnyPath) -> Assignment | None:
-        """A buffer for `read_small`, if the file is likely to suit it and a buffer is free."""
-        if self.key.wire_count <= _MOST_SMALL_WIRES and self.job_buffers == 1 and str(path).endswith(".wtns"):
-            with contextlib.suppress(TimeoutError):
-                return self.lend(None, timeout=0)
-        return None
-
-    def read_small(self, path: AnyPath, assignment: Assignment) -> bool:
-        """False if the file is at all unusual, and so is one for `open_file`."""
-        assignment.name = name = os.fspath(path)
-        assignment.densities = self._densities(name, None)
-        return read_if_usual(path, assignment.witness, self.key.curve)
+    def read_small(self, path: AnyPath) -> Assignment | None:
+        """A small .wtns, in a buffer that was free. Any other case, and so every error, is left to `open_file`."""
+        if self.key.wire_count > _MOST_SMALL_WIRES or self.job_buffers != 1 or not self.circuit.densities:
+            return None
+        try:
+            assignment = self.lend(None, timeout=0)
+        except TimeoutError:
+            return None
+        if not read_if_usual(path, assignment.witness, self.key.curve):
+            assignment.release()
+            return None
+        assignment.name, assignment.densities = os.fspath(path), self.circuit.densities
+        return assignment
 
     def open_file(self, path: str | os.PathLike[str]) -> Opened:
         """Checks a file's header and waits for buffers."""

@@ -15,6 +15,7 @@ from prover.pipeline.crew import Crew
 from prover.pipeline.engine import Engine
 from prover.pipeline.intake import Witness
 from prover.pipeline.jobs import Job, Jobs, SharedPass
+from prover.timeline.span import Span
 
 _MOST_READERS = 8
 _LINGER_SECONDS, _SHARING_SECONDS = 0.02, 0.05
@@ -105,14 +106,13 @@ class Reception:
         return traced, self._calculators if isinstance(witness, Mapping) else self._readers
 
     def _read_small(self, job: Job, path: AnyPath) -> Assignment | None:
-        intake = self._engine.intake
-        if not (lent := intake.lend_for_small(path)):
-            return None
-        with lent, self._engine.recorder.host(lane(), "witness", "read", job.number, lent.witness.nbytes):
-            if not intake.read_small(path, lent):
-                return None
-            job.hold(lent.loan)
-        return lent
+        recorder, start = self._engine.recorder, self._engine.recorder.now()
+        if assignment := self._engine.intake.read_small(path):
+            with assignment:  # the job becomes its only holder
+                job.hold(assignment.loan)
+            size = assignment.witness.nbytes
+            recorder.add([Span(lane(), "witness", "read", start, recorder.now(), size, job.number)])
+        return assignment
 
     @property
     def has_waiting(self) -> bool:

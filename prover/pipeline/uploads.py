@@ -55,7 +55,7 @@ def _synthesize(
     trace.wait(stream, free, _FREE_VECTOR)
     for i, assignment in enumerate(inputs):
         with stages.packed.borrow(trace, uploads, stream) as packed:
-            engine.uploader.upload(trace, "inputs", [(packed, assignment.witness)], pinned=False)
+            engine.uploader.upload(trace, "inputs", packed, assignment.witness, pinned=False)
             trace.wait(stream, [uploads.record()], "upload inputs")
             with trace.span(stream, "synthesis"):
                 matrices.loaded.synthesize(stream, packed, vector[i * engine.key.wire_count :])
@@ -88,13 +88,11 @@ def _make_shared_pass(engine: Engine, trace: Trace, shared: SharedPass) -> None:
 
 
 def _upload(engine: Engine, batch: Batch, name: str, vector: DeviceArray) -> None:
-    length, sources = len(vector) // len(batch.jobs), [getattr(each, name) for each in batch.assignments]
-    copies = []
-    for i, source in enumerate(sources):
-        copies.append((vector[i * length : i * length + len(source)], source))
-        if len(source) < length:
-            engine.uploader.stream.fill(vector[i * length + len(source) : (i + 1) * length])
-    engine.uploader.upload(batch.trace, name, copies, all(map(_is_pinned, batch.assignments, sources)))
+    length = len(vector) // len(batch.jobs)
+    for i, assignment in enumerate(batch.assignments):
+        source, place = getattr(assignment, name), vector[i * length : (i + 1) * length]
+        engine.uploader.stream.fill(place[len(source) :])
+        engine.uploader.upload(batch.trace, name, place[: len(source)], source, _is_pinned(assignment, source))
 
 
 def _is_pinned(assignment: Assignment, values: HostArray) -> bool:

@@ -29,7 +29,8 @@ STREAM = object()
 # The form of witness that reaches the stage, the function that fails, and at which of its calls.
 FAULTS = {
     "open": ("assignment", intake, "assignment_in", 0),
-    "read": ("witness", intake.Intake, "_densities", 0),
+    "read": ("assignment", intake.Intake, "_densities", 0),
+    "read small": ("witness", intake, "read_if_usual", 0),
     "staging": ("assignment", np, "copyto", 1),
     **{f"upload {name}": ("assignment", Uploader, "upload", i) for i, name in enumerate(["witness", *"abc"])},
     "key upload": ("witness", STREAM, "upload", 3),

@@ -41,9 +41,9 @@ def stand_in_for_filecoin(folder):
 
 def inject(folder):
     from field.device import DeviceError, cpu, selection
-    from prover.pipeline.intake import Intake
+    from prover.pipeline.reception import Reception
 
-    open_file, memory, gpu = Intake.open_file, cpu.CpuDevice.memory, selection._gpu
+    get_buffers, memory, gpu = Reception._get_buffers, cpu.CpuDevice.memory, selection._gpu
 
     def refuse(*_):
         raise DeviceError("cuEventRecord: an illegal memory access was encountered (700)")
@@ -51,7 +51,9 @@ def inject(folder):
     def is_named(fault, path):
         return (folder / fault).exists() and (folder / fault).read_bytes() == Path(path).read_bytes()
 
-    def faulty_open_file(intake, path):
+    def faulty_get(reception, job, path):
+        if not isinstance(path, str | os.PathLike):
+            return get_buffers(reception, job, path)
         with (folder / "opened").open("a") as log:
             print(path, file=log)
         wait_while(folder, "")
@@ -64,7 +66,7 @@ def inject(folder):
             os.kill(os.getpid(), signal.SIGKILL)
         if is_named("bug", path):
             raise ValueError(int.from_bytes(Path(path).read_bytes()[-32:], "little"))
-        return open_file(intake, path)
+        return get_buffers(reception, job, path)
 
     def shared_memory(device):
         free, total = memory(device)
@@ -75,7 +77,7 @@ def inject(folder):
             raise DeviceError("cuDevicePrimaryCtxRetain: out of memory (2)")
         return gpu(index)
 
-    Intake.open_file, cpu.CpuDevice.memory, selection._gpu = faulty_open_file, shared_memory, full_gpu
+    Reception._get_buffers, cpu.CpuDevice.memory, selection._gpu = faulty_get, shared_memory, full_gpu
     if not (folder / "real circuits").exists():
         stand_in_for_filecoin(folder)
 
