@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from ntt.transform import Transform
+from prover.formats import scalars
 from prover.memory.transfer import Uploader
 from prover.pipeline import backend, finisher, intake, stages
 from prover.protocol import groth16
@@ -30,7 +31,7 @@ STREAM = object()
 FAULTS = {
     "open": ("assignment", intake, "assignment_in", 0),
     "read": ("assignment", intake.Intake, "_densities", 0),
-    "read small": ("witness", intake, "read_if_usual", 0),
+    "range check": ("witness", scalars, "in_parts", 0),
     "staging": ("assignment", np, "copyto", 1),
     **{f"upload {name}": ("assignment", Uploader, "upload", i) for i, name in enumerate(["witness", *"abc"])},
     "key upload": ("witness", STREAM, "upload", 3),
