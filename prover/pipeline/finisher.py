@@ -73,13 +73,13 @@ class Finisher:
         return self._start(job, "public inputs", functools.partial(self._engine.verifier.expectation, public))
 
     def start_early(self, pending: Pending) -> None:
-        """Does for a lone job all that needs no H, whose MSM ends last. The witness's MSMs must have ended."""
+        """For a batch of one, starts on what needs no H, whose MSM ends last. The witness's MSMs must have ended."""
         if len(pending.jobs) > 1:
             return
         (job,), only = pending.jobs, range(1)
         result_of = pending.results(only)
 
-        # This thread computes A while the other computes B. Neither waits: one that comes too early computes its own.
+        # Both threads may ask for A. Neither waits: one that comes too early computes its own.
         a = functools.cache(lambda: _assemble(pending.a, only, result_of)[0])
 
         def pair() -> Paired:
@@ -87,6 +87,8 @@ class Finisher:
             return self._engine.verifier.pair(a(), b)
 
         pending.paired = self._start(job, "assemble B, pair", pair)
+        if len(self._jobs) > 1:  # this thread collects the next job too, and would wait for the GIL after each kernel
+            return
         with self._span(job, "assemble A, C"):
             a()
             of_h, rest = pending.c.split("h")

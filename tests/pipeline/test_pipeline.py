@@ -1,6 +1,7 @@
 """Every way through the pipeline gives the reference's proof, and the timeline tells how it went."""
 
 import itertools
+import threading
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ import pytest
 from prover import Assignment, BatchError, Densities, InputError, ProofError, Prover, UnsatisfiedError
 from prover.formats.keys import open_key
 from prover.memory import plan as memory_plan
+from prover.pipeline.stages import Results
 from prover.timeline import recorder
 from tests.cases import CASE
 from tests.pipeline.support import (
@@ -17,6 +19,7 @@ from tests.pipeline.support import (
     Workload,
     assert_whole,
     chaotic,
+    eventually,
     expected_of,
     in_background,
     prove,
@@ -251,3 +254,16 @@ def test_a_small_witness_in_an_unusual_form_is_still_proved(device, workloads, t
         witnesses = [sample.files.witness, padded, misnamed] * 3
         assert in_background(prove_each, prover, witnesses).result(PATIENCE) == [sample.expected] * 9
         assert_whole(prover)
+
+
+def test_the_collector_assembles_only_while_no_other_job_waits_for_it(device, workloads, monkeypatch):
+    workload, submitted, copy_sums = workloads["bellman"], threading.Event(), Results.copy_sums
+    monkeypatch.setattr(Results, "copy_sums", lambda *given: submitted.wait(PATIENCE) and copy_sums(*given))
+    with workload.streaming_prover(device) as prover:
+        futures = [prover.submit(sample.witness(), insecure_blinding=FIXED) for sample in workload.samples]
+        submitted.set()
+        assert [future.result(PATIENCE).points for future in futures] == expected_of(workload.samples)
+        assert eventually(lambda: not prover._coordinator.jobs)
+        assert prove(prover, workload.samples[0].witness()) == workload.samples[0].expected
+    assembled = {span.proof for span in prover.timeline.spans if span.lane == "collect"}
+    assert 0 not in assembled and 2 in assembled
