@@ -232,12 +232,18 @@ async def _receive(body: AsyncIterator[bytes], writer: _Writer, too_long: HTTPEx
             if received - handed_over >= _BLOCK_BYTES:
                 if writing:
                     await writing
-                writing = asyncio.ensure_future(asyncio.to_thread(writer.write, chunks))
+                writing = asyncio.ensure_future(asyncio.to_thread(_write_and_drop, writer, chunks))
                 chunks, handed_over = [], received
     finally:
         if writing:
             await writing
     await asyncio.to_thread(writer.finish, chunks)
+
+
+def _write_and_drop(writer: _Writer, chunks: list[bytes]) -> None:
+    """A pool's thread keeps its task's arguments until it next runs, which may be several blocks later."""
+    writer.write(chunks)
+    chunks.clear()
 
 
 async def _at_a_fair_pace(body: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
