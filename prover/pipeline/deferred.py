@@ -19,6 +19,9 @@ class Term(NamedTuple):
     scalars: Sequence[int] | None = None
     """One for each proof of the batch. None stands for ones."""
 
+    def needs(self, query: str) -> bool:
+        return isinstance(self.point, str) and self.point == query
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Deferred:
@@ -44,10 +47,9 @@ class Deferred:
 
     def split(self, query: str) -> tuple["Deferred", "Deferred"]:
         """The terms that need that query's MSM, and the rest."""
-        parts: dict[bool, list[Term]] = {True: [], False: []}
-        for term in self.terms:
-            parts[isinstance(term.point, str) and term.point == query].append(term)
-        return Deferred(self.group, tuple(parts[True])), Deferred(self.group, tuple(parts[False]))
+        needing = tuple(term for term in self.terms if term.needs(query))
+        rest = tuple(term for term in self.terms if not term.needs(query))
+        return Deferred(self.group, needing), Deferred(self.group, rest)
 
     def compute(self, chosen: range, result_of: Callable[[str], Limbs]) -> Limbs:
         """The points of the `chosen` proofs, given their results of each MSM."""

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from field.device.base import HostArray
 from field.device.host import core_count
@@ -31,6 +31,14 @@ _MOST_GROUPS = 4
 """A batch's proofs are assembled and verified in groups: few, since each hands the GIL over many times."""
 
 
+class _Early(NamedTuple):
+    """What was started for a lone proof before its MSM of H ended."""
+
+    expected: Future[Factor]
+    paired: Future[Paired]
+    result_of: Callable[[str], Limbs]
+
+
 @dataclass
 class Pending:
     """A batch whose device work is enqueued."""
@@ -43,14 +51,15 @@ class Pending:
     plans: dict[str, Plan]
     expected: Future[Factor] | None
     """The factor of the verification that needs no proof. Only a job that is alone in its batch has it."""
-    paired: Future[Paired] | None = None
-    """Likewise A and B with their factor, once their MSMs have ended."""
+    early: _Early | None = None
     sums: dict[str, HostArray] = field(default_factory=dict)
     """Of each MSM that has ended."""
 
     def results(self, chosen: range) -> Callable[[str], Limbs]:
         """The results of a query's MSM for the `chosen` proofs, each computed when it is first asked for."""
-        return functools.cache(lambda query: finish_msm(self.plans[query], self.sums[query], chosen, len(self.jobs)))
+        # No reference to self: `early` keeps the function, and a cycle would keep a failed job's buffers from the pool.
+        plans, sums, count = self.plans, self.sums, len(self.jobs)
+        return functools.cache(lambda query: finish_msm(plans[query], sums[query], chosen, count))
 
 
 class Finisher:
@@ -74,7 +83,7 @@ class Finisher:
 
     def start_early(self, pending: Pending) -> None:
         """For a batch of one, starts on what needs no H, whose MSM ends last. The witness's MSMs must have ended."""
-        if len(pending.jobs) > 1:
+        if not pending.expected:
             return
         (job,), only = pending.jobs, range(1)
         result_of = pending.results(only)
@@ -86,7 +95,7 @@ class Finisher:
             (b,) = _assemble(pending.b, only, result_of)
             return self._engine.verifier.pair(a(), b)
 
-        pending.paired = self._start(job, "assemble B, pair", pair)
+        pending.early = _Early(pending.expected, self._start(job, "assemble B, pair", pair), result_of)
         if len(self._jobs) > 1:  # this thread collects the next job too, and would wait for the GIL after each kernel
             return
         with self._span(job, "assemble A, C"):
@@ -105,8 +114,8 @@ class Finisher:
         jobs, publics = pending.jobs[chosen.start : chosen.stop], pending.publics[chosen.start : chosen.stop]
         results: Sequence[Proof | BaseException]
         try:
-            if pending.expected and pending.paired:
-                proofs, verdicts = self._complete_lone(pending, pending.expected, pending.paired)
+            if pending.early:
+                proofs, verdicts = self._complete_lone(pending, pending.early)
             else:
                 proofs, verdicts = self._complete_group(pending, chosen)
             results = list(map(self._outcome, jobs, proofs, publics, verdicts))
@@ -115,12 +124,12 @@ class Finisher:
         for job, result in zip(jobs, results, strict=True):
             self._jobs.end(job, result)
 
-    def _complete_lone(self, pending: Pending, expected: Future[Factor], paired: Future[Paired]) -> _Judged:
+    def _complete_lone(self, pending: Pending, early: _Early) -> _Judged:
         with self._span(pending.jobs[0], "assemble"):
-            (c,) = _assemble(pending.c, range(1), pending.results(range(1)))
+            (c,) = _assemble(pending.c, range(1), early.result_of)
         with self._span(pending.jobs[0], "verify"):
-            verdict = self._engine.verifier.meets(c, expected, paired)
-            a, b, _ = paired.result()
+            verdict = self._engine.verifier.meets(c, early.expected, early.paired)
+            a, b, _ = early.paired.result()
         return [ProofPoints(a, b, c, self._engine.key.curve)], [verdict]
 
     def _complete_group(self, pending: Pending, chosen: range) -> _Judged:
