@@ -5,7 +5,6 @@ the matrices and the key resident, then to more scratch memory and vectors. Last
 fixed blinding reads. A small key also gets multiples of its points, if all of that still fits beside them.
 """
 
-import functools
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
@@ -13,7 +12,7 @@ from field.device import Device
 from field.device.kinds import size_of
 from field.parameters import SCALAR_BYTES
 from msm.pippenger import SUMS_PER_VECTOR
-from msm.plan import choose_plan, least_scratch_bytes
+from msm.plan import Plan, choose_plan, least_scratch_bytes
 from ntt.transform import table_bytes
 from prover.display import html_table
 from prover.memory.budget import Budget, format_size
@@ -133,16 +132,16 @@ def plan_memory(budget: Budget, key: KeyShape, circuit: CircuitNeeds, replaced: 
         batch = 1
     while True:
         needs = budget, key, batch, circuit, replaced.window_bits
-        plan, needed = _plan_batch(*needs, streaming=False)
+        plan = (planner := _Planner(*needs)).plan()
         if plan and plan.streamed_bytes and replaced.window_bits:
-            plan, needed = _plan_batch(*needs, streaming=True)
+            plan = (planner := _Planner(*needs, streaming=True)).plan()
         if batch == 1 or (plan and not plan.streamed_bytes):
             break
         batch //= 2
     if plan is None:
-        raise budget.gpu.refusal(needed)
+        raise budget.gpu.refusal(planner.least)
     if batch > 1 and not replaced.window_bits and (parts := most_parts(budget.device, key)) > 1:
-        richer, _ = _plan_batch(*needs, streaming=False, parts=parts)
+        richer = _Planner(*needs, parts=parts).plan()
         plan = richer if richer and richer.side_scratch_bytes else plan  # side scratch means that no query streams
     if replaced.msm:
         plan = replace(plan, borrows_scratch=False, shared_pass=1)
@@ -159,86 +158,114 @@ def plan_memory(budget: Budget, key: KeyShape, circuit: CircuitNeeds, replaced: 
     return plan
 
 
-def _plan_batch(
-    budget: Budget,
-    key: KeyShape,
-    batch: int,
-    circuit: CircuitNeeds,
-    window_bits: int | None,
-    streaming: bool,
-    parts: int = 1,
-) -> tuple[MemoryPlan | None, int]:
-    """The plan, or None if there is none, and the least device memory that has one."""
-    quotient, vector_length = quotient_of(key), max(key.domain_size, key.wire_count)
-    vector = batch * vector_length * SCALAR_BYTES
-    # Streaming is cheapest under the longest compute, so H is the last to stay.
-    sizes = {MATRICES: circuit.matrix_bytes}
-    sizes |= {query: key.query_bytes(query) for query in ("b_g2", "a", "l", "h", "b_g1")}
-    stored = sum(sizes.values())
-    staging = _rounded_chunk(key, max(stored, vector) // STAGING_CHUNKS, _MOST_STAGING_CHUNK)
-    least_chunk = _rounded_chunk(key, stored // 512, _MOST_CHUNK)
-    vectors = 3 if circuit.table_bytes else quotient.least_vectors
-    index_words = sum(key.lengths[query] for query in (*WITNESS_QUERIES, "a", "b_g1")) + 4 * stored // least_chunk + 64
-    fixed = budget.reserve + quotient.transforms * table_bytes(key.scalars, key.log_size) + circuit.fixed_bytes(batch)
-    fixed += 4 * index_words + result_bytes(key, batch) + (parts * key.nbytes if parts > 1 else 0)
-    least_scratch = max(_LEAST_SCRATCH * batch, 2 * staging, vector // 16)
-    if window_bits:
-        least_scratch = max(
-            least_scratch, least_scratch_bytes(key.group_of("b_g2"), budget.device, window_bits, batch, streaming)
+@dataclass
+class _Room:
+    """The bytes of device memory that have no use yet."""
+
+    left: int
+
+    def take(self, size: int) -> bool:
+        """All of it, or nothing."""
+        fits = size <= self.left
+        self.left -= size if fits else 0
+        return fits
+
+    def take_up_to(self, size: int, step: int = 1) -> int:
+        """All of it, or as many whole steps as fit."""
+        taken = size if size <= self.left else self.left // step * step
+        self.left -= taken
+        return taken
+
+
+class _Planner:
+    """For one size of batch. `least` is the device memory below which there is no plan."""
+
+    def __init__(
+        self,
+        budget: Budget,
+        key: KeyShape,
+        batch: int,
+        circuit: CircuitNeeds,
+        window_bits: int | None,
+        streaming: bool = False,
+        parts: int = 1,
+    ) -> None:
+        self._budget, self._key, self._batch, self._window_bits, self._parts = budget, key, batch, window_bits, parts
+        self._is_small, self._synthesizes = key.domain_size <= _SMALL_DOMAIN, bool(circuit.packed_scalars)
+        self._vector_length = max(key.domain_size, key.wire_count)
+        self._vector = vector = batch * self._vector_length * SCALAR_BYTES
+        # Streaming is cheapest under the longest compute, so H is the last to stay.
+        self._sizes = {MATRICES: circuit.matrix_bytes}
+        self._sizes |= {query: key.query_bytes(query) for query in ("b_g2", "a", "l", "h", "b_g1")}
+        stored, quotient = sum(self._sizes.values()), quotient_of(key)
+        self._staging = _rounded_chunk(key, max(stored, vector) // STAGING_CHUNKS, _MOST_STAGING_CHUNK)
+        self._least_chunk = _rounded_chunk(key, stored // 512, _MOST_CHUNK)
+        self._least_vectors = 3 if circuit.table_bytes else quotient.least_vectors
+        self._least_scratch = max(_LEAST_SCRATCH * batch, 2 * self._staging, vector // 16)
+        if window_bits:
+            forced = least_scratch_bytes(key.group_of("b_g2"), budget.device, window_bits, batch, streaming)
+            self._least_scratch = max(self._least_scratch, forced)
+        index_words = sum(key.lengths[query] for query in (*WITNESS_QUERIES, "a", "b_g1"))
+        index_words += 4 * stored // self._least_chunk + 64
+        tables = quotient.transforms * table_bytes(key.scalars, key.log_size) + circuit.fixed_bytes(batch)
+        multiples = parts * key.nbytes if parts > 1 else 0
+        self._essential = budget.reserve + tables + 4 * index_words + result_bytes(key, batch) + multiples
+        self._essential += self._least_vectors * vector + self._least_scratch
+        self.least = self._essential + CHUNK_SLOTS * self._least_chunk
+
+    def plan(self) -> MemoryPlan | None:
+        if self.least > self._budget.gpu.limit:
+            return None
+        sizes, vector, room = self._sizes, self._vector, _Room(self._budget.gpu.limit - self._essential)
+        vectors, scratch, scratch_count = self._least_vectors, self._least_scratch, 1
+        chunk = _rounded_chunk(self._key, max(self._least_chunk, room.left // 16), _MOST_CHUNK)
+        liked, most_scratch = self._scratch_wanted()
+        # The slots for streaming are set aside unless everything fits, with all the scratch memory and vectors.
+        if sum(sizes.values()) + (4 + self._is_small - vectors) * vector + most_scratch - scratch > room.left:
+            room.left -= CHUNK_SLOTS * chunk
+
+        scratch += room.take_up_to(max(0, min(liked, vector) - scratch))
+        if vectors < 3 and room.take(vector):
+            vectors = 3
+        resident = {name: room.take_up_to(size, chunk) for name, size in sizes.items() if name != "b_g1"}
+        scratch += room.take_up_to(liked - scratch)
+        if room.take(vector):  # so that c need not wait for the witness's MSMs to end
+            vectors += 1
+        if not self._is_small:  # for an MSM's second stream
+            scratch += room.take_up_to(most_scratch - liked)
+        elif room.take(scratch + vector):
+            scratch_count, vectors = 2, vectors + 1
+        side = self._take_side_scratch(room) if scratch_count > 1 else 0
+        resident["b_g1"] = room.take_up_to(sizes["b_g1"], chunk)
+
+        shares = self._synthesizes and any(resident[query] < sizes[query] for query in ("b_g2", "a", "l"))
+        return MemoryPlan(
+            *(self._batch, self._vector_length, vectors, scratch, scratch_count, chunk, self._staging, sizes, resident),
+            device_bytes=self._budget.gpu.limit - room.left,
+            borrows_scratch=scratch < min(liked, vector),
+            shared_pass=_MOST_SHARING if shares else 1,
+            side_scratch_bytes=side,
+            parts=self._parts,
         )
-    least = fixed + vectors * vector + least_scratch + CHUNK_SLOTS * least_chunk
-    if least > budget.gpu.limit:
-        return None, least
 
-    is_small = key.domain_size <= _SMALL_DOMAIN
-    choose = functools.partial(choose_plan, vectors=batch, window_bits=window_bits, parts=parts)
-    plans = [
-        choose(key.group_of(query), budget.device, parts * key.lengths[query])
-        for query in (QUERIES if is_small else ["h"])
-    ]
-    liked = max(least_scratch, *(plan.stream_bytes for plan in plans))
-    room = budget.gpu.limit - fixed - vectors * vector - least_scratch
-    chunk = _rounded_chunk(key, max(least_chunk, room // 16), _MOST_CHUNK)
-    more_scratch = max(0, min(liked, vector) - least_scratch)
-    most_scratch = liked * (2 if is_small else plans[0].streams)
-    # The slots for streaming are set aside unless everything fits, with all the scratch memory and vectors.
-    all_fit = stored + (4 + is_small - vectors) * vector + most_scratch - least_scratch <= room
-    room -= 0 if all_fit else CHUNK_SLOTS * chunk
-    more_scratch = min(more_scratch, room)
-    scratch, room = least_scratch + more_scratch, room - more_scratch
-    if vectors < 3 and room >= vector:
-        vectors, room = 3, room - vector
-    resident = dict.fromkeys(sizes, 0)
+    def _msm_plan(self, query: str) -> Plan:
+        group, count = self._key.group_of(query), self._parts * self._key.lengths[query]
+        return choose_plan(
+            group, self._budget.device, count, vectors=self._batch, window_bits=self._window_bits, parts=self._parts
+        )
 
-    def keep(name: str) -> int:
-        resident[name] = sizes[name] if sizes[name] <= room else room // chunk * chunk
-        return resident[name]
+    def _scratch_wanted(self) -> tuple[int, int]:
+        """What the MSMs would like for one stream, and for all of their streams."""
+        plans = [self._msm_plan(query) for query in (QUERIES if self._is_small else ["h"])]
+        liked = max(self._least_scratch, *(plan.stream_bytes for plan in plans))
+        return liked, liked * (2 if self._is_small else plans[0].streams)
 
-    for name in sizes:
-        room -= 0 if name == "b_g1" else keep(name)
-    extra = min(room, liked - scratch)
-    scratch, room, scratch_count = scratch + extra, room - extra, 1
-    if room >= vector:  # so that c need not wait for the witness's MSMs to end
-        vectors, room = vectors + 1, room - vector
-    if not is_small:  # for an MSM's second stream
-        extra = min(room, most_scratch - liked)
-        scratch, room = scratch + extra, room - extra
-    elif room >= scratch + vector:
-        scratch_count, vectors, room = 2, vectors + 1, room - scratch - vector
-    side = (
-        max(_LEAST_SCRATCH * batch, *(plans[QUERIES.index(query)].stream_bytes for query in SIDE_QUERIES))
-        if scratch_count > 1
-        else 0
-    )
-    if (
-        key.domain_size > _MOST_SIDE_BY_SIDE[budget.device.is_gpu]
-        or window_bits
-        or len(SIDE_QUERIES) * side + sizes["b_g1"] > room
-    ):
-        side = 0
-    room -= len(SIDE_QUERIES) * side
-    room -= keep("b_g1")
-    used = budget.gpu.limit - room
-    shares = circuit.packed_scalars and any(resident[query] < sizes[query] for query in ("b_g2", "a", "l"))
-    places = sizes, resident, used, scratch < min(liked, vector), _MOST_SHARING if shares else 1, side, parts
-    return MemoryPlan(batch, vector_length, vectors, scratch, scratch_count, chunk, staging, *places), least
+    def _take_side_scratch(self, room: _Room) -> int:
+        """The bytes for each of `SIDE_QUERIES`, or 0 unless the whole key fits beside them."""
+        if self._key.domain_size > _MOST_SIDE_BY_SIDE[self._budget.device.is_gpu] or self._window_bits:
+            return 0
+        side = max(_LEAST_SCRATCH * self._batch, *(self._msm_plan(query).stream_bytes for query in SIDE_QUERIES))
+        if len(SIDE_QUERIES) * side + self._sizes["b_g1"] > room.left:
+            return 0
+        room.left -= len(SIDE_QUERIES) * side
+        return side
