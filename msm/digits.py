@@ -38,6 +38,11 @@ def window_start(window: int, windows: int, bits: int, scalar_bits: int) -> int:
 
 
 @device_function
+def window_width(window: int, windows: int, bits: int, scalar_bits: int) -> int:
+    return window_start(window + 1, windows, bits, scalar_bits) - window_start(window, windows, bits, scalar_bits)
+
+
+@device_function
 def _magnitude(scalar: Element) -> tuple[Element, bool]:
     negative = raw_below(_half_like(scalar), scalar)
     return -scalar if negative else scalar, negative
@@ -122,9 +127,7 @@ def list_digits(
             for skipped in range(0, start, 63):
                 rest = raw_shift(rest, min(63, start - skipped))
             while row < rows and window < windows:
-                width = window_start(window + 1, windows, bits, part_bits) - window_start(
-                    window, windows, bits, part_bits
-                )
+                width = window_width(window, windows, bits, part_bits)
                 field = raw_bits(rest, 0, width + 1)
                 digit = (field + 1 >> 1) - (field >> width << width)
                 entry = (row << bits - 1) + abs(digit) - 1 << 32 | (NEGATIVE if (digit < 0) != negative else 0) | point

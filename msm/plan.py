@@ -104,11 +104,11 @@ class Plan:
     parts: int = 1
     """How many points share each scalar: see `msm.shifted`."""
 
-    @functools.cached_property
+    @property
     def part_bits(self) -> int:
         return bits_per_part(self.group, self.parts)
 
-    @functools.cached_property
+    @property
     def windows(self) -> int:
         return window_count(self.part_bits, self.window_bits)
 
@@ -116,12 +116,12 @@ class Plan:
     def row_buckets(self) -> int:
         return 1 << self.window_bits - 1
 
-    @functools.cached_property
+    @property
     def row_sums(self) -> int:
         """The points that the host is handed for each row."""
         return max(1, ceil_div(self.window_bits - 1, reduce.SUM_BITS))
 
-    @functools.cached_property
+    @property
     def vector_sums(self) -> int:
         """And for each vector: its rows', and the sum of its ones."""
         return 1 + self.windows * self.row_sums

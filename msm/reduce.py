@@ -11,7 +11,7 @@ from field.device.language import lanes
 from field.element import is_zero
 from field.fields import COORDINATES, ElementArray
 from msm import teams
-from msm.digits import window_start
+from msm.digits import window_width
 
 SUM_BITS = 4
 """The device takes this many steps of Horner's rule side by side, which spares the host most of its additions."""
@@ -59,8 +59,7 @@ def combine_sums(
     for vector in range(vectors):
         result = infinity_like(ones[0].x)
         for window in range(windows - 1, -1, -1):
-            width = window_start(window + 1, windows, bits, part_bits) - window_start(window, windows, bits, part_bits)
-            for k in range(width - 1, -1, -1):
+            for k in range(window_width(window, windows, bits, part_bits) - 1, -1, -1):
                 if not is_zero(result.zz):
                     result = double(result)
                 if k % SUM_BITS == 0 and k < row_sums * SUM_BITS:
