@@ -60,9 +60,13 @@ def require_shape(values: Limbs, count: int) -> None:
         raise ValueError(f"expected uint64 of shape ({count}, {SCALAR_LIMBS}), not {values.dtype} of {values.shape}")
 
 
-def check_witness(source: Source, witness: Limbs, curve: Curve = DEFAULT_CURVE) -> None:
-    remedy = f"compute the witness again, as plain values (not Montgomery form) for {curve.name}"
+def witness_flaw(witness: Limbs, curve: Curve) -> str | None:
+    """Why these values cannot be a witness of any circuit."""
     if (wire := first_unreduced(witness, curve)) is not None:
-        raise source.error(f"the value of wire {wire} is not below the modulus r", remedy)
-    if witness[0].tolist() != [1, 0, 0, 0]:
-        raise source.error("wire 0 is not 1, as the constant wire must be", remedy)
+        return f"the value of wire {wire} is not below the modulus r"
+    return None if witness[0].tolist() == [1, 0, 0, 0] else "wire 0 is not 1, as the constant wire must be"
+
+
+def check_witness(source: Source, witness: Limbs, curve: Curve = DEFAULT_CURVE) -> None:
+    if flaw := witness_flaw(witness, curve):
+        raise source.error(flaw, f"compute the witness again, as plain values (not Montgomery form) for {curve.name}")

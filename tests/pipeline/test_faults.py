@@ -30,6 +30,7 @@ STREAM = object()
 # The form of witness that reaches the stage, the function that fails, and at which of its calls.
 FAULTS = {
     "open": ("assignment", intake, "assignment_in", 0),
+    "open a large .wtns": ("witness", intake, "witness_in", 0),
     "read": ("assignment", intake.Intake, "_densities", 0),
     "range check": ("witness", scalars, "in_parts", 0),
     "staging": ("assignment", np, "copyto", 1),
@@ -78,6 +79,8 @@ def workload(tmp_path_factory):
 def test_a_fault_fails_one_job(device, workload, stage, overlap, monkeypatch):
     form, owner, name, number = FAULTS[stage]
     device, samples = chaotic(device, list(FAULTS).index(stage)), workload.in_turns(3)
+    if stage == "open a large .wtns":
+        monkeypatch.setattr(intake, "_MOST_SMALL_WIRES", 0)
     transfer = "staged" if stage == "staging" else "pinned"
     with workload.streaming_prover(device, overlap=overlap, transfer=transfer) as prover:
         grow_pool(prover, 4 * len(samples))

@@ -17,7 +17,7 @@ from prover.formats.data import Limbs
 from prover.formats.detect import Kind, how_to_compute_witness, open_as, open_as_witness
 from prover.formats.iden3.container import Container, file_header, scalar_field, section_header, whole_section
 from prover.formats.json_values import load_json, parse_number, read_json_bytes
-from prover.formats.scalars import check_witness, first_unreduced, limbs_from_ints, require_shape
+from prover.formats.scalars import check_witness, limbs_from_ints, require_shape, witness_flaw
 
 _HEADER, _VALUES = 1, 2
 _WIRE_COUNT = struct.Struct("<I")
@@ -85,7 +85,7 @@ def _json_witness_in(source: Source, curve: Curve) -> WitnessFile:
     return _JsonWitnessFile(source.path, data.count(b",") + 1, curve, source, offset=0)
 
 
-@functools.cache
+@functools.lru_cache
 def _usual_start(wire_count: int, curve: Curve) -> bytes:
     """All that comes before the values, as circom and snarkjs write it."""
     header = whole_section(_HEADER, scalar_field(curve) + _WIRE_COUNT.pack(wire_count))
@@ -109,8 +109,7 @@ def read_if_usual(path: AnyPath, out: Limbs, curve: Curve) -> bool:
             os.close(descriptor)
     except (OSError, ValueError):
         return False
-    is_whole = size == len(start) + out.nbytes and start == expected
-    return is_whole and out[0].tolist() == [1, 0, 0, 0] and first_unreduced(out, curve) is None
+    return size == len(start) + out.nbytes and start == expected and not witness_flaw(out, curve)
 
 
 def write_witness(path: AnyPath, values: Limbs, curve: Curve = DEFAULT_CURVE) -> None:
