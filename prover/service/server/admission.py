@@ -79,6 +79,7 @@ class _Writer:
         self._part, self.written, self.size = 0, 0, sum(sizes)
 
     def write(self, chunks: list[bytes]) -> None:
+        """Empties the list, since a pool's thread keeps its task's arguments until it next runs."""
         for chunk in chunks:
             rest = memoryview(chunk)
             while rest:
@@ -87,6 +88,7 @@ class _Writer:
                 self.written, rest = self.written + count, rest[count:]
                 if self.written == self._ends[self._part]:
                     self._end_file()
+        chunks.clear()
 
     def finish(self, chunks: list[bytes]) -> None:
         self.write(chunks)
@@ -232,18 +234,12 @@ async def _receive(body: AsyncIterator[bytes], writer: _Writer, too_long: HTTPEx
             if received - handed_over >= _BLOCK_BYTES:
                 if writing:
                     await writing
-                writing = asyncio.ensure_future(asyncio.to_thread(_write_and_drop, writer, chunks))
+                writing = asyncio.ensure_future(asyncio.to_thread(writer.write, chunks))
                 chunks, handed_over = [], received
     finally:
         if writing:
             await writing
     await asyncio.to_thread(writer.finish, chunks)
-
-
-def _write_and_drop(writer: _Writer, chunks: list[bytes]) -> None:
-    """A pool's thread keeps its task's arguments until it next runs, which may be several blocks later."""
-    writer.write(chunks)
-    chunks.clear()
 
 
 async def _at_a_fair_pace(body: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
