@@ -51,7 +51,9 @@ def no_cycle_collection():
 def traced_bytes(monkeypatch):
     def measure():
         gc.collect()
-        return tracemalloc.get_traced_memory()[0]
+        # pathlib interns the parts of paths, so Python now and then rebuilds its table of 2 MB of interned strings.
+        snapshot = tracemalloc.take_snapshot().filter_traces([tracemalloc.Filter(False, "*/pathlib*")])
+        return sum(trace.size for trace in snapshot.traces)
 
     monkeypatch.setattr(recorder, "MOST_SPANS", 50)
     yield measure
