@@ -14,9 +14,10 @@ RUNTIME := .venv/installed-$(or $(CUDA_EXTRA),cpu)
 TOOLS := .venv/installed-dev
 
 NOTEBOOKS := .venv/installed-notebooks
+PYTEST = $(BIN)/pytest $(PYTEST_FLAGS)
 RECORD := $(BIN)/groth16 bench pipeline --log-size 22 --device $(DEVICE)
 
-.PHONY: demo test test-gpu lint notebooks recordings
+.PHONY: demo test test-artefacts test-gpu lint notebooks recordings
 
 demo: $(RUNTIME)
 	mkdir -p demo-output
@@ -26,10 +27,15 @@ demo: $(RUNTIME)
 	@echo "The proof, its public signals and a chart of what ran when are in demo-output/."
 
 test: $(TOOLS)
-	$(BIN)/pytest -n auto $(PYTEST_FLAGS)
+	$(PYTEST) -n auto --dist loadgroup -m "not artefact"
 
+test-artefacts: $(TOOLS)
+	$(PYTEST) -n auto -m artefact
+
+# The driver counts the memory of every process, so the leak checks run by themselves.
 test-gpu: $(TOOLS)
-	$(BIN)/pytest -n auto --maxprocesses $(GPU_TEST_PROCESSES) --device $(DEVICE) $(PYTEST_FLAGS)
+	$(PYTEST) --device $(DEVICE) -n auto --maxprocesses $(GPU_TEST_PROCESSES) --dist loadgroup -m "not leak_check"
+	$(PYTEST) --device $(DEVICE) -m leak_check
 
 lint: $(TOOLS)
 	$(BIN)/ruff check .

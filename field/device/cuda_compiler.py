@@ -13,7 +13,7 @@ from numba import types
 from numba.core.compiler_lock import global_compiler_lock
 
 from field.device.base import DeviceError
-from field.device.cache import compiled, has_entry, identity_of
+from field.device.cache import compiled, identity_of, lookup
 from field.device.kernel import Kernel
 from field.device.kinds import LAYOUTS, register_layout
 from field.device.language import LanesType, cuda_block_index, next_lane
@@ -122,7 +122,7 @@ def cubin_of(kernel: Kernel, capability: Capability) -> bytes:
 
 def has_cubin(kernel: Kernel, capability: Capability) -> bool:
     identity = identity_of(kernel.module, __name__, compiler_versions())
-    return has_entry(_entry_name(kernel, capability), identity)
+    return lookup(_entry_name(kernel, capability), identity) is not None
 
 
 def _entry_name(kernel: Kernel, capability: Capability) -> str:

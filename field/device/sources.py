@@ -11,12 +11,17 @@ from pathlib import Path
 from field.lazy import HOMES
 
 PACKAGES = "field", "ntt", "msm", "prover"
+PLUMBING = (
+    *(f"field.device.{name}" for name in ("base", "cache", "cpu", "cuda", "driver", "host", "precompile", "selection")),
+    *("field.device.kept", "field.lazy", "field.workers", "prover.display", "prover.errors", "prover.files"),
+)
+"""Modules and packages that only run or store code. No compiled function may use a name of theirs."""
 _ROOT = Path(__file__).parents[2]
 
 
 @functools.cache
 def source_digest(*modules: str) -> str:
-    """A hash of these modules and of all that they import from this project, directly or not."""
+    """A hash of these modules and of all that they import from this project, directly or not, but for `PLUMBING`."""
     pending, digests = [Path(str(sys.modules[module].__file__)) for module in modules], {}
     while pending:
         if (path := pending.pop()) not in digests:
@@ -29,8 +34,13 @@ def source_digest(*modules: str) -> str:
 def _read_source(path: Path) -> tuple[bytes, list[Path]]:
     """A file's digest, and the files of this project that it imports."""
     text = path.read_bytes()
-    files = map(_file_of, set(_imported_modules(_through_last_import(text))))
+    modules = set(_imported_modules(_through_last_import(text)))
+    files = (_file_of(module) for module in modules if not is_plumbing(module))
     return hashlib.sha256(text).digest(), [file for file in files if file]
+
+
+def is_plumbing(module: str) -> bool:
+    return module in PLUMBING or module.rpartition(".")[0] in PLUMBING
 
 
 def _through_last_import(text: bytes) -> ast.Module:

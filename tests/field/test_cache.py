@@ -1,12 +1,17 @@
 """The compile cache costs only time when it is damaged or cannot be written, and never serves stale code."""
 
+import ast
+import os
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from types import ModuleType, SimpleNamespace
 
 import pytest
 
 from field.device import cache, sources
 from field.device.kinds import I64
+from tests.cases import ROOT
 
 
 @pytest.fixture
@@ -34,7 +39,58 @@ def test_a_damaged_entry_is_replaced(folder, damage):
 
 def test_an_unwritable_folder_only_costs_time(folder):
     folder.write_text("a file in the way stops even root")
-    assert [fetch(b"first"), fetch(b"second")] == [b"first", b"second"]
+    with pytest.warns(cache.CacheWarning, match="cannot be written") as said:
+        assert [fetch(b"first"), fetch(b"second")] == [b"first", b"second"]
+    assert len(said) == 1 and str(folder) in str(said[0].message)
+
+
+@pytest.mark.parametrize("mode", [0o777, 0o1777, 0o770])
+def test_nothing_is_loaded_from_a_folder_that_others_can_write(folder, mode):
+    fetch(b"first")
+    folder.chmod(mode)
+    with pytest.warns(cache.CacheWarning) as said:
+        assert fetch(b"second") == b"second"
+    assert "another user can write" in str(said[0].message)
+
+
+def test_an_entry_that_others_can_write_is_replaced(folder):
+    fetch(b"first")
+    (entry,) = folder.iterdir()
+    entry.chmod(0o666)
+    assert [fetch(b"second"), fetch(b"third")] == [b"second", b"second"]
+    assert (folder.stat().st_mode & 0o777, entry.stat().st_mode & 0o777) == (0o700, 0o600)
+
+
+def test_another_users_files_are_not_private():
+    owners = 0, os.geteuid(), os.geteuid() + 1
+    assert [cache._is_private(SimpleNamespace(st_uid=uid, st_mode=0o600)) for uid in owners] == [True, True, False]
+
+
+def test_the_entries_used_longest_ago_make_room_and_other_files_stay(folder, monkeypatch):
+    monkeypatch.setattr(cache, "MOST_BYTES", 2500)
+    for age, identity in enumerate("ab"):
+        fetch(bytes(1000), identity)
+        os.utime(folder / cache._file_name("kernel", identity), (age, age))
+    (folder / "my-notes.bin").write_bytes(bytes(5000))
+    fetch(b"", "a"), fetch(bytes(1000), "c"), fetch(bytes(3000), "too large")
+    assert [name for name in ("a", "b", "c", "too large") if cache.lookup("kernel", name)] == ["a", "c"]
+    assert (folder / "my-notes.bin").exists()
+
+
+@pytest.mark.parametrize(("patience", "expected"), [(600, b"first"), (0, b"second")])
+def test_a_second_caller_waits_for_the_first_but_not_for_ever(folder, monkeypatch, patience, expected):
+    waiting, second = threading.Event(), []
+    monkeypatch.setattr(cache, "_MOST_WAIT_SECONDS", patience)
+    monkeypatch.setattr(cache, "time", SimpleNamespace(monotonic=lambda: 0, sleep=lambda _: waiting.set()))
+
+    def compile_first():
+        second.append(pool.submit(fetch, b"second"))
+        second[0].add_done_callback(lambda _: waiting.set())
+        waiting.wait()
+        return b"first"
+
+    with ThreadPoolExecutor() as pool:
+        assert [cache.cached("kernel", "source", compile_first), second[0].result()] == [b"first", expected]
 
 
 def test_an_unwritable_home_falls_back_to_a_private_folder(tmp_path, monkeypatch):
@@ -44,7 +100,8 @@ def test_an_unwritable_home_falls_back_to_a_private_folder(tmp_path, monkeypatch
     (tmp_path / "home").touch()
     assert [fetch(b"first"), fetch(b"second")] == [b"first", b"first"]
     list(cache.cache_folders())[-1].chmod(0o777)
-    assert fetch(b"third") == b"third"
+    with pytest.warns(cache.CacheWarning):
+        assert fetch(b"third") == b"third"
 
 
 IMPORTS = {
@@ -84,6 +141,28 @@ def digest(tmp_path, monkeypatch):
 @pytest.mark.parametrize("statement", IMPORTS.values(), ids=IMPORTS)
 def test_an_edit_to_a_callee_changes_the_identity(digest, statement):
     assert digest(statement, 1) == digest(statement, 1) != digest(statement, 2)
+
+
+def test_an_edit_to_plumbing_keeps_the_identity(digest, monkeypatch):
+    digests = []
+    for limit in (1, 2):
+        monkeypatch.setattr(sources, "PLUMBING", ["field.bottom"])
+        digests.append(digest("from field.bottom import LIMIT", limit))
+    assert digests[0] == digests[1]
+
+
+def test_no_compiled_function_lies_in_plumbing_or_uses_its_names():
+    compiling, seen = {"kernel", "kernel_over", "device_function", "overload", "intrinsic"}, 0
+    for path in (path for package in sources.PACKAGES for path in (ROOT / package).rglob("*.py")):
+        nodes = list(ast.walk(ast.parse(path.read_text())))
+        imports = [node for node in nodes if isinstance(node, ast.ImportFrom) and sources.is_plumbing(node.module)]
+        forbidden = {alias.asname or alias.name for node in imports for alias in node.names}
+        for function in (node for node in nodes if isinstance(node, ast.FunctionDef)):
+            if compiling & {ast.unparse(each).split("(")[0].split(".")[-1] for each in function.decorator_list}:
+                seen += 1
+                assert not sources.is_plumbing(".".join(path.relative_to(ROOT).with_suffix("").parts))
+                assert not forbidden & {node.id for node in ast.walk(function) if isinstance(node, ast.Name)}, path
+    assert seen > 100
 
 
 def test_an_import_for_typing_is_not_followed(digest):

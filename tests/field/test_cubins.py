@@ -14,9 +14,8 @@ from field.vectors import combine
 
 PACKAGES = "field", "ntt", "msm", "prover"
 
-pytestmark = pytest.mark.skipif(
-    importlib.util.find_spec("numba_cuda") is None, reason="numba-cuda is not installed: add the cuda12 or cuda13 extra"
-)
+_ABSENT = "numba-cuda is not installed: add the cuda12 or cuda13 extra"
+pytestmark = [pytest.mark.artefact, pytest.mark.skipif(not importlib.util.find_spec("numba_cuda"), reason=_ABSENT)]
 
 
 def project_kernels(curve):

@@ -65,6 +65,7 @@ def has_the_gpu_to_itself(device):
     return device.is_gpu and "PYTEST_XDIST_WORKER" not in os.environ
 
 
+@pytest.mark.leak_check
 def test_memory_is_flat_over_200_proofs(device, workload, traced_bytes, monkeypatch):
     samples = workload.in_turns(20)
     witnesses = [sample.files.witness for sample in samples]
@@ -83,6 +84,7 @@ def test_memory_is_flat_over_200_proofs(device, workload, traced_bytes, monkeypa
         assert not has_the_gpu_to_itself(device) or device.memory()[0] >= free
 
 
+@pytest.mark.leak_check
 def test_memory_is_flat_and_threads_end_over_50_keys(device, workload, traced_bytes):
     def load_prove_and_close():
         with workload.prover(device) as prover:
