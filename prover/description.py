@@ -1,15 +1,14 @@
 """What a file holds, as a table for a terminal or a notebook. It never shows a witness's values."""
 
-import hashlib
 from collections.abc import Iterator, Mapping
 
 from field.device import Device, get_device
-from prover.display import bytes_bar, html_table
+from prover.display import html_table
 from prover.files.source import FETCH_AGAIN, AnyPath, Source, printable
 from prover.formats.bellman.assignment import open_assignment
 from prover.formats.data import Constraints
 from prover.formats.detect import KEYS, PROVING_KEYS, Kind, open_as
-from prover.formats.iden3.r1cs import read_r1cs
+from prover.formats.iden3.r1cs import CUSTOM_GATES, open_r1cs, read_r1cs
 from prover.formats.iden3.wtns import open_witness
 from prover.formats.proofs import read_proofs, read_publics
 from prover.formats.verifying_keys import read_verifying_key
@@ -27,7 +26,6 @@ _REMEDIES = {
     Kind.INPUT_JSON: "name the witness that is computed from it",
     Kind.UNKNOWN: f"check the path, or {FETCH_AGAIN}. For vanilla proofs, use `groth16 filecoin digest`",
 }
-_HASHED_BYTES = 1 << 24
 
 
 class Description:
@@ -59,7 +57,7 @@ def _key_rows(source: Source, kind: Kind, device: str | Device, progress: bool) 
     yield "public signals", f"{len(key.ic) - 1:,}"
     if kind in PROVING_KEYS:
         yield from _proving_rows(KeyFileSource(source.path), get_device(device))
-    yield "BLAKE2b-512", _digest(source, progress)
+    yield "BLAKE2b-512", source.blake2b(progress).hex()
     if risk := warn_if_forgeable(source.path, key):
         yield "warning", risk
 
@@ -89,12 +87,15 @@ def _constraint_rows(constraints: Constraints) -> _Rows:
 
 def _other_rows(path: AnyPath, kind: Kind) -> _Rows:
     if kind is Kind.R1CS:
-        constraints = read_r1cs(path)
-        yield "curve", constraints.curve.name
-        yield "public signals", f"{constraints.public_count:,}"
-        yield "wires", f"{constraints.wire_count:,}"
-        yield from _constraint_rows(constraints)
-        yield "domain", f"2^{(constraints.constraint_count + constraints.public_count).bit_length()}"
+        circuit = open_r1cs(path)
+        yield "curve", circuit.curve.name
+        yield "public signals", f"{circuit.public_count:,}"
+        yield "wires", f"{circuit.wire_count:,}"
+        if circuit.has_custom_gates:
+            yield "refused", f"it {CUSTOM_GATES}"
+        else:
+            yield from _constraint_rows(read_r1cs(path))
+            yield "domain", f"2^{(circuit.constraint_count + circuit.public_count).bit_length()}"
     elif kind is Kind.WITNESS:
         witness = open_witness(path)
         yield "curve", witness.curve.name
@@ -112,12 +113,3 @@ def _other_rows(path: AnyPath, kind: Kind) -> _Rows:
         proofs = read_proofs(path)
         yield "curve", proofs[0].curve.name
         yield "proofs", f"{len(proofs):,}, not verified"
-
-
-def _digest(source: Source, progress: bool) -> str:
-    digest = hashlib.blake2b()
-    with bytes_bar("hashing the key", source.size, progress) as bar:
-        for offset in range(0, source.size, _HASHED_BYTES):
-            digest.update(data := source.read(offset, min(_HASHED_BYTES, source.size - offset)))
-            bar.update(len(data))
-    return digest.hexdigest()

@@ -1,5 +1,8 @@
 """Running the `groth16` command in a test."""
 
+import contextlib
+import signal
+import threading
 from typing import NamedTuple
 
 import pytest
@@ -34,3 +37,21 @@ def groth16(capfd, device, tmp_path, monkeypatch):
         return Outcome(main(words), *capfd.readouterr())
 
     return run
+
+
+@contextlib.contextmanager
+def signalled_once(condition, number=signal.SIGTERM):
+    """Sends this thread the signal when the condition comes to hold."""
+    done = threading.Event()
+
+    def watch():
+        while not done.wait(0.005):
+            if condition():
+                return signal.pthread_kill(threading.main_thread().ident, number)
+
+    (watcher := threading.Thread(target=watch)).start()
+    try:
+        yield
+    finally:
+        done.set()
+        watcher.join()

@@ -45,7 +45,7 @@ def test_the_provers_layers_import_only_those_below(layer):
 
 
 def test_devices_know_no_arithmetic():
-    lowest = "device", "integers", "lazy", "workers"
+    lowest = "device", "files", "integers", "lazy", "workers"
     own = [(path.relative_to(ROOT).with_suffix("").parts, name) for path, name in imports_under("field")]
     imported = {name[1] for module, name in own if module[1] in lowest and name[0] == "field"}
     assert imported <= set(lowest)

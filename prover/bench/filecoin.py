@@ -13,7 +13,7 @@ from prover.bench.proofs import details_of, median_run, open_prover, traced
 from prover.bench.usage import MemoryWatch
 from prover.filecoin import Shape, Statement, fabricate, prove, read_job
 from prover.filecoin.circuits import circuit_for
-from prover.filecoin.keys import key_path
+from prover.filecoin.keys import development_folder, key_path
 from prover.filecoin.parameters import SIZE_NAMES, Kind, sector_size_named
 from prover.files.output import open_outputs
 from prover.files.source import file_error
@@ -59,10 +59,10 @@ def _as_given(statement: Statement, vanilla: list[bytes]) -> tuple[Statement, li
 
 
 def _paths_to_save(folder: Path, shape: Shape) -> list[Path]:
+    development_folder(folder)
     paths = [folder / f"{shape.key_name}.json", folder / f"{shape.key_name}.proof", key_path(shape, folder, ".vk")]
     if paths[-1].exists() and not paths[0].exists():
         raise file_error(paths[-1], "would be replaced, but is no benchmark's", "give --save another folder")
-    folder.mkdir(parents=True, exist_ok=True)
     return paths
 
 

@@ -30,6 +30,7 @@ from prover.cli.console import (
     plain_warnings,
     replace_closed_streams,
     say,
+    signals_as_exits,
 )
 from prover.cli.filecoin import filecoin
 from prover.cli.files import check, derive, export_vk, info, setup
@@ -100,13 +101,15 @@ def _run(arguments: Sequence[str] | None) -> int:
         complain(pointer)
         return UNUSABLE
     try:
-        with plain_warnings():
+        with signals_as_exits(), plain_warnings():
             if command := _plain_call(words):
                 command(*words[1:])
                 return 0
             return int(_program_for(words).main(words, "groth16", standalone_mode=False) or 0)
     except (KeyboardInterrupt, typer.Abort):
         return INTERRUPTED
+    except BrokenPipeError:
+        return NO_READER
     except SystemExit as ending:  # Libraries, typer among them, exit with 1 for any failure.
         if isinstance(ending.__context__, BrokenPipeError):
             return NO_READER

@@ -42,7 +42,6 @@ def witness(
 ) -> None:
     """Compute a witness from a circom circuit's inputs."""
     from prover.circom import read_inputs
-    from prover.cli.console import tidy_on_sigterm
     from prover.cli.outputs import check_outputs
     from prover.formats.detect import Kind
     from prover.formats.iden3.wtns import write_witness
@@ -51,8 +50,7 @@ def witness(
     check_outputs([output], None, [wasm, inputs], replaceable=[Kind.WITNESS])
     calculator = _calculator(wasm, time_limit, memory_limit)
     values = calculator(given)
-    with tidy_on_sigterm():
-        write_witness(output, values, calculator.curve)
+    write_witness(output, values, calculator.curve)
 
 
 def fullprove(

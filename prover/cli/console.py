@@ -9,16 +9,17 @@ import sys
 import threading
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, suppress
-from typing import Any, NoReturn, TextIO
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from typing import Any, TextIO
 
 from prover.cli.streams import in_users_terms
 from prover.errors import InputError, ProofError
 
 FALSE, UNUSABLE, BUG = 1, 2, 70
 """Exit codes: a proof or witness that is well formed but false; bad usage or input; a fault of this program."""
-INTERRUPTED, NO_READER, TERMINATED = 130, 141, 143
-"""As a shell reports SIGINT, SIGPIPE and SIGTERM."""
+_SIGNALLED = 128
+INTERRUPTED, NO_READER = _SIGNALLED + 2, _SIGNALLED + 13
+"""As a shell reports SIGINT and SIGPIPE."""
 
 
 def exit_code_of(error: Exception) -> int:
@@ -47,7 +48,7 @@ def report(result: str) -> None:
     except OSError as error:
         discard(sys.stdout)
         if isinstance(error, BrokenPipeError):
-            raise SystemExit(NO_READER) from None
+            raise
         raise InputError(f"standard output: cannot be written ({error.strerror}); redirect it elsewhere") from None
 
 
@@ -88,20 +89,18 @@ def replace_closed_streams() -> None:
 
 
 @contextmanager
-def tidy_on_sigterm() -> Iterator[None]:
-    """Lets the block remove its unfinished outputs, which SIGTERM's default action would leave."""
+def signals_as_exits() -> Iterator[None]:
+    """SIGTERM and SIGHUP unwind the block as Ctrl-C does, so that it removes its unfinished files."""
 
-    def end(*_: object) -> NoReturn:
-        raise SystemExit(TERMINATED)
+    def end(number: int, _: object) -> None:
+        if not isinstance(sys.exception(), SystemExit):  # A second signal must not cut the cleanup short.
+            raise SystemExit(_SIGNALLED + number)
 
-    if threading.current_thread() is not threading.main_thread() or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
+    with ExitStack() as restore:
+        for number in signal.SIGTERM, signal.SIGHUP:
+            if threading.current_thread() is threading.main_thread() and signal.getsignal(number) == signal.SIG_DFL:
+                restore.callback(signal.signal, number, signal.signal(number, end))
         yield
-        return
-    signal.signal(signal.SIGTERM, end)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 
 @contextmanager

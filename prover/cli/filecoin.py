@@ -177,12 +177,13 @@ def export(
     from prover.cli.outputs import check_outputs
     from prover.filecoin import read_job
     from prover.filecoin.circuits import circuit_for
+    from prover.files.output import all_or_none
     from prover.formats.detect import Kind as FileKind
 
     if r1cs is None and wtns is None:
         raise BadParameter("give it, --wtns or both", param_hint="'--r1cs'")
     check_outputs(options.given(r1cs, wtns), None, [*read, *inputs], replaceable=(FileKind.R1CS, FileKind.WITNESS))
-    with compile_progress():
+    with compile_progress(), all_or_none():
         job = read_job(statement, inputs)
         values, circuit = job.inputs(partition), circuit_for(job.shape.kind, job.shape.sector_size)
         if wtns is not None:
@@ -204,7 +205,7 @@ def digest(statement: "Statement", read: list[str], inputs: Inputs, partition: P
 def setup(
     kind: Kind,
     sector_size: KeySize,
-    keys: Keys = None,
+    keys: Annotated[str, Option(metavar="DIR", help="A folder for development keys. Lotus's is refused.")],
     device: options.Device = "auto",
 ) -> None:
     """Make a one-party key under Filecoin's name for it, for development only. It replaces no file."""
@@ -215,10 +216,7 @@ def setup(
     with compile_progress():
         path = setup(Statement(kind, sector_size).shape, keys, device=device, progress=on_terminal())
     say(f"wrote {printable(path)} and its .vk in {time.perf_counter() - started:.2f} s")
-    say(
-        "warning: this one-party key is for development only: no Filecoin network accepts its proofs, and since it "
-        "has the name of mainnet's key, keep it out of the folder that Lotus or Curio uses"
-    )
+    say("warning: this one-party key is for development only: no Filecoin network accepts its proofs")
 
 
 @filecoin.command()
@@ -235,12 +233,11 @@ def derive(
 
 
 def _say_origin(shape: "Shape", path: Path) -> None:
-    from prover.filecoin.keys import key_origin, not_mainnets
+    from prover.filecoin.keys import key_origin, vet_key
 
-    origin = key_origin(shape, path, progress=on_terminal())
-    if origin == "mainnet":
+    if warning := vet_key(shape, path):
+        say(f"warning: {warning}")
+    elif key_origin(shape, path, progress=on_terminal()) == "mainnet":
         say(f"the {shape} key has mainnet's digest")
-    elif origin == "damaged":
-        say(f"warning: the {shape} key starts as mainnet's does, but its digest is not mainnet's; fetch it again")
     else:
-        say(f"warning: {not_mainnets(shape)}")
+        say(f"warning: the {shape} key starts as mainnet's does, but its digest is not mainnet's; fetch it again")

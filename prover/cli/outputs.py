@@ -7,7 +7,6 @@ from io import BytesIO
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from prover.cli.console import tidy_on_sigterm
 from prover.errors import InputError
 from prover.files.output import check_writable, open_outputs
 from prover.files.source import AnyPath, file_error
@@ -48,7 +47,7 @@ def _present_kind(path: AnyPath) -> Kind:
 
 
 def write_together(files: Files) -> None:
-    with tidy_on_sigterm(), open_outputs([path for path, _ in files]) as outputs:
+    with open_outputs([path for path, _ in files]) as outputs:
         for output, (_, content) in zip(outputs, files, strict=True):
             output.write(content)
 

@@ -5,12 +5,10 @@ import os
 from pathlib import Path
 from typing import Literal
 
-from tqdm import tqdm
-
 from prover.filecoin.parameters import Shape
-from prover.files.source import AnyPath, Source, file_error
-from prover.formats.data import KeyHeader
-from prover.formats.verifying_keys import read_key_header, verifying_key_to_bytes
+from prover.files.output import writing
+from prover.files.source import AnyPath, Readable, Source, file_error, identity
+from prover.formats.bellman.params import header_size
 
 Origin = Literal["mainnet", "damaged", "other"]
 
@@ -38,12 +36,29 @@ MAINNET_DIGESTS = {
 }
 """Of each v28 .params and .vk, from parameters.json of filecoin-project/rust-fil-proofs (MIT or Apache-2.0)."""
 _DIGEST_DIGITS = 32
-_CHUNK_BYTES = 16 << 20
+_MOST_VK_BYTES = 16 << 20
+"""WindowPoSt's, the largest, has under 3 MiB."""
+_DEFAULT_FOLDER = "/var/tmp/filecoin-proof-parameters"
+_OWN_FOLDER = "keep a development key in a --keys folder of its own"
 
 
 def key_folder(folder: AnyPath | None = None) -> Path:
     """By default, where Lotus and Curio keep the keys."""
-    return Path(folder or os.environ.get("FIL_PROOFS_PARAMETER_CACHE") or "/var/tmp/filecoin-proof-parameters")
+    return Path(folder or os.environ.get("FIL_PROOFS_PARAMETER_CACHE") or _DEFAULT_FOLDER)
+
+
+def is_lotus_folder(folder: AnyPath) -> bool:
+    """Under any name. The default counts even where the variable is set, since Lotus may run without it."""
+    return any(identity(folder) == identity(lotus) for lotus in (key_folder(), _DEFAULT_FOLDER))
+
+
+def development_folder(folder: AnyPath | None) -> Path:
+    """Creates a folder for keys that are not mainnet's, which Lotus's must never be."""
+    if is_lotus_folder(path := key_folder(folder)):
+        raise file_error(path, "is Lotus's folder, which is for mainnet's keys alone", _OWN_FOLDER)
+    with writing(path):
+        path.mkdir(parents=True, exist_ok=True)
+    return path
 
 
 def key_path(shape: Shape, folder: AnyPath | None = None, suffix: str = ".params") -> Path:
@@ -51,10 +66,11 @@ def key_path(shape: Shape, folder: AnyPath | None = None, suffix: str = ".params
 
 
 def find_key(shape: Shape, folder: AnyPath | None = None, *, verifying: bool = False) -> Path:
-    """The .params. A verifier takes the .vk, where there is one."""
+    """The .params, once `vet_key` allows it. A verifier takes the .vk, where there is one."""
     paths = [key_path(shape, folder, suffix) for suffix in ((".vk", ".params") if verifying else (".params",))]
     for path in paths:
         if os.path.exists(path):
+            vet_key(shape, path)
             return path
     remedy = (
         "name its folder with --keys, fetch it with `lotus fetch-params`, "
@@ -63,40 +79,42 @@ def find_key(shape: Shape, folder: AnyPath | None = None, *, verifying: bool = F
     raise file_error(paths[0].parent, f"has no key for a {shape}, {paths[0].name}", remedy)
 
 
+def vet_key(shape: Shape, key: Readable) -> str | None:
+    """A warning if the key is a development key, or None if it starts as mainnet's does. It reads only that start.
+
+    Raises InputError for a development key in Lotus's folder, where its proofs would be taken for good ones.
+    """
+    source = Source.of(key)
+    if _starts_as_mainnets(shape, source):
+        return None
+    warning = f"the {shape} key's digest is not mainnet's, so mainnet accepts no proof made with it"
+    if is_lotus_folder(source.path.parent) or is_lotus_folder(source.path.resolve().parent):
+        remedy = f"remove it and run `lotus fetch-params`, and {_OWN_FOLDER}"
+        raise source.error(f"is in Lotus's folder, but {warning}", remedy)
+    return warning
+
+
 def key_origin(shape: Shape, path: AnyPath, progress: bool = False) -> Origin:
     """Whether a .params or .vk has mainnet's digest. It is "damaged" if only its verifying key does.
 
     A .params starts with its .vk, so most keys need no more reading. Mainnet's is hashed once for each change to it.
     """
-    if not starts_as_mainnets(shape, header := read_key_header(path)):
+    source = Source.at(path)
+    if not _starts_as_mainnets(shape, source):
         return "other"
-    source, whole = Source.at(path), MAINNET_DIGESTS[shape.key_name][0]
-    is_vk = source.size == len(verifying_key_to_bytes(header))
-    return "mainnet" if is_vk or _digest_of(source, progress) == whole else "damaged"
+    is_vk = source.size == header_size(source.head)
+    return "mainnet" if is_vk or _digest_of(source, progress) == MAINNET_DIGESTS[shape.key_name][0] else "damaged"
 
 
-def starts_as_mainnets(shape: Shape, header: KeyHeader) -> bool:
+def _starts_as_mainnets(shape: Shape, source: Source) -> bool:
     """Whether a proof that verifies under this key does so under mainnet's."""
-    digest = hashlib.blake2b(verifying_key_to_bytes(header)).hexdigest()
-    return digest[:_DIGEST_DIGITS] == MAINNET_DIGESTS[shape.key_name][1]
-
-
-def not_mainnets(shape: Shape) -> str:
-    return f"the {shape} key's digest is not mainnet's, so mainnet accepts no proof made with it"
+    vk = source.read(0, min(header_size(source.head), source.size, _MOST_VK_BYTES))
+    return hashlib.blake2b(vk).hexdigest()[:_DIGEST_DIGITS] == MAINNET_DIGESTS[shape.key_name][1]
 
 
 def _digest_of(source: Source, progress: bool) -> str:
     from field.device.cache import cached  # needs Numba, which a verifier is spared
 
     status = source.path.stat()
-    identity = f"{source.path.resolve()!r} {status.st_ino} {source.size} {source.modified_ns} {status.st_ctime_ns}"
-    return cached("filecoin_key_digest", identity, lambda: _hash_file(source, progress)).hex()[:_DIGEST_DIGITS]
-
-
-def _hash_file(source: Source, progress: bool) -> bytes:
-    digest, label = hashlib.blake2b(), "hashing the key (first run only)"
-    with tqdm(desc=label, total=source.size, unit="B", unit_scale=True, leave=False, disable=not progress) as bar:
-        for start in range(0, source.size, _CHUNK_BYTES):
-            digest.update(chunk := source.read(start, min(_CHUNK_BYTES, source.size - start)))
-            bar.update(len(chunk))
-    return digest.digest()
+    version = f"{source.path.resolve()!r} {status.st_ino} {source.size} {source.modified_ns} {status.st_ctime_ns}"
+    return cached("filecoin_key_digest", version, lambda: source.blake2b(progress)).hex()[:_DIGEST_DIGITS]

@@ -1,22 +1,27 @@
 """From a job to its SNARKs, and the development keys to try that with."""
 
 import os
-import tempfile
+import secrets
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from field.device import Device
+from field.device import Device, get_device
 from prover.errors import InputError
 from prover.filecoin.circuits.catalogue import circuit_for
 from prover.filecoin.job import Job
-from prover.filecoin.keys import find_key, key_folder, key_path
+from prover.filecoin.keys import development_folder, find_key, key_path
 from prover.filecoin.parameters import Shape
+from prover.files.output import open_outputs
 from prover.files.source import AnyPath, file_error
+from prover.formats.convention import BELLMAN
 from prover.formats.keys import open_key
-from prover.formats.verifying_keys import read_key_header, verifying_key_to_bytes
+from prover.formats.verifying_keys import verifying_key_to_bytes
 from prover.pipeline.prover import Prover
-from prover.protocol.keygen import setup as keygen
+from prover.protocol.key_pieces import write_key
+from prover.protocol.keygen.setup import Setup
+from prover.r1cs.analysis import densities_of
+from prover.r1cs.source import system_of
 
 
 def open_prover(shape: Shape, keys: AnyPath | None = None, **options: Any) -> Prover:
@@ -41,25 +46,21 @@ def prove(job: Job, prover: Prover, partitions: Iterable[int] | None = None) -> 
     return b"".join(snarks)
 
 
-def setup(shape: Shape, keys: AnyPath | None = None, *, device: str | Device = "auto", progress: bool = False) -> Path:
+def setup(shape: Shape, keys: AnyPath, *, device: str | Device = "auto", progress: bool = False) -> Path:
     """Writes a .params and its .vk under Filecoin's names, and returns the first's path. It replaces no file.
 
-    One party knew the key's secrets, so it is for development: no network accepts its proofs.
+    One party knew the key's secrets, so no network accepts its proofs, and Lotus's folder is refused.
     """
-    folder, paths = key_folder(keys), [key_path(shape, keys, suffix) for suffix in (".params", ".vk")]
+    folder = development_folder(keys)
+    paths = [key_path(shape, folder, suffix) for suffix in (".params", ".vk")]
     _require_absent(paths)
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        staging = tempfile.TemporaryDirectory(prefix=".groth16-", dir=folder)
-    except OSError as error:
-        raise file_error(folder, f"cannot hold keys ({error.strerror})", "choose another folder") from None
-    with staging:
-        params, vk = (Path(staging.name, path.name) for path in paths)
-        keygen.setup(circuit_for(shape.kind, shape.sector_size), params, device=device, progress=progress)
-        vk.write_bytes(verifying_key_to_bytes(read_key_header(params)))
-        _require_absent(paths)  # a large key takes minutes, in which Lotus may have fetched the real one
-        for staged, path in zip((params, vk), paths, strict=True):
-            staged.rename(path)
+    with open_outputs(paths) as (params, vk):
+        system = system_of(circuit_for(shape.kind, shape.sector_size))
+        stream = get_device(device).stream()
+        key = Setup(stream, system, BELLMAN, densities_of(system), secrets.SystemRandom())
+        write_key(params, stream, key, progress)
+        vk.write(verifying_key_to_bytes(key.shape.header))
+        _require_absent(paths)  # A large key takes minutes, in which another may have been put there.
     return paths[0]
 
 

@@ -1,38 +1,59 @@
-"""Writing outputs whole: each is written beside its path, and renamed once all of them are complete."""
+"""Users' output paths: the checks before any work, and writing to files, pipes and devices alike."""
 
 import io
 import os
 import re
-import secrets
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from prover.files.source import AnyPath, file_error, printable
+from field.files import Create, whole_files
+from prover.errors import InputError
+from prover.files.source import AnyPath, file_error, identity, printable
 
 _ANOTHER_PATH = "choose another output path"
+_MOST_SPOOLED_BYTES = 1 << 24
+_enclosing: ContextVar[Create | None] = ContextVar("enclosing", default=None)
 
 
 @contextmanager
-def open_outputs(paths: Sequence[AnyPath], inputs: Iterable[AnyPath] = ()) -> Iterator[list[BinaryIO]]:
+def open_outputs(
+    paths: Sequence[AnyPath], inputs: Iterable[AnyPath] = (), *, private: bool = False
+) -> Iterator[list[BinaryIO]]:
     """Checks the paths, and yields a file for each. What is written reaches the paths only if the block succeeds.
 
     A symbolic link is written through. A pipe or a device, such as /dev/stdout, may be named more than once.
+    Only their owner can read `private` files. Others keep the mode of the file that they replace.
     """
     check_writable(paths, inputs)
-    with ExitStack() as cleanup:
-        drafts = [_Draft(path, cleanup) for path in paths]
-        files: list[BinaryIO] = [io.BufferedWriter(draft) for draft in drafts]
-        yield files
-        for file in files:
-            file.flush()
-        for draft in drafts:  # A pipe may wait or fail, so no file is replaced until all are written.
-            draft.finish()
-        for draft in drafts:
-            draft.rename()
+    with all_or_none() as create, ExitStack() as cleanup:
+        outputs: list[Any] = [cleanup.enter_context(_Output(path, create, private)) for path in paths]
+        yield outputs
+        for output in outputs:
+            output.finish()
+
+
+@contextmanager
+def all_or_none() -> Iterator[Create]:
+    """The files of every `open_outputs` in the block are renamed together, at its end."""
+    if create := _enclosing.get():
+        yield create
+        return
+    with ExitStack() as renaming:
+        create = renaming.enter_context(whole_files())
+        token = _enclosing.set(create)
+        try:
+            yield create
+        finally:
+            _enclosing.reset(token)
+        try:
+            renaming.close()
+        except OSError as error:
+            raise _unwritable(error.filename2, error) from None
 
 
 def append_line(path: AnyPath, line: str) -> None:
@@ -49,17 +70,17 @@ def append_line(path: AnyPath, line: str) -> None:
 
 def check_writable(paths: Sequence[AnyPath], inputs: Iterable[AnyPath] = ()) -> None:
     """Fails unless the paths can be written, differ from each other, and spare the inputs."""
-    read = {_identity(path): path for path in inputs if os.path.isfile(path)}
+    read = {identity(path): path for path in inputs if os.path.isfile(path)}
     written: dict[object, AnyPath] = {}
     for path in paths:
         with writing(path):
             _probe(path)
-        identity = _identity(path)
-        if identity in read:
-            raise file_error(path, f"would overwrite the input {printable(read[identity])}", _ANOTHER_PATH)
-        if identity in written and not _is_stream(path):
-            raise file_error(path, f"is the same file as the output {printable(written[identity])}", _ANOTHER_PATH)
-        written[identity] = path
+        file = identity(path)
+        if file in read:
+            raise file_error(path, f"would overwrite the input {printable(read[file])}", _ANOTHER_PATH)
+        if file in written and not _is_stream(path):
+            raise file_error(path, f"is the same file as the output {printable(written[file])}", _ANOTHER_PATH)
+        written[file] = path
 
 
 @contextmanager
@@ -67,27 +88,30 @@ def writing(path: AnyPath) -> Iterator[None]:
     """Turns an OSError into a message that names the output."""
     try:
         yield
+    except BrokenPipeError:  # The reader has had enough, which is no fault of the path.
+        raise
     except OSError as error:
-        remedy = f"check its permissions and the free space, or {_ANOTHER_PATH}"
-        raise file_error(path, f"cannot be written ({error.strerror})", remedy) from None
+        raise _unwritable(path, error) from None
 
 
-class _Draft(io.RawIOBase):
-    """An output until it is complete: NAME.partial beside a file, or a temporary file for a pipe or a device."""
+def _unwritable(path: AnyPath, error: OSError) -> InputError:
+    remedy = f"check its permissions and the free space, or {_ANOTHER_PATH}"
+    return file_error(path, f"cannot be written ({error.strerror})", remedy)
 
-    def __init__(self, path: AnyPath, cleanup: ExitStack) -> None:
-        self._path, self._target = path, Path(os.path.realpath(path))
-        self._partial: Path | None = None
-        with writing(path):
-            if _is_stream(path):
-                self._file: Any = cleanup.enter_context(tempfile.SpooledTemporaryFile(1 << 24))  # noqa: SIM115
-            else:
-                self._partial = self._target.with_name(f"{self._target.name[:50]}.{secrets.token_hex(4)}.partial")
-                cleanup.callback(self._partial.unlink, missing_ok=True)
-                self._file = cleanup.enter_context(self._partial.open("xb", buffering=0))
+
+class _Output(io.RawIOBase):
+    """A file whose errors name the user's path. What goes to a pipe or a device waits in a temporary file."""
+
+    def __init__(self, path: AnyPath, create: Create, private: bool) -> None:
+        self._path = path
+        self._is_stream = _is_stream(path)
+        self._file: Any = tempfile.SpooledTemporaryFile(_MOST_SPOOLED_BYTES)  # noqa: SIM115
+        if not self._is_stream:
+            with writing(path):
+                self._file = create(Path(os.path.realpath(path)), 0o600 if private else 0o666)
+            if not private:
                 with suppress(OSError):
-                    shutil.copymode(self._target, self._partial)
-        cleanup.callback(self.close)
+                    shutil.copymode(path, self._file.name)
 
     def writable(self) -> bool:
         return True
@@ -98,17 +122,16 @@ class _Draft(io.RawIOBase):
 
     def finish(self) -> None:
         with writing(self._path), self._file:  # NFS reports a full disk only on closing.
-            if self._partial is None:
+            if self._is_stream:
                 # Opening /dev/stdout anew would truncate a file that it is redirected to.
                 descriptor = _descriptor_of(self._path)
                 with open(self._path if descriptor is None else os.dup(descriptor), "wb") as stream:
                     self._file.seek(0)
                     shutil.copyfileobj(self._file, stream)
 
-    def rename(self) -> None:
-        if self._partial is not None:
-            with writing(self._path):
-                os.replace(self._partial, self._target)
+    def close(self) -> None:
+        with suppress(OSError):  # Only an abandoned output is still open.
+            self._file.close()
 
 
 def _probe(path: AnyPath) -> None:
@@ -141,12 +164,3 @@ def _descriptor_of(path: AnyPath) -> int | None:
 
 def _is_stream(path: AnyPath) -> bool:
     return _descriptor_of(path) is not None or (os.path.exists(path) and not os.path.isfile(path))
-
-
-def _identity(path: AnyPath) -> object:
-    """Equal for two names of one file, whether or not it exists yet."""
-    try:
-        status = os.stat(path)
-    except OSError:
-        return os.path.realpath(path)
-    return status.st_dev, status.st_ino

@@ -1,5 +1,6 @@
 """Reading ranges of an input file, with every failure turned into an InputError."""
 
+import hashlib
 import os
 import stat
 from collections.abc import Iterator
@@ -9,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
+from prover.display import bytes_bar
 from prover.errors import InputError
 from prover.files.parts import in_parts
 
@@ -16,6 +18,7 @@ AnyPath = str | os.PathLike[str]
 
 FETCH_AGAIN = "copy or generate the file again"
 HEAD_BYTES = 4096
+_HASHED_BYTES = 1 << 24
 
 
 def printable(path: AnyPath) -> str:
@@ -26,6 +29,16 @@ def printable(path: AnyPath) -> str:
 
 def file_error(path: AnyPath, cause: str, remedy: str = FETCH_AGAIN) -> InputError:
     return InputError(f"{printable(path)}: {cause}; {remedy}")
+
+
+def identity(path: AnyPath) -> object:
+    """Equal for two names of one file or folder, whether or not it exists yet."""
+    real = os.path.realpath(path)
+    try:
+        status = os.stat(path if os.path.exists(path) else real)
+    except OSError:
+        return real
+    return status.st_dev, status.st_ino
 
 
 def bytes_of(array: np.ndarray) -> memoryview:
@@ -96,6 +109,14 @@ class Source:
                     start += count
 
         in_parts(read_part, len(memory))
+
+    def blake2b(self, progress: bool = False) -> bytes:
+        digest = hashlib.blake2b()
+        with bytes_bar("hashing the file", self.size, progress) as bar:
+            for offset in range(0, self.size, _HASHED_BYTES):
+                digest.update(data := self.read(offset, min(_HASHED_BYTES, self.size - offset)))
+                bar.update(len(data))
+        return digest.digest()
 
     @contextmanager
     def descriptor(self) -> Iterator[int]:

@@ -140,17 +140,12 @@ def test_every_command_warns_of_a_forgeable_key(groth16, files, flaw):
         assert "forge" in warning and flaw in warning
 
 
-def test_every_command_that_reads_custom_gates_says_that_they_are_not_enforced(groth16):
+def test_custom_gates_are_refused_by_all_but_info(groth16, tmp_path):
     circuit, witness = (data_file(f"circom/custom_gates/{name}") for name in ("circuit.r1cs", "false.wtns"))
-    for line in (
-        ("info", circuit),
-        ("setup", circuit, "key.params"),
-        ("prove", "key.params", witness, "proof", "public", "--r1cs", circuit),
-        ("check", circuit, witness),
-    ):
-        outcome = groth16(*line)
-        assert outcome.code == 0 and outcome.stderr.count("custom gates, which Groth16 cannot enforce") == 1
-    assert "every constraint" not in outcome.stdout and "custom gates were not tested" in outcome.stdout
+    for line in ("setup", circuit, "key.params"), ("setup", circuit, "key.zkey"), ("check", circuit, witness):
+        assert "custom gates, which Groth16 cannot enforce" in groth16(*line).error(2)
+    assert list(tmp_path.iterdir()) == []
+    assert "custom gates, which Groth16 cannot enforce" in groth16("info", circuit).stdout
 
 
 def test_a_circuit_needs_no_labels(groth16):

@@ -6,13 +6,10 @@ import shlex
 import signal
 import subprocess
 import sys
-import threading
-import time
 from pathlib import Path
 
 import pytest
 
-from prover.cli import outputs
 from tests import command
 from tests.cases import CASE, ROOT, data_file
 
@@ -131,21 +128,18 @@ def test_windows_is_refused_in_one_line(groth16, monkeypatch):
     assert "WSL 2" in groth16(*VERIFY).error(2)
 
 
-def test_sigterm_while_a_pipe_has_no_reader_leaves_every_file_as_it_was(tmp_path):
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
+def test_a_signal_while_a_pipe_has_no_reader_leaves_every_file_as_it_was(groth16, number, tmp_path):
     os.mkfifo(tmp_path / "pipe")
     (tmp_path / "proof").write_bytes(b"old")
-    meanwhile = []
-
-    def terminate():
-        deadline = time.monotonic() + 30
-        while not any(path.stat().st_size for path in tmp_path.glob("*.partial")) and time.monotonic() < deadline:
-            time.sleep(0.01)
-        time.sleep(0.1)
-        meanwhile.append((tmp_path / "proof").read_bytes())
-        signal.pthread_kill(threading.main_thread().ident, signal.SIGTERM)
-
-    threading.Thread(target=terminate).start()
-    with pytest.raises(SystemExit, match="143"):
-        outputs.write_together([(tmp_path / "proof", b"new"), (tmp_path / "pipe", b"new")])
+    with command.signalled_once(lambda: any(path.stat().st_size for path in tmp_path.glob("*.partial")), number):
+        assert groth16("prove", SMALL.key, SMALL.witness, "proof", "pipe").code == 128 + number
     assert sorted(os.listdir(tmp_path)) == ["pipe", "proof"]
-    assert meanwhile == [b"old"] == [(tmp_path / "proof").read_bytes()]
+    assert (tmp_path / "proof").read_bytes() == b"old"
+
+
+def test_an_output_that_nobody_reads_ends_the_command_quietly(groth16):
+    reading, writing = os.pipe()
+    os.close(reading)
+    with open(writing, "wb"):
+        assert groth16("export-vk", SMALL.vk, f"/dev/fd/{writing}") == (141, "", "")

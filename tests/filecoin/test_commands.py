@@ -146,3 +146,62 @@ def test_the_benchmark_saves_a_proof_that_verifies(groth16, tmp_path):
 def test_a_wrong_api_version_is_suspected_though_one_sector_passes(groth16, keys):
     flags = *POST, "--api-version", "1.0", "--keys", keys, "--out", "proof.bin"
     assert "check the API version" in groth16("filecoin", "prove", "window", *VANILLA, *flags).error(1)
+
+
+@pytest.fixture(params=["by the variable", "by default", "by default, with the variable elsewhere"])
+def lotus(request, tmp_path, monkeypatch):
+    """Lotus's folder, not made yet, and the --keys options that name it."""
+    folder = tmp_path / "lotus"
+    (tmp_path / "link").symlink_to(folder)
+    names = [("--keys", name) for name in (folder, "lotus/", "link", "./lotus/../link/.")]
+    monkeypatch.setenv(
+        "FIL_PROOFS_PARAMETER_CACHE", {"by the variable": "link", "by default": ""}.get(request.param, "x")
+    )
+    if request.param != "by the variable":
+        monkeypatch.setattr("prover.filecoin.keys._DEFAULT_FOLDER", str(folder))
+    return folder, names if "elsewhere" in request.param else [*names, ("--keys", "")]
+
+
+def test_no_development_key_is_written_to_lotus_folder(groth16, lotus):
+    folder, names = lotus
+    setup = "filecoin", "setup", "window", "--sector-size", "2KiB"
+    assert "missing option '--keys'" in groth16(*setup).error(2)
+    for name in names:
+        assert "is Lotus's folder" in groth16(*setup, *name).error(2)
+    assert "is Lotus's folder" in groth16("bench", "filecoin-window", "--sector-size", "2KiB", "--save", "link").error(
+        2
+    )
+    assert not folder.exists()
+
+
+def test_a_development_key_in_lotus_folder_is_refused(groth16, lotus, keys, tmp_path):
+    folder, names = lotus
+    shutil.copytree(keys, folder)
+    (tmp_path / "linked").mkdir()
+    for path in folder.iterdir():
+        (tmp_path / "linked" / path.name).symlink_to(path)
+    proof = data_file("filecoin/window-2k/accepted.proof")
+    for name in [*names, ("--keys", "linked")]:
+        for line in (
+            ("prove", "window", *VANILLA, *POST, "--out", "proof"),
+            ("verify", *flags_of("window-2k"), proof),
+            ("derive", "window", "--sector-size", "2KiB"),
+        ):
+            assert "is in Lotus's folder, but" in groth16("filecoin", *line, *name).error(2)
+    with pytest.raises(InputError, match="is in Lotus's folder, but"):
+        filecoin.verify(statement_of("window-2k"), proof, folder)
+    with pytest.raises(InputError, match="is in Lotus's folder, but"):
+        filecoin.open_prover(WINDOW, folder)
+
+
+@pytest.mark.parametrize(
+    ("line", "files"),
+    [
+        (("setup", "window", "--sector-size", "2KiB", "--keys", "."), "v28-*.partial"),
+        (("export", "window", *VANILLA, *POST, "--wtns", "w.wtns", "--r1cs", "c.r1cs"), "c.r1cs.*.partial"),
+    ],
+)
+def test_sigterm_leaves_no_file(groth16, line, files, tmp_path):
+    with command.signalled_once(lambda: any(tmp_path.glob(files))):
+        assert groth16("filecoin", *line).code == 143
+    assert list(tmp_path.iterdir()) == []

@@ -9,6 +9,7 @@ import pytest
 from prover import InputError, filecoin
 from prover.filecoin import Shape, Statement, keys
 from prover.filecoin.parameters import REGISTERED_PROOFS
+from prover.files.source import Source
 from tests.cases import data_file
 from tests.filecoin.cases import CASES, SMALL_CASES, case_json, statement_of
 
@@ -92,6 +93,8 @@ def test_filecoins_own_proofs_verify_for_their_statement_alone(case, tmp_path):
 def test_keys_are_sought_where_lotus_keeps_them(tmp_path, monkeypatch):
     monkeypatch.setenv("FIL_PROOFS_PARAMETER_CACHE", str(tmp_path))
     statement, proof = with_key("window-2k", tmp_path)
+    digest = hashlib.blake2b(data_file("filecoin/window-2k/development.vk").read_bytes()).hexdigest()[:32]
+    monkeypatch.setitem(keys.MAINNET_DIGESTS, "wpost-2k", ("", digest))
     assert filecoin.verify(statement, proof)
     with pytest.raises(InputError, match=rf"no key for a 2KiB WindowPoSt, {statement.shape.parameter_id}\.params"):
         filecoin.find_key(statement.shape)
@@ -107,8 +110,8 @@ def test_the_mainnet_digests_are_the_published_ones():
 def test_a_mainnet_key_is_hashed_once_for_each_change_to_it(tmp_path, monkeypatch):
     shape, key = Shape("window", 2048), shutil.copy(data_file("bellman/mimc/circuit.params"), tmp_path / "key.params")
     monkeypatch.setenv("GROTH16_CACHE_DIR", str(tmp_path / "cache"))
-    reads, hash_file = [], keys._hash_file
-    monkeypatch.setattr(keys, "_hash_file", lambda *arguments: reads.append(1) or hash_file(*arguments))
+    reads, hash_file = [], Source.blake2b
+    monkeypatch.setattr(Source, "blake2b", lambda *arguments: reads.append(1) or hash_file(*arguments))
     assert (filecoin.key_origin(shape, key), len(reads)) == ("other", 0)
 
     vk = data_file("bellman/mimc/circuit.vk")

@@ -2,11 +2,17 @@ import contextlib
 import os
 import resource
 import stat
+from pathlib import Path
 
+import numpy as np
 import pytest
 
-from prover.files.output import append_line, open_outputs
-from tests.formats.support import refused, saved
+from field.parameters import BN254
+from prover.files.output import all_or_none, append_line, open_outputs
+from prover.formats.bellman.assignment import write_assignment
+from prover.formats.iden3.wtns import write_witness
+from tests.cases import data_file
+from tests.formats.support import load_assignment, refused, saved
 
 
 def contents(folder):
@@ -42,7 +48,7 @@ def test_a_failure_in_the_block_changes_nothing(failure, tmp_path):
 def test_a_stream_that_fails_spares_the_files(tmp_path):
     reading, writing = os.pipe()
     os.close(reading)
-    with open(writing, "wb"), refused(f"/dev/fd/{writing}", "cannot be written"):
+    with open(writing, "wb"), pytest.raises(BrokenPipeError):
         write([f"/dev/fd/{writing}", saved(tmp_path / "old", b"old")])
     assert contents(tmp_path) == {"old": b"old"}
 
@@ -127,3 +133,25 @@ def test_a_line_is_appended_whole_or_not_at_all(tmp_path):
             append_line(path, "x" * 200)
     append_line(tmp_path / "old", "second")
     assert contents(tmp_path) == {"old": b"first\nsecond\n"}
+
+
+def test_witnesses_and_assignments_are_private_even_over_a_public_file(tmp_path):
+    saved(tmp_path / "old.wtns", b"old").chmod(0o644)
+    with all_or_none():
+        for name in "old.wtns", "new.wtns":
+            write_witness(tmp_path / name, np.ones((1, 4), np.uint64), BN254)
+        write_assignment(tmp_path / "new.npz", *load_assignment(data_file("bellman/mimc/assignment.npz")))
+        assert [stat.S_IMODE(path.stat().st_mode) for path in tmp_path.glob("*.partial")] == [0o600] * 3
+    assert [stat.S_IMODE(path.stat().st_mode) for path in tmp_path.iterdir()] == [0o600] * 3
+
+
+def test_an_interrupt_between_two_renames_leaves_no_mixed_set(tmp_path, monkeypatch):
+    def interrupted(partial, path):
+        monkeypatch.undo()
+        partial.replace(path)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(Path, "replace", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        write([saved(tmp_path / "proof", b"old"), saved(tmp_path / "public", b"old")])
+    assert contents(tmp_path) == {"proof": b"new", "public": b"new"}

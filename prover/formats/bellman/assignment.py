@@ -91,5 +91,5 @@ def write_assignment(
         "b_input_density": densities.b[:input_count],
         "b_aux_density": densities.b[input_count:],
     }
-    with open_outputs([path]) as (file,):
+    with open_outputs([path], private=True) as (file,):
         np.savez(file, **{name: np.ascontiguousarray(array) for name, array in arrays.items()})  # type: ignore[arg-type]

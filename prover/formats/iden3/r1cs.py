@@ -1,7 +1,6 @@
 """circom's constraint systems (.r1cs)."""
 
 import struct
-import warnings
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -12,15 +11,15 @@ from field.device.cpu import run_on_host
 from field.device.kernel import kernel
 from field.device.kinds import I64Array, U32Array
 from field.parameters import Curve
-from prover.errors import ForgeableKeyWarning
 from prover.files.output import open_outputs
-from prover.files.source import AnyPath, Source, bytes_of, printable
+from prover.files.source import AnyPath, Source, bytes_of
 from prover.formats.data import Constraints, Limbs, SparseMatrix
 from prover.formats.detect import PROVING_KEYS, Kind, open_as
 from prover.formats.iden3.coefficients import CoefficientTable
 from prover.formats.iden3.container import Container, Section, file_header, scalar_field, section_header, whole_section
 from prover.formats.matrices import CHUNK_TERMS, Column, row_starts_from
 
+CUSTOM_GATES = "uses custom gates, which Groth16 cannot enforce"
 _HEADER, _CONSTRAINTS, _LABELS = 1, 2, 3
 _CUSTOM_GATE_SECTIONS = 4, 5
 """The gates, and their uses. Each starts with a count."""
@@ -69,14 +68,10 @@ def open_r1cs(path: AnyPath) -> R1csFile:
 
 def read_r1cs(path: AnyPath) -> Constraints:
     container, curve, wire_count, public_count, constraint_count, has_custom_gates = open_r1cs(path)
-    if has_custom_gates:
-        warnings.warn(
-            f"{printable(path)}: uses custom gates, which Groth16 cannot enforce, so anyone can forge proofs of what "
-            "they forbid; write each `template custom` as an ordinary template with constraints, and compile again",
-            ForgeableKeyWarning,
-            stacklevel=2,
-        )
     source = container.source
+    if has_custom_gates:
+        remedy = "write each `template custom` as an ordinary template with constraints, and compile again"
+        raise source.error(f"{CUSTOM_GATES}, so anyone could prove what they forbid", remedy)
     section = container.section(_CONSTRAINTS, "constraints")
     term_bytes = section.size - constraint_count * _SIDES * _WORD_BYTES
     if term_bytes < 0 or term_bytes % (_TERM_WORDS * _WORD_BYTES):

@@ -114,6 +114,6 @@ def read_if_usual(path: AnyPath, out: Limbs, curve: Curve) -> bool:
 
 def write_witness(path: AnyPath, values: Limbs, curve: Curve = DEFAULT_CURVE) -> None:
     require_shape(values, len(values))
-    with open_outputs([path]) as (file,):
+    with open_outputs([path], private=True) as (file,):
         file.write(_usual_start(len(values), curve))
         file.write(bytes_of(np.ascontiguousarray(values)))

@@ -6,7 +6,7 @@ from typing import NoReturn
 
 from prover.errors import InputError
 from prover.filecoin.circuits.catalogue import circuit_for
-from prover.filecoin.keys import not_mainnets, starts_as_mainnets
+from prover.filecoin.keys import vet_key
 from prover.filecoin.parameters import Shape
 from prover.files.source import Source, file_error
 from prover.memory.circuit import Calculator
@@ -19,8 +19,8 @@ from prover.service.jobs import FILECOIN_SHAPES
 def open_served_key(files: KeyFiles) -> OpenedKey:
     opened = open_files(files)
     if files.name in FILECOIN_SHAPES and files.key.path.suffix == ".params":
-        if not starts_as_mainnets(shape := FILECOIN_SHAPES[files.name], opened.source.shape.header):
-            warnings.warn(not_mainnets(shape), stacklevel=2)
+        if warning := vet_key(shape := FILECOIN_SHAPES[files.name], files.key):
+            warnings.warn(warning, stacklevel=2)
         return with_filecoin_circuit(opened.source, shape)
     return opened._replace(calculator=_calculator(files.wasm, opened.source.shape) if files.wasm else None)
 

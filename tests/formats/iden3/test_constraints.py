@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 from field.parameters import R
-from prover.errors import ForgeableKeyWarning
 from prover.formats.data import Constraints, SparseMatrix
 from prover.formats.iden3.coefficients import scaled
 from prover.formats.iden3.r1cs import open_r1cs, read_r1cs, write_r1cs, write_r1cs_rows
@@ -162,12 +161,12 @@ def test_an_r1cs_needs_no_labels_even_for_wires_in_no_constraint(tmp_path):
         read_r1cs(with_patch(original, path, 1, 36, u32(2**32 - 1)))
 
 
-def test_custom_gates_draw_a_warning_but_their_empty_sections_do_not(tmp_path):
+def test_custom_gates_are_refused_but_their_empty_sections_are_not(tmp_path):
     original, path = CASE["multiplier"].r1cs, tmp_path / "r1cs"
     sections = sections_of(original)
     assert not open_r1cs(with_sections(original, path, (sections | {4: u32(0), 5: u32(0)}).items())).has_custom_gates
     gates = {4: u32(1) + b"Cube\0" + u32(0), 5: u32(1) + u32(0) + u32(1) + u32(2) + u32(0)}
-    with pytest.warns(ForgeableKeyWarning, match="custom gates, which Groth16 cannot enforce"):
+    with refused(path, "custom gates, which Groth16 cannot enforce"):
         read_r1cs(with_sections(original, path, (sections | gates).items()))
 
 
