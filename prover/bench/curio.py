@@ -31,7 +31,7 @@ from prover.service.jobs import FILECOIN_SHAPES
 from prover.service.opening import open_provers
 from prover.service.provers import Settings
 from prover.service.server import daemon
-from prover.service.server.cuzk.address import TcpAddress
+from prover.service.server.cuzk.address import UnixAddress
 from prover.service.server.cuzk.calls import KINDS
 from prover.service.server.cuzk.schema import caller
 
@@ -83,8 +83,8 @@ def _start_daemon(folder: Path, device: Device, options: BenchOptions) -> Proces
 
 def _serve(folder: Path) -> None:
     logging.basicConfig(level=logging.INFO)
-    settings, door = pickle.loads((folder / "settings").read_bytes()), TcpAddress("127.0.0.1", 0)
-    options = daemon.DaemonOptions(str(folder), str(folder / "state"), door.host, 0, None, None, 1000, None, door)
+    settings, door = pickle.loads((folder / "settings").read_bytes()), UnixAddress(folder / "grpc", None)
+    options = daemon.DaemonOptions(str(folder), str(folder / "state"), "127.0.0.1", 0, None, None, 1000, None, door)
     daemon.serve(options, lambda: open_provers(None, settings))
 
 

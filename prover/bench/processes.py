@@ -1,7 +1,6 @@
-"""A real daemon and a real Dask cluster on loopback, each started as its user would start it."""
+"""A real daemon on loopback, started as its user would start it."""
 
 import contextlib
-import os
 import re
 import subprocess
 import time
@@ -52,22 +51,3 @@ class DaemonProcess(Process):
 
     def url(self, timeout: float) -> str:
         return self.expect(r"keys at (http\S+),", timeout)
-
-
-class SchedulerProcess(Process):
-    def __init__(self, folder: Path, *flags: object) -> None:
-        self._folder, self._file = folder, folder / "scheduler.json"
-        loopback = "--host", "127.0.0.1", "--port", 0, "--dashboard-address", "127.0.0.1:0", "--no-dashboard"
-        super().__init__(
-            folder / "scheduler.log", "dask", "scheduler", *loopback, "--scheduler-file", self._file, *flags
-        )
-
-    def address(self, timeout: float) -> str:
-        return self.expect(r"Scheduler at: +(\S+)\s", timeout)
-
-    def start_worker(self, name: str, threads: int, variables: Mapping[str, str] | None = None) -> Process:
-        """Without a nanny, so that killing it is for good."""
-        place = "--scheduler-file", self._file, "--local-directory", os.fspath(self._folder / name), "--name", name
-        loopback = "--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0", "--no-dashboard"
-        limits = "--nthreads", threads, "--memory-limit", 0, "--no-nanny"
-        return Process(self._folder / f"{name}.log", "dask", "worker", *place, *loopback, *limits, variables=variables)

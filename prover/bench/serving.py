@@ -15,7 +15,7 @@ import numpy as np
 from field.device import Device
 from field.parameters import SCALAR_LIMBS
 from prover.bench.measurement import BenchOptions, Measurement, timed
-from prover.bench.processes import DaemonProcess, SchedulerProcess
+from prover.bench.processes import DaemonProcess
 from prover.bench.proofs import PARTITIONS, workload_of
 from prover.bench.saving import save_assignment, save_key
 from prover.bench.workload import Workload
@@ -66,14 +66,8 @@ class _Contest:
 
     @contextlib.contextmanager
     def cluster(self) -> Iterator[_Run]:
-        from prover.service.cluster.provers import THREADS
-
         files, settings = self.files, Settings(self.device.name, self.options.host_memory, self.options.gpu_memory)
-        with (
-            contextlib.closing(SchedulerProcess(self.folder)) as scheduler,
-            contextlib.closing(scheduler.start_worker("worker", THREADS)),
-            ClusterProver(files.key, files.r1cs, scheduler.address(_START_SECONDS), settings) as prover,
-        ):
+        with ClusterProver(files.key, files.r1cs, None, settings) as prover:
             _proofs(prover.prove_each(files.witnesses))
             yield lambda: timed(lambda: _proofs(prover.prove_each(files.witnesses)))
 

@@ -30,6 +30,7 @@ def batch(
     r1cs: options.R1cs = None,
     device: options.Devices = "auto",
     cluster: options.Cluster = None,
+    cluster_expose_unauthenticated: options.ExposeCluster = False,
     host_memory: options.HostMemory = None,
     gpu_memory: options.GpuMemory = None,
     timeline: options.TimelineFile = None,
@@ -42,8 +43,10 @@ def batch(
     from prover.cli.outputs import check_outputs, output_directory, timeline_file, write_together
     from prover.formats.detect import Kind, kind_of
     from prover.service.cluster.prover import ClusterProver
+    from prover.service.exposure import require_private_cluster
     from prover.service.provers import Settings
 
+    require_private_cluster(cluster, cluster_expose_unauthenticated)
     blinding = options.parse_blinding(insecure_blinding)
     suffix = "bin" if kind_of(key) is Kind.PARAMS else "json"  # the form that the key's own verifier reads
     with output_directory(out) as folder, compile_progress():

@@ -45,6 +45,17 @@ Cluster = Annotated[
     str | None,
     Option(metavar="ADDRESS", help="Prove on this Dask scheduler's workers. Device and budgets are then each one's."),
 ]
+ExposeCluster = Annotated[
+    bool,
+    Option(
+        "--cluster-expose-unauthenticated",
+        help="Allow a --cluster without TLS, where whoever reaches it can read witnesses and run code as you.",
+    ),
+]
+ExposeHttp = Annotated[
+    bool,
+    Option("--expose-token-and-witnesses", help="Allow plain HTTP beyond loopback, where the network can read both."),
+]
 HostMemory = Annotated[
     str | None, Option(metavar="SIZE", help="The most host memory to use, such as 64GiB. By default, what is free.")
 ]

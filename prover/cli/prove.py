@@ -37,6 +37,7 @@ def prove(
     priority: Annotated[
         Literal["low", "normal", "high", "critical"], Option(help="The job's priority, with --server.")
     ] = "normal",
+    expose_token_and_witnesses: options.ExposeHttp = False,
 ) -> None:
     """Make a proof, verify it and write it."""
     if server is not None:
@@ -45,7 +46,7 @@ def prove(
             raise BadParameter(
                 "the daemon decides how to prove: give only --priority or --timeline", param_hint="'--server'"
             )
-        return _prove_remotely(server, key, witness, (proof, public), priority, timeline)
+        return _prove_remotely(server, key, witness, (proof, public), priority, timeline, expose_token_and_witnesses)
     if priority != "normal":
         raise BadParameter("it needs --server", param_hint="'--priority'")
 
@@ -93,7 +94,13 @@ def prove_and_write(
 
 
 def _prove_remotely(
-    url: str, key: str, witness: str, outputs: tuple[str, str], priority: "Priority", timeline: str | None
+    url: str,
+    key: str,
+    witness: str,
+    outputs: tuple[str, str],
+    priority: "Priority",
+    timeline: str | None,
+    may_expose: bool,
 ) -> None:
     from prover.cli.outputs import check_outputs, proof_files, timeline_file, write_together
     from prover.errors import InputError, ProofError
@@ -105,12 +112,15 @@ def _prove_remotely(
         open_as_witness(witness)
     check_outputs(outputs, timeline, [witness])
     started = time.perf_counter()
-    with Client(url) as client:
+    with Client(url, expose_token_and_witnesses=may_expose) as client:
         job = client.submit(key, witness, priority=priority)
         try:
             (proof,) = client.wait(job)
         except KeyboardInterrupt:
-            with Client(url, patience=0) as impatient, contextlib.suppress(OSError):
+            with (
+                Client(url, patience=0, expose_token_and_witnesses=may_expose) as impatient,
+                contextlib.suppress(OSError),
+            ):
                 impatient.cancel(job)
             raise
         except (InputError, ProofError) as error:  # the daemon does not know the file's name

@@ -15,7 +15,7 @@ def serve(
     keys: Annotated[str, Option(metavar="DIR", help="Holds NAME.zkey or NAME.params, and NAME.r1cs or NAME.wasm.")],
     state: Annotated[str, Option(metavar="DIR", help="Where jobs, waiting witnesses and proofs are kept.")],
     host: Annotated[
-        str, Option(metavar="ADDRESS", help="Where to listen. All but loopback need a token.")
+        str, Option(metavar="ADDRESS", help="Where to listen. All but loopback need a token and TLS.")
     ] = "127.0.0.1",
     port: Annotated[int, Option(metavar="N", min=0, max=65535, help="0 takes any that is free.")] = 8016,
     token_file: Annotated[
@@ -23,6 +23,7 @@ def serve(
     ] = None,
     tls_cert: Annotated[str | None, Option(metavar="FILE", help="Serve HTTPS with this PEM certificate.")] = None,
     tls_key: Annotated[str | None, Option(metavar="FILE", help="The certificate's private key.")] = None,
+    expose_token_and_witnesses: options.ExposeHttp = False,
     grpc: Annotated[
         str | None, Option(metavar="ADDRESS", help="Also answer Curio, as cuzk does, at unix:PATH or HOST:PORT.")
     ] = None,
@@ -33,11 +34,12 @@ def serve(
         bool,
         Option(
             "--grpc-expose-unauthenticated",
-            help="Allow --grpc beyond loopback, where anyone who reaches it can send and cancel jobs, and evict keys.",
+            help="Allow --grpc over TCP, where anyone who reaches it can send and cancel jobs, and evict keys.",
         ),
     ] = False,
     device: options.Devices = "auto",
     cluster: options.Cluster = None,
+    cluster_expose_unauthenticated: options.ExposeCluster = False,
     host_memory: options.HostMemory = None,
     gpu_memory: options.GpuMemory = None,
     idle_release: Annotated[
@@ -62,17 +64,21 @@ def serve(
     token = _read_token(token_file)
     require_extra("serve")
 
+    from prover.service.exposure import require_private_cluster
     from prover.service.opening import open_provers
     from prover.service.provers import Settings
     from prover.service.server import daemon
     from prover.service.server.cuzk.address import parse_address
 
+    require_private_cluster(cluster, cluster_expose_unauthenticated)
     logging.basicConfig(format="%(asctime)s %(message)s")
     logging.getLogger("groth16").setLevel(logging.INFO)
     tls = None if tls_cert is None else (tls_cert, tls_key)
     settings = Settings(device, host_memory, gpu_memory, idle_release=idle_release)
     door = None if grpc is None else parse_address(grpc, grpc_group, grpc_expose_unauthenticated)
-    chosen = daemon.DaemonOptions(keys, state, host, port, token, tls, max_queue, keep_finished, door)
+    chosen = daemon.DaemonOptions(
+        keys, state, host, port, token, tls, max_queue, keep_finished, door, expose_token_and_witnesses
+    )
     daemon.serve(chosen, lambda: open_provers(cluster, settings))
 
 

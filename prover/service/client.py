@@ -22,6 +22,7 @@ from prover.files.source import AnyPath, Source
 from prover.formats.proofs import proof_from_bytes
 from prover.protocol.proof import Proof
 from prover.service.errors import ServerError
+from prover.service.exposure import require_private_http
 from prover.service.jobs import Priority, State
 from prover.timeline.timeline import Timeline
 
@@ -43,10 +44,13 @@ class Client:
     """Talks to `groth16 serve`. Threads may share one.
 
     `token` is $GROTH16_TOKEN by default. While the daemon is restarting or its queue is full, a request is repeated
-    for `patience` seconds; a job is still accepted only once.
+    for `patience` seconds; a job is still accepted only once. Beyond loopback the URL must be https, unless
+    `expose_token_and_witnesses` allows the network to read them.
     """
 
-    def __init__(self, url: str, *, token: str | None = None, patience: float = 60.0) -> None:
+    def __init__(
+        self, url: str, *, token: str | None = None, patience: float = 60.0, expose_token_and_witnesses: bool = False
+    ) -> None:
         self.url, self._patience, self._has_answered = url, patience, False
         token = (token or os.environ.get("GROTH16_TOKEN", "")).strip()
         if not (token.isascii() and token.isprintable()):
@@ -57,6 +61,8 @@ class Client:
             address = httpx.URL()
         if address.scheme not in ("http", "https") or not address.host:
             raise InputError(f"{url!r} is not a daemon's URL: write one such as http://127.0.0.1:8016")
+        remedy = "write https://, or if so meant, add --expose-token-and-witnesses (expose_token_and_witnesses=True)"
+        require_private_http(address.host, address.scheme == "https", expose_token_and_witnesses, remedy)
         self._http = httpx.Client(
             base_url=address,
             headers={"Authorization": f"Bearer {token}"} if token else None,

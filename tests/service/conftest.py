@@ -45,7 +45,7 @@ def lab(keys, tmp_path_factory):
 def cluster_daemon(lab, keys, tmp_path_factory):
     """Shared too. It is quick to give up on a silent worker."""
     folder, limits = tmp_path_factory.mktemp("cluster daemon"), {"cluster.link.SILENCE_SECONDS": 4}
-    with contextlib.closing(Daemon(keys, folder, "--cluster", lab.address, limits=limits)) as daemon:
+    with contextlib.closing(Daemon(keys, folder, *lab.flags, limits=limits)) as daemon:
         assert eventually(lambda: daemon.client.status()["devices"])
         yield daemon
         daemon.popen.terminate()

@@ -28,6 +28,7 @@ from tests.pipeline.support import PATIENCE, eventually
 
 FULL = os.environ.get("GROTH16_FULL_TESTS") == "1"
 MULTIPLIER, MIMC, MIXED = CASE["multiplier"], CASE["mimc"], CASE["mixed"]
+GRPC_ON_LOOPBACK = "--grpc", "127.0.0.1:0", "--grpc-expose-unauthenticated"
 SECRET = 31337_31337_31337_31337_31337
 
 

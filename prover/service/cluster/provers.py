@@ -82,8 +82,11 @@ class Cluster:
         self._calls = Workers("cluster", _MOST_IN_FLIGHT)
 
     @classmethod
-    def local(cls, gpus: Sequence[str], settings: Settings) -> "Cluster":
-        """A worker for each GPU, sharing the host's budget. They talk inside this process; their provers are apart."""
+    def local(cls, gpus: Sequence[str | None], settings: Settings) -> "Cluster":
+        """A worker for each GPU, or for None one that sees them all. They share the host's budget.
+
+        They talk inside this process, and their provers are apart.
+        """
         host = host_memory()[0] * 9 // 10 if settings.host_memory is None else parse_size(settings.host_memory)
         # Dask would otherwise look for the route to a public address, only to name this process after it.
         inproc.global_manager._ip = inproc.global_manager._ip or "127.0.0.1"
@@ -95,8 +98,10 @@ class Cluster:
                 {"cls": distributed.Scheduler, "options": common},
                 silence_logs=logging.ERROR,
             )
+        for node in (own.scheduler, *own.workers.values()):  # Dask has no setting that leaves these ports closed
+            own.loop.add_callback(node.http_server.stop)
         cluster = cls(own, dataclasses.replace(settings, host_memory=host // len(gpus)))
-        cluster._variables = {str(index): {"CUDA_VISIBLE_DEVICES": gpu} for index, gpu in enumerate(gpus)}
+        cluster._variables = {str(index): {"CUDA_VISIBLE_DEVICES": gpu} for index, gpu in enumerate(gpus) if gpu}
         return cluster
 
     @property
@@ -227,10 +232,12 @@ class Cluster:
 
 
 def open_cluster(address: str | None, settings: Settings) -> Cluster:
-    """The one at `address`, or else a new one over this machine's GPUs."""
+    """The one at `address`, or else a new one over the chosen device or all GPUs."""
     for size in filter(None, (settings.host_memory, settings.gpu_memory)):
         parse_size(size)
     if address is None:
+        if settings.device != "all":
+            return Cluster.local([None], settings)
         return Cluster.local(visible_gpus(), dataclasses.replace(settings, device="cuda"))
     if settings.device == "all":
         raise InputError("--device all starts a cluster of its own; with --cluster, choose auto, cpu or cuda")

@@ -176,9 +176,16 @@ class Admission:
         dispatcher.add(job)
         return job.id
 
+    def _has_other_work(self) -> bool:
+        """While it lasts, a drain takes WinningPoSt, which Curio sends only once."""
+        keys = [job.key for job in self._dispatcher.active.values()] + [
+            each.files.name for each in self.uploads.values()
+        ]
+        return not all(map(is_resident, keys))
+
     def _check_room(self, submission: Submission) -> None:
         partitions, size = submission.partitions, sum(_file_sizes(submission))
-        if self.draining:
+        if self.draining and not (is_resident(submission.files.name) and self._has_other_work()):
             raise HTTPException(503, "the daemon is stopping, and takes no new job", _COME_BACK)
         if partitions > self.most_partitions:
             raise HTTPException(413, f"the queue can never hold more than {self.most_partitions:,} partitions")

@@ -12,9 +12,9 @@ from dataclasses import dataclass
 import uvicorn
 
 from prover.errors import InputError
+from prover.service.exposure import is_loopback, require_private_http
 from prover.service.heap import keep_freed_memory
 from prover.service.provers import Provers
-from prover.service.server.access import is_loopback
 from prover.service.server.admission import Admission
 from prover.service.server.connections import IDLE_SECONDS, Listener, connection_limit, protocol_for
 from prover.service.server.cuzk.address import Address, TcpAddress
@@ -50,6 +50,7 @@ class DaemonOptions:
     most_partitions: int
     keep_finished: float | None
     grpc: Address | None = None
+    expose_token_and_witnesses: bool = False
 
 
 class _Server(uvicorn.Server):
@@ -62,6 +63,8 @@ def serve(options: DaemonOptions, open_provers: Callable[[], Provers]) -> None:
     """Returns after a drain. Whatever can be refused is refused before a device is opened."""
     if options.token is None and not is_loopback(options.host):
         raise InputError(f"--host {options.host} is not loopback, so it needs a token: give --token-file FILE")
+    remedy = "give --tls-cert, or if so meant, add --expose-token-and-witnesses"
+    require_private_http(options.host, bool(options.tls), options.expose_token_and_witnesses, remedy)
     keys = KeyFolder(options.keys)
     if options.tls:
         try:
@@ -126,6 +129,7 @@ def _http_server(options: DaemonOptions, listener: Listener, operations: Operati
         create_app(operations, options.token),
         http=protocol_for(listener),
         ws="none",
+        proxy_headers=False,  # X-Forwarded-For would let a stranger name another user's connection as its own
         log_config=None,
         access_log=False,
         lifespan="off",

@@ -94,7 +94,7 @@ def test_a_daemon_without_workers_says_so_and_loses_no_job_to_dying_ones(keys, s
     with contextlib.ExitStack() as stack:
         lab = Lab(stack, tmp_path, keys)
         lab.lasting.close()
-        daemon = start_daemon("--cluster", lab.address)
+        daemon = start_daemon(*lab.flags)
         jobs = [daemon.client.submit("multiplier", product_witness(tmp_path, number)) for number in range(1, 7)]
         assert daemon.expect(r"the cluster has (no worker)", PATIENCE)
         for name in "abcde":

@@ -104,7 +104,9 @@ def test_workers_must_hold_the_same_key(lab, tmp_path):
 
 
 def test_batch_on_a_cluster(lab, keys, tmp_path, capfd):
-    flags = "--cluster", lab.address, "--device", "cpu", "--insecure-blinding", f"{FIXED_R},{FIXED_S}"
+    flags = *lab.flags, "--device", "cpu", "--insecure-blinding", f"{FIXED_R},{FIXED_S}"
+    assert main(["batch", "absent.zkey", "absent.wtns", "--out", str(tmp_path), "--cluster", lab.address]) == 2
+    assert "run code as you" in capfd.readouterr().err
     outputs = "--out", tmp_path, "--concat", tmp_path / "all.bin", "--timeline", tmp_path / "trace.json"
     assert main(["batch", *map(str, (keys / "bare.params", MIMC.assignment, MIMC.assignment, *flags, *outputs))]) == 0
     assert read_proofs(tmp_path / "all.bin") == read_proofs(MIMC.proof_fixed) * 2
@@ -125,7 +127,7 @@ def test_a_daemon_on_a_cluster(cluster_daemon, tmp_path):
 
 
 def test_a_local_cluster_gives_each_worker_its_own_gpu_and_a_share_of_the_host(keys, tmp_path, monkeypatch, capfd):
-    local, seen = Cluster.local, {}
+    local, seen, earlier = Cluster.local, {}, set(psutil.Process().net_connections())
 
     def on_cpus(gpus, settings):
         assert settings.device == "cuda"
@@ -140,7 +142,7 @@ def test_a_local_cluster_gives_each_worker_its_own_gpu_and_a_share_of_the_host(k
                 )
             listeners = [line for line in psutil.Process().net_connections() if line.status == psutil.CONN_LISTEN]
             close()
-            assert {line.laddr.ip for line in listeners} <= {"127.0.0.1"}
+            assert set(listeners) <= earlier
 
         made.close = look_and_close
         return made

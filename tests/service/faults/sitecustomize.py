@@ -110,4 +110,6 @@ signal.signal(signal.SIGUSR1, take_census)
 if "prover.service.process.child" in sys.orig_argv:
     inject(Path(os.environ["GROTH16_TEST_FAULTS"]))
 elif "serve" in sys.orig_argv:
+    geteuid = os.geteuid
+    os.geteuid = lambda: geteuid() + Path(os.environ["GROTH16_TEST_FAULTS"], "another user").exists()
     set_limits(json.loads(Path(os.environ["GROTH16_TEST_FAULTS"], "limits").read_text()))

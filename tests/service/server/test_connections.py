@@ -8,7 +8,7 @@ import pytest
 
 from prover.service import Client
 from tests.pipeline.support import PATIENCE
-from tests.service.support import MULTIPLIER, Daemon, verifies
+from tests.service.support import GRPC_ON_LOOPBACK, MULTIPLIER, Daemon, verifies
 
 DESCRIPTORS = 200
 
@@ -17,7 +17,7 @@ DESCRIPTORS = 200
 def cramped(keys, tmp_path_factory):
     limits = {"descriptors": DESCRIPTORS, "server.connections.FIRST_REQUEST_SECONDS": 3}
     folder = tmp_path_factory.mktemp("cramped")
-    with contextlib.closing(Daemon(keys, folder, "--grpc", "127.0.0.1:0", limits=limits)) as daemon:
+    with contextlib.closing(Daemon(keys, folder, *GRPC_ON_LOOPBACK, limits=limits)) as daemon:
         yield daemon
 
 

@@ -217,6 +217,11 @@ def refusal(keys, tmp_path, capfd, monkeypatch):
 def test_what_is_refused_at_the_start(refusal, daemon, tmp_path, monkeypatch):
     # With no keys either, so that nothing could listen even if this check failed.
     assert "needs a token" in refusal("--host", "0.0.0.0", "--keys", tmp_path / "absent")
+    (tmp_path / "token").write_text("sesame")
+    beyond = "--host", "0.0.0.0", "--keys", tmp_path / "absent", "--token-file", tmp_path / "token"
+    assert "would see the token and the witnesses" in refusal(*beyond)
+    assert "is not a directory" in refusal(*beyond, "--expose-token-and-witnesses")
+    assert "run code as you" in refusal("--cluster", "tcp://127.0.0.1:0", "--keys", tmp_path / "absent")
     assert "is not a directory" in refusal("--keys", tmp_path / "absent")
     (tmp_path / "empty").touch()
     assert "does not hold a token" in refusal("--token-file", tmp_path / "empty")

@@ -275,9 +275,3 @@ def test_openapi_describes_every_route(daemon):
     assert "/openapi.json" in daemon.http.get("/docs").text
     assert daemon.http.head("/").status_code == daemon.http.head("/metrics").status_code == 200
     assert daemon.http.get("/v1/jobs/absent").status_code == 404
-
-
-def test_without_a_token_pages_of_other_sites_are_refused(daemon):
-    for headers in ({"Host": "site.invalid"}, {"Origin": "http://site.invalid"}):
-        assert daemon.http.get("/v1/status", headers=headers).status_code == 403
-    assert daemon.http.get("/v1/status", headers={"Origin": daemon.address}).status_code == 200

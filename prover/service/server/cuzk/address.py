@@ -11,7 +11,6 @@ from pathlib import Path
 
 from prover.errors import InputError
 from prover.files.source import file_error
-from prover.service.server.access import is_loopback
 from prover.service.server.connections import Listener
 
 _LONGEST_PATH_BYTES = 107
@@ -87,10 +86,11 @@ def parse_address(text: str, group: str | None, may_expose: bool) -> Address:
         raise InputError(f"--grpc {text!r} is no address: write unix:PATH or HOST:PORT, such as 127.0.0.1:9820")
     if group is not None:
         raise InputError("--grpc-group is for a socket file: write --grpc unix:PATH")
-    if not (is_loopback(host := match[1] or match[2]) or may_expose):
-        cause = "gRPC has no token and no TLS, so whoever reaches it could send and cancel jobs, and evict keys"
-        raise InputError(f"--grpc {text} is not loopback, and {cause}: if so meant, add --grpc-expose-unauthenticated")
-    return TcpAddress(host, int(match[3]))
+    if not may_expose:
+        cause = "whoever reaches it, any user of this machine too, could send and cancel jobs, and evict keys"
+        remedy = "write unix:PATH, or if so meant, add --grpc-expose-unauthenticated"
+        raise InputError(f"--grpc {text} has no token and no TLS, so {cause}: {remedy}")
+    return TcpAddress(match[1] or match[2], int(match[3]))
 
 
 def _group_number(name: str) -> int:

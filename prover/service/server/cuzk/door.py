@@ -22,6 +22,7 @@ _HANDSHAKE_SECONDS = 5
 """At the limit of connections, newcomers are turned away until a silent one has had this long."""
 _MESSAGE_SECONDS = 600
 _FAREWELL_SECONDS = 1
+_NO_LIMIT = 2**31 - 1
 _CODES = {
     **dict.fromkeys((400, 422), grpc.StatusCode.INVALID_ARGUMENT),
     404: grpc.StatusCode.NOT_FOUND,
@@ -42,6 +43,10 @@ async def open_door(address: Address, operations: Operations, most_connections: 
         "grpc.max_connection_idle_ms": 1000 * IDLE_SECONDS,
         "grpc.keepalive_time_ms": 1000 * IDLE_SECONDS,
         "grpc.so_reuseport": 0,
+        # gRPC would cancel, at random and with no reason, calls that come faster than they are taken up.
+        "grpc.server.max_pending_requests": _NO_LIMIT,
+        "grpc.server.max_pending_requests_hard_limit": _NO_LIMIT,
+        "grpc.server_max_unrequested_time_in_server": _MESSAGE_SECONDS,
     }
     # On the wire a request is a stream of one. Taken as such, its bytes need not be held while its proof is awaited.
     calls = Calls(operations)
@@ -69,7 +74,10 @@ async def _answer(calls: Calls, name: str, _: object, context: grpc.aio.Servicer
         fields = await calls.by_name[name](await _received(request, context))
     except _REFUSED as error:
         status, reason = status_of(error, calls.keys)
-        await context.abort(_CODES.get(status, grpc.StatusCode.INTERNAL), reason)
+        # Not `abort`, whose exception stays in a cycle that would hold this error's frames, and so the message.
+        context.set_code(_CODES.get(status, grpc.StatusCode.INTERNAL))
+        context.set_details(reason)
+        return b""
     return bytes(response(**fields).SerializeToString())
 
 

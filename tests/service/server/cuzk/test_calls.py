@@ -32,7 +32,7 @@ from tests.service.server.cuzk.support import (
     is_proved,
     request_for,
 )
-from tests.service.support import FULL, Daemon, Faults
+from tests.service.support import FULL, GRPC_ON_LOOPBACK, Daemon, Faults
 
 
 def prove(daemon, request):
@@ -152,23 +152,28 @@ def test_keys_go_by_cuzks_names(curio):
     assert gpu.name.startswith("cpu") and 0 < gpu.vram_free_bytes <= gpu.vram_total_bytes
 
 
-def test_winning_posts_key_is_loaded_unasked_and_outlasts_an_idle_release(all_keys, tmp_path):
-    with closing(Daemon(all_keys, tmp_path, "--grpc", "127.0.0.1:0", "--idle-release", 0)) as daemon:
+def test_winning_post_is_ready_unasked_after_an_idle_release_and_during_a_drain(all_keys, tmp_path):
+    with closing(Daemon(all_keys, tmp_path, *GRPC_ON_LOOPBACK, "--idle-release", 0)) as daemon:
         assert eventually(lambda: tiers(daemon) == {"winning-2k": 0})
         assert is_proved(prove(daemon, request_for(WINNING)), all_keys, WINNING)
         assert eventually(lambda: daemon.client.status()["devices"][0]["state"] == "released")
         assert tiers(daemon) == {"winning-2k": 0}
-        waiting = daemon.grpc.Prove.future({"submit": request_for(WINNING, 1)})
-        assert eventually(lambda: sum(daemon.client.status()["queue"]["counts"].values()) == 2)
-        daemon.popen.terminate()
-        assert is_proved(waiting.result(PATIENCE).result, all_keys, WINNING, 1), "a drain answers those who wait"
+        with daemon.faults.on("hold"):
+            waiting = daemon.grpc.Prove.future({"submit": request_for(SNAP)})
+            assert eventually(lambda: queues(daemon))
+            daemon.popen.terminate()
+            assert eventually(lambda: daemon.client.status()["draining"])
+            assert is_proved(prove(daemon, request_for(WINNING, 1)), all_keys, WINNING, 1)
+            with pytest.raises(grpc.RpcError, match="is stopping"):
+                submit(daemon, request_for(WINDOW))
+        assert is_proved(waiting.result(PATIENCE).result, all_keys, SNAP), "a drain answers those who wait"
         assert daemon.popen.wait(PATIENCE) == 0 and "Traceback" not in daemon.output
 
 
 def test_on_a_cluster_too_a_winning_post_overtakes_a_worker_that_is_full(all_keys, tmp_path):
     with ExitStack() as stack:
         lab, limits = Lab(stack, tmp_path, all_keys), {"server.operations._RESIDENT_SECONDS": 0.5}
-        flags = "--grpc", "127.0.0.1:0", "--cluster", lab.address
+        flags = *GRPC_ON_LOOPBACK, *lab.flags
         daemon = stack.enter_context(closing(Daemon(all_keys, tmp_path, *flags, limits=limits)))
         assert eventually(lambda: tiers(daemon) == {"winning-2k": 0} and not daemon.client.status()["problems"])
         with lab.faults["lasting"].on("hold"):
@@ -221,7 +226,7 @@ def test_really_sealed_sectors_are_proved_by_the_real_circuits(case, device, tmp
     filecoin.setup(statement.shape, tmp_path, device=device)
     with (
         Faults(tmp_path / "faults").on("real circuits"),
-        closing(Daemon(tmp_path, tmp_path, "--grpc", "127.0.0.1:0", device=device.name)) as daemon,
+        closing(Daemon(tmp_path, tmp_path, *GRPC_ON_LOOPBACK, device=device.name)) as daemon,
     ):
         request = request_of(statement, [path.read_bytes() for path in vanilla_of(case)])
         result = daemon.grpc.Prove({"submit": request}).result

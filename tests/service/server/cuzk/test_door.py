@@ -1,5 +1,6 @@
 """Who gets in, and what a bad message gets."""
 
+import asyncio
 import collections
 import grp
 import os
@@ -9,15 +10,16 @@ import stat
 from pathlib import Path
 
 import grpc
+import psutil
 import pytest
 from grpc import StatusCode
 
 from prover import InputError
 from prover.service.server.cuzk.address import TcpAddress, parse_address
-from prover.service.server.cuzk.schema import MOST_MESSAGE_BYTES, SERVICE, messages_of
+from prover.service.server.cuzk.schema import MOST_MESSAGE_BYTES, SERVICE, caller, messages_of
 from tests.pipeline.support import PATIENCE
 from tests.service.server.cuzk.support import FAILED, POREP, SHAPES, SNAP, WINDOW, WINNING, is_proved, request_for
-from tests.service.support import MULTIPLIER
+from tests.service.support import MULTIPLIER, frozen
 
 
 def send_bytes(daemon, call, message):
@@ -49,7 +51,8 @@ def test_addresses_that_are_refused(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         for text, group, reason in (
             ("0.0.0.0:9820", None, "could send and cancel jobs.*--grpc-expose-unauthenticated"),
-            ("[::]:9820", None, "is not loopback"),
+            ("127.0.0.1:9820", None, "any user of this machine"),
+            ("[::1]:9820", None, "any user of this machine"),
             ("9820", None, "write unix:PATH or HOST:PORT"),
             ("unix:", None, "write unix:PATH or HOST:PORT"),
             ("localhost:65536", None, "is no address"),
@@ -61,8 +64,8 @@ def test_addresses_that_are_refused(tmp_path):
             (f"127.0.0.1:{taken.getsockname()[1]}", None, "already in use.*another --grpc"),
         ):
             with pytest.raises(InputError, match=reason):
-                address = parse_address(text, group, False)
-                assert getattr(address, "host", "127.0.0.1") == "127.0.0.1"
+                address = parse_address(text, group, may_expose="in use" in reason)
+                assert not isinstance(address, TcpAddress) or "in use" in reason
                 address.require_free()
     assert parse_address("0.0.0.0:9820", None, True) == TcpAddress("0.0.0.0", 9820)
 
@@ -102,6 +105,31 @@ def test_messages_reach_256_mib(curio):
     assert refusal_of(send_bytes, curio, "SubmitProof", too_large)[0] == StatusCode.RESOURCE_EXHAUSTED
     assert refusal_of(send_bytes, curio, "Prove", b"\xff" * 9)[0] == StatusCode.INVALID_ARGUMENT
     assert refusal_of(send_bytes, curio, "Absent", b"")[0] == StatusCode.UNIMPLEMENTED
+
+
+def test_refused_messages_keep_no_memory(curio):
+    def size_after(refusals):
+        for _ in range(refusals):
+            assert refusal_of(curio.grpc.Prove, {"submit": request})[0] == StatusCode.NOT_FOUND
+        return psutil.Process(curio.popen.pid).memory_info().rss
+
+    size = 2**23
+    request = request_for(WINDOW) | {"sector_size": 2**35, "registered_proof": 13, "vanilla_proofs": [bytes(size)]}
+    before = size_after(4)
+    assert size_after(24) - before < 8 * size
+
+
+def test_a_burst_of_calls_waits(curio):
+    async def burst():
+        async with grpc.aio.insecure_channel(curio.grpc_address) as channel:
+            await channel.channel_ready()
+            with frozen(curio):
+                calls = [caller(channel, "AwaitProof")({"job_id": job}) for _ in range(2500)]
+                await asyncio.sleep(0.2)
+            return collections.Counter([await call.code() for call in calls])
+
+    job = curio.grpc.Prove({"submit": request_for(WINDOW)}).result.job_id
+    assert asyncio.run(burst()) == {StatusCode.OK: 2500}
 
 
 def mutated(message, choices):
