@@ -13,9 +13,9 @@ import numpy as np
 
 from field.parameters import DEFAULT_CURVE, Curve, curve_named
 from prover.circuit.compiled import Circuit
-from prover.circuit.debugging import unbound_warning
+from prover.circuit.debugging import check_bound
 from prover.circuit.draft import Draft, renumbered
-from prover.circuit.linear import LinearCombination, Operand, Terms, Unknown, common_system
+from prover.circuit.linear import Linear, LinearCombination, Operand, Terms, Unknown, common_system, unreduced
 from prover.circuit.signals import (
     Role,
     Shape,
@@ -195,7 +195,7 @@ class ConstraintSystem:
             for signal, part in zip(declared, parts[:-1], strict=True)
         }
         circuit = Circuit(self.draft.finish(ports), signals)
-        if warning := unbound_warning(circuit.template, signals):
+        if warning := check_bound(circuit.template, signals):
             warnings.warn(warning, stacklevel=2)
         return circuit
 
@@ -262,9 +262,9 @@ class ConstraintSystem:
         return nest([self._variable(wire) for wire in wires.ravel().tolist()], wires.shape)
 
     def _terms(self, value: Operand) -> Terms:
-        combination = LinearCombination.of(value, self)
-        if combination.system is self:
-            return combination.terms
+        if isinstance(value, Linear) and value.system is self:
+            return value.value.terms
+        combination = unreduced(value, self.curve, signed=True)
         common_system(self, combination.system)
         return {0: constant} if (constant := combination.terms.get(0, 0) % self.curve.r) else {}
 

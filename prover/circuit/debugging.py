@@ -12,6 +12,7 @@ from prover.circuit.rows import row_value
 from prover.circuit.signals import Signal
 from prover.circuit.sources import Source, place_of, quoted, words_in
 from prover.circuit.templates import Template
+from prover.errors import InputError
 from prover.formats.data import Limbs
 from prover.formats.scalars import ints_from_limbs
 from prover.r1cs.layout import Wires
@@ -80,22 +81,28 @@ def failure_at(
     return Failure(row, name, a, b, c, source, dict(list(values.items())[:_WIRES_SHOWN]), curve)
 
 
-def unbound_warning(template: Template, signals: Mapping[str, Signal]) -> str | None:
+def check_bound(template: Template, signals: Mapping[str, Signal]) -> str | None:
+    """Refuses a hint that no constraint binds. Returns a warning of such inputs, which a proof may well ignore."""
+    inputs = [signal.wires.ravel() for signal in signals.values() if signal.role != "public output"]
     outputs = [signal.wires.ravel() for signal in signals.values() if signal.role == "public output"]
     unbound = template.unbound
     if outputs:  # publishing an input binds it, but a hint is then still anyone's choice
-        inputs = [signal.wires.ravel() for signal in signals.values() if signal.role != "public output"]
         free = template.unbound_without(_rows_of_outputs(template, np.concatenate(outputs)))
         unbound = np.union1d(unbound, np.setdiff1d(free, np.concatenate([*inputs, *outputs])))
     if not len(unbound):
         return None
+    hints = np.setdiff1d(unbound, np.concatenate([unbound[:0], *inputs]))
+    unbound = hints if len(hints) else unbound
     named = dict(_named(unbound[:_WIRES_SHOWN], signals))
     shown = [
         f"input {named[wire]}" if wire in named else f"the hint at {place_of(template.hint_source(wire))}"
         for wire in unbound[:_WIRES_SHOWN].tolist()
     ]
     more = f" and {len(unbound) - len(shown):,} more" * (len(unbound) > len(shown))
-    return f"no constraint binds {', '.join(dict.fromkeys(shown))}{more}: the circuit holds for any value there"
+    message = f"no constraint binds {', '.join(dict.fromkeys(shown))}{more}: the circuit holds for any value there"
+    if len(hints):
+        raise InputError(message)
+    return message
 
 
 def _rows_of_outputs(template: Template, outputs: Wires) -> NDArray[np.bool_]:

@@ -1,5 +1,6 @@
 """Linear combinations of a constraint system's wires."""
 
+import functools
 import heapq
 import math
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
@@ -7,7 +8,7 @@ from typing import Any, NoReturn, Protocol, Self, TypeAlias
 
 import numpy as np
 
-from field.parameters import CURVES, DEFAULT_CURVE, Curve
+from field.parameters import CURVES, Curve
 from field.values.scalar import Scalar
 from prover.errors import InputError
 
@@ -17,9 +18,11 @@ Operand: TypeAlias = "Linear | Scalar | int"
 
 _EVERY_MODULUS = math.prod(curve.r for curve in CURVES)
 """A constant that belongs to no system yet is kept modulo this, so that it is right in whichever field it meets."""
+_LARGEST_FIELD = max(CURVES, key=lambda curve: curve.r)
 _NO_TERMS: Terms = {}
 _SHORT_SUM, _TERMS_A_STEP = 32, 4
 _TERMS_SHOWN = 6
+DEPENDS_ON_CURVE = "this constant's value depends on the curve: compute it with `plain`, or add 0 times a variable"
 
 
 class System(Protocol):
@@ -120,10 +123,13 @@ class LinearCombination(Linear):
     the chain of deferred sums has a step for every few of them. Building a sum term by term thus takes linear time.
     """
 
-    __slots__ = ("_age", "_length", "_parts", "_terms", "_weights", "depth", "system")
+    __slots__ = ("_age", "_length", "_parts", "_terms", "_weights", "depth", "least_r", "system")
 
     def __init__(self, system: System | None, terms: Terms) -> None:
-        self.system, self._terms = system, terms
+        self.system = system
+        self._terms = terms
+        self.least_r = 0
+        """For a constant of no system: the least r in which the integers given for it are not reduced."""
         self._weights: Sequence[int] = ()
         self._parts: Sequence[LinearCombination] = ()
         self.depth = 0
@@ -155,16 +161,23 @@ class LinearCombination(Linear):
 
     @staticmethod
     def _sum(weights: Sequence[int], parts: Sequence["LinearCombination"]) -> "LinearCombination":
-        system, depth, length, age = None, 0, 0, 0
+        system = None
+        depth = length = age = least_r = 0
         for part in parts:
             if part.system is not system:
                 system = common_system(system, part.system)
+            if part.least_r > least_r:
+                least_r = part.least_r
             if part.depth > depth:
                 depth = part.depth
             if part._length > length or (part._length == length and part._age > age):
                 length, age = part._length, part._age
+        if least_r and system:
+            _require_room(least_r, system.curve)
         if length <= _SHORT_SUM:  # then no part is deferred
-            return LinearCombination(system, _added(zip(weights, parts, strict=True), system))
+            result = LinearCombination(system, _added(zip(weights, parts, strict=True), system))
+            result.least_r = 0 if system else least_r
+            return result
         result = LinearCombination(system, _NO_TERMS)
         result._weights, result._parts = weights, parts
         result.depth, result._length, result._age = depth + 1, length, age + 1
@@ -212,12 +225,21 @@ class LinearCombination(Linear):
         return self.terms.get(0, 0) % curve_of(self.system).r if self.terms.keys() <= {0} else None
 
     @property
+    def integer(self) -> int | None:
+        """The same, for a gadget that reads its digits."""
+        constant = self.constant
+        if constant is not None and constant != self.terms.get(0, 0):
+            raise InputError(DEPENDS_ON_CURVE)
+        return constant
+
+    @property
     def wire(self) -> int | None:
         """The wire that it equals, if it is just one."""
         return next(iter(self.terms)) if len(self.terms) == 1 and 1 in self.terms.values() else None
 
     def pattern(self, wires: Mapping[int, int]) -> Hashable:
-        return LinearCombination, *((wires[wire], coefficient) for wire, coefficient in self.terms.items())
+        terms = ((wires[wire], coefficient) for wire, coefficient in self.terms.items())
+        return LinearCombination, self.least_r, *terms
 
     def moved(self, system: System, wires: Mapping[int, int]) -> Self:
         terms = {wires[wire]: coefficient for wire, coefficient in self.terms.items()}
@@ -230,6 +252,32 @@ class LinearCombination(Linear):
         ]
         rest = ["..."] if len(self.terms) > _TERMS_SHOWN else []
         return f"LinearCombination({' + '.join(shown + rest).replace('+ -', '- ') or 0})"
+
+
+def unreduced(value: Operand, curve: Curve | None, *, signed: bool = False) -> LinearCombination:
+    """A gadget's operand. Arithmetic reduces an integer modulo r, but here that would change what is proved.
+
+    With `signed`, it may be as low as -r / 2. With no curve yet, the first system that it meets tests it.
+    """
+    operand = LinearCombination.of(value)
+    if not isinstance(value, Linear):
+        if curve:
+            require_field(value, curve, "a constant")
+        integer = int(value)
+        operand.least_r = integer + 1 if integer >= 0 else -2 * integer if signed else _EVERY_MODULUS
+    _require_room(operand.least_r, curve or curve_of(None))
+    return operand
+
+
+def operands(*values: Operand, signed: bool = False) -> list[LinearCombination]:
+    """Each one `unreduced`, in the field of the variables among them."""
+    system = functools.reduce(common_system, (value.system for value in values if isinstance(value, Unknown)), None)
+    return [unreduced(value, system and system.curve, signed=signed) for value in values]
+
+
+def _require_room(least_r: int, curve: Curve) -> None:
+    if least_r > curve.r:
+        raise InputError("a constant is outside 0 .. r - 1: reduce it modulo r if that is meant")
 
 
 def _added(parts: Iterable[tuple[int, LinearCombination]], system: System | None) -> Terms:
@@ -260,7 +308,7 @@ def require_field(value: object, curve: Curve, what: str) -> None:
 
 
 def curve_of(system: System | None) -> Curve:
-    return system.curve if system else DEFAULT_CURVE
+    return system.curve if system else _LARGEST_FIELD
 
 
 def signed(value: int, curve: Curve) -> int:

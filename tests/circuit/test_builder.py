@@ -33,7 +33,8 @@ def test_operators_agree_with_integers():
 def test_scalars_serve_as_constants_and_inputs_in_their_own_field():
     system, third = ConstraintSystem("bn254"), 1 / bn254.Fr(3)
     x = system.private_input("x")
-    system.public_output("out", [third * x, third - x, x / third, system.hint(lambda value: third * value, x)])
+    system.enforce_equal(3 * (hinted := system.hint(lambda value: third * value, x)), x)
+    system.public_output("out", [third * x, third - x, x / third, hinted])
     circuit = system.compile()
     assert outputs_of(circuit, x=bn254.Fr(-6)) == [
         bn254.Fr(-2),
@@ -96,7 +97,8 @@ def test_hints_run_in_order_between_compiled_steps():
     x = system.private_input("x")
     quotient, remainder = system.hint(divmod, x * x + 1, 10, shape=2)
     negated = system.hint(lambda value, zero: zero - value, quotient * remainder, 0)
-    system.public_output("out", [quotient, remainder, negated, system.hint_product(negated, x, 100)])
+    system.enforce(negated, x, (last := system.hint_product(negated, x, 100)) - 100)
+    system.public_output("out", [quotient, remainder, negated, last])
     assert outputs_of(system.compile(), x=6) == [3, 7, R - 21, R - 26]
     assert outputs_of(system.compile().repeat(2), x=[6, 4]) == [[3, 7, R - 21, R - 26], [1, 7, R - 7, 72]]
 
@@ -104,7 +106,7 @@ def test_hints_run_in_order_between_compiled_steps():
 @pytest.mark.parametrize(("result", "cause"), [([1], "must have shape"), ([1, 0.5], "must be integers")])
 def test_a_hints_result_is_checked(result, cause):
     system = ConstraintSystem()
-    system.hint(lambda: result, shape=2)
+    system.enforce_equal(*system.hint(lambda: result, shape=2))
     with pytest.raises(InputError, match=cause):
         system.compile().witness({})
 

@@ -4,7 +4,7 @@ import warnings
 import pytest
 
 from field.parameters import BN254
-from prover import UnsatisfiedError
+from prover import InputError, UnsatisfiedError
 from prover.circuit import ConstraintSystem, template
 from prover.circuit.gadgets import is_zero, to_bits
 
@@ -96,20 +96,34 @@ def careless(system, value):
         (lambda system, x: system.private_input("y", 2)[0] * x, r"input y\[1\]:"),
         (lambda system, x: system.public_input("y"), "input y:"),
         (lambda system, x: x * ((y := system.private_input("y")) - y), "input y:"),
-        (lambda system, x: system.hint(abs, x), r"the hint at test_debugging.py:\d+:"),
-        (lambda system, x: system.public_output("y", system.hint(abs, x) + x), "the hint at"),
-        (lambda system, x: careless(system, system.private_input("y")), "input y, the hint at"),
-        (lambda system, x: system.public_output("y", careless(system, x)), "the hint at"),
         (lambda system, x: system.private_input("y", 100), r"input y\[0\], .* and 94 more"),
     ],
 )
-def test_what_no_constraint_binds_gets_a_warning(mistake, named):
+def test_an_input_that_no_constraint_binds_gets_a_warning(mistake, named):
     system = ConstraintSystem()
     byte(x := system.private_input("x"))
     mistake(system, x)
     with pytest.warns(UserWarning, match=f"no constraint binds {named}") as caught:
         system.compile()
     assert caught[0].filename == __file__
+
+
+@pytest.mark.parametrize(
+    "mistake",
+    [
+        lambda system, x: system.hint(abs, x),
+        lambda system, x: system.public_output("y", system.hint(abs, x) + x),
+        lambda system, x: careless(system, system.private_input("y")),
+        lambda system, x: system.public_output("y", careless(system, x)),
+        lambda system, x: (system.private_input("y", 100), system.hint(abs, x)),
+    ],
+)
+def test_a_hint_that_no_constraint_binds_is_refused(mistake):
+    system = ConstraintSystem()
+    byte(x := system.private_input("x"))
+    mistake(system, x)
+    with pytest.raises(InputError, match=r"no constraint binds the hint at test_debugging.py:\d+:"):
+        system.compile()
 
 
 def test_a_sound_circuit_gets_no_warning():

@@ -4,21 +4,21 @@ from collections.abc import Iterable, Sequence
 
 from prover.circuit.builder import ConstraintSystem
 from prover.circuit.gadgets.boolean import TRUE, Boolean, require_booleans
-from prover.circuit.linear import LinearCombination, Operand, curve_of
+from prover.circuit.linear import LinearCombination, Operand, curve_of, operands
 from prover.circuit.signals import checked_count
 from prover.errors import InputError
 
 
 def to_bits(value: Operand, count: int | None = None, name: str = "bits") -> list[Boolean]:
     """The value's bits, least significant first. That constrains it to be below 2^count. By default, all of them."""
-    value = LinearCombination.of(value)
+    (value,) = operands(value)
     field_bits = curve_of(value.system).r.bit_length()
     count = field_bits if count is None else checked_count(count, "the number of bits")
     if count > field_bits:
         raise InputError(f"a value has at most {field_bits} bits, not {count}")
-    if (constant := value.constant) is not None:
-        if constant >> count:
-            raise InputError(f"the constant {constant} does not fit in {count} bits")
+    if value.constant is not None and value.constant >> count:
+        raise InputError(f"the constant {value.constant} does not fit in {count} bits")
+    if (constant := value.integer) is not None:
         return [Boolean(constant >> i & 1) for i in range(count)]
     system = value.system
     with system.namespace(name):

@@ -5,8 +5,18 @@ from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 from typing import Any
 
+from field.parameters import CURVES
 from prover.circuit.builder import ConstraintSystem
-from prover.circuit.linear import Linear, LinearCombination, Operand, System, Terms, common_system
+from prover.circuit.linear import (
+    DEPENDS_ON_CURVE,
+    Linear,
+    LinearCombination,
+    Operand,
+    System,
+    Terms,
+    common_system,
+    operands,
+)
 from prover.errors import InputError
 
 _Gate = Callable[[int, int, int], int]
@@ -25,14 +35,14 @@ class Boolean(Linear):
         if isinstance(value, Boolean):
             self.system, self.wire, self.negated = value.system, value.wire, value.negated
             return
-        value = LinearCombination.of(value)
+        (value,) = operands(value)
         if value.constant is None:
             self.system, self.wire, self.negated = value.system, value.system.wire_of(value, name), False
             self.system.draft.add_row(self.terms, (~self).terms, {}, name)
         elif value.constant > 1:
             raise InputError("a constant Boolean must be 0 or 1")
         else:
-            self.system, self.wire, self.negated = None, 0, not value.constant
+            self.system, self.wire, self.negated = None, 0, not value.integer
 
     @staticmethod
     def unchecked(system: Any, wire: int, negated: bool = False) -> "Boolean":
@@ -119,8 +129,10 @@ def majority(x: Boolean, y: Boolean, z: Boolean) -> Boolean:
 
 def is_zero(value: Operand) -> Boolean:
     """Three constraints. The last fixes the inverse of 0, which would otherwise be free to take any value."""
-    value = LinearCombination.of(value)
+    (value,) = operands(value, signed=True)
     if value.constant is not None:
+        if value.system is None and len({value.terms.get(0, 0) % curve.r == 0 for curve in CURVES}) > 1:
+            raise InputError(DEPENDS_ON_CURVE)
         return FALSE if value.constant else TRUE
     system = value.system
     inverse = system.hint_inverse(value)

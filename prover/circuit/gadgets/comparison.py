@@ -5,7 +5,7 @@ import operator
 from prover.circuit.builder import system_of
 from prover.circuit.gadgets.bits import from_bits, to_bits
 from prover.circuit.gadgets.boolean import Boolean, is_zero, namespace
-from prover.circuit.linear import LinearCombination, Operand, curve_of
+from prover.circuit.linear import LinearCombination, Operand, curve_of, operands
 from prover.circuit.signals import checked_count
 from prover.errors import InputError
 
@@ -13,11 +13,13 @@ _HALF_BITS = 128
 
 
 def is_equal(left: Operand, right: Operand) -> Boolean:
-    return is_zero(LinearCombination.of(left) - right)
+    left, right = operands(left, right, signed=True)
+    return is_zero(left - right)
 
 
 def less_than(left: Operand, right: Operand, bits: int | None = None) -> Boolean:
     """Whether left < right. With `bits` it costs less, and constrains both to be below 2^bits."""
+    left, right = operands(left, right)
     system = system_of(left, right)
     zero = LinearCombination(system, {})  # with it, a constant is read in this system's field
     left, right = zero + left, zero + right
@@ -35,11 +37,12 @@ def less_than(left: Operand, right: Operand, bits: int | None = None) -> Boolean
 def enforce_range(value: Operand, start: int, stop: int, name: str = "range") -> None:
     """Constrains start <= value < stop, for integers start and stop. A negative integer stands for itself plus r."""
     try:
-        start, stop, value = operator.index(start), operator.index(stop), LinearCombination.of(value)
+        start, stop = operator.index(start), operator.index(stop)
     except TypeError:
         raise InputError("the ends of a range are integers: compare with a variable by less_than()") from None
     if stop <= start:
         raise InputError(f"no value is at least {start} and below {stop}")
+    value, *_ = operands(value, start, stop - 1, signed=True)
     bits = _checked_width(max(1, (stop - start - 1).bit_length()), value)
     with namespace(value.system, name):
         to_bits(value - start, bits, claim := f"at least {start} and below {stop}")

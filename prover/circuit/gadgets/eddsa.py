@@ -11,7 +11,7 @@ from prover.circuit.gadgets.bits import enforce_at_most, to_bits
 from prover.circuit.gadgets.boolean import TRUE, Boolean, require_booleans
 from prover.circuit.gadgets.edwards import EdwardsPoint, ladder
 from prover.circuit.gadgets.poseidon_hash import poseidon
-from prover.circuit.linear import LinearCombination, Operand
+from prover.circuit.linear import LinearCombination, Operand, operands
 from prover.circuit.plain.edwards import COFACTOR_BITS
 from prover.circuit.tracing import template
 from prover.errors import InputError
@@ -28,7 +28,7 @@ def eddsa_verify(
     if not (isinstance(key, Sequence) and isinstance(signature, Sequence) and (len(key), len(signature)) == (2, 3)):
         raise InputError("a public key is (x, y), and a signature is (R.x, R.y, s)")
     require_booleans([enabled])
-    values = [LinearCombination.of(value) for value in (*key, message, *signature)]
+    values = operands(enabled, *key, message, *signature)[1:]
     if (system := system_of(enabled, *values)) is None:
         raise InputError("nothing here is a variable: check a constant signature with plain.eddsa_verify")
     if enabled.constant is not True:

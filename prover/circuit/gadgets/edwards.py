@@ -10,7 +10,7 @@ from prover.circuit.gadgets.arithmetic import choose, product_plus, quotient
 from prover.circuit.gadgets.bits import to_bits
 from prover.circuit.gadgets.boolean import FALSE, Boolean, namespace, require_booleans
 from prover.circuit.gadgets.montgomery import Coordinates, Montgomery
-from prover.circuit.linear import LinearCombination, Operand, System, Unknown
+from prover.circuit.linear import LinearCombination, Operand, System, Unknown, unreduced
 from prover.circuit.plain.edwards import COFACTOR_BITS, IDENTITY, EdwardsCurve, edwards_over
 from prover.errors import InputError
 
@@ -30,11 +30,11 @@ class EdwardsPoint(Unknown):
     y: LinearCombination
 
     def __init__(self, x: Operand, y: Operand, curve: Curve | str | None = None) -> None:
-        self.x, self.y = LinearCombination.of(x), LinearCombination.of(y)
-        self.system = system_of(self.x, self.y)
+        self.system = system_of(x, y)
         if curve is None and self.system is None:
             raise InputError("a constant point needs curve=, since no variable tells it")
         self.edwards = edwards = edwards_over(curve or self.system.curve)
+        self.x, self.y = (unreduced(each, edwards.curve, signed=True) for each in (x, y))
         if self.system is None:
             if not edwards.contains(self._constant()):
                 raise InputError(f"the constant point is not on {edwards}")

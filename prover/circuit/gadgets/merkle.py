@@ -1,6 +1,7 @@
 """Paths in a binary Merkle tree, over any hash."""
 
 from collections.abc import Callable, Sequence
+from numbers import Integral
 from typing import Any
 
 from prover.circuit.builder import system_of
@@ -10,7 +11,7 @@ from prover.circuit.gadgets.poseidon_hash import poseidon
 from prover.circuit.gadgets.selection import select
 from prover.circuit.gadgets.sha2 import DIGEST_WORDS, sha256
 from prover.circuit.gadgets.word import Word, require_words
-from prover.circuit.linear import LinearCombination, Operand
+from prover.circuit.linear import LinearCombination, Operand, operands
 from prover.errors import InputError
 
 
@@ -36,6 +37,7 @@ def merkle_root(
     for level, (sibling, is_right) in enumerate(zip(siblings, bits, strict=True)):
         parts = [*node, *sibling] if isinstance(node, list) else [node, sibling]
         with namespace(system_of(is_right, *parts), f"level {level}"):
+            operands(is_right, *(part for part in parts if isinstance(part, Integral)))  # `select` would take -1
             left = select(is_right, sibling, node)
             right = node + sibling - left if isinstance(left, LinearCombination) else select(is_right, node, sibling)
             node = (hash or poseidon)([left, right])

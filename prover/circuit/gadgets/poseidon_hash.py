@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from prover.circuit.linear import LinearCombination, Operand
+from prover.circuit.linear import LinearCombination, Operand, operands
 from prover.circuit.plain.poseidon_hash import circomlib_rounds
 from prover.circuit.tracing import template
 from prover.errors import InputError
@@ -12,7 +12,7 @@ def poseidon(values: Iterable[Operand]) -> LinearCombination:
     """The hash of 1 to 16 values."""
     if not isinstance(values, Iterable):
         raise InputError(f"Poseidon takes a list of values, not {type(values).__name__}")
-    return _poseidon([LinearCombination.of(value) for value in values])
+    return _poseidon(operands(*values))
 
 
 @template

@@ -8,6 +8,7 @@ from prover.circuit.gadgets.arithmetic import choose
 from prover.circuit.gadgets.boolean import Boolean, require_booleans
 from prover.circuit.gadgets.edwards import EdwardsPoint
 from prover.circuit.gadgets.word import Word
+from prover.circuit.linear import operands
 from prover.errors import InputError
 
 
@@ -25,4 +26,4 @@ def select(condition: Boolean, if_true: Any, if_false: Any) -> Any:
     if isinstance(if_true, EdwardsPoint):
         other = if_true.alike(if_false)
         return EdwardsPoint.unchecked(other.edwards, *select(condition, (if_true.x, if_true.y), (other.x, other.y)))
-    return choose(condition, if_true, if_false)
+    return choose(*operands(condition, if_true, if_false, signed=True))

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from field.fields import Fr
 from field.integers import ceil_div
 from prover.circuit.builder import ConstraintSystem, system_of
-from prover.circuit.linear import LinearCombination, Operand
+from prover.circuit.linear import LinearCombination, Operand, unreduced
 from prover.circuit.tracing import WithRoutine, template
 from prover.errors import InputError
 from prover.filecoin.circuits.bellman import allocated
@@ -49,7 +49,7 @@ def _known_hash(system: ConstraintSystem) -> LinearCombination:
 
 def _permuted(preimage: Sequence[Operand], tag: int | None) -> tuple[LinearCombination, "_Routine | None"]:
     """The hash as a sum of the last round's wires."""
-    values = [LinearCombination.of(value) for value in preimage]
+    values = [unreduced(value, CURVE) for value in preimage]
     if len(values) not in PARTIAL_ROUNDS:
         raise InputError(f"Filecoin's Poseidon takes one of {list(PARTIAL_ROUNDS)} values, not {len(values)}")
     if (system := system_of(*values)) and system.curve != CURVE:
@@ -58,7 +58,7 @@ def _permuted(preimage: Sequence[Operand], tag: int | None) -> tuple[LinearCombi
         raise InputError(f"Poseidon's tag must be an integer, not {type(tag).__name__}")
     constants = poseidon_constants(len(values))
     tag = constants.tree_tag if tag is None else tag
-    state = [value + key for value, key in zip([LinearCombination.of(tag), *values], constants.first_keys, strict=True)]
+    state = [value + key for value, key in zip([unreduced(tag, CURVE), *values], constants.first_keys, strict=True)]
     for turn, keys in enumerate(constants.full_keys):
         if turn == _HALF:
             for key, (row, column) in zip(constants.partial_keys, constants.sparse, strict=True):
@@ -72,7 +72,9 @@ def _permuted(preimage: Sequence[Operand], tag: int | None) -> tuple[LinearCombi
 
 
 def _wire(value: LinearCombination) -> LinearCombination:
-    return value if value.constant is not None else allocated(value.system, value, "mix")
+    if (constant := value.constant) is not None:
+        return unreduced(constant, CURVE) if value.system is None else value
+    return allocated(value.system, value, "mix")
 
 
 def _s_box(value: LinearCombination, key: int) -> LinearCombination:

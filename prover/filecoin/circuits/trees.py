@@ -1,5 +1,6 @@
 """Paths in Filecoin's Merkle trees of arity 2, 4 and 8, with Poseidon or SHA-256 at the nodes."""
 
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 from prover.circuit.builder import ConstraintSystem, system_of
 from prover.circuit.gadgets.bits import from_bits
 from prover.circuit.gadgets.boolean import Boolean, require_booleans
-from prover.circuit.linear import LinearCombination, Operand
+from prover.circuit.linear import LinearCombination, Operand, operands
 from prover.circuit.tracing import template
 from prover.errors import InputError
 from prover.filecoin.circuits.bellman import low_bits, pack, pick, unpack
@@ -24,7 +25,7 @@ def sha256_node(children: Sequence[Operand]) -> LinearCombination:
     """A node of the data tree: SHA-256 of its children's bytes, cut to 254 bits."""
     if (system := system_of(*children)) is None:
         raise InputError("a node's hash needs a variable among its children")
-    return pack(system, sha256([bit for child in children for bit in unpack(system, child)]))
+    return pack(system, sha256([bit for child in operands(*children) for bit in unpack(system, child)]))
 
 
 @template
@@ -37,6 +38,7 @@ def tree_root(
         raise InputError("each level of a path must have 1, 3 or 7 siblings")
     if (needed := sum(len(level).bit_length() for level in siblings)) != len(index):
         raise InputError(f"this path needs {needed} bits of index, not {len(index)}")
+    operands(*index, leaf, *itertools.chain(*siblings))
     node = leaf
     for level in siblings:
         position, index = index[: len(level).bit_length()], index[len(level).bit_length() :]

@@ -25,7 +25,7 @@ def test_less_than(curve, bits, count):
 
 @every_curve
 def test_less_than_over_the_whole_field(curve):
-    gadget = Gadget(curve, lambda a, b: [less_than(a, b), less_than(a, -1)], (), ())
+    gadget = Gadget(curve, lambda a, b: [less_than(a, b), less_than(a, curve.r - 1)], (), ())
     for a, b in itertools.product([0, 2**128 - 1, 2**128, 2**128 + 1, curve.r - 1], repeat=2):
         assert gadget(a, b) == [a < b, a < curve.r - 1]
     assert Gadget(curve, less_than, (), ()).count == 4 * curve.r.bit_length() + 260
