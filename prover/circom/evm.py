@@ -12,8 +12,7 @@ from field.parameters import BLS12_381, BN254, Curve, G1Coordinates, G2Coordinat
 from prover.formats.data import ProofPoints, VerifyingKey
 from prover.formats.points import flatten
 from prover.protocol.pairing import pairing_on
-from prover.protocol.verify import Verifier
-from prover.protocol.verify_given import Content, HasPoints, load_proof, load_signals, load_verifying_key, name_of_key
+from prover.protocol.verify_given import Content, HasPoints, load_proof, load_signals, load_verifier
 
 _WORD = 32
 _MOST_CODE_BYTES = 24576
@@ -120,10 +119,12 @@ _PRECOMPILES = {
 }
 
 
-def verifier_contract(key: VerifyingKey | Content) -> str:
-    """Solidity source for a key, in any form that `prover.verify` takes. Nothing of it but its points is used."""
-    name, key = name_of_key(key), load_verifying_key(key)
-    Verifier(key, name)  # It tests the subgroups.
+def verifier_contract(key: VerifyingKey | Content, *, insecure_key: bool = False) -> str:
+    """Solidity source for a key, in any form that `prover.verify` takes. Nothing of it but its points is used.
+
+    A key for which anyone can forge proofs raises InputError, unless `insecure_key` is set.
+    """
+    key = load_verifier(key, insecure_key).key
     curve, count, chain = key.curve, len(key.ic) - 1, _PRECOMPILES[key.curve]
     g1 = 2 * chain.words * _WORD
     parts = {f"IC[{i}]": chain.encode(key.ic[i], 1) + [0] * chain.scalar_words for i in range(1, count + 1)}

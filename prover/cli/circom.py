@@ -8,6 +8,7 @@ from typer import Option
 from field.device.host import start_gpu_early
 from prover.cli import options
 from prover.cli.console import report, say
+from prover.cli.verify import InsecureKey
 
 if TYPE_CHECKING:
     from prover.circom import WitnessCalculator
@@ -95,13 +96,14 @@ def fullprove(
 def export_verifier(
     key: Annotated[str, options.input_file("KEY", "A proving key or a verifying key.")],
     contract: Annotated[str, options.output_file("CONTRACT", "the Solidity source, such as Verifier.sol.")],
+    insecure_key: InsecureKey = False,
 ) -> None:
     """Write a contract that verifies a key's proofs in the EVM."""
     from prover.circom import verifier_contract
     from prover.cli.outputs import check_outputs, write_together
 
     check_outputs([contract], None, [key])
-    write_together([(contract, verifier_contract(key).encode())])
+    write_together([(contract, verifier_contract(key, insecure_key=insecure_key).encode())])
 
 
 def export_calldata(

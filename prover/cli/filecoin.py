@@ -16,6 +16,7 @@ from prover.cli import options
 from prover.cli.console import compile_progress, on_terminal, report, say
 from prover.cli.files import write_and_say
 from prover.cli.streams import input_path, output_path
+from prover.cli.verify import InsecureKey
 
 if TYPE_CHECKING:
     from prover.filecoin import Shape, Statement
@@ -150,13 +151,14 @@ def verify(
     read: list[str],
     proof: Annotated[str, options.input_file("PROOF", "192 bytes for each partition, or those in hexadecimal.")],
     keys: Keys = None,
+    insecure_key: InsecureKey = False,
 ) -> None:
     """Check a proof against its statement. It needs only the .vk."""
     from prover.errors import ProofError
     from prover.filecoin import find_key, verify
     from prover.files.source import printable
 
-    valid = verify(statement, proof, keys)
+    valid = verify(statement, proof, keys, insecure_key=insecure_key)
     _say_origin(statement.shape, find_key(statement.shape, keys, verifying=True))
     if not valid:
         remedy = "check the statement, its API version and the key"

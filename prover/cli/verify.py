@@ -2,26 +2,34 @@
 
 from typing import Annotated
 
+from typer import Option
+
 from prover.cli.console import report
 from prover.cli.options import input_file
 
 _LISTED_FAILURES = 10
+
+InsecureKey = Annotated[
+    bool, Option("--insecure-key", help="Accept a key for which anyone can forge proofs. For tests only.")
+]
 
 
 def verify(
     vkey: Annotated[str, input_file("VKEY", "A verifying key (snarkjs's, bellman's or arkworks'), or a proving key.")],
     public: Annotated[str, input_file("PUBLIC", "The public signals: a JSON list, or one for each proof.")],
     proof: Annotated[str, input_file("PROOF", "snarkjs's JSON, or compressed proofs end to end, in bytes or hex.")],
+    insecure_key: InsecureKey = False,
 ) -> None:
     """Check a proof, or several end to end."""
     from prover.errors import ProofError
     from prover.files.source import file_error, printable
     from prover.formats.curves import require_same_curve
     from prover.formats.proofs import read_proofs, read_publics
-    from prover.protocol.forgery import load_verifying_key
-    from prover.protocol.verify import Verifier, proof_flaw
+    from prover.protocol.forgery import load_verifier
+    from prover.protocol.verify import proof_flaw
 
-    key = load_verifying_key(vkey)
+    verifier = load_verifier(vkey, insecure_key)
+    key = verifier.key
     proofs = read_proofs(proof, key.curve)
     require_same_curve(proof, proofs[0].curve, vkey, key.curve)
     publics = read_publics(public, key.curve, expected=len(proofs) * len(key.ic))
@@ -32,7 +40,6 @@ def verify(
         if len(signals) != len(key.ic) - 1:
             cause = f"has {len(signals):,} public signals for a proof, but {printable(vkey)} takes {len(key.ic) - 1:,}"
             raise file_error(public, cause, "use those that were written with the proof, and the same circuit's key")
-    verifier = Verifier(key, printable(vkey))
 
     failures = [index for index, valid in enumerate(verifier.verify_all(proofs, publics)) if not valid]
     if failures:

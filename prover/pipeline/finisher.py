@@ -147,8 +147,7 @@ class Finisher:
                 return diagnosis.explain_failure(job.ready.result())
             if self._engine.forgeable:  # such a key may accept a false witness too
                 diagnosis.check_satisfied(job.ready.result())
-            elif job.fixed_blinding is None:
-                require_hidden(points.a, self._engine.key.name)
+            require_hidden(points.a, self._engine.key.name)
         except Exception as error:
             return error
         return Proof(points, public)

@@ -1,31 +1,99 @@
-"""Warns of a key that lets anyone forge proofs, without loading its queries."""
+"""Keys for which anyone can forge proofs. Loading one gives a warning, and verifying with one is refused."""
 
+import functools
 import warnings
+from typing import Any
 
+from field.values.point import point_type
 from prover.errors import ForgeableKeyWarning
-from prover.files.source import Readable, Source, printable
+from prover.files.source import Readable, Source, file_error, printable
 from prover.formats.data import VerifyingKey
 from prover.formats.detect import PROVING_KEYS, kind_of
+from prover.formats.key_file import KeyFile
 from prover.formats.keys import open_key
+from prover.formats.points import flatten, is_on_curve
 from prover.formats.verifying_keys import read_verifying_key
-from prover.protocol.verify import forgery_risk
+from prover.protocol.verify import Verifier
+
+_UNNAMED = "the verifying key"
+_LARGEST_FACTOR = 16
+_MOST_MULTIPLES = 128
+"""In each group. A key with many public signals is searched for smaller factors."""
+
+
+def forgery_risk(key: VerifyingKey, proving: KeyFile | None = None) -> str | None:
+    """Why anyone can forge proofs for a key, if it shows. Its proving key tells more."""
+    cause = _related_points(key)
+    if not cause and proving and proving.sections["h"].is_all_infinity(proving.header.convention):
+        cause = "its H points are all infinity"
+    return cause and f"anyone can forge proofs for this key: {cause}"
+
+
+def _risk_in(file: Readable | None, key: VerifyingKey) -> str | None:
+    return forgery_risk(key, open_key(file, to_prove=False) if file and kind_of(file) in PROVING_KEYS else None)
+
+
+@functools.lru_cache(maxsize=8)
+def _related_points(key: VerifyingKey) -> str | None:
+    """Soundness needs every ratio of two of a key's points to be unknown. snarkjs's gamma alone is the generator."""
+    curve = key.curve
+    if key.gamma_g2 == key.delta_g2:
+        return "gamma equals delta, as it does before any phase-2 contribution"
+    in_g1 = {"the generator": curve.g1_generator, "alpha": key.alpha_g1}
+    in_g1 |= {f"point {index} of IC": point for index, point in enumerate(key.ic)}
+    in_g2 = {"the generator": curve.g2_generator, "beta": key.beta_g2, "gamma": key.gamma_g2, "delta": key.delta_g2}
+    if key.gamma_g2 == curve.g2_generator:
+        del in_g2["the generator"]
+    return _small_ratio(in_g2, point_type(curve, 2)) or _small_ratio(in_g1, point_type(curve, 1))
+
+
+def _small_ratio(points: dict[str, Any], group: Any) -> str | None:
+    """Looks for j P = k Q or j P = -k Q with small j and k, where both sides have one x."""
+    factors = max(1, min(_LARGEST_FACTOR, _MOST_MULTIPLES // len(points)))
+    names_by_x: dict[object, str] = {}
+    for name, point in points.items():
+        if not point:
+            return f"{name} is infinity"
+        if not is_on_curve(flatten(point), group.curve):  # the verifier names that fault
+            continue
+        point, multiple = group(point), group()
+        for _ in range(factors):
+            multiple += point
+            if multiple and (other := names_by_x.setdefault(multiple.x, name)) != name:
+                return f"{name} is a known multiple of {other}"
+    return None
+
+
+def load_verifying_key(given: VerifyingKey | Readable) -> VerifyingKey:
+    """Warns if anyone can forge its proofs."""
+    key, file = _read(given)
+    warn_if_forgeable(file, key)
+    return key
+
+
+def load_verifier(given: VerifyingKey | Readable, insecure_key: bool = False) -> Verifier:
+    """For every verdict on someone else's proof. Refuses a forgeable key, which with `insecure_key` only warns."""
+    key, file = _read(given)
+    name = file.path if file else _UNNAMED
+    verifier = Verifier(key, printable(name))
+    if insecure_key:
+        warn_if_forgeable(file, key)
+    elif risk := _risk_in(file, key):
+        remedy = "use a key from a sound setup or, for a test, give --insecure-key (insecure_key=True in Python)"
+        raise file_error(name, risk, remedy)
+    return verifier
 
 
 def warn_if_forgeable(file: Readable | None, key: VerifyingKey) -> str | None:
     """`key` is the file's verifying key, if it has a file. Returns the warning's reason, if there is one."""
-    source, risk = None if file is None else Source.of(file), forgery_risk(key)
-    if risk is None and source and kind_of(source) in PROVING_KEYS:
-        proving = open_key(source, to_prove=False)
-        if proving.sections["h"].is_all_infinity(proving.header.convention):
-            risk = "anyone can forge proofs for this key: its H points are all infinity; use it for tests only"
-    if risk:
-        name = printable(source.path) if source else "the verifying key"
-        warnings.warn(f"{name}: {risk}", ForgeableKeyWarning, stacklevel=3)
+    if risk := _risk_in(file, key):
+        name = _UNNAMED if file is None else printable(Source.of(file).path)
+        warnings.warn(f"{name}: {risk}; use it for tests only", ForgeableKeyWarning, stacklevel=3)
     return risk
 
 
-def load_verifying_key(file: Readable) -> VerifyingKey:
-    source = Source.of(file)
-    key = read_verifying_key(source)
-    warn_if_forgeable(source, key)
-    return key
+def _read(given: VerifyingKey | Readable) -> tuple[VerifyingKey, Source | None]:
+    if isinstance(given, VerifyingKey):
+        return given, None
+    source = Source.of(given)
+    return read_verifying_key(source), source

@@ -81,7 +81,7 @@ def check_fixed_blinding(curve: Curve, fixed: tuple[int, int] | None) -> None:
 
 def require_hidden(a: G1Coordinates, key_name: str) -> None:
     """t cannot hide an A at infinity. With an honest key, that happens for one witness in r."""
-    if a is None:
+    if not a:
         raise ProofError(
             f"{key_name} gives a proof whose A is infinity, which could betray the witness: use another key"
         )

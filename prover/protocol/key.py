@@ -24,7 +24,7 @@ from prover.formats.data import Constraints, Densities, KeyHeader, VerifyingKey
 from prover.formats.iden3 import zkey
 from prover.formats.key_file import encode_header_points, encode_ic
 from prover.formats.keys import open_key
-from prover.protocol.verify import forgery_risk
+from prover.protocol.forgery import forgery_risk
 from prover.r1cs.source import System
 
 WITNESS_QUERIES = "b_g2", "a", "l", "b_g1"
@@ -209,11 +209,7 @@ class KeyFileSource(KeySource):
         self._decoder.conclude(stream, query)
 
     def forgery_risk(self) -> str | None:
-        if not (risk := super().forgery_risk()) and self._file.sections["h"].is_all_infinity(
-            self.shape.header.convention
-        ):
-            return "its H points are all infinity, so anyone can forge proofs"
-        return risk
+        return forgery_risk(self.shape.header.verifying_key, self._file)
 
     def constraints(self) -> Constraints | None:
         return zkey.read_constraints(self._file) if self.shape.header.convention.holds_matrices else None

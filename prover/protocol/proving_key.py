@@ -96,6 +96,7 @@ class ProvingKey:
         points, public = ProofPoints(a, b, c, self.curve), tuple(witness[1 : self.public_count + 1])
         if not Verifier(self.verifying_key, self._shape.name).verify(points, public):
             raise ProofError("the proof does not verify: a step is wrong, or the witness does not satisfy the circuit")
+        groth16.require_hidden(points.a, self._shape.name)
         return Proof(points, public)
 
     def prove(
@@ -111,8 +112,6 @@ class ProvingKey:
         groth16.check_fixed_blinding(self.curve, insecure_blinding)
         values, (blinding,) = self.witness(witness), groth16.draw_blinding(self.curve, [insecure_blinding])
         a, b, c = groth16.prove(_PlainBackend(self, values, msm, quotient), self._shape.header, values, blinding)
-        if insecure_blinding is None:
-            groth16.require_hidden(a[0], self._shape.name)
         return self.proof(a[0], b[0], c[0], values)
 
     def _circuit(self) -> Constraints:

@@ -37,7 +37,7 @@ class Verifier:
 
         The key is checked, and e(alpha, beta) computed, by the curve's usual pairing either way.
         """
-        self._key, self._name, usual = key, name, pairing_on(key.curve)
+        self.key, self._name, usual = key, name, pairing_on(key.curve)
         points = {"alpha": key.alpha_g1, "beta": key.beta_g2, "gamma": key.gamma_g2, "delta": key.delta_g2}
         for label, point in points.items():
             if flaw := usual.flaw(point):
@@ -54,7 +54,7 @@ class Verifier:
     def expectation(self, public: Sequence[int]) -> Factor:
         """1 / e(X, gamma): the factor that needs no proof."""
         self._check_public(public)
-        return self._pairing.factor(self._pairing.negate(self._combine_ic([1, *public])), self._key.gamma_g2)
+        return self._pairing.factor(self._pairing.negate(self._combine_ic([1, *public])), self.key.gamma_g2)
 
     def pair(self, a: G1Coordinates, b: G2Coordinates) -> Paired:
         """The factor that needs no C, which is the last of a proof's points to be known."""
@@ -64,13 +64,13 @@ class Verifier:
         """Whether C completes a proof, given its signals' `expectation` and its `pair`, which other threads compute."""
         if not all(self._members([c])):
             return False
-        c_delta = self._pairing.factor(self._pairing.negate(c), self._key.delta_g2)
+        c_delta = self._pairing.factor(self._pairing.negate(c), self.key.delta_g2)
         a_b = paired.result().value
         return a_b is not None and self._pairing.product_of([a_b, c_delta, expected.result()]) == self.alpha_beta
 
     def _members(self, points: Sequence[G1Coordinates | G2Coordinates]) -> list[bool]:
         """Whether each is on its curve and in its subgroup."""
-        on_curve = [is_on_curve(flatten(point), self._key.curve) for point in points]
+        on_curve = [is_on_curve(flatten(point), self.key.curve) for point in points]
         inside = iter(self._pairing.in_subgroups(list(itertools.compress(points, on_curve))))
         return [on and next(inside) for on in on_curve]
 
@@ -82,7 +82,7 @@ class Verifier:
                 "give one list for each proof"
             )
         for proof in proofs:
-            require_same_curve("the proof", proof.curve, self._name, self._key.curve)
+            require_same_curve("the proof", proof.curve, self._name, self.key.curve)
         for public in publics:
             self._check_public(public)
         members = self._members([point for proof in proofs for point in (proof.a, proof.b, proof.c)])
@@ -104,13 +104,13 @@ class Verifier:
         return [verdict for group in groups for verdict in self._verdicts(group, split=False)]
 
     def _holds(self, proof: ProofPoints, public: Sequence[int]) -> bool:
-        key, negate, x = self._key, self._pairing.negate, self._combine_ic([1, *public])
+        key, negate, x = self.key, self._pairing.negate, self._combine_ic([1, *public])
         pairs = [(proof.a, proof.b), (negate(x), key.gamma_g2), (negate(proof.c), key.delta_g2)]
         return self._pairing.product(pairs) == self.alpha_beta
 
     def _all_hold(self, claims: Sequence[_Claim]) -> bool:
         """The equations, each raised to a secret power and then multiplied: one Miller loop a proof."""
-        key, pairing, weights = self._key, self._pairing, secret_integers(len(claims), _WEIGHT_BITS)
+        key, pairing, weights = self.key, self._pairing, secret_integers(len(claims), _WEIGHT_BITS)
         columns = zip(*((1, *map(int, public)) for _, public in claims), strict=True)
         sums = [sum(map(operator.mul, weights, column)) % key.curve.r for column in columns]
         a = pairing.scale([proof.a for proof, _ in claims], weights)
@@ -125,9 +125,9 @@ class Verifier:
     def _check_public(self, public: Sequence[int]) -> None:
         """A signal of r or more would pass for its remainder."""
         remedy = "use the public signals that were written with the proof, and the key of the same circuit"
-        if len(public) != (count := len(self._key.ic) - 1):
+        if len(public) != (count := len(self.key.ic) - 1):
             raise InputError(f"{self._name} takes {count:,} public signals, but {len(public):,} were given; {remedy}")
-        r = self._key.curve.r
+        r = self.key.curve.r
         if count and (min(public) < 0 or max(public) >= r):
             index = next(index for index, value in enumerate(public) if not 0 <= value < r)
             raise InputError(f"public signal {index} is negative or not below the modulus r; {remedy}")
@@ -140,22 +140,3 @@ def proof_flaw(proof: ProofPoints) -> str | None:
             swapped = name == "B" and not is_on_curve(flatten(point), proof.curve)
             return f"point {name} {flaw}" + " (JSON has c0 before c1)" * swapped
     return None
-
-
-def forgery_risk(key: VerifyingKey) -> str | None:
-    """Why anyone can forge proofs for this key, where its verifying key alone shows it."""
-    if None in (key.alpha_g1, key.beta_g2, key.gamma_g2, key.delta_g2):
-        cause = "alpha, beta, gamma or delta is infinity"
-    elif key.gamma_g2 == key.delta_g2:
-        cause = "gamma equals delta, as it does before any phase-2 contribution"
-    elif len({flatten(point)[:2] for point in (key.beta_g2, key.gamma_g2, key.delta_g2)}) < 3:
-        cause = "two of beta, gamma and delta are equal or opposite"
-    elif key.delta_g2 == key.curve.g2_generator:
-        cause = "delta is the generator, as it is before any phase-2 contribution"
-    elif not any(key.ic):
-        cause = "every point of IC is infinity"
-    elif not all(key.ic[1:]):
-        cause = "a point of IC is infinity, so a proof holds for any value of that public signal"
-    else:
-        return None
-    return f"anyone can forge proofs for this key: {cause}; use it for tests only"

@@ -9,7 +9,7 @@ from typing import Any, Protocol, TypeVar, runtime_checkable
 
 from field.parameters import DEFAULT_CURVE, Curve
 from prover.errors import InputError
-from prover.files.source import AnyPath, Source, printable
+from prover.files.source import AnyPath, Source
 from prover.formats.curves import require_same_curve
 from prover.formats.data import ProofPoints, VerifyingKey
 from prover.formats.proofs import read_proofs, read_publics
@@ -35,24 +35,31 @@ class HasPoints(Protocol):
 
 
 def verify(
-    key: VerifyingKey | Content, public: Iterable[int | str] | Content, proof: HasPoints | ProofPoints | Content
+    key: VerifyingKey | Content,
+    public: Iterable[int | str] | Content,
+    proof: HasPoints | ProofPoints | Content,
+    *,
+    insecure_key: bool = False,
 ) -> bool:
     """Whether the proof holds for these public signals, under a verifying key or either kind of proving key.
 
     Each may be a path, the bytes or the text of such a file, its parsed JSON, or an object of this package.
+    A key for which anyone can forge proofs raises InputError, unless `insecure_key` is set.
     """
-    loaded, name = load_verifying_key(key), name_of_key(key)
-    points = _points(proof, loaded.curve)
-    require_same_curve(_name(proof, _PROOF), points.curve, name, loaded.curve)
-    return Verifier(loaded, name).verify(points, load_signals(public, loaded.curve, expected=len(loaded.ic)))
+    verifier = load_verifier(key, insecure_key)
+    curve = verifier.key.curve
+    points = _points(proof, curve)
+    require_same_curve(_name(proof, _PROOF), points.curve, _name(key, _KEY), curve)
+    return verifier.verify(points, load_signals(public, curve, expected=len(verifier.key.ic)))
 
 
 def load_verifying_key(key: VerifyingKey | Content) -> VerifyingKey:
     """From any form that `verify` takes. Warns if anyone can forge its proofs."""
-    if isinstance(key, VerifyingKey):
-        forgery.warn_if_forgeable(None, key)
-        return key
-    return forgery.load_verifying_key(_source(key, _KEY))
+    return forgery.load_verifying_key(_key_or_source(key))
+
+
+def load_verifier(key: VerifyingKey | Content, insecure_key: bool) -> Verifier:
+    return forgery.load_verifier(_key_or_source(key), insecure_key)
 
 
 def load_proof(proof: HasPoints | ProofPoints | Content) -> ProofPoints:
@@ -76,8 +83,8 @@ def load_signals(public: object, curve: Curve, expected: int | None = None) -> l
     return _only(read_publics(source, curve, expected), source)
 
 
-def name_of_key(key: VerifyingKey | Content) -> str:
-    return printable(_name(key, _KEY))
+def _key_or_source(key: VerifyingKey | Content) -> VerifyingKey | Source:
+    return key if isinstance(key, VerifyingKey) else _source(key, _KEY)
 
 
 def _is_path(given: object) -> bool:

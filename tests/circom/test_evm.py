@@ -1,3 +1,4 @@
+import itertools
 import json
 from dataclasses import replace
 
@@ -21,10 +22,11 @@ def instance(curve, public):
     def g2(k):
         return pairing_on(curve).combine([curve.g2_generator], [k])
 
-    ic = range(11, 12 + len(public))
+    ic = [pow(3, 100 + index**2 * 50, curve.r) for index in range(len(public) + 1)]
     x = sum(map(int.__mul__, ic, [1, *public]))
-    key = VerifyingKey(g1(2), g2(3), g2(5), g2(7), tuple(map(g1, ic)), curve)
-    return key, ProofPoints(g1(2 * 3 + x * 5 + 13 * 7), g2(1), g1(13), curve)
+    alpha, beta, gamma, delta = 10007, 10009, 10037, 10039
+    key = VerifyingKey(g1(alpha), g2(beta), g2(gamma), g2(delta), tuple(map(g1, ic)), curve)
+    return key, ProofPoints(g1(alpha * beta + x * gamma + 13 * delta), g2(1), g1(13), curve)
 
 
 def with_signals(text, signals):
@@ -80,7 +82,7 @@ def test_a_real_bls12_381_proof_passes():
 def test_a_contract_too_large_to_deploy_draws_a_warning():
     key, _ = instance(BLS12_381, [1])
     with pytest.warns(UserWarning, match="200 public signals.*EIP-170"):
-        verifier_contract(replace(key, ic=key.ic[:1] * 201))
+        verifier_contract(replace(key, ic=tuple(itertools.accumulate([key.ic[0]] + [key.ic[1]] * 200))))
 
 
 def test_calldata_refuses_a_signal_of_r():

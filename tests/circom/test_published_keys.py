@@ -23,4 +23,6 @@ def test_a_proof_with_fixed_blinding_equals_snarkjss(project, device):
     with prover.Prover(bn254_file(project, "circuit.zkey"), device=device) as opened:
         proof = opened.prove(bn254_file(project, "witness.wtns"), insecure_blinding=(FIXED_R, FIXED_S))
     assert hashlib.sha256(proof.to_json().encode()).hexdigest().startswith(FIXED_PROOFS[project])
-    assert prover.verify(bn254_file(project, "verification_key.json"), bn254_file(project, "public.json"), proof)
+    assert prover.verify(
+        bn254_file(project, "verification_key.json"), bn254_file(project, "public.json"), proof, insecure_key=True
+    )

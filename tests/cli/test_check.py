@@ -120,7 +120,7 @@ def test_wrong_files(groth16, arguments, cause):
 
 
 @pytest.mark.parametrize("flaw", ["gamma equals delta", "H points are all infinity"])
-def test_every_command_warns_of_a_forgeable_key(groth16, files, flaw):
+def test_every_command_warns_of_a_forgeable_key_or_refuses_it(groth16, files, flaw):
     setup = Setup(CIRCUIT, files.setup.convention)
     if flaw == "gamma equals delta":
         setup.gamma = setup.delta
@@ -131,13 +131,18 @@ def test_every_command_warns_of_a_forgeable_key(groth16, files, flaw):
         ["prove", "key", files.assignment, "proof", "public"],
         ["batch", "key", files.assignment, "--out", "out"],
         ["bench", "files", "key", files.assignment, "--repeats", 1],
-        ["verify", "key", SMALL.public, SMALL.proof_fixed],
+        ["verify", "key", SMALL.public, SMALL.proof_fixed, "--insecure-key"],
+        ["export-verifier", "key", "insecure.sol", "--insecure-key"],
         ["export-vk", "key", "vk"],
         ["check", "key"],
         ["info", "key"],
     ):
         (warning,) = [text for text in groth16(*line).stderr.splitlines() if text.startswith("warning: key: ")]
         assert "forge" in warning and flaw in warning
+    for line in (["verify", "key", SMALL.public, SMALL.proof_fixed], ["export-verifier", "key", "Verifier.sol"]):
+        error = groth16(*line).error(2)
+        assert flaw in error and "--insecure-key" in error
+    assert Path("insecure.sol").exists() and not Path("Verifier.sol").exists()
 
 
 def test_custom_gates_are_refused_by_all_but_info(groth16, tmp_path):

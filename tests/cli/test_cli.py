@@ -268,16 +268,6 @@ def test_verify_names_a_point_that_no_key_accepts(groth16):
         assert cause in groth16("verify", MIXED.vk, MIXED.public, "proof").error(1)
 
 
-@pytest.mark.parametrize("flaw", ["gamma equals delta", "no contribution to delta"])
-def test_verify_warns_of_a_forgeable_key(groth16, flaw):
-    key = json.loads(MIXED.vk.read_text())
-    generator, secret = key["vk_gamma_2"], key["vk_delta_2"]  # snarkjs leaves gamma at 1
-    delta = secret if flaw == "gamma equals delta" else generator
-    Path("key.json").write_text(json.dumps(key | {"vk_gamma_2": secret, "vk_delta_2": delta}))
-    warning, _ = groth16("verify", "key.json", MIXED.public, MIXED.proof_fixed).stderr.splitlines()
-    assert warning.startswith("warning: key.json: anyone can forge")
-
-
 def test_batch_tells_like_names_apart_and_concatenates(groth16):
     outcome = groth16("batch", MIMC.key, *[MIMC.assignment] * 2, "--out", "a/b", "--concat", "all.bin")
     assert outcome.code == 0 and "2 of 2" in outcome.stderr

@@ -12,7 +12,7 @@ from prover.formats.data import ProofPoints
 from prover.formats.proofs import proof_to_bytes, read_proofs, read_publics
 from prover.formats.verifying_keys import read_verifying_key
 from prover.protocol.pairing import Groups
-from prover.protocol.verify import Verifier, forgery_risk
+from prover.protocol.verify import Verifier
 from tests.cases import BN254_KEYS, CASE, CASES, bn254_file, data_file
 from tests.reference import Setup
 from tests.reference.circuits import chain
@@ -49,7 +49,7 @@ def shifted(point, shift):
 def verdicts(verifier, proof, public):
     """From `verify`, from pairings on threads and from a batch of two, with arkworks and with our kernels."""
     found = set()
-    for each in (verifier, Verifier(verifier._key, compiled=True)):
+    for each in (verifier, Verifier(verifier.key, compiled=True)):
         with ThreadPoolExecutor(3) as pool:
             found.add(
                 each.meets(proof.c, pool.submit(each.expectation, public), pool.submit(each.pair, proof.a, proof.b))
@@ -200,25 +200,6 @@ def test_threads_share_a_verifier(verifier):
     proofs = [PROOF, replace(PROOF, a=g1(1))] * 8
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(verifier.verify, proofs, [PUBLIC] * 16)) == [True, False] * 8
-
-
-@pytest.mark.parametrize(
-    "change",
-    [
-        *({name: KEY.delta_g2} for name in ("beta_g2", "gamma_g2")),
-        {"gamma_g2": g2(-SETUP.delta)},
-        {"gamma_g2": KEY.beta_g2},
-        {"delta_g2": g2(1)},
-        {"gamma_g2": None},
-        {"ic": (None, None)},
-    ],
-)
-def test_forgeable_keys_are_recognised(change):
-    assert "forge" in forgery_risk(replace(KEY, **change))
-
-
-def test_only_the_degenerate_real_key_is_forgeable():
-    assert [case for case in CASES if forgery_risk(read_verifying_key(case.vk))] == [CASE["mopro_hashbench"]]
 
 
 @pytest.mark.parametrize("case", [CASE["mixed"], CASE["mimc"]], ids=str)

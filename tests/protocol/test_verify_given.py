@@ -1,13 +1,12 @@
 """`prover.verify` takes each of its arguments as callers have it."""
 
 import json
-from dataclasses import replace
 
 import numpy as np
 import pytest
 
 import prover
-from prover import ForgeableKeyWarning, InputError
+from prover import InputError
 from prover.formats.proofs import proof_to_bytes
 from tests.cases import CASE, data_file
 
@@ -65,10 +64,3 @@ def test_a_file_may_be_named_like_json(tmp_path, monkeypatch):
 def test_wrong_arguments_are_named(position, value, words):
     with pytest.raises(InputError, match=words):
         prover.verify(*FILES[:position], value, *FILES[position + 1 :])
-
-
-def test_a_forgeable_key_warns_in_every_form():
-    document, key = json.loads(SMALL.vk.read_text()), prover.load_verifying_key(SMALL.vk)
-    for forgeable in document | {"vk_delta_2": document["vk_gamma_2"]}, replace(key, delta_g2=key.gamma_g2):
-        with pytest.warns(ForgeableKeyWarning, match="the verifying key: anyone can forge"):
-            prover.verify(forgeable, [33], SMALL.proof_fixed)
