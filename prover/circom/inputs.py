@@ -1,21 +1,24 @@
 """A circuit's inputs, in every form that snarkjs or circom's own JavaScript takes. No message holds a value."""
 
 import collections
-import json
+import functools
 import math
 import operator
 import re
 import warnings
-from collections.abc import Collection, Iterator, Mapping, Set
+from collections.abc import Callable, Collection, Iterator, Mapping, Set
 from decimal import Decimal, InvalidOperation
 from typing import Any
 
 import numpy as np
 
+from field.parameters import SCALAR_LIMBS
 from prover.errors import InputError
 from prover.files.source import Readable, Source, printable
+from prover.formats.data import Limbs
 from prover.formats.detect import Kind, open_as
-from prover.formats.json_values import load_json
+from prover.formats.json_values import load_json, read_json_bytes
+from prover.formats.scalars import limbs_from_ints
 
 MAX_DIGITS = 1000
 MAX_DEPTH = 64
@@ -26,6 +29,7 @@ MAX_NAMES, MAX_NAME_CHARACTERS = 1 << 20, 1 << 24
 _EXACT_IN_A_FLOAT = 2**53
 _INTEGER = re.compile(r"[-+]?([0-9]+|(?P<prefixed>0x[0-9a-f]+|0o[0-7]+|0b[01]+))", re.IGNORECASE | re.ASCII)
 _PLAIN = frozenset({int, str, bool, Decimal})
+_NOT_LISTS = str | bytes | bytearray | Mapping | Set
 _LONGEST_NAME_SHOWN = 80
 
 
@@ -33,29 +37,47 @@ def quoted(name: str) -> str:
     return repr(name if len(name) <= _LONGEST_NAME_SHOWN else name[:_LONGEST_NAME_SHOWN] + "...")
 
 
+class _RefusedError(Exception):
+    """A cause and a remedy, from within the parser. It would take a ValueError for its own."""
+
+
 def read_inputs(path: Readable) -> dict[str, Any]:
-    """An input.json, with its numbers exact. It warns where snarkjs would read another value, or drop one."""
-    source, repeated = Source.of(path), []
+    """An input.json, with its numbers exact. It warns where snarkjs would round one."""
+    source = Source.of(path)
+    if source.size > MAX_NAMES and read_json_bytes(source).count(b":") > MAX_NAMES:
+        raise source.error(f"has more than {MAX_NAMES:,} names", "give arrays of buses as flat lists")
+    large: list[int | Decimal] = []
 
-    def last_wins(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        if len(members := dict(pairs)) < len(pairs):
-            repeated.append(collections.Counter(key for key, _ in pairs).most_common(1)[0][0])
-        return members
+    def members(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        if len(found := dict(pairs)) < len(pairs):
+            repeated = collections.Counter(key for key, _ in pairs).most_common(1)[0][0]
+            raise _RefusedError(f"gives {quoted(repeated)} more than once", "keep one")
+        return found
 
-    # Any object will do, even one whose signals are named like the parts of a proof.
-    if not source.head[:4096].decode(json.detect_encoding(source.head), "replace").lstrip().startswith("{"):
-        open_as(source, Kind.INPUT_JSON.value, Kind.INPUT_JSON, remedies={Kind.PUBLIC_JSON: 'write {"signal": value}'})
-    inputs: dict[str, Any] = load_json(
-        source, remedy="mend the file", object_pairs_hook=last_wins, parse_float=_decimal
-    )
-    name = printable(source.path)
-    if repeated:
-        warnings.warn(f"{name} gives {quoted(repeated[0])} more than once; the last value counts", stacklevel=2)
-    if rounded := [signal for signal, values in signals_of(inputs).items() if any(map(_would_be_rounded, values))]:
+    def number(kind: Callable[[str], int | Decimal], text: str) -> int | Decimal:
+        if len(text) > MAX_DIGITS:
+            raise _RefusedError(f"holds a number of more than {MAX_DIGITS:,} digits", "reduce it modulo r")
+        if _would_be_rounded(value := kind(text)):
+            large.append(value)
+        return value
+
+    hooks = {"parse_int": functools.partial(number, int), "parse_float": functools.partial(number, _decimal)}
+    try:
+        inputs = load_json(source, remedy="mend the file", object_pairs_hook=members, **hooks)
+    except _RefusedError as refusal:
+        raise source.error(*refusal.args) from None
+    except InputError:
+        open_as(source, Kind.INPUT_JSON.value, Kind.INPUT_JSON)  # It names a file of another kind.
+        raise
+    if not isinstance(inputs, dict):
+        found = "a JSON list" if isinstance(inputs, list) else "one JSON value"
+        raise source.error(f"expected a circuit's inputs, but the file is {found}", 'write {"signal": value}')
+    if large:
+        rounded = [signal for signal, values in signals_of(inputs).items() if any(map(_would_be_rounded, values))]
         subject = quoted(rounded[0]) + f" and {len(rounded) - 1:,} more" * (len(rounded) > 1)
         warnings.warn(
-            f"{name} has JSON numbers above 2^53, in {subject}: they are read exactly, but snarkjs would round them; "
-            "write them as strings",
+            f"{printable(source.path)} has JSON numbers above 2^53, in {subject}: they are read exactly, but snarkjs "
+            "would round them; write them as strings",
             stacklevel=2,
         )
     return inputs
@@ -94,11 +116,13 @@ def _named(name: str, value: Any, depth: int) -> Iterator[tuple[str, list[Any]]]
         raise InputError(f"the input {quoted(name)} has a name of more than {MAX_NAME_LENGTH:,} characters; remove it")
     if isinstance(value, Mapping):
         _check_depth(name, depth)
+        if depth:
+            _check_has_fields(name, value)
         for key, member in value.items():
             yield from _named(f"{name}.{key}" if depth else str(key), member, depth + 1)
         return
     values = _flattened(name, value, depth, [])
-    buses = sum(type(each) not in _PLAIN and isinstance(each, Mapping) for each in values)
+    buses = 0 if _PLAIN.issuperset(map(type, values)) else sum(isinstance(each, Mapping) for each in values)
     if not buses:
         yield name, values
     elif buses < len(values):
@@ -115,16 +139,23 @@ def _buses(name: str, array: Any, depth: int) -> Iterator[tuple[str, list[Any]]]
 def _flattened(name: str, value: Any, depth: int, values: list[Any]) -> list[Any]:
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
-    if isinstance(value, Collection) and not isinstance(value, str | bytes | bytearray | Mapping | Set):
+    if type(value) is list or (isinstance(value, Collection) and not isinstance(value, _NOT_LISTS)):
         _check_depth(name, depth)
-        for member in value:
-            if type(member) in _PLAIN:
-                values.append(member)
-            else:
+        if _PLAIN.issuperset(map(type, value)):
+            values += value
+        else:
+            for member in value:
                 _flattened(name, member, depth + 1, values)
     else:
+        if isinstance(value, Mapping):
+            _check_has_fields(name, value)
         values.append(value)
     return values
+
+
+def _check_has_fields(name: str, bus: Mapping[str, Any]) -> None:
+    if not bus:
+        raise InputError(f"the input {quoted(name)} holds an empty object; give its fields, or remove it")
 
 
 def _check_depth(name: str, depth: int) -> None:
@@ -132,27 +163,59 @@ def _check_depth(name: str, depth: int) -> None:
         raise InputError(f"the input {quoted(name)} is nested more than {MAX_DEPTH} deep; flatten it")
 
 
-def field_elements(name: str, values: list[Any], modulus: int) -> list[int]:
-    """One signal's values, modulo r."""
-    integers = []
+def field_elements(signals: Mapping[str, list[Any]], modulus: int, reduce: bool) -> Limbs:
+    """All the signals' values, in order. A negative one counts from the modulus."""
+    integers: list[int] = []
+    for name, values in signals.items():
+        own = _integers(name, values)
+        least = min(own, default=0)
+        beyond = max(max(own, default=0), -least) >= modulus
+        if beyond and not reduce:
+            place = _place(next(at for at, value in enumerate(own) if abs(value) >= modulus), name, values)
+            raise InputError(
+                f"{place} is not below the modulus r, so the proof would be of another value; split it among several "
+                "signals, or reduce it with --reduce-inputs (reduce_inputs=True)"
+            )
+        integers += [value % modulus for value in own] if beyond or least < 0 else own
+    if max(integers, default=0) >> 64:
+        return limbs_from_ints(integers)
+    limbs = np.zeros((len(integers), SCALAR_LIMBS), np.uint64)
+    limbs[:, 0] = integers
+    return limbs
+
+
+def _place(index: int, name: str, values: list[Any]) -> str:
+    return f"value {index} of " * (len(values) > 1) + f"the input {quoted(name)}"
+
+
+def _integers(name: str, values: list[Any]) -> list[int]:
+    # The usual forms take no Python for each value, since every thread that computes witnesses waits for the GIL.
+    kinds = set(map(type, values))
+    if kinds == {int}:
+        return values
+    if kinds == {str} and all(values) and max(map(len, values)) <= MAX_DIGITS:
+        digits = "".join(values)
+        if digits.isascii() and digits.encode().isdigit():
+            return list(map(int, values))
+    integers: list[int] = []
     for value in values:
         try:
-            integers.append(value if type(value) is int else _integer(value))
+            integers.append(_integer(value))
         except ValueError as error:
-            place = f"value {len(integers)} of " * (len(values) > 1)
-            raise InputError(f"{place}the input {quoted(name)} {error}") from None
-    if any(isinstance(value, str) and not value.strip() for value in values):
-        warnings.warn(f"the input {quoted(name)} has an empty string, which counts as 0, as in snarkjs", stacklevel=2)
-    if integers and max(max(integers), -min(integers)) >= modulus:
-        warnings.warn(f"the input {quoted(name)} has a value beyond the modulus r, which is reduced", stacklevel=2)
-    return [value % modulus for value in integers]
+            flaw = str(error)
+            break
+    else:
+        return integers
+    raise InputError(f"{_place(len(integers), name, values)} {flaw}")
 
 
 def _integer(value: Any) -> int:
     """A ValueError completes the sentence "The input ..."."""
     too_long = f"has more than {MAX_DIGITS:,} digits; reduce it modulo r"
     if isinstance(value, str):
-        if len(text := value.strip() or "0") > MAX_DIGITS:
+        if not (text := value.strip()):
+            raise ValueError("is an empty string; write 0 if that is meant")
+        if len(text) > MAX_DIGITS:
             raise ValueError(too_long)
         if not (match := _INTEGER.fullmatch(text)):
             raise ValueError("is not a whole number; write it in decimal digits alone, or in hexadecimal after 0x")

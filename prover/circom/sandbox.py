@@ -1,24 +1,21 @@
 """A circuit's module under wasmtime. It can import nothing but `glue.RUNTIME`, so it has no files and no network."""
 
+import contextlib
 import hashlib
-import itertools
 import os
 import platform
 import resource
-import threading
-import time
-from collections.abc import Callable
-from concurrent.futures import Future
+import weakref
+from collections.abc import Iterator
 from importlib import metadata
-from typing import Any, Generic, TypeVar
+from typing import Any, NamedTuple
 
 import wasmtime
 
 from field.device.cache import cached
 from prover.circom import glue
+from prover.circom.limits import Stop, on_thread
 from prover.files.source import Source
-
-T = TypeVar("T")
 
 MAX_MODULE_BYTES = 512 << 20
 MAX_MEMORY = 4 << 30
@@ -33,108 +30,95 @@ _CONFIGURATION_VERSION = 1
 """Part of each cache entry's name."""
 
 
+class _Engine(NamedTuple):
+    """wasmtime interrupts all that runs in an engine, so each witness in progress has one of its own."""
+
+    engine: wasmtime.Engine
+    modules: dict[str, wasmtime.Module]
+
+
 class Sandbox:
     """The compiled module, from which any thread may make instances."""
 
     def __init__(self, source: Source) -> None:
         if source.size > MAX_MODULE_BYTES:
             raise source.error(f"is a module of more than {MAX_MODULE_BYTES >> 20} MiB", "use circom's --c calculator")
-        config = wasmtime.Config()
-        config.epoch_interruption, config.wasm_memory64, config.wasm_threads, config.wasm_gc = True, False, False, False
         # Reserving 4 GiB of addresses for each memory saves the bounds checks, but `ulimit -v` counts them.
         self._checks_bounds = resource.getrlimit(resource.RLIMIT_AS)[0] != resource.RLIM_INFINITY
+        self.code = source.read(0, source.size)
+        parts = {"runtime": glue.RUNTIME.encode(), "circuit": self.code, "driver": glue.DRIVER.encode()}
+        try:
+            self._compiled = on_thread(lambda: {part: self._compile(code) for part, code in parts.items()}).result()
+        except wasmtime.WasmtimeError as error:
+            raise source.error(f"is a damaged or truncated module ({cause_of(error)})") from None
+        self._idle = [self._new_engine()]
+        self.modules = self._idle[0].modules
+        # Left to the end of the interpreter, they could outlive the library that frees them.
+        weakref.finalize(self, _close, self._idle)
+
+    def _configured(self) -> wasmtime.Engine:
+        config = wasmtime.Config()
+        config.epoch_interruption = True
+        config.wasm_memory64 = config.wasm_threads = config.wasm_gc = False
         if self._checks_bounds:
             config.memory_reservation = config.memory_guard_size = 0
             config.memory_reservation_for_growth = 16 << 20
         config.parallel_compilation = not self._checks_bounds and os.getpid() == _FIRST_PROCESS
-        self.engine = wasmtime.Engine(config)
-        self._tickets, self._epoch, self._epoch_lock = itertools.count(1), 0, threading.Lock()
-        try:
-            self.circuit = _on_thread(lambda: self._compile(source.read(0, source.size))).result()
-        except wasmtime.WasmtimeError as error:
-            raise source.error(f"is a damaged or truncated module ({cause_of(error)})") from None
-        self.runtime, self.driver = (self._compile(text.encode()) for text in (glue.RUNTIME, glue.DRIVER))
-        self.circuit_imports = {(each.module, each.name) for each in self.circuit.imports}
+        return wasmtime.Engine(config)
 
-    def _compile(self, code: bytes) -> wasmtime.Module:
-        def compile_now() -> wasmtime.Module:
-            return wasmtime.Module(self.engine, code)
+    def _compile(self, code: bytes) -> bytes:
+        engine = self._configured()
+
+        def compile_now() -> bytes:
+            return bytes(wasmtime.Module(engine, code).serialize())
 
         settings = _CONFIGURATION_VERSION, metadata.version("wasmtime"), platform.machine(), self._checks_bounds
-        stored = cached(
-            "wasm", f"{hashlib.sha256(code).hexdigest()} {settings}", lambda: bytes(compile_now().serialize())
-        )
+        stored = cached("wasm", f"{hashlib.sha256(code).hexdigest()} {settings}", compile_now)
         try:
-            return wasmtime.Module.deserialize(self.engine, stored)
+            wasmtime.Module.deserialize(engine, stored)
         except wasmtime.WasmtimeError:  # a machine with another processor shares the cache
             return compile_now()
+        return stored
 
-    def start(self, task: Callable[["Instance"], T], seconds: float, memory: int) -> "Running[T]":
-        """Runs the task on a new instance, so that nothing is left of an earlier witness."""
-        # An epoch is the engine's, so it counts runs: with one time limit, they expire in the order of their tickets.
-        store = wasmtime.Store(self.engine)
-        with self._epoch_lock:
-            ticket = next(self._tickets)
-            store.set_epoch_deadline(ticket - self._epoch)
+    def _new_engine(self) -> _Engine:
+        engine = self._configured()
+        modules = {part: wasmtime.Module.deserialize(engine, code) for part, code in self._compiled.items()}
+        return _Engine(engine, modules)
 
-        def run() -> T:
-            with store:
-                return task(Instance(self, store, memory))
-
-        def expire() -> None:
-            with self._epoch_lock:
-                while self._epoch < ticket:
-                    self.engine.increment_epoch()
-                    self._epoch += 1
-
-        return Running(_on_thread(run), time.monotonic() + seconds, expire)
-
-
-class Running(Generic[T]):
-    def __init__(self, future: Future[T], deadline: float, expire: Callable[[], None]) -> None:
-        self._future, self._deadline, self._expire = future, deadline, expire
-
-    def result(self) -> T:
+    @contextlib.contextmanager
+    def instance(self, memory: int, stop: Stop) -> Iterator["Instance"]:
+        """A new one, so that nothing is left of an earlier witness."""
         try:
-            self._future.exception(self._seconds_left())
-        except TimeoutError:
-            self._expire()
-        except BaseException:  # Ctrl-C. Expiring now would end the earlier runs of other threads too.
-            timer = threading.Timer(self._seconds_left(), self._expire)
-            timer.daemon = True
-            timer.start()
-            raise
-        return self._future.result()
-
-    def _seconds_left(self) -> float:
-        return min(max(0, self._deadline - time.monotonic()), threading.TIMEOUT_MAX)
-
-
-def _on_thread(task: Callable[[], T]) -> Future[T]:
-    """A call into wasmtime is deaf to Ctrl-C, but the wait for it is not."""
-    future: Future[T] = Future()
-
-    def run() -> None:
+            own = self._idle.pop()
+        except IndexError:
+            own = self._new_engine()
         try:
-            future.set_result(task())
-        except BaseException as error:
-            future.set_exception(error)
+            with wasmtime.Store(own.engine) as store, wasmtime.Linker(own.engine) as linker:
+                store.set_epoch_deadline(1)
+                # The limit holds for each memory, so it must admit the glue's.
+                limit = max(memory, 2 * glue.JOURNAL_BYTES)
+                store.set_limits(memory_size=limit, table_elements=_MAX_TABLE_ELEMENTS, tables=2, memories=3)
+                with stop.by(own.engine.increment_epoch):
+                    for part, module in own.modules.items():
+                        linker.define_instance(store, part, linker.instantiate(store, module))
+                    yield Instance(store, linker)
+        finally:
+            self._idle.append(own)
 
-    threading.Thread(target=run, name="groth16 wasm", daemon=True).start()
-    return future
+
+def _close(engines: list[_Engine]) -> None:
+    while engines:
+        engine, modules = engines.pop()
+        for each in (*modules.values(), engine):
+            each.close()
 
 
 class Instance:
-    """The circuit between its runtime and its driver. It lasts as long as the task that it is given to."""
+    """The circuit between its runtime and its driver."""
 
-    def __init__(self, sandbox: Sandbox, store: wasmtime.Store, memory: int) -> None:
+    def __init__(self, store: wasmtime.Store, linker: wasmtime.Linker) -> None:
         self._store = store
-        # The limit holds for each memory, so it must admit the glue's.
-        limit = max(memory, 2 * glue.JOURNAL_BYTES)
-        store.set_limits(memory_size=limit, table_elements=_MAX_TABLE_ELEMENTS, tables=2, memories=3)
-        self._linker = wasmtime.Linker(sandbox.engine)
-        for part, module in (("runtime", sandbox.runtime), ("circuit", sandbox.circuit), ("driver", sandbox.driver)):
-            self._linker.define_instance(store, part, self._linker.instantiate(store, module))
+        self._linker = linker
 
     def _export(self, part: str, name: str) -> Any:
         return self._linker.get(self._store, part, name)

@@ -1,23 +1,20 @@
-"""Which inputs a module takes. It knows them only by the hashes of their names, so a missing one's must be found."""
+"""Which inputs a module takes. It knows them only by the hashes of their names, so a missing one's is looked up."""
 
+import collections
 import contextlib
 import itertools
 import re
-import string
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
 from prover.circom.inputs import quoted
 from prover.errors import InputError
 from prover.files.source import Source
 
 _FNV_START, _FNV_PRIME, _FNV_MODULUS = 0xCBF29CE484222325, 0x100000001B3, 2**64
-_SEARCHES = (string.ascii_letters + string.digits + "_", 3), (string.ascii_lowercase, 4)
-"""An alphabet, and how long each half of a name may be."""
 _SOURCE_BYTES = 4 << 20
 """Of a .sym, which lists the inputs near its top."""
 _MOST_LISTED = 5
@@ -40,6 +37,8 @@ class Signals:
     """For each name's hash, the places of its values among all the inputs. A bus's span holds those of its fields."""
     count: int
     module: Path
+    may_be_empty: frozenset[int] = frozenset()
+    """In a table without sizes, the names that share a start. All but one of them have no values."""
 
     @classmethod
     def from_table(cls, table: bytes, has_sizes: bool, count: int, module: Path) -> "Signals":
@@ -48,9 +47,14 @@ class Signals:
         entries = np.frombuffer(table, layout, len(table) // layout.itemsize)
         entries = np.sort(entries[entries["hash"] != 0], order="first")
         starts = [first - int(entries["first"][0]) for first in entries["first"].tolist()]
-        sizes = entries["size"].tolist() if has_sizes else np.diff([*starts, count]).tolist()
-        spans = (range(start, start + size) for start, size in zip(starts, sizes, strict=True))
-        return cls(dict(zip(entries["hash"].tolist(), spans, strict=True)), count, module)
+        hashes = entries["hash"].tolist()
+        if has_sizes:
+            stops = [start + size for start, size in zip(starts, entries["size"].tolist(), strict=True)]
+            return cls(dict(zip(hashes, map(range, starts, stops), strict=True)), count, module)
+        sharing = collections.Counter(starts)
+        following = dict(itertools.pairwise([*sharing, count]))
+        spans = {key: range(start, following[start]) for key, start in zip(hashes, starts, strict=True)}
+        return cls(spans, count, module, frozenset(key for key, span in spans.items() if sharing[span.start] > 1))
 
     def match(self, sizes: Mapping[str, int]) -> list[int]:
         """The names' hashes. Fails unless signals of these sizes give every input once."""
@@ -59,7 +63,7 @@ class Signals:
             if (span := self.spans.get(hashes[name])) is None:
                 if size:  # snarkjs passes over an empty list
                     raise InputError(f"the circuit has no input {quoted(name)}; {self._instead_of(name, hashes)}")
-            elif size != len(span):
+            elif size != len(span) and (size or hashes[name] not in self.may_be_empty):
                 raise InputError(f"the input {quoted(name)} has {_values(size)}, but the circuit takes {len(span):,}")
             elif size:
                 placed.append((span.start, span.stop, name))
@@ -92,12 +96,11 @@ class Signals:
                 taken[span.start : span.stop] = True
                 lacking.append(key)
         listed, more = lacking[:_MOST_LISTED], len(lacking) - _MOST_LISTED
-        names = find_names(listed, _words_near(self.module)) if listed else {}
-        for key in set(listed) - names.keys():  # a field of a bus is named like those beside it
-            own = self.spans[key]
-            for name, span in known.items():
-                if "." in name and (span.stop == own.start or span.start == own.stop):
-                    names |= find_names([key], [], prefix=name.rpartition(".")[0] + ".")
+        prefixes = {""}  # a field of a bus is named like those beside it
+        ends = {end for key in listed for end in (self.spans[key].start, self.spans[key].stop)}
+        prefixes |= {name[: name.rfind(".") + 1] for name, span in known.items() if ends & {span.start, span.stop}}
+        candidates = (prefix + word for word in _words_near(self.module) for prefix in prefixes)
+        names = {key: name for name in candidates if (key := name_hash(name)) in listed} if listed else {}
         words = [quoted(names[key]) if key in names else self._describe(key) for key in listed]
         text = ", ".join(words) + f" and {more:,} more" * (more > 0)
         unnamed = "; public inputs count first; for names, put the circuit's .sym (`circom --sym`) beside the .wasm"
@@ -122,35 +125,3 @@ def _words_near(module: Path) -> Iterator[str]:
                 text = source.read(0, min(source.size, _SOURCE_BYTES)).decode(errors="replace")
                 yield from set(re.findall(r"[\w$]+", text))
                 yield from set(re.findall(r",main\.(\S+?)(?:\[\d+\])*$", text, re.MULTILINE))
-
-
-def find_names(hashes: list[int], candidates: Iterable[str], prefix: str = "") -> dict[int, str]:
-    """Those that are among the candidates, or short enough after the prefix for a search that meets in the middle."""
-    names = {key: word for word in candidates if (key := name_hash(word)) in hashes}
-    for alphabet, half in _SEARCHES:
-        letters = np.frombuffer(alphabet.encode(), np.uint8).astype(np.uint64)
-        for key in set(hashes) - names.keys():
-            ahead, behind = _states(name_hash(prefix), letters, half, True), _states(key, letters, half, False)
-            _, heads, tails = np.intersect1d(ahead, behind, assume_unique=True, return_indices=True)
-            for head, tail in zip(heads.tolist(), tails.tolist(), strict=True):
-                if name_hash(name := prefix + _spelling(head, alphabet) + _spelling(tail, alphabet)[::-1]) == key:
-                    names[key] = name
-    return names
-
-
-def _states(start: int, letters: NDArray[np.uint64], longest: int, forward: bool) -> NDArray[np.uint64]:
-    """The hash's state after each word, shortest first; or before it, read backwards."""
-    levels, inverse = [np.array([start], np.uint64)], np.uint64(pow(_FNV_PRIME, -1, _FNV_MODULUS))
-    for _ in range(longest):
-        last = levels[-1][:, None]
-        levels.append(((last ^ letters) * np.uint64(_FNV_PRIME) if forward else last * inverse ^ letters).ravel())
-    return np.concatenate(levels)
-
-
-def _spelling(index: int, alphabet: str) -> str:
-    """The word at this index of `_states`."""
-    word = ""
-    while index:
-        index, letter = divmod(index - 1, len(alphabet))
-        word = alphabet[letter] + word
-    return word

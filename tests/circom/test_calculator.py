@@ -2,10 +2,12 @@ import hashlib
 import json
 import os
 import re
+import signal
 import subprocess
 import sys
+import threading
 import warnings
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 
 import pytest
 import wasmtime
@@ -147,6 +149,59 @@ def test_a_run_past_its_time_ends_alone(moody):
         with pytest.raises(InputError, match="no witness within 1 s"):
             wait()
         assert ints_from_limbs(calculator(CALM))[1] == 3 + 3 + 3
+
+
+def witness_threads():
+    return [thread for thread in threading.enumerate() if thread.name == "groth16 witness"]
+
+
+def test_the_time_limit_holds_though_nobody_waits(moody):
+    WitnessCalculator(moody, time_limit=0.1).start(CALM | {"stepsToTake": 2**200})
+    for thread in witness_threads():
+        thread.join(60)
+    assert not witness_threads()
+
+
+def test_a_cancelled_witness_stops_and_spares_the_others(moody):
+    calculator = WitnessCalculator(moody, time_limit=1000)
+    other = calculator.start(CALM | {"stepsToTake": 10**6})
+    with pytest.raises(CancelledError):
+        calculator.compute(CALM | {"stepsToTake": 2**200}, cancelled=lambda: True)
+    assert ints_from_limbs(other())[1] == sum(range(10**6)) + 6
+
+
+def test_a_pause_does_not_count_against_the_time_limit(moody):
+    script = f"""
+import os, signal, time
+from prover.circom import WitnessCalculator
+wait = WitnessCalculator({str(moody)!r}, time_limit=1).start({CALM | {"stepsToTake": 10**6}})
+os.kill(os.getpid(), signal.SIGSTOP)
+print(wait()[1, 0])"""
+    with subprocess.Popen([sys.executable, "-c", script], cwd=ROOT, stdout=subprocess.PIPE) as child:
+        os.waitpid(child.pid, os.WUNTRACED)
+        threading.Event().wait(1.2)
+        child.send_signal(signal.SIGCONT)
+        assert int(child.stdout.read()) == sum(range(10**6)) + 6
+
+
+def test_a_script_that_holds_a_calculator_ends_in_silence():
+    script = f"""
+from numba import njit
+from prover.circom import WitnessCalculator
+calculator = WitnessCalculator({str(WASM)!r})
+@njit
+def double(x):
+    return 2 * x
+print(double(int(calculator({{"p": 3, "q": 5}})[1, 0])))"""
+    done = subprocess.run([sys.executable, "-c", script], cwd=ROOT, capture_output=True, timeout=120)
+    assert (done.stdout, done.stderr) == (b"30\n", b"")
+
+
+def test_recursion_beyond_an_older_modules_memory_is_not_called_damage():
+    calculator = WitnessCalculator(QUIRKS.with_name("recursive.wasm"))
+    assert ints_from_limbs(calculator({"n": 100}))[1] == 5050
+    with pytest.raises(InputError, match=r"fails on these inputs .*recurses too deep"):
+        calculator({"n": 5000})
 
 
 @pytest.mark.parametrize(

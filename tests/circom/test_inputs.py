@@ -11,7 +11,7 @@ from field.parameters import BN254
 from prover import InputError
 from prover.circom import WitnessCalculator, read_inputs
 from prover.circom.inputs import signals_of
-from prover.circom.signals import Signals, find_names, name_hash
+from prover.circom.signals import Signals, name_hash
 from prover.formats.scalars import ints_from_limbs
 from tests.circom.support import FACTORS, QUIRKS, QUIRKS_INPUTS
 
@@ -24,7 +24,9 @@ BETTER = {
 }
 """Where snarkjs and circom both round a number, or both refuse what has one meaning."""
 BLAMED = {"matrix short": "m", "unknown key": "zz", "key main.a": "main.a"}
-WARNED = ['a = ""', "a = 9007199", "a = 1234567", 'a = "2188824', 'a = "1157920', "key repeated"]
+WARNED = ["a = 9007199", "a = 1234567"]
+REFUSED = 'a = ""', 'a = "2188824', 'a = "1157920', "key repeated"
+"""snarkjs would prove another value than the one given."""
 
 
 @pytest.fixture(scope="module")
@@ -37,7 +39,8 @@ def outputs():
 def test_each_form_gives_its_value_or_names_its_signal(case, outputs, tmp_path):
     (path := tmp_path / "input.json").write_text(case["input_text"])
     answers = BETTER.get(case["name"], "error"), case["snarkjs"], case["circom_js"]
-    if expected := next((answer for answer in answers if answer[0].isdigit() or answer.startswith("r-")), None):
+    expected = next((answer for answer in answers if answer[0].isdigit() or answer.startswith("r-")), None)
+    if expected and not case["name"].startswith(REFUSED):
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
             assert outputs(read_inputs(path)) == [int(word.removeprefix("r")) % BN254.r for word in expected.split()]
@@ -72,6 +75,11 @@ def nested(depth):
         ({"a": Decimal("1e999999999")}, "'a' has more than 1,000 digits"),
         ({"a": "7" * 5000}, "'a' has more than 1,000 digits"),
         ({"a": "\N{ARABIC-INDIC DIGIT FIVE}"}, "'a' is not a whole number"),
+        ({"a": BN254.r}, "'a' is not below the modulus r.*--reduce-inputs"),
+        ({"m": [1, -BN254.r - 31337, 3, 4]}, "value 1 of the input 'm' is not below"),
+        ({"m": ["1", "2", "", "4"]}, "value 2 of the input 'm' is an empty string"),
+        ({"a": " "}, "'a' is an empty string"),
+        ({"unknown": [{}] * 1000}, "'unknown' holds an empty object"),
         ({"a": b"5"}, "'a' is of the type bytes"),
         ({"a": nested(100)}, "'a' is nested more than 64 deep"),
         ({"m": [1, 2, "31337x", 4]}, "value 2 of the input 'm' is not"),
@@ -112,9 +120,18 @@ def test_sizes_follow_from_the_starts_in_the_table_of_the_first_modules(tmp_path
         signals.match({"a": 4, "b": 3})
 
 
-def test_short_names_are_found_from_their_hashes():
-    names = {name_hash(name): name for name in ("x", "R8x", "in_Ab2", "siblings")}
-    assert find_names([*names, name_hash("pathElements")], []) == names
+def test_inputs_of_no_values_share_a_start_in_that_table(tmp_path):
+    starts = {"v": 2, "a": 2, "u": 3, "b": 3, "last": 4}
+    table = b"".join(struct.pack("<QI", name_hash(name), start) for name, start in starts.items())
+    signals = Signals.from_table(table, has_sizes=False, count=2, module=tmp_path / "first.wasm")
+    assert signals.match({"v": 0, "a": 1, "u": 0, "b": 1, "last": 0}) == list(map(name_hash, starts))
+    with pytest.raises(InputError, match="the inputs lack"):
+        signals.match({"v": 0, "a": 0, "b": 1})
+
+
+def test_inputs_are_reduced_on_request():
+    witness = WitnessCalculator(QUIRKS, reduce_inputs=True)(QUIRKS_INPUTS | {"a": str(3 * BN254.r + 5)})
+    assert ints_from_limbs(witness)[1] == 5
 
 
 def test_signals_may_be_named_like_the_parts_of_a_proof(tmp_path):
@@ -124,7 +141,15 @@ def test_signals_may_be_named_like_the_parts_of_a_proof(tmp_path):
 
 @pytest.mark.parametrize(
     "text, message",
-    [("[1, 2]", "is a JSON list"), ('{"a": 1,}', "line 1, column"), ('{"a": 1e99999999999999999999}', "far too long")],
+    [
+        pytest.param("[1, 2]", "is a JSON list", id="list"),
+        pytest.param('{"a": 1,}', "line 1, column", id="syntax"),
+        pytest.param('{"a": 1e99999999999999999999}', "far too long", id="exponent"),
+        pytest.param('{"p": {"u": 1, "u": 1}}', "gives 'u' more than once", id="repeated"),
+        pytest.param('{"a": ' + "7" * 1001 + "}", "more than 1,000 digits", id="integer"),
+        pytest.param('{"a": 1.' + "0" * 1001 + "}", "more than 1,000 digits", id="fraction"),
+        pytest.param("{" + '"":0,' * (2**20 + 1), "more than 1,048,576 names", id="names"),
+    ],
 )
 def test_files_that_are_not_inputs(text, message, tmp_path):
     (path := tmp_path / "input.json").write_text(text)
