@@ -3,7 +3,15 @@
 from typing import TYPE_CHECKING
 
 from field.lazy import lazy_names
-from prover.errors import BatchError, ClosedError, ForgeableKeyWarning, InputError, ProofError, UnsatisfiedError
+from prover.errors import (
+    BatchError,
+    ClosedError,
+    DerivedKeyWarning,
+    ForgeableKeyWarning,
+    InputError,
+    ProofError,
+    UnsatisfiedError,
+)
 
 if TYPE_CHECKING:
     from prover.description import describe
@@ -23,6 +31,7 @@ __all__ = [
     "BatchError",
     "ClosedError",
     "Densities",
+    "DerivedKeyWarning",
     "ForgeableKeyWarning",
     "InputError",
     "Proof",

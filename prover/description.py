@@ -14,6 +14,7 @@ from prover.formats.proofs import read_proofs, read_publics
 from prover.formats.verifying_keys import read_verifying_key
 from prover.memory.budget import format_size
 from prover.memory.needs import memory_needs
+from prover.protocol.derived.source import state_of_derived
 from prover.protocol.forgery import warn_if_forgeable
 from prover.protocol.key import KeyFileSource
 
@@ -71,6 +72,8 @@ def _proving_rows(key: KeyFileSource, device: Device) -> _Rows:
         yield "constraints", "not in the key: prove from an assignment, or add --r1cs (8 bytes more memory a term)"
     yield "domain", f"2^{shape.log_size}"
     yield "points", ", ".join(f"{count:,} in {query}" for query, count in shape.lengths.items())
+    if state := state_of_derived(key):
+        yield "derived key", state
     best, least = memory_needs(shape, constraints, device)
     if device.is_gpu:
         yield f"memory on {device.name}", f"{format_size(best.device)}, and {format_size(best.host)} on the host"

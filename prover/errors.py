@@ -30,6 +30,10 @@ class ForgeableKeyWarning(UserWarning):
     """The key lets anyone forge proofs."""
 
 
+class DerivedKeyWarning(UserWarning):
+    """A derived key is stale, damaged or unfit, and proofs are made without it."""
+
+
 class BatchError(Exception):
     """Some witnesses of a batch failed. `results` holds the proof or the error of each one, in order."""
 

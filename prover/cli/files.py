@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import BadParameter
+from typer import BadParameter, Option
 
 from prover.cli import options
 from prover.cli.console import compile_progress, on_terminal, report, say
@@ -79,20 +79,26 @@ def export_vk(
 def check(
     file: Annotated[str, input_file("KEY|CIRCUIT", "A proving or verifying key, or else an .r1cs.")],
     witness: Annotated[str | None, input_file("[WITNESS]", "With an .r1cs: a witness or an assignment.")] = None,
+    r1cs: Annotated[str | None, Option(metavar="FILE", help="With a key: test this circuit, and KEY.derived.")] = None,
     device: options.Device = "auto",
 ) -> None:
-    """Test every point of a key, or a witness against its circuit."""
-    from prover.formats.detect import Kind, kind_of
+    """Test every point of a key and its derived key, or a witness against its circuit."""
+    from prover.formats.detect import PROVING_KEYS, Kind, kind_of
+    from prover.protocol.derived.check import check_derived
     from prover.protocol.key_check import check_key
     from prover.r1cs.witness_check import check_witness
 
     with compile_progress():
+        if witness is not None and r1cs is not None:
+            raise BadParameter("--r1cs goes with a key alone")
         if witness is not None:
             report(f"the witness satisfies every constraint ({check_witness(file, witness):,})")
         elif kind_of(file) in (Kind.R1CS, Kind.WITNESS, Kind.ASSIGNMENT):
             raise BadParameter("give a key alone, or an .r1cs and then its witness")
         else:
-            report(f"all {check_key(file, device, on_terminal()):,} points are on their curves and in their subgroups")
+            count = check_key(file, device, on_terminal())
+            shown = check_derived(file, r1cs, device) if r1cs is not None or kind_of(file) in PROVING_KEYS else None
+            report(f"all {count:,} points are on their curves and in their subgroups" + f"\n{shown}" * bool(shown))
 
 
 def info(

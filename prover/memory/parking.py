@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from field.device.base import HostArray
 from prover.memory.circuit import PreparedCircuit
+from prover.protocol.derived.source import DerivedChoice
 from prover.protocol.key import KeyShape
 
 
@@ -15,6 +16,7 @@ class ParkedKey:
     points: dict[str, HostArray]
     circuit: PreparedCircuit
     forgery_risk: str | None
+    derived: DerivedChoice | None
 
     @property
     def nbytes(self) -> int:

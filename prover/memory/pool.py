@@ -138,12 +138,8 @@ class Assignment:
         return f"<assignment of {len(self.witness)} wires{', evaluated' * bool(self.sides)}>"  # values are secret
 
 
-class Computed(Assignment):
-    """A witness that the prover computed from a dict of inputs."""
-
-
 @dataclass(eq=False, repr=False, kw_only=True)
-class PackedInputs(Computed):
+class PackedInputs(Assignment):
     """Its `witness` has only the values from which the device computes the rest."""
 
     inputs: Mapping[str, Any]

@@ -18,7 +18,7 @@ import numpy as np
 from field.device import DeviceError
 from field.device.base import Event
 from field.workers import FORKED
-from prover.errors import ClosedError
+from prover.errors import ClosedError, InputError
 from prover.memory.plan import RESULT_SLOTS
 from prover.memory.pool import Assignment
 from prover.memory.ring import Slots
@@ -28,11 +28,12 @@ from prover.pipeline.crew import Crew
 from prover.pipeline.engine import Engine
 from prover.pipeline.finisher import Finisher, Pending
 from prover.pipeline.intake import Witness
-from prover.pipeline.jobs import Jobs, drop_frames
+from prover.pipeline.jobs import Job, Jobs, drop_frames
 from prover.pipeline.reception import Reception
 from prover.pipeline.stages import Results
 from prover.pipeline.uploads import arrivals_of
 from prover.protocol import groth16
+from prover.protocol.derived.source import DerivedChoice
 from prover.protocol.proof import Proof
 from prover.timeline.recorder import Trace
 
@@ -67,7 +68,7 @@ class Coordinator:
         try:
             self._reception = Reception(engine, self.jobs, self._crew, self._on_ready)
             self._uploader, self._enqueuer, self._collector = map(self._crew.hire, ("upload", "enqueue", "collect"))
-            self._finisher = Finisher(engine, self.jobs, self._crew)
+            self._finisher = Finisher(engine, self.jobs, self._crew, self._prove_again)
         except BaseException:
             self.close()
             raise
@@ -96,10 +97,36 @@ class Coordinator:
     def _on_ready(self) -> None:
         self._crew.post(self._uploader, self._start_batch)
 
+    def _prove_again(self, job: Job) -> None:
+        """For a proof that failed with the derived key. Only a proof without it tells which of the two is at fault."""
+        job.retried = True
+        try:
+            self._reception.put_back(job)
+        except RuntimeError:  # the threads have stopped
+            self.jobs.end(job, ClosedError("the prover is closed"))
+
+    def _follow_derived_choice(self, choice: DerivedChoice) -> None:
+        """The key is loaded without its derived key while a job is retried, and for good once that is set aside."""
+        jobs = self.jobs.unfinished()
+        wanted = not choice.set_aside and not any(job.retried for job in jobs)
+        if wanted == bool(self.engine.key.derived):
+            return
+        for workers in (self._enqueuer, self._collector):  # until every batch has left the device
+            workers.submit(lambda: None).result()
+        for job in jobs:
+            job.shared = None
+        self.engine.intake.pool.trim()
+        try:
+            self.engine.load_again(wanted)
+        except InputError as error:  # which a job would be blamed for
+            raise ClosedError(f"the key cannot be loaded again, to try its derived key: {error}") from None
+
     def _start_batch(self) -> None:
         if not self._reception.has_waiting:  # an earlier batch took this call's job along
             return
         engine = self.engine
+        if engine.derived:
+            self._follow_derived_choice(engine.derived)
         self._places.take()
         if not (jobs := self._reception.admit()):
             self._places.give(None)
@@ -135,7 +162,7 @@ class Coordinator:
                 publics = backend.public_values()
                 expected = self._finisher.start_expectation(jobs[0], publics[0]) if len(jobs) == 1 else None
                 a, b, c = groth16.prove(backend, key.header, backend.witness, blinding)
-            pending = Pending(jobs, publics, a, b, c, backend.plans, expected)
+            pending = Pending(jobs, publics, a, b, c, backend.plans, expected, bool(key.derived))
             events = backend.downloads, backend.last_events()
         except BaseException as error:
             batch.abandon(self.engine.settle)
@@ -180,7 +207,7 @@ class Coordinator:
             drop_frames(error)
             self.jobs.stop_turns()
             self._places.close()
-            self.engine.stages.wake_waiters()
+            self.engine.wake_waiters()
             self.close_soon()
 
     def has_this_thread(self) -> bool:

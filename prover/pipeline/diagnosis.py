@@ -4,12 +4,18 @@ from dataclasses import dataclass
 
 from prover.errors import ProofError, UnsatisfiedError
 from prover.memory.circuit import CircuitFacts
-from prover.memory.pool import Assignment, Computed, PackedInputs
+from prover.memory.pool import Assignment, PackedInputs
 from prover.protocol.key import KeyShape
 from prover.protocol.replaced import Replaced
 from prover.r1cs.analysis import first_failing_row, first_faults
 from prover.r1cs.witness_check import wrong_side_error
 from prover.r1cs.witness_values import check_reduced
+
+
+def unsatisfied(name: str, constraint: int, source: str = "") -> UnsatisfiedError:
+    """It shows no value, since errors end up in logs."""
+    message = f"{name} does not satisfy constraint {constraint} (counting from 0)\n{source}"
+    return UnsatisfiedError(message.rstrip(), constraint)
 
 
 @dataclass(frozen=True)
@@ -34,11 +40,8 @@ class Diagnosis:
         if failing is None and (sides or not structure) and (constraints := self.circuit.read()):
             failing, wrong = first_faults(constraints, witness, sides)
         if failing is not None:
-            message = f"{name} does not satisfy constraint {failing} (counting from 0)"
-            if compiled and failing < compiled.structure.constraint_count:
-                # A witness from outside may be somebody's secret, so values are shown only for a dict of inputs.
-                message += "\n" + compiled.explain(failing, witness if isinstance(assignment, Computed) else None)
-            raise UnsatisfiedError(message, failing)
+            is_named = compiled and failing < compiled.structure.constraint_count
+            raise unsatisfied(name, failing, compiled.explain(failing) if compiled and is_named else "")
         if wrong:
             raise wrong_side_error(name, *wrong)
         return bool(constraints or structure)
@@ -50,7 +53,6 @@ class Diagnosis:
         else:
             others = f"{self.key.name} may be damaged or of another circuit (`groth16 check KEY` tests its points, and "
             others += "`groth16 info KEY` gives a digest to compare), or the device may err"
-            others += f"; {self.key.derived} may be at fault too (prove without it to tell)" * bool(self.key.derived)
             others += "" if self.device == "cpu" else f"; if it proves with --device cpu, {self.device} is at fault"
         if satisfied:
             return ProofError(f"the proof does not verify, although {name} satisfies the circuit: {others}")

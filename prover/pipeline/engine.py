@@ -1,6 +1,7 @@
 """Loads a key: plans the memory, allocates it once, and fills it."""
 
 import contextlib
+import gc
 import typing
 import warnings
 from collections.abc import Callable
@@ -17,7 +18,7 @@ from msm.shifted import shift_points
 from ntt import transform
 from prover.display import bytes_bar
 from prover.errors import ForgeableKeyWarning, InputError
-from prover.memory.budget import Budget
+from prover.memory.budget import Budget, BudgetError
 from prover.memory.circuit import Calculator, PreparedCircuit, prepare_circuit
 from prover.memory.condensed import sharing_kernels
 from prover.memory.matrices import FlatMatrices, TemplateMatrices
@@ -29,7 +30,7 @@ from prover.memory.transfer import StagingRing, Transfer, Uploader
 from prover.pipeline.diagnosis import Diagnosis
 from prover.pipeline.intake import Intake, check_calculator
 from prover.pipeline.stages import Stages
-from prover.protocol.derived.source import with_derived
+from prover.protocol.derived.source import DerivedChoice, DerivedSource
 from prover.protocol.key import QUERIES, KeyShape, KeySource
 from prover.protocol.pairing import ate
 from prover.protocol.quotient import quotient_of
@@ -71,38 +72,77 @@ class Engine:
     ) -> None:
         if transfer not in typing.get_args(Transfer):
             raise InputError(f"unknown transfer {transfer!r}: choose {', '.join(typing.get_args(Transfer))}")
-        if isinstance(source, KeySource) and not replaced.quotient:
-            source = with_derived(source, circuit is not None)
-        self.key = key = source.shape
+        check_calculator(calculator, source.shape)
         self.budget, self.overlap = budget, overlap
-        check_calculator(calculator, key)
+        self._transfer, self._progress, self._replaced, self._calculator = transfer, progress, replaced, calculator
         self.recorder = Recorder(budget.device)
+        self._loaded = False
         if isinstance(source, ParkedKey):
-            self._risk, prepared = source.forgery_risk, source.circuit
+            self._risk, self.derived = source.forgery_risk, source.derived
+            self._load(source, None)
         else:
             # Under a forgeable key a false witness may verify too, so each is tested against the circuit.
             self._risk = source.forgery_risk()
+            self.derived = None if replaced.quotient else DerivedChoice.of(source, circuit)
+            if self.derived:
+                self.load_again(with_derived=True)
+            else:
+                self._load(source, circuit)
+        key, facts = self.key, self._facts
+        try:
+            self.verifier = Verifier(key.header.verifying_key, key.name, compiled=budget.device.is_gpu)
+            if self._risk:
+                hint = "" if facts.compiled or facts.read() else "; without --r1cs, a false witness may go unnoticed"
+                warnings.warn(f"{key.name}: {self._risk}{hint}", ForgeableKeyWarning, stacklevel=3)
+        except BaseException:
+            self._unload()
+            raise
+        pool = Pool(budget, key.scalars, self.plan.vector_length, pinned=transfer == "pinned")
+        self.intake, self.diagnosis = Intake(key, pool, facts), Diagnosis(key, facts, replaced, budget.device.name)
+
+    def load_again(self, with_derived: bool) -> None:
+        """While the device is idle. A derived key that cannot be loaded, where the key alone can, is set aside."""
+        choice, fault = self.derived, None
+        assert choice
+        self._unload()
+        if with_derived:
+            try:
+                return self._load(DerivedSource(choice.key), choice.circuit)
+            except BudgetError:
+                raise
+            except InputError as error:
+                fault = str(error)
+            gc.collect()  # the failed attempt's frames hold its memory
+        self._load(choice.key, choice.circuit)
+        if fault:
+            try:
+                choice.reject(fault)
+            except Warning:  # made an error by a filter
+                self._unload()
+                raise
+
+    def _load(self, source: KeySource | ParkedKey, circuit: CircuitSource | None) -> None:
+        key, budget, replaced = source.shape, self.budget, self._replaced
+        if isinstance(source, ParkedKey):
+            prepared = source.circuit
+        else:
             with budget.device.compiling(_kernels_of(budget.device, key), on_host=ate.kernels_of(key.curve)):
                 prepared = prepare_circuit(source, circuit, keep_matrices=self.forgeable)
-        self.verifier = Verifier(key.header.verifying_key, key.name, compiled=budget.device.is_gpu)
-        if calculator:
-            prepared = replace(prepared, facts=replace(prepared.facts, calculator=calculator))
+        if self._calculator:
+            prepared = replace(prepared, facts=replace(prepared.facts, calculator=self._calculator))
         facts, needs = prepared.facts, prepared.needs
-        if self._risk:
-            unchecked = "" if facts.compiled or facts.read() else "; without --r1cs, a false witness may go unnoticed"
-            warnings.warn(f"{key.name}: {self._risk}{unchecked}", ForgeableKeyWarning, stacklevel=3)
-        self.plan = plan = budget.fit(lambda: plan_memory(budget, key, needs, replaced), lambda plan: plan.device_bytes)
+        plan = budget.fit(lambda: plan_memory(budget, key, needs, replaced), lambda plan: plan.device_bytes)
+        self.key, self.plan, self._facts = key, plan, facts
         self._circuit = prepared if budget.keep(prepared, prepared.nbytes) else None
 
         sharing = sharing_kernels(key) if plan.shared_pass > 1 else set()
         budget.device.prepare(_kernels_of(budget.device, key, prepared) | sharing)
         self._staging = StagingRing(budget, plan.staging_bytes)
-        self.uploader = Uploader(budget.device.stream("upload"), transfer, self._staging)
-        self.stages = Stages(budget, plan, key, Residence(budget, plan, key, overlap), prepared, replaced)
-        pool = Pool(budget, key.scalars, plan.vector_length, pinned=transfer == "pinned")
-        self.intake, self.diagnosis = Intake(key, pool, facts), Diagnosis(key, facts, replaced, budget.device.name)
+        self.uploader = Uploader(budget.device.stream("upload"), self._transfer, self._staging)
+        self.stages = Stages(budget, plan, key, Residence(budget, plan, key, self.overlap), prepared, replaced)
+        self._loaded = True
         try:
-            with bytes_bar("loading the key", sum(plan.sizes.values()), progress) as bar:
+            with bytes_bar("loading the key", sum(plan.sizes.values()), self._progress) as bar:
                 self._load_queries(source, bar.update)
                 residence = self.stages.residence
                 residence.shift_queries()
@@ -114,7 +154,7 @@ class Engine:
             if facts.densities:
                 self.stages.use_densities(facts.densities)
         except BaseException:
-            self.close()
+            self._unload()
             raise
 
     @property
@@ -141,7 +181,7 @@ class Engine:
         if self._circuit is None or self.budget.host.room < self.key.nbytes:
             return None
         points = {query: self.stages.residence.save_query(query) for query in QUERIES}
-        return ParkedKey(self.key, points, self._circuit, self._risk)
+        return ParkedKey(self.key, points, self._circuit, self._risk, self.derived)
 
     def settle(self) -> None:
         """Waits for everything enqueued so far. A broken device has nothing left running."""
@@ -156,11 +196,21 @@ class Engine:
             with contextlib.suppress(DeviceError):
                 stream.synchronize()
 
+    def wake_waiters(self) -> None:
+        if self._loaded:
+            self.stages.wake_waiters()
+
+    def _unload(self) -> None:
+        if self._loaded:
+            self.settle()
+            self._staging.workers.close()
+            self._loaded = False
+            self.stages.close()
+            del self.stages, self.uploader, self._staging, self._circuit
+            with contextlib.suppress(Exception):
+                self.budget.device.release_dropped()
+
     def close(self) -> None:
-        self.settle()
-        self._staging.workers.close()
         self.intake.pool.close()
-        self.stages.close()
-        del self.stages, self.uploader, self._staging, self.intake, self.diagnosis, self._circuit
-        with contextlib.suppress(Exception):
-            self.budget.device.release_dropped()
+        del self.intake, self.diagnosis, self._facts
+        self._unload()

@@ -51,6 +51,7 @@ class Pending:
     plans: dict[str, Plan]
     expected: Future[Factor] | None
     """The factor of the verification that needs no proof. Only a job that is alone in its batch has it."""
+    with_derived: bool
     early: _Early | None = None
     sums: dict[str, HostArray] = field(default_factory=dict)
     """Of each MSM that has ended."""
@@ -63,7 +64,8 @@ class Pending:
 
 
 class Finisher:
-    def __init__(self, engine: Engine, jobs: Jobs, crew: Crew) -> None:
+    def __init__(self, engine: Engine, jobs: Jobs, crew: Crew, prove_again: Callable[[Job], None]) -> None:
+        self._prove_again = prove_again
         self._engine, self._jobs, self._crew = engine, jobs, crew
         self._cores = core_count()
         self._hosts, self._helpers = crew.hire("host", self._cores), crew.hire("helper", self._cores)
@@ -112,17 +114,20 @@ class Finisher:
 
     def _finish(self, pending: Pending, chosen: range) -> None:
         jobs, publics = pending.jobs[chosen.start : chosen.stop], pending.publics[chosen.start : chosen.stop]
-        results: Sequence[Proof | BaseException]
+        results: Sequence[Proof | BaseException | None]
         try:
             if pending.early:
                 proofs, verdicts = self._complete_lone(pending, pending.early)
             else:
                 proofs, verdicts = self._complete_group(pending, chosen)
-            results = list(map(self._outcome, jobs, proofs, publics, verdicts))
+            results = list(map(functools.partial(self._outcome, pending), jobs, proofs, publics, verdicts))
         except BaseException as error:
             results = [error] * len(jobs)
         for job, result in zip(jobs, results, strict=True):
-            self._jobs.end(job, result)
+            if result is None:
+                self._prove_again(job)
+            else:
+                self._jobs.end(job, result)
 
     def _complete_lone(self, pending: Pending, early: _Early) -> _Judged:
         with self._span(pending.jobs[0], "assemble"):
@@ -140,11 +145,17 @@ class Finisher:
         with self._span(first, "verify"):
             return proofs, self._engine.verifier.verify_all(proofs, pending.publics[chosen.start : chosen.stop])
 
-    def _outcome(self, job: Job, points: ProofPoints, public: tuple[int, ...], verified: bool) -> Proof | Exception:
+    def _outcome(
+        self, pending: Pending, job: Job, points: ProofPoints, public: tuple[int, ...], verified: bool
+    ) -> Proof | Exception | None:
+        """None where the derived key may be at fault."""
         diagnosis = self._engine.diagnosis
         try:
             if not verified:
-                return diagnosis.explain_failure(job.ready.result())
+                failure = diagnosis.explain_failure(job.ready.result())  # it raises if the witness is seen to be false
+                return None if pending.with_derived else failure
+            if job.retried and not pending.with_derived and self._engine.derived:
+                self._engine.derived.reject_as_unfit()
             if self._engine.forgeable:  # such a key may accept a false witness too
                 diagnosis.check_satisfied(job.ready.result())
             require_hidden(points.a, self._engine.key.name)

@@ -2,13 +2,15 @@
 
 import dataclasses
 import os
+import traceback
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Union
+from typing import TYPE_CHECKING, Any, Union, cast
 
 import numpy as np
 
+from field.device import DeviceError
 from field.parameters import SCALAR_LIMBS
-from prover.errors import InputError
+from prover.errors import InputError, ProofError, UnsatisfiedError
 from prover.files.source import AnyPath, file_error
 from prover.formats.bellman.assignment import AssignmentFile, assignment_in
 from prover.formats.curves import require_same_curve
@@ -16,7 +18,8 @@ from prover.formats.data import Densities, Limbs
 from prover.formats.detect import Kind, kind_of, open_as_witness
 from prover.formats.iden3.wtns import WitnessFile, read_if_usual, witness_in
 from prover.memory.circuit import Calculator, CircuitFacts
-from prover.memory.pool import Assignment, Computed, Loan, PackedInputs, Pool
+from prover.memory.pool import Assignment, Loan, PackedInputs, Pool
+from prover.pipeline.diagnosis import unsatisfied
 from prover.protocol.key import KeyShape
 from prover.r1cs.witness_values import check_reduced, limbs_of_witness
 
@@ -91,7 +94,7 @@ class Intake:
         assignment.name = name
         return assignment.loan, assignment.witness.nbytes + sum(rows.nbytes for rows in assignment.sides.values()), read
 
-    def open_inputs(self, inputs: Mapping[str, Any]) -> Opened:
+    def open_inputs(self, inputs: Mapping[str, Any], cancelled: Callable[[], bool]) -> Opened:
         """Unless the device computes the witness, waits for a buffer, which bounds how many are computed ahead."""
         circuit, compiled = self.circuit, self.circuit.compiled
         if compiled and circuit.synthesizes:
@@ -101,9 +104,9 @@ class Intake:
         lent = self.lend(None)
 
         def compute() -> Assignment:
-            computed = self.accept(calculator(inputs))
+            computed = self.accept(_calculate(calculator, inputs, cancelled))
             lent.witness[:] = computed.witness
-            return Computed(lent.witness, densities=computed.densities, loan=lent.loan)
+            return Assignment(lent.witness, densities=computed.densities, loan=lent.loan)
 
         return lent.loan, 0, compute
 
@@ -147,6 +150,25 @@ class Intake:
         self.key.check_densities(name, own)
         self._last_densities = own
         return own
+
+
+def _calculate(calculator: Calculator, inputs: Mapping[str, Any], cancelled: Callable[[], bool]) -> Limbs:
+    """A calculator of ours can be stopped. What a caller's own function or hint raises may hold a private value."""
+    if compute := getattr(calculator, "compute", None):
+        return cast(Limbs, compute(inputs, cancelled))
+    try:
+        return calculator(inputs)
+    except UnsatisfiedError as error:  # such as that of `Circuit.check`
+        failure: ProofError = unsatisfied("the witness", error.constraint)
+    except (InputError, ProofError, MemoryError, DeviceError):
+        raise
+    except Exception as error:
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        failure = ProofError(
+            f"computing the witness raised {type(error).__name__} at {place.filename}:{place.lineno}; its text may "
+            "hold a private value, so compute the witness by itself to see it"
+        )
+    raise failure  # outside the handler, so that it has no context
 
 
 def check_calculator(calculator: Calculator | None, key: KeyShape) -> None:

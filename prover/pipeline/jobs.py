@@ -38,6 +38,8 @@ class Job:
     """The buffers that the job holds until it ends."""
     shared: SharedPass | None = None
     has_turn: bool = False
+    retried: bool = False
+    """Whether its proof failed with the derived key, and is being made without."""
     claimed: threading.Lock = field(default_factory=threading.Lock)
     """Taken, for good, by the thread that answers for ending the job."""
 
@@ -94,6 +96,9 @@ class Jobs:
             if job.outcome.cancelled():
                 job.outcome.set_running_or_notify_cancel()  # only this wakes `concurrent.futures.wait`
         self._unfinished.discard(job)
+
+    def unfinished(self) -> list[Job]:
+        return list(self._unfinished)
 
     def refuse_more(self) -> list[Job]:
         """Returns the jobs that are left."""

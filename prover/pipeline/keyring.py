@@ -36,6 +36,7 @@ class KeyFiles:
     key: Source
     r1cs: Source | None = None
     wasm: Source | None = None
+    derived: Source | None = None
 
 
 class OpenedKey(NamedTuple):
@@ -57,6 +58,8 @@ class KeyState:
     """What does not fit the device, and streams from pinned memory in each proof."""
     parked_bytes: int
     """The copy in pinned memory, which a key keeps after it has returned to the device."""
+    set_aside: str | None = None
+    """Why its derived key is not used, if that is stale, damaged or unfit."""
 
 
 class _Held(Prover):
@@ -171,7 +174,9 @@ class Keyring:
             used = max(0, prover._engine.budget.gpu.used - self._reserve) if prover else 0
             place: Place = "device" if prover else "pinned" if parked else "disk"
             streamed = prover.memory_plan.streamed_bytes if prover else 0
-            states.append(KeyState(entry.files.name, place, used, streamed, parked.nbytes if parked else 0))
+            choice = prover._engine.derived if prover else parked and parked.derived
+            parked_bytes, set_aside = parked.nbytes if parked else 0, choice.set_aside if choice else None
+            states.append(KeyState(entry.files.name, place, used, streamed, parked_bytes, set_aside))
         return states
 
     def _load(self, entry: _Entry) -> Prover:
@@ -213,7 +218,8 @@ class Keyring:
         """
         for index, entry in enumerate(self._entries[:-1]):
             if prover := entry.prover:
-                if not entry.parked:
+                if not entry.parked or entry.parked.shape.derived != prover._engine.key.derived:
+                    entry.parked = None
                     self._trim_pools(prover._engine.key.nbytes, self._entries[:-1])
                     self._drop_until(prover._engine.key.nbytes, self._entries[:index])
                     with contextlib.suppress(OutOfMemoryError):

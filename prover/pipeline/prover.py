@@ -75,6 +75,7 @@ class Prover:
         self._engine, self.device, key = engine, engine.budget.device, engine.key
         self.wire_count, self.public_count, self.domain_size = key.wire_count, key.public_count, key.domain_size
         self.curve = key.curve
+        self._has_calculator = engine.intake.circuit.calculator is not None
         self._coordinator = Coordinator(self._engine)
         # The coordinator's threads do not refer to this object, so a prover that is dropped closes too.
         self._close = weakref.finalize(self, self._coordinator.close_soon)
@@ -95,17 +96,24 @@ class Prover:
     def submit(self, witness: Witness, *, insecure_blinding: Blinding = None) -> Future[Proof]:
         """`prove` without the wait. Keep `window` futures pending, and uploads overlap compute.
 
-        A future's callbacks run on the pipeline's threads, so they must not wait for another proof.
+        A future's callbacks run on the pipeline's threads, so they must not wait for another proof. Cancelling a future
+        skips or stops the work on its witness.
         """
         return self._coordinator.submit(witness, insecure_blinding)
 
     @functools.cached_property
     def window(self) -> int:
-        """How many proofs in flight keep the device busy."""
+        """How many proofs in flight keep the device busy, and every core if a calculator computes their witnesses."""
         batch = self.memory_plan.batch
         # A batch of small proofs spends most of its time being verified.
         on_host = 1 if batch == 1 else max(3, 3 * core_count() // 4)
-        return (RESULT_SLOTS + on_host) * batch + self.memory_plan.shared_pass - 1 if self._engine.overlap else 1
+        on_device = (RESULT_SLOTS + on_host) * batch + self.memory_plan.shared_pass - 1
+        return on_device + core_count() * self._has_calculator if self._engine.overlap else 1
+
+    @property
+    def set_aside(self) -> str | None:
+        """Why the derived key beside the key is not used, if it is stale, damaged or unfit."""
+        return self._engine.derived.set_aside if self._engine.derived else None
 
     def prove_each(
         self, witnesses: Iterable[Witness], *, insecure_blinding: Blinding = None

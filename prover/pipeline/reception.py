@@ -75,6 +75,9 @@ class Reception:
                 job.ready.set_result(fill())
         except BaseException as error:
             job.ready.set_exception(error)
+        self.put_back(job)
+
+    def put_back(self, job: Job) -> None:
         self._waiting.append(job)
         self._on_ready()
 
@@ -89,13 +92,18 @@ class Reception:
         if not isinstance(witness, Mapping) and self._engine.overlap and (small := self._read_small(job, witness)):
             return lambda: small, None
         with recorder.host(lane(), "host buffers", "wait", job.number):
-            opened = intake.open_inputs(witness) if isinstance(witness, Mapping) else intake.open_file(witness)
+            if isinstance(witness, Mapping):
+                opened = intake.open_inputs(witness, job.outcome.cancelled)
+            else:
+                opened = intake.open_file(witness)
         loan, size, fill = opened
         job.hold(loan)
         if loan:
             loan.release()
 
         def traced() -> Assignment:
+            if job.outcome.cancelled():
+                raise CancelledError
             if isinstance(witness, Mapping):
                 span = recorder.host(lane(), "synthesis" if job.loan else "inputs", "synthesis", job.number)
             else:

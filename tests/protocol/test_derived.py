@@ -6,20 +6,38 @@ import shutil
 import numpy as np
 import pytest
 
-from prover import InputError, Prover, UnsatisfiedError, derive, setup
+from field import FrVector
+from field.device import DeviceError
+from field.parameters import BLS12_381
+from prover import DerivedKeyWarning, InputError, ProofError, Prover, UnsatisfiedError, derive, setup
 from prover.formats.convention import CONVENTIONS
-from prover.formats.derived import open_derived
+from prover.formats.derived import open_derived, write_derived
+from prover.protocol.derived import derive as deriving
 from prover.protocol.derived import folding
+from prover.protocol.derived.source import DerivedSource
+from prover.protocol.key import KeyFileSource
 from prover.protocol.key_pieces import query_pieces, write_key
 from prover.protocol.keygen.setup import Setup
 from prover.protocol.plain import plain_quotient
 from prover.r1cs import source
-from prover.r1cs.analysis import densities_of
+from prover.r1cs.analysis import densities_of, product_of
 from prover.r1cs.fingerprint import fingerprint
+from prover.r1cs.solve import random_solution
 from tests import command
 from tests.cases import CASES, bn254_file
 from tests.formats.test_mutations import MEMORY_CAP, ROUNDS, damaged
-from tests.pipeline.support import FIRST_PRODUCT_WIRE, FIXED, Workload, chaotic, expected_of, prove, prove_each
+from tests.pipeline.support import (
+    FIRST_PRODUCT_WIRE,
+    FIXED,
+    Workload,
+    accounts,
+    assert_whole,
+    chaotic,
+    eventually,
+    expected_of,
+    prove,
+    prove_each,
+)
 from tests.pipeline.test_synthesis import inputs_for, squares
 from tests.reference import EDGE_CIRCUITS, write_files
 from tests.reference.circuits import with_products
@@ -145,20 +163,100 @@ def test_the_secrets_give_the_same_derived_key(device, convention, structured, t
     assert fingerprint(circuit.structure) == fingerprint(circuit.constraints)
 
 
-def test_a_stale_one_is_refused_by_name(device, workload, copied):
+def assert_set_aside(key, r1cs, device, cause, sample=None):
+    with pytest.warns(DerivedKeyWarning, match=cause) as said, Prover(key, r1cs=r1cs, device=device) as prover:
+        assert not sample or prove_each(prover, [sample.witness()] * 3) == [sample.expected] * 3
+        assert not prover._engine.key.derived
+    assert [str(each.message) for each in said] == [prover.set_aside]
+    assert eventually(lambda: accounts(prover) == (0, 0))
+
+
+def test_a_stale_one_is_set_aside_by_name(device, workload, copied):
     key, derived, r1cs = copied
-    circuit = workload.samples[0].circuit
-    other = write_files(circuit, "bellman", key.parent / "other", seed=5)
-    shutil.copy(derived, f"{other.key}.derived")
-    with pytest.raises(InputError, match=r"other/circuit.params.derived: is stale.*another key.*groth16 derive"):
-        Prover(other.key, r1cs=r1cs, device=device)
     constraints = source.constraints_of(r1cs)
     constraints.c.coefficient_ids[-1] ^= 1
-    with pytest.raises(InputError, match=r"circuit.params.derived: is stale.*another circuit"):
-        Prover(key, r1cs=constraints, device=device)
+    assert_set_aside(key, constraints, device, r"circuit.params.derived: is stale.*another circuit")
+    derived.write_bytes(derived.read_bytes()[:8] + bytes(32) + derived.read_bytes()[40:])
+    cause = r"circuit.params.derived: is stale.*another key.*groth16 derive"
+    assert_set_aside(key, r1cs, device, cause, workload.samples[0])
 
 
-def test_seeded_damage_is_refused_by_name(device, copied):
+def alter(derived, wire):
+    """L gets another point for the wire, and the checksum is made to fit."""
+    file = open_derived(derived, BLS12_381)
+    h, l = np.split(np.fromfile(derived, np.uint64, offset=104).reshape(-1, 12), [file.sections["h"].count])  # noqa: E741
+    l[wire] = h[0]
+    with derived.open("wb") as out:
+        write_derived(out, file.key_digest, file.circuit_digest, h, l)
+
+
+@pytest.mark.parametrize("overlap", [True, False])
+def test_an_altered_one_is_set_aside_when_a_proof_first_shows_it(device, workload, copied, overlap):
+    key, derived, r1cs = copied
+    alter(derived, 3)  # which is zero in the first sample alone
+    samples = workload.in_turns(7)
+    least = workload.least("gpu_memory", device, quotient=plain_quotient)  # without the derived key
+    with derived_prover(key, chaotic(device), r1cs=r1cs, overlap=overlap, gpu_memory=least) as prover:
+        assert (prove(prover, samples[0].witness()), prover.set_aside) == (samples[0].expected, None)
+        with pytest.warns(DerivedKeyWarning, match=r"circuit\.params\.derived: a proof failed with it") as said:
+            assert prove_each(prover, [each.files.witness for each in samples]) == expected_of(samples)
+        assert (len(said), prover._engine.key.derived) == (1, None)
+        assert_whole(prover)
+
+
+def test_check_and_info_name_an_altered_or_damaged_one(groth16, copied):
+    key, derived, r1cs = copied
+    assert "circuit.params.derived gives the same proofs" in groth16("check", key, "--r1cs", r1cs).stdout
+    assert "circuit.params.derived, whole" in groth16("info", key).stdout
+    alter(derived, 3)
+    assert "add --r1cs" in groth16("check", key).stdout
+    refusal = groth16("check", key, "--r1cs", r1cs)
+    assert refusal.code == 2 and "circuit.params.derived: its points are not those" in refusal.stderr
+    derived.write_bytes(derived.read_bytes()[:-96] + bytes(96))
+    refusal = groth16("check", key)
+    assert refusal.code == 2 and "circuit.params.derived: is damaged" in refusal.stderr
+    assert "circuit.params.derived: is damaged" in groth16("info", key).stdout
+
+
+@pytest.mark.filterwarnings("error::prover.DerivedKeyWarning")
+def test_a_false_witness_does_not_cost_a_zkey_its_derived_key(device, tmp_path):
+    files = write_files(circuit := with_products(1, [3, 4], [([(1, 1)], [(2, 1)])]), "snarkjs", tmp_path)
+    derive(files.key, files.r1cs, device=device)
+    with derived_prover(files.key, device) as prover:
+        with pytest.raises(ProofError, match="may not satisfy the circuit"):
+            prover.prove([*circuit.witness[:-1], 13])
+        assert prove(prover, files.witness) == files.setup.proof(*FIXED)
+        assert prover._engine.key.derived
+
+
+@pytest.mark.parametrize("convention", ["snarkjs", "bellman"])
+def test_derive_refuses_a_circuit_that_differs_in_c_alone(device, workload, convention, tmp_path):
+    files = write_files(workload.samples[0].circuit, convention, tmp_path)
+    for term in (0, -1):
+        constraints = source.constraints_of(files.r1cs)
+        constraints.c.coefficient_ids[term] ^= 1
+        with pytest.raises(InputError, match="its constraints differ from those in"):
+            derive(files.key, constraints, device=device)
+
+
+def test_a_wrong_result_is_not_written(device, tmp_path, monkeypatch):
+    files = write_files(with_products(1, [3, 4], [([(1, 1)], [(2, 1)])]), "bellman", tmp_path)
+    monkeypatch.setattr(deriving, "_add_transposed", lambda *_: None)
+    with pytest.raises(DeviceError, match="wrong derived key"):
+        derive(files.key, files.r1cs, device=device)
+    assert not list(tmp_path.glob("*.derived*"))
+
+
+@pytest.mark.parametrize("r1cs", [case.r1cs for case in CASES if case.name in ("mixed", "mimc")], ids=["mixed", "mimc"])
+def test_a_random_solution_holds_in_every_row_and_is_not_trivial(r1cs):
+    constraints = source.constraints_of(r1cs)
+    vectors = random_solution(constraints)
+    sides = (product_of(constraints, side, each.to_limbs()) for side, each in zip("abc", vectors, strict=True))
+    a, b, c = (FrVector.from_limbs(side, device="cpu") for side in sides)
+    assert (a * b == c).all() and any(c.tolist())
+
+
+def test_seeded_damage_is_set_aside_by_name(device, copied):
     key, derived, r1cs = copied
     whole, generator, header, point = derived.read_bytes(), random.Random(0), 104, 96
     first, second = whole[header : header + point], whole[header + point : header + 2 * point]
@@ -168,15 +266,16 @@ def test_seeded_damage_is_refused_by_name(device, copied):
         contents.append(whole[:at] + bytes([whole[at] ^ 1 << generator.randrange(8)]) + whole[at + 1 :])
     contents += [whole[:at] + bytes([whole[at] ^ 0x80]) + whole[at + 1 :] for at in range(3, header, 4)]  # huge counts
     contents += filter(whole.__ne__, (damaged(derived, seed) for seed in range(ROUNDS // 8)))
-    derived_prover(key, device, r1cs=r1cs).close()
-    with traced_peak() as peak, derived_prover(key, device, r1cs=r1cs):
-        with_sound_file = peak()
-    for content in contents:
+    system = source.system_of(r1cs)
+    for index, content in enumerate(contents):
         derived.write_bytes(content)
         with traced_peak() as peak:
             with pytest.raises(InputError, match=r"circuit\.params\.derived: .*groth16 derive"):
-                Prover(key, r1cs=r1cs, device=device)
-            assert peak() < with_sound_file + MEMORY_CAP
+                (opened := DerivedSource(KeyFileSource(key))).check_circuit("the circuit", system)
+                opened.check_sums()
+            assert peak() < MEMORY_CAP
+        if index % 5 == 0:
+            assert_set_aside(key, r1cs, device, r"circuit\.params\.derived: .*groth16 derive")
 
 
 def test_the_command_replaces_a_damaged_one_and_refuses_another_circuit(device, groth16, workload, copied, tmp_path):

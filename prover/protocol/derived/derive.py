@@ -7,40 +7,40 @@ from pathlib import Path
 import numpy as np
 
 from field.arrays.elements import vector_over
-from field.arrays.points import PointVector, vector_of_points
+from field.arrays.points import PointVector
 from field.arrays.storage import allocate, upload, working_on
-from field.device import Device, get_device
+from field.device import Device, DeviceError, get_device
 from field.device.kinds import U8
 from field.parameters import SCALAR_LIMBS
 from msm.labels import sum_by_label
 from msm.plan import plan_labels
 from prover.display import steps_bar
 from prover.files.output import open_outputs
-from prover.files.source import AnyPath, file_error
+from prover.files.source import AnyPath
 from prover.formats.data import SparseMatrix
 from prover.formats.derived import derived_path, write_derived
 from prover.formats.matrices import term_chunks
+from prover.protocol.derived.check import KeyTester, read_query
 from prover.protocol.derived.folding import PIECE, Folding
 from prover.protocol.key import KeyFileSource
-from prover.protocol.key_check import checked_pieces
-from prover.r1cs.analysis import densities_of
 from prover.r1cs.fingerprint import fingerprint, run_of
-from prover.r1cs.source import CircuitSource, System, name_of_circuit, require_matrix_c, system_of
+from prover.r1cs.source import CircuitSource, System, name_of_circuit, system_of
 
 
 def derive(key: AnyPath, r1cs: CircuitSource, *, device: str | Device = "auto", progress: bool = False) -> Path:
     """Writes KEY.derived, with which a `Prover` for this key gives the same proofs for less work. Returns its path.
 
-    It needs no secret. The device holds H and L in turn, and the host about five times H.
+    It needs no secret, and is tested first. The device holds H and L in turn, and the host about five times H.
     """
     source, chosen, path = KeyFileSource(key), get_device(device), derived_path(key)
     with open_outputs([path], [key, *([r1cs] if isinstance(r1cs, str | os.PathLike) else [])]) as (file,):
         system, shape = system_of(r1cs), source.shape
-        _check_circuit(source, system, name_of_circuit(r1cs))
+        tester = KeyTester(source, system, chosen)
+        tester.check_circuit(name_of_circuit(r1cs))
         inputs, rows = shape.public_count + 1, system.constraint_count
         with steps_bar("deriving the key", Folding(shape, system, chosen).transforms + 3, progress) as bar:
-            folded = _read(source, "l", shape.wire_count, inputs, chosen)
-            h = _read(source, "h", shape.domain_size, 0, chosen)
+            folded = read_query(source, "l", chosen, shape.wire_count, inputs)
+            h = read_query(source, "h", chosen, shape.domain_size)
             for side, weights in Folding(shape, system, chosen, bar.update).weights(h):
                 if side == "h":
                     h = weights[: rows + inputs]  # past these rows, a and b are always zero
@@ -51,26 +51,10 @@ def derive(key: AnyPath, r1cs: CircuitSource, *, device: str | Device = "auto", 
                     folded[:inputs] += weights[rows : rows + inputs].to(chosen)
                 folded = folded.to("cpu")
                 del weights
+        if not tester.agrees(h, folded):
+            raise DeviceError(f"{chosen.name} computed a wrong derived key, so none is written: try another device")
         write_derived(file, source.digest(), fingerprint(system), h.montgomery_limbs(), folded.montgomery_limbs())
     return path
-
-
-def _check_circuit(source: KeyFileSource, system: System, name: str) -> None:
-    """As far as a key can tell."""
-    require_matrix_c(system)
-    source.shape.check_constraints(name, system)
-    source.shape.check_densities(name, densities_of(system))
-    if (own := source.constraints()) and fingerprint(own, "ab") != fingerprint(system, "ab"):
-        raise file_error(name, f"its constraints differ from those in {source.shape.name}", "give the key's circuit")
-
-
-def _read(source: KeyFileSource, query: str, length: int, first_place: int, device: Device) -> PointVector:
-    """The query on the host, among points at infinity."""
-    points = vector_of_points(source.shape.group_of(query)).zeros(length, device="cpu")
-    limbs, stream = points.montgomery_limbs()[first_place:], device.stream()
-    for first, piece in checked_pieces(stream, source, query):
-        stream.download(limbs[first : first + len(piece)], piece)
-    return points
 
 
 def _add_transposed(

@@ -8,14 +8,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-import numpy as np
-
 from field.arrays.elements import FieldVector, vector_over
 from field.arrays.storage import allocate, working_on
 from field.arrays.vector import Vector
 from field.device import Device
 from field.fields import fields_of
-from field.parameters import SCALAR_LIMBS
 from ntt.one_call import ntt
 from prover.formats.data import Constraints
 from prover.protocol.key import KeyShape
@@ -52,8 +49,7 @@ class Folding:
         key, scalars, home = self.key, vector_over(self.key.scalars), h.device
         if key.header.convention.h_basis != "monomial":
             self._scale(self._transform(h), scalars.powers(half_step(key), len(h), device=home) * -2)
-        slopes = scalars.zeros(len(h), device=home) + pow(len(h), -1, key.curve.r)
-        slopes = slopes.cumsum() - slopes  # k / n, by which D multiplies coefficient k
+        slopes = self._slopes(home)
         yield "c", self._transform(self._scale(h.copy(), -slopes), inverse=True)
         lagrange = self._transform(h, inverse=True)
         yield "h", lagrange
@@ -61,7 +57,7 @@ class Folding:
             constant = constant_column(self.system, other, len(h), home)
             weights = self._scale(lagrange.copy(), constant)
             self._transform(self._scale(self._transform(weights), slopes), inverse=True)  # the transpose of D
-            derivative = ntt(ntt(constant, inverse=True, root=key.root) * slopes, root=key.root)
+            derivative = self.derivative(constant)
             for part in self._pieces(weights):
                 weights[part] = (self._at(weights, part) + self._at(lagrange, part) * self._at(derivative, part)).to(
                     home
@@ -69,6 +65,18 @@ class Folding:
             del constant, derivative
             yield side, weights
             del weights
+
+    def derivative(self, values: FieldVector) -> FieldVector:
+        """D of a polynomial, from its values on the domain to those of the result."""
+        coefficients = ntt(values.to(self.device), inverse=True, root=self.key.root)
+        ntt(self._scale(coefficients, self._slopes(values.device)), root=self.key.root, out=coefficients)
+        return coefficients.to(values.device)
+
+    def _slopes(self, device: Device) -> FieldVector:
+        """k / n, by which D multiplies coefficient k."""
+        size = self.key.domain_size
+        step = vector_over(self.key.scalars).zeros(size, device=device) + pow(size, -1, self.key.curve.r)
+        return step.cumsum() - step
 
     def _pieces(self, vector: Vector) -> Iterator[slice]:
         step = PIECE[self.device.is_gpu]
@@ -94,16 +102,19 @@ class Folding:
 
 def constant_column(system: System, side: str, length: int, device: Device) -> FieldVector:
     """Wire 0's coefficient in each constraint, padded with zeros."""
-    scalars = vector_over(fields_of(system.curve).Fr)
-    column = scalars.zeros(length, device=device)
+    witness = vector_over(fields_of(system.curve).Fr).zeros(system.wire_count, device=device)
+    witness[0] = 1
+    return rows_of(system, side, witness, length)
+
+
+def rows_of(system: System, side: str, witness: FieldVector, length: int) -> FieldVector:
+    """A.w, B.w or C.w, padded with zeros."""
+    rows, device = witness.zeros(length, device=witness.device), witness.device
     if isinstance(system, Constraints):
-        (unit := np.zeros((system.wire_count, SCALAR_LIMBS), np.uint64))[0, 0] = 1
-        column[: system.constraint_count] = scalars.from_limbs(product_of(system, side, unit), device=device)
-        return column
-    witness = scalars.zeros(system.wire_count, device=device)
-    witness[0] = 1  # in Montgomery form, and so is the product
-    with working_on(device, column._array, witness._array) as stream:
+        rows[: system.constraint_count] = rows.from_limbs(product_of(system, side, witness.to_limbs()), device=device)
+        return rows
+    with working_on(device, rows._array, witness._array) as stream:
         loaded = LoadedStructure(system, stream, lambda kind, count: allocate(device, kind, count))
-        loaded.evaluate(stream, side, witness._array, column._array)
+        loaded.evaluate(stream, side, witness._array, rows._array)  # both are in Montgomery form
         stream.synchronize()
-    return column
+    return rows
