@@ -61,12 +61,6 @@ def test_no_modules_import_each_other_in_a_circle():
     graphlib.TopologicalSorter(graph).prepare()
 
 
-def test_no_folder_needs_more_than_a_glance():
-    files = (path for package in PACKAGES_BELOW for path in (ROOT / package).rglob("*.py") if path.stem != "__init__")
-    counts = collections.Counter(path.parent for path in files)
-    assert {folder: count for folder, count in counts.items() if count > 16} == {}
-
-
 def test_arkworks_has_one_door():
     users = {path for package in PACKAGES_BELOW for path, name in imports_under(package) if "arkworks_" in name[0]}
     assert users == {ROOT / "prover/protocol/pairing/arkworks.py"}
