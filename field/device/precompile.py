@@ -7,10 +7,12 @@ nothing but time if a helper fails.
 import contextlib
 import gc
 import importlib
+import os
 import pickle
 import signal
 import subprocess
 import sys
+import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 
 from field.device.cache import is_stored, observe_compiles, observed
@@ -18,6 +20,7 @@ from field.device.cpu_compiler import load_kernel
 from field.device.cuda_compiler import Capability, cubin_of, has_cubin, warm_up
 from field.device.host import core_count, python_command
 from field.device.kernel import Kernel, find_kernel
+from field.device.kinds import Kind
 
 _MOST_CPU_HELPERS = 3
 """Each compiles the functions that kernels share again, so more gain little."""
@@ -41,20 +44,18 @@ def _in_order(kernels: Iterable[Kernel]) -> list[Kernel]:
 
 def load_kernels(kernels: Iterable[Kernel]) -> None:
     """For the CPU. Helpers start only once a kernel turns out to be missing from the cache."""
-    ordered, helpers = _in_order(kernels), _helper_count(_MOST_CPU_HELPERS)
-    stored = [kernel for kernel in ordered if is_stored(kernel.module)]
-    # Each helper starts at a different place, and goes backwards to meet the caller.
-    shares = [stored[: len(stored) * (helper + 2) // (helpers + 1)][::-1] for helper in range(helpers)]
-    with contextlib.ExitStack() as stack:
+    ordered = _in_order(kernels)
+    tasks: list[_Task] = [(kernel, None) for kernel in reversed(ordered) if is_stored(kernel.module)]
 
-        def start_helpers(_: str) -> contextlib.nullcontext[None]:
-            while shares:
-                _start_helper(stack, [(kernel, None) for kernel in shares.pop()])
-            return contextlib.nullcontext()
+    def start_helpers(_: str) -> contextlib.nullcontext[None]:
+        if tasks and (helpers := _helper_count(_MOST_CPU_HELPERS)):  # they go backwards, to meet the caller
+            _start_helpers(stack, tasks, helpers, run_length=max(1, len(tasks) // (helpers + 1)))
+            tasks.clear()
+        return contextlib.nullcontext()
 
-        with observe_compiles(start_helpers):
-            for kernel in ordered:
-                load_kernel(kernel)
+    with contextlib.ExitStack() as stack, observe_compiles(start_helpers):
+        for kernel in ordered:
+            load_kernel(kernel)
 
 
 @contextlib.contextmanager
@@ -74,63 +75,48 @@ def filling_cubin_cache(
     longest_first: list[_Task] = [(kernel, None) for kernel in reversed(for_cpu)]
     longest_first += [(kernel, capability) for kernel in reversed(missing)]
     with contextlib.ExitStack() as stack:
-        helper = _start_helper(stack, longest_first, min(len(missing), core_count(), _MOST_CUDA_HELPERS))
+        helper = _start_helpers(stack, longest_first, min(len(missing), core_count(), _MOST_CUDA_HELPERS))
         yield
         if helper:
             with observed(f"{len(missing)} kernels"):
                 helper.wait()
 
 
-def _start_helper(
-    stack: contextlib.ExitStack, tasks: Sequence[_Task], processes: int = 1
+def _start_helpers(
+    stack: contextlib.ExitStack, tasks: Sequence[_Task], count: int, run_length: int = 1
 ) -> subprocess.Popen[bytes] | None:
-    names = [((each.module, each.function.__name__, each.field), target) for each, target in tasks]
-    order = pickle.dumps((processes, names))
-    command, environment = python_command("-c", f"import {__name__} as own; own.help_compile()", order.hex())
+    """One process imports the compiler, and forks `count` helpers. Each takes `run_length` tasks at a time."""
+    named = [(each.module, each.function.__name__, each.field, target) for each, target in tasks]
+    command, environment = python_command("-c", f"import {__name__} as own; own.help_compile()")
     environment["OPENBLAS_NUM_THREADS"] = "1"  # a process that forks should have one thread
-    nowhere = subprocess.DEVNULL
-    try:
-        helper = subprocess.Popen(command, env=environment, stdin=nowhere, stdout=nowhere, stderr=nowhere)
-    except OSError:
-        return None
-    stack.callback(helper.wait)
-    stack.callback(helper.terminate if processes > 1 else helper.kill)
-    return helper
+    quiet = subprocess.DEVNULL
+    with contextlib.suppress(OSError), tempfile.TemporaryFile() as order:
+        pickle.dump((named, count, run_length), order)
+        order.seek(0)
+        parent = subprocess.Popen(command, env=environment, stdin=order, stdout=quiet, stderr=quiet, process_group=0)
+        stack.callback(parent.wait)
+        stack.callback(lambda: parent.poll() is None and os.killpg(parent.pid, signal.SIGKILL))
+        return parent
+    return None
 
 
 def help_compile() -> None:
-    """What a helper runs. Its argument gives the number of processes, and names the kernels with their targets."""
+    import multiprocessing
+    from concurrent.futures import ProcessPoolExecutor
+
     gc.set_threshold(50_000)  # Numba makes many objects, and few of them are garbage
-    processes, names = pickle.loads(bytes.fromhex(sys.argv[1]))
-    for (module, _, _), _ in names:
+    tasks, count, run_length = pickle.load(sys.stdin.buffer)
+    for module, *_ in tasks:
         importlib.import_module(module)
-    tasks = [(find_kernel(*name), target) for name, target in names]
-    if processes > 1:
-        warm_up(next(target for _, target in tasks if target))
-        _in_forks(tasks, processes)
+    if capability := tasks[-1][-1]:
+        warm_up(capability)
+    with ProcessPoolExecutor(count, multiprocessing.get_context("fork")) as helpers:
+        helpers.map(_compile, *zip(*tasks, strict=True), chunksize=run_length)
+
+
+def _compile(module: str, name: str, field: Kind | None, target: Capability | None) -> None:
+    kernel = find_kernel(module, name, field)
+    if target:
+        cubin_of(kernel, target)
     else:
-        for task in tasks:
-            _compile(*task)
-
-
-def _compile(kernel: Kernel, target: Capability | None) -> object:
-    return cubin_of(kernel, target) if target else load_kernel(kernel)
-
-
-def _in_forks(tasks: Sequence[_Task], processes: int) -> None:
-    """Each kernel in a fork of this process, which has imported and started the compiler once for all of them."""
-    import multiprocessing.connection
-
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # an orderly exit ends the forks too
-    forking = multiprocessing.get_context("fork")
-
-    def run(task: _Task) -> None:
-        signal.signal(signal.SIGTERM, signal.SIG_DFL)
-        _compile(*task)
-
-    for task in tasks:
-        while len(running := multiprocessing.active_children()) >= processes:
-            multiprocessing.connection.wait([fork.sentinel for fork in running])
-        forking.Process(target=run, args=(task,), daemon=True).start()
-    for fork in multiprocessing.active_children():
-        fork.join()
+        load_kernel(kernel)

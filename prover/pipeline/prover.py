@@ -2,6 +2,7 @@
 
 import collections
 import functools
+import numbers
 import os
 import threading
 import weakref
@@ -28,7 +29,6 @@ from prover.protocol.key import KeyFileSource, KeySource
 from prover.protocol.proof import Proof
 from prover.protocol.replaced import MsmFunction, QuotientFunction, Replaced
 from prover.r1cs.source import CircuitSource
-from prover.timeline.span import Instant
 from prover.timeline.timeline import Timeline
 
 Blinding = tuple[int, int] | None
@@ -162,11 +162,13 @@ class Prover:
 
     def synthesis(self, proof: int | None = None) -> AbstractContextManager[None]:
         """Shows the caller's own work on the timeline, in a lane named after the thread."""
+        if proof is not None and not (isinstance(proof, numbers.Integral) and 0 <= (proof := int(proof)) < 2**63):
+            raise InputError(f"synthesis takes the number of a proof, counting from 0, not {proof!r}")
         return self._engine.recorder.host(threading.current_thread().name, "synthesis", "synthesis", proof)
 
     def clock(self) -> float:
         """The time now, in the timeline's seconds."""
-        return Instant(self._engine.recorder.now())
+        return self._engine.recorder.now()
 
     @property
     def timeline(self) -> Timeline:

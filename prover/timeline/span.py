@@ -9,23 +9,8 @@ Interval = tuple[float, float]
 
 _STEPS = "synthesis", "read", "stage", "upload", "kernel", "download", "host", "wait"
 
-
-class Instant(float):
-    """A reading of a timeline's clock, as against a number of seconds since its start. Adding seconds gives another."""
-
-    __slots__ = ()
-
-    def __add__(self, seconds: float) -> float:
-        return _instant_unless(seconds, super().__add__(seconds))
-
-    def __sub__(self, other: float) -> float:
-        return _instant_unless(other, super().__sub__(other))
-
-    __radd__ = __add__
-
-
-def _instant_unless(operand: float, result: float) -> float:
-    return result if result is NotImplemented or isinstance(operand, Instant) else Instant(result)
+Instant = float
+"""Pickled timelines may name it."""
 
 
 @dataclass(frozen=True)
@@ -41,9 +26,6 @@ class Span:
     nbytes: int = 0
     proof: int | None = None
     """None for loading a key."""
-
-    def __post_init__(self) -> None:
-        vars(self).update(start=Instant(self.start), end=Instant(self.end))
 
     @property
     def seconds(self) -> float:

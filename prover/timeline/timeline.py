@@ -12,7 +12,7 @@ from prover.errors import InputError
 from prover.files.output import open_outputs
 from prover.files.source import AnyPath, file_error
 from prover.timeline.chrome_trace import read_trace, write_trace
-from prover.timeline.span import Instant, Interval, Span
+from prover.timeline.span import Interval, Span
 from prover.timeline.summary import Summary, summarize
 
 if TYPE_CHECKING:
@@ -38,25 +38,13 @@ class Timeline:
     ) -> None:
         spans = tuple(spans)
         bounds = bounds or (min((s.start for s in spans), default=0.0), max((s.end for s in spans), default=0.0))
-        bounds = Instant(bounds[0]), Instant(bounds[1])
         vars(self).update(spans=spans, device=device, title=title, dropped=dropped, bounds=bounds)
 
     def between(self, start: float, end: float | None = None) -> "Timeline":
-        """This interval alone. A span that is cut keeps its share of the bytes, and so its rate.
-
-        Seconds count from the timeline's start, as on its chart. A time from `Prover.clock`, a span or `bounds` stands
-        for itself.
-        """
-        origin, last = self.bounds
-        if not isinstance(start, Instant) and start > last - origin:  # it can only be a plain reading of the clock
-            if start > last or (end is not None and end < origin):
-                raise ValueError(f"the timeline lasts {last - origin:.6g} seconds, so no part of it starts at {start}")
-            start, end = Instant(start), Instant(last if end is None else end)
-        start, end = (
-            time if isinstance(time, Instant) else origin + time for time in (start, last if end is None else end)
-        )
+        """The part between two times of `Prover.clock`, a span or `bounds`. A span that is cut keeps its rate."""
+        end = max(start, self.bounds[1]) if end is None else end
         if end < start:
-            raise ValueError(f"the interval ends at {end - origin:.6g}, before its start at {start - origin:.6g}")
+            raise ValueError(f"the interval ends {start - end:.6g} seconds before its start")
         spans = []
         for span in self.spans:
             first, last = max(start, span.start), min(end, span.end)
@@ -66,6 +54,10 @@ class Timeline:
                 nbytes = round(span.nbytes * (last - first) / span.seconds)
                 spans.append(replace(span, start=first, end=last, nbytes=nbytes))
         return replace(self, spans=tuple(spans), bounds=(start, end))
+
+    def excerpt(self, start: float, end: float | None = None) -> "Timeline":
+        """`between`, in seconds from the timeline's start, as on its chart."""
+        return self.between(self.bounds[0] + start, None if end is None else self.bounds[0] + end)
 
     def summary(self) -> Summary:
         return summarize(self.spans, self.bounds)

@@ -36,7 +36,7 @@ def load(monkeypatch, compile_entry):
 
 def test_a_helper_compiles_from_the_other_end_on_the_first_run_only(helpers, tmp_path, monkeypatch):
     def wait_for_helper():
-        assert eventually(lambda: list(tmp_path.glob("sum_counts-cpu-*.bin")))
+        assert eventually(lambda: any(path.stat().st_size for path in tmp_path.glob("sum_counts-cpu-*.bin")))
         return b"code"
 
     for _ in range(2):
@@ -78,5 +78,5 @@ def test_ctrl_c_stops_the_forks_of_a_helper(helpers, tmp_path):
         assert eventually(lambda: len(psutil.Process(helpers[0].pid).children()) == 2)
         forks = psutil.Process(helpers[0].pid).children()
         raise KeyboardInterrupt
-    assert [fork for fork in forks if fork.is_running()] == []
+    assert eventually(lambda: not any(fork.is_running() and fork.status() != "zombie" for fork in forks))
     assert len(list(tmp_path.glob("*-sm_90-*"))) < 3

@@ -6,7 +6,7 @@ import threading
 import numpy as np
 import pytest
 
-from prover import Assignment, BatchError, Densities, InputError, ProofError, Prover, UnsatisfiedError
+from prover import Assignment, BatchError, Densities, InputError, ProofError, Prover, Timeline, UnsatisfiedError
 from prover.formats.keys import open_key
 from prover.memory import plan as memory_plan
 from prover.pipeline.stages import Results
@@ -267,3 +267,14 @@ def test_the_collector_assembles_only_while_no_other_job_waits_for_it(device, wo
         assert prove(prover, workload.samples[0].witness()) == workload.samples[0].expected
     assembled = {span.proof for span in prover.timeline.spans if span.lane == "collect"}
     assert 0 not in assembled and 2 in assembled
+
+
+def test_a_callers_span_takes_only_the_number_of_a_proof(device, workloads, tmp_path):
+    with workloads["snarkjs"].prover(device) as prover:
+        for wrong in ("my sort", -1, 0.5):
+            with pytest.raises(InputError, match="the number of a proof"):
+                prover.synthesis(wrong)
+        with prover.synthesis(np.int64(3)):
+            pass
+    prover.timeline.save(tmp_path / "trace.json")
+    assert Timeline.load(tmp_path / "trace.json").spans[-1].proof == 3

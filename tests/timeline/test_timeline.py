@@ -3,6 +3,7 @@
 import io
 import itertools
 import json
+import pickle
 from dataclasses import FrozenInstanceError, replace
 from xml.etree import ElementTree
 
@@ -14,6 +15,7 @@ from matplotlib.figure import Figure
 from prover.errors import InputError
 from prover.timeline.span import Span
 from prover.timeline.timeline import Timeline, plot_stacked
+from tests.cases import data_file
 
 TIMELINE = Timeline(
     [
@@ -74,7 +76,7 @@ def test_a_gap_is_not_blamed_on_a_brief_wait_or_on_a_waiting_reader():
 
 
 def test_between_clips_spans_and_keeps_their_rates():
-    part = TIMELINE.between(2, 4)
+    part = TIMELINE.excerpt(2, 4)
     assert [(span.name, span.start, span.end) for span in part.spans] == [
         ("a", 102, 103),
         ("upload a", 102, 103),
@@ -85,20 +87,17 @@ def test_between_clips_spans_and_keeps_their_rates():
 
 
 def test_between_counts_time_in_which_nothing_was_recorded():
-    summary = TIMELINE.between(-10, 10).summary()
+    summary = TIMELINE.excerpt(-10, 10).summary()
     assert (summary.seconds, summary.gpu_busy, summary.idle_gaps[0].seconds) == (20, 0.225, 13)
     with pytest.raises(ValueError, match="before its start"):
-        TIMELINE.between(2, 1)
+        TIMELINE.excerpt(2, 1)
 
 
-def test_between_counts_as_the_chart_does_unless_a_time_is_from_the_clock():
-    (origin, end), span = TIMELINE.bounds, TIMELINE.spans[3]
-    assert TIMELINE.between(span.start, span.end) == TIMELINE.between(origin + 3, end - 4) == TIMELINE.between(3, 6)
-    assert TIMELINE.between(2).between(1, 4) == TIMELINE.between(span.start - origin, 6) == TIMELINE.between(3, 6)
-    assert TIMELINE.between(103, 106) == TIMELINE.between(3, 6), "as programs for the first release give them"
-    for outside in (20, 30), (111, 112):
-        with pytest.raises(ValueError, match="lasts 10 seconds"):
-            TIMELINE.between(*outside)
+def test_between_takes_the_clocks_times_and_excerpt_the_charts():
+    span = TIMELINE.spans[3]
+    assert TIMELINE.between(span.start, span.end) == TIMELINE.between(103, 106) == TIMELINE.excerpt(3, 6)
+    assert TIMELINE.excerpt(2).excerpt(1, 4) == TIMELINE.between(102).between(103, 106) == TIMELINE.excerpt(3, 6)
+    assert TIMELINE.between(3, 6).spans == ()
 
 
 def test_each_stage_has_its_time():
@@ -174,7 +173,7 @@ def test_many_spans_make_few_shapes():
 
 
 def test_stacked_timelines_share_their_axis():
-    upper, lower = plot_stacked([TIMELINE, TIMELINE.between(3, 7)]).axes
+    upper, lower = plot_stacked([TIMELINE, TIMELINE.excerpt(3, 7)]).axes
     assert upper.get_xlim() == lower.get_xlim() == (0, 10)
     assert "busy 100%" in lower.get_title("left")
 
@@ -197,7 +196,7 @@ def test_other_suffixes_are_refused(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize("timeline", [TIMELINE, TIMELINE.between(1 / 3, 4.1), Timeline([])], ids=repr)
+@pytest.mark.parametrize("timeline", [TIMELINE, TIMELINE.excerpt(1 / 3, 4.1), Timeline([])], ids=repr)
 def test_a_trace_loads_back(tmp_path, timeline):
     timeline.save(tmp_path / "t.json")
     assert Timeline.load(tmp_path / "t.json") == timeline
@@ -218,7 +217,7 @@ def test_events_of_one_thread_never_overlap():
         (b"otherData", b"metadata", "not a timeline"),
         (b"]}", b"", "truncated"),
         (b'"cat":"kernel"', b'"cat":"other"', "damaged"),
-        (b'"start":103.0', b'"start":NaN', "damaged"),
+        (b'"start":103', b'"start":NaN', "damaged"),
         (b'"start":103', b'"start":999', "damaged"),
         (b'"bytes":0', b'"bytes":"0"', "damaged"),
         (b'"traceEvents":[', b'"traceEvents":[7,', "damaged"),
@@ -228,3 +227,8 @@ def test_bad_traces_are_refused(tmp_path, old, new, cause):
     (tmp_path / "t.json").write_bytes(written(TIMELINE, ".json").replace(old, new))
     with pytest.raises(InputError, match=rf"t\.json: .*{cause}"):
         Timeline.load(tmp_path / "t.json")
+
+
+def test_a_timeline_that_the_second_release_pickled_opens():
+    timeline = pickle.loads(data_file("release/timeline_with_instants.pickle").read_bytes())
+    assert timeline == Timeline.load(data_file("release/timeline.json"))
