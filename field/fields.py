@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from field.device.kinds import LIMB, Array, LimbsType, declare_layout
 from field.integers import ceil_div
 from field.parameters import DEFAULT_CURVE, Curve
+from field.values.fp2 import fp2_type
 from field.values.scalar import Scalar, integer_in
 
 SCALARS, COORDINATES = ("Fr",), ("Fp", "Fp2")
@@ -56,15 +57,16 @@ class FieldType(LimbsType):
         """Fr of this field's curve."""
         return fields_of(self.curve).Fr
 
-    def cast_python_value(self, value: Any) -> Scalar:
-        """`Fr(5)`, which Numba's types hand to this method. Any integer is reduced."""
+    def cast_python_value(self, value: Any) -> Any:
+        """`Fr(5)` or `Fp2((5, 7))`, which Numba's types hand to this method. Any integer is reduced."""
         if self.degree > 1:
-            raise TypeError(f"a value of {self} is the pair (c0, c1): compute with it in an Fp2Vector")
+            return fp2_type(self.modulus)((0, 0)) + value
         return Scalar(integer_in(value, self.modulus) % self.modulus, self.modulus, self.name)
 
-    def random(self) -> Scalar:
+    def random(self) -> Any:
         """A uniform value from the system's generator, fit to be a secret."""
-        return self.cast_python_value(secrets.randbelow(self.modulus))
+        c0, c1 = (secrets.randbelow(self.modulus) for _ in range(2))
+        return self.cast_python_value(c0 if self.degree == 1 else (c0, c1))
 
     def pack(self, components: Iterable[int], montgomery: bool = True) -> NDArray[np.uint64]:
         """Integers as a row of limbs an element. Fp2 takes two integers for each."""

@@ -1,4 +1,4 @@
-"""G1 and G2 on the host: their kinds, and points as plain integers."""
+"""G1 and G2 on the host: their kinds, and their points to and from limbs."""
 
 import functools
 from collections.abc import Iterable
@@ -14,9 +14,6 @@ from field.fields import FieldType, fields_of, name_on
 from field.parameters import DEFAULT_CURVE, Curve
 from field.values.point import GroupPoint, point_type
 
-Coordinates = Any
-"""`G1Coordinates` or `G2Coordinates`, according to the group."""
-
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Group:
@@ -27,8 +24,8 @@ class Group:
     def __repr__(self) -> str:
         return self.name
 
-    def __call__(self, coordinates: Coordinates) -> GroupPoint:
-        """A point from plain coordinates, which are checked, or from None."""
+    def __call__(self, coordinates: Any) -> GroupPoint:
+        """A point from plain coordinates, which are checked."""
         return self.generator.of(coordinates)
 
     def from_bytes(self, data: bytes) -> GroupPoint:
@@ -37,7 +34,7 @@ class Group:
 
     @property
     def infinity(self) -> GroupPoint:
-        return self(None)
+        return type(self.generator)()
 
     @property
     def curve(self) -> Curve:
@@ -55,23 +52,19 @@ class Group:
     def point(self) -> Kind:
         return point_kind(self.field)
 
-    def pack(self, points: Iterable[Coordinates]) -> NDArray[np.uint64]:
+    def pack(self, points: Iterable[GroupPoint]) -> NDArray[np.uint64]:
         """Affine points as rows of limbs."""
-        components: list[int] = []
-        for point in points:
-            if not point:
-                components += [0] * (2 * self.field.degree)
-            else:
-                components += point if self.field.degree == 1 else (*point[0], *point[1])
-        return self.field.pack(components).reshape(-1, 2 * self.field.limbs)
+        zeros = (0,) * 2 * self.field.degree
+        integers = [integer for point in points for integer in point.integers or zeros]
+        return self.field.pack(integers).reshape(-1, 2 * self.field.limbs)
 
-    def unpack(self, limbs: NDArray[np.uint64]) -> list[Coordinates]:
+    def unpack(self, limbs: NDArray[np.uint64]) -> list[GroupPoint]:
         """The inverse of `pack`."""
         values: list[Any] = self.field.unpack(limbs)
         if self.field.degree == 2:
             values = list(zip(values[::2], values[1::2], strict=True))
-        points = zip(values[::2], values[1::2], strict=True)
-        return [None if y in (0, (0, 0)) else (x, y) for x, y in points]
+        point = type(self.generator)
+        return [point(() if y in (0, (0, 0)) else (x, y)) for x, y in zip(values[::2], values[1::2], strict=True)]
 
 
 @functools.cache

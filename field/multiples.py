@@ -15,10 +15,11 @@ from field.device.kinds import U8Array
 from field.device.language import device_function, lanes
 from field.element import is_zero, plain_one_like, raw_below, raw_bits, scalar_bits, zero_like
 from field.fields import COORDINATES, Element, ScalarArray
-from field.groups import Coordinates, Group
+from field.groups import Group
 from field.integers import ceil_div
 from field.parameters import SCALAR_BYTES
 from field.subgroup import eigenvalue_of, endomorphism, is_whole_curve
+from field.values.point import GroupPoint
 
 _THREADS = 128
 _MOST_TABLE_BITS = 16
@@ -138,7 +139,7 @@ def multiply_by_table(
 class FixedBase:
     """Multiples of one point, from a table sized for `count` of them."""
 
-    def __init__(self, stream: Stream, group: Group, base: Coordinates, count: int) -> None:
+    def __init__(self, stream: Stream, group: Group, base: GroupPoint, count: int) -> None:
         self._kernel, field = multiply_by_table[group.field], group.scalars
         doublings = np.repeat(group.pack([base]), field.bits, axis=0)
         run_on_host(_double_repeatedly[group.field], 1, doublings, field.bits)

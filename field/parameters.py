@@ -1,15 +1,14 @@
 """A curve as a value. Its fields, groups, sizes and encodings all derive from this record, which needs no Numba."""
 
 import functools
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
+
+from field.values.fp2 import fp2_type
 
 Pair = tuple[int, int]
 """An element c0 + c1 u of Fp2 = Fp[u] / (u^2 + 1)."""
-G1Coordinates = tuple[int, int] | None
-"""An affine point as plain integers (x, y), or None for infinity."""
-G2Coordinates = tuple[Pair, Pair] | None
-"""An affine point as plain integers ((x.c0, x.c1), (y.c0, y.c1)), or None for infinity."""
 
 SCALAR_LIMBS = 4
 """Every curve's scalars fit this many uint64 limbs, so witnesses have one layout."""
@@ -34,6 +33,28 @@ class Curve:
     g2_generator: tuple[Pair, Pair]
     root_generator: int
     """The non-square of Fr whose powers arkworks takes as roots of unity."""
+
+    def __post_init__(self) -> None:
+        for holds, assumption in self._assumptions():
+            if not holds:
+                raise ValueError(f"{self.name} is not supported: the code needs {assumption}")
+
+    def _assumptions(self) -> Iterator[tuple[bool, str]]:
+        p, r = self.p, self.r
+        yield p % 4 == 3, "p = 3 mod 4, so that u^2 = -1 gives a field Fp2, and for square roots"
+        yield r.bit_length() < 8 * SCALAR_BYTES, "an r of at most 255 bits"
+        yield (
+            self.coordinate_bytes in (32, 48) and self.spare_bits >= 2,
+            "a p of 32 or 48 bytes, with 2 bits spare",
+        )
+        yield (self.seed < 0) == (self.family == "BLS12"), "a negative seed for BLS12, and a positive one for BN"
+        real, imaginary = self.xi
+        yield imaginary == 1 and 1 in (real.bit_count(), (real - 1).bit_count()), "xi = 2^k + u or 2^k + 1 + u"
+        sixth_root = pow(real**2 + imaginary**2, (p - 1) // 6, p)  # of 1, from xi's norm
+        yield pow(sixth_root, 2, p) != 1 != pow(sixth_root, 3, p), "a xi that is neither a square nor a cube"
+        yield pow(self.root_generator, (r - 1) // 2, r) == r - 1, "a root_generator that is no square in Fr"
+        for x, y in (self.g1_generator, map(fp2_type(p), self.g2_generator)):
+            yield y * y % p == self.y_squared(x), "generators that are on the curve and on its twist"
 
     def __repr__(self) -> str:
         return self.name
@@ -81,24 +102,17 @@ class Curve:
         """The top bits of a coordinate's bytes that an encoding can use as flags."""
         return 8 * self.coordinate_bytes - self.p.bit_length()
 
-    def fp2_product(self, left: Pair, right: Pair) -> Pair:
-        (a, b), (c, d) = left, right
-        return (a * c - b * d) % self.p, (a * d + b * c) % self.p
+    def y_squared(self, x: Any) -> Any:
+        """The curve's equation for an integer, and the twist's for an `Fp2Value`."""
+        return (x * x * x + (self.b if isinstance(x, int) else self.g2_b)) % self.p
 
-    def fp2_power(self, base: Pair, exponent: int) -> Pair:
-        result = 1, 0
-        for bit in f"{exponent % (self.p**2 - 1):b}":
-            result = self.fp2_product(result, result)
-            if bit == "1":
-                result = self.fp2_product(result, base)
-        return result
-
-    def _twist_power(self, exponent: int) -> Pair:
-        return self.fp2_power(self.xi, exponent if self.twist == "M" else -exponent)
+    def _twist_power(self, exponent: int) -> Any:
+        return fp2_type(self.p)(self.xi) ** (exponent if self.twist == "M" else -exponent)
 
     @functools.cached_property
     def g2_b(self) -> Pair:
-        return self.fp2_product((self.b, 0), self._twist_power(1))
+        c0, c1 = self.b * self._twist_power(1)
+        return c0, c1
 
     @functools.cached_property
     def psi(self) -> tuple[Pair, Pair]:
@@ -178,8 +192,3 @@ def curve_named(name: "str | Curve") -> Curve:
         if letters in curve.aliases:
             return curve
     raise ValueError(f"unknown curve {name!r}: choose {' or '.join(curve.name for curve in CURVES)}")
-
-
-# BLS12-381's constants, under the names that the first release gave them.
-SEED, R, P, TWO_ADICITY = BLS12_381.seed, BLS12_381.r, BLS12_381.p, BLS12_381.two_adicity
-G1_B, G2_B, G1_GENERATOR, G2_GENERATOR = (BLS12_381.b,), BLS12_381.g2_b, BLS12_381.g1_generator, BLS12_381.g2_generator

@@ -12,16 +12,16 @@ from field.arrays.vector import Vector, check_same_device
 from field.device.base import Device, DeviceArray
 from field.device.kept import workspace
 from field.fields import FieldType
-from field.groups import Coordinates, Group
-from field.values.point import as_point
+from field.groups import Group
+from field.values.point import GroupPoint
 from msm.plan import Plan, choose_plan
 from msm.runner import Msm
 
 _SCRATCH = "MSM scratch memory"
 
 
-def msm(points: PointVector, scalars: FieldVector | Iterable[int], window_bits: int | None = None) -> Coordinates:
-    """The sum of scalars[i] * points[i]: a point, or None for infinity.
+def msm(points: PointVector, scalars: FieldVector | Iterable[int], window_bits: int | None = None) -> GroupPoint:
+    """The sum of scalars[i] * points[i].
 
     Zeros are skipped, and scalars 1 and -1 are summed directly. The cost model chooses the window for the others,
     unless `window_bits` does.
@@ -43,7 +43,7 @@ def msm(points: PointVector, scalars: FieldVector | Iterable[int], window_bits: 
     with workspace.lending(device, _SCRATCH) as empty, working_on(device, points._array, scalars._array) as stream:
         vectors.multiply(stream, plain := empty(group.scalars, len(scalars)), scalars._array, one)
         runner = Msm(stream, group, len(points), scratch_bytes=scratch_bytes, window_bits=window_bits, empty=empty)
-        return as_point(runner(points._array, plain), group.curve, group.field.degree)
+        return runner(points._array, plain)
 
 
 def plan_for(group: Group, device: Device, length: int, window_bits: int | None = None) -> Plan:

@@ -4,8 +4,9 @@ from collections.abc import Callable
 
 from field.device.base import DeviceArray, Stream
 from field.device.kinds import U8, U32, Kind
-from field.groups import Coordinates, Group
+from field.groups import Group
 from field.integers import ceil_div
+from field.values.point import GroupPoint
 from msm.pippenger import SUMS_PER_VECTOR, Bases, Classes, Scalars, classify, enqueue_msm, finish_msm
 from msm.plan import Plan, choose_plan
 
@@ -46,7 +47,7 @@ class Msm:
         self._counts = empty(U32, 2 * ceil_div(length, chunk_length or length or 1))
         self._sums = empty(group.point, SUMS_PER_VECTOR)
 
-    def __call__(self, points: DeviceArray, scalars: DeviceArray) -> Coordinates:
+    def __call__(self, points: DeviceArray, scalars: DeviceArray) -> GroupPoint:
         stream, group = self._stream, self.plan.group
         if points.kind is not group.affine or scalars.kind is not group.scalars:
             raise TypeError(

@@ -66,7 +66,7 @@ class Domain:
         return self.shift * self.root ** range(self.size)[operator.index(index)]
 
     def __iter__(self) -> Iterator[Scalar]:
-        return map(self.field, self.points())
+        return iter(self.points())
 
     def __contains__(self, point: SupportsIndex) -> bool:
         return not self.vanishing_at(point)
@@ -78,4 +78,4 @@ class Domain:
         return hash((self.root, self.shift))
 
     def __repr__(self) -> str:
-        return f"Domain({self.size}, shift={abbreviate(int(self.shift))}, curve={self.curve.name!r})"
+        return f"Domain({self.size}, shift={abbreviate(self.shift)}, curve={self.curve.name!r})"

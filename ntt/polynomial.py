@@ -96,7 +96,7 @@ class Polynomial:
             remainder = self.divide_by_vanishing(where)[1] if self.degree >= len(where) else self
             return where.ntt(series.resized(remainder.coefficients, len(where)))
         if not isinstance(where, Iterable):
-            return coefficients.field(coefficients._fold(scans.HORNER, self._constant(where)))
+            return coefficients._fold(scans.HORNER, self._constant(where))
         points = coefficients._operand(where if isinstance(where, Vector) else list(where))
         if len(points) > _MOST_BY_HORNER:
             return ProductTree(points).evaluate(coefficients)
@@ -113,14 +113,14 @@ class Polynomial:
     def divide_by_linear(self, point: SupportsIndex) -> tuple[Self, Scalar]:
         """The quotient by x - point, and the remainder, which is the value there."""
         steps = self.coefficients._scan(scans.HORNER, self._constant(point))
-        return self._of(steps[1:]), steps.field(steps[0] if len(steps) else 0)
+        return self._of(steps[1:]), steps[0] if len(steps) else steps.field(0)
 
     def divide_by_vanishing(self, domain: Domain) -> tuple[Self, Self]:
         """The quotient and the remainder by the polynomial that vanishes on the domain."""
         if not isinstance(domain, Domain):
             raise TypeError(f"expected a Domain, not {type(domain).__name__}")
         # Horner's rule in x^size, whose steps are summed in twice as long a run each time.
-        steps, hop, factor = self.coefficients.copy(), len(domain), self.coefficients.field(-domain.vanishing_at(0))
+        steps, hop, factor = self.coefficients.copy(), len(domain), -domain.vanishing_at(0)
         while hop < len(steps):
             steps[:-hop] = steps[:-hop] + steps[hop:] * factor
             hop, factor = 2 * hop, factor * factor
@@ -175,7 +175,7 @@ class Polynomial:
             raise ZeroDivisionError("division by the zero polynomial")
         if len(divisor) > 2:
             return self._of(series.quotient(self.coefficients, divisor))
-        *constant, leading = map(divisor.field, divisor)
+        *constant, leading = divisor
         return (self.divide_by_linear(-constant[0] / leading)[0] if constant else self) * leading.inverse()
 
     def __divmod__(self, other: Any) -> tuple[Self, Self]:
@@ -208,7 +208,8 @@ class Polynomial:
         return f"Polynomial({text.removeprefix(' +').strip() or 0})"
 
     def _term(self, power: int) -> str:
-        value, modulus = self.coefficients[power], self.coefficients.field.modulus
+        value = int(self.coefficients[power])
+        modulus = self.coefficients.field.modulus
         sign, value = ("-", modulus - value) if modulus - value < 10**12 else ("+", value)
         factors = [abbreviate(value)] * (value != 1 or not power) + ["x" if power == 1 else f"x^{power}"] * (power > 0)
         return f" {sign} {' '.join(factors)}"

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from prover.pipeline.prover import Prover
     from prover.protocol.derived.derive import derive
     from prover.protocol.keygen.setup import setup
-    from prover.protocol.pairing.public import pairing, pairing_check
+    from prover.protocol.pairing import Gt, pairing, pairing_check
     from prover.protocol.proof import Proof
     from prover.protocol.proving_key import ProvingKey
     from prover.protocol.verify_given import load_proof, load_verifying_key, verify
@@ -33,6 +33,7 @@ __all__ = [
     "Densities",
     "DerivedKeyWarning",
     "ForgeableKeyWarning",
+    "Gt",
     "InputError",
     "Proof",
     "ProofError",
@@ -57,6 +58,7 @@ __all__ = [
 _MODULES = {
     "Assignment": "memory.pool",
     "Densities": "formats.data",
+    "Gt": "protocol.pairing",
     "Proof": "protocol.proof",
     "ProvingKey": "protocol.proving_key",
     "ProofPoints": "formats.data",
@@ -67,8 +69,8 @@ _MODULES = {
     "describe": "description",
     "load_proof": "protocol.verify_given",
     "load_verifying_key": "protocol.verify_given",
-    "pairing": "protocol.pairing.public",
-    "pairing_check": "protocol.pairing.public",
+    "pairing": "protocol.pairing",
+    "pairing_check": "protocol.pairing",
     "plot_stacked": "timeline.timeline",
     "setup": "protocol.keygen.setup",
     "verify": "protocol.verify_given",

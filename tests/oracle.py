@@ -6,15 +6,8 @@ import random
 from py_arkworks_bls12381 import G1Point, G2Point, Scalar
 
 from field import G1, Fr
-from field.parameters import R
-
-
-def coordinates(point):
-    if point == type(point).identity():
-        return None
-    raw = bytes(point.to_xy_bytes_le())
-    values = [int.from_bytes(raw[i : i + 48], "little") for i in range(0, len(raw), 48)]
-    return tuple(values) if len(values) == 2 else (tuple(values[:2]), tuple(values[2:]))
+from tests.constants import R
+from tests.reference.groth16 import coordinates
 
 
 @functools.cache

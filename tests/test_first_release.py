@@ -3,22 +3,13 @@
 import pickle
 
 import pytest
-from py_ecc import bls12_381
 
 import prover
-from field.parameters import G1_B, G1_GENERATOR, G2_B, G2_GENERATOR, SEED, TWO_ADICITY, P, R
 from tests.cases import CASE, data_file
 
 
 def unpickled(name):
     return pickle.loads(data_file(f"release/{name}.pickle").read_bytes())
-
-
-def test_constants():
-    assert (bls12_381.field_modulus, bls12_381.curve_order, 32) == (P, R, TWO_ADICITY)
-    assert SEED**4 - SEED**2 + 1 == R and (G1_B, G2_B) == ((4,), (4, 4))
-    assert tuple(map(int, bls12_381.G1)) == G1_GENERATOR
-    assert tuple(tuple(map(int, each.coeffs)) for each in bls12_381.G2) == G2_GENERATOR
 
 
 def test_a_pickled_proof_verifies():

@@ -1,4 +1,4 @@
-"""Vectors of points to and from the encoding of `field.values.compression`, with the square roots on the device."""
+"""Vectors of points to and from the encoding of `field.values.codec`, with the square roots on the device."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -7,7 +7,7 @@ from field.arrays import plain, rows
 from field.arrays.elements import FieldVector, vector_over
 from field.device.base import Device, DeviceArray
 from field.groups import Group
-from field.values.compression import encoding_of
+from field.values.codec import flags_of
 
 Rows = NDArray[np.uint8]
 
@@ -30,20 +30,20 @@ def _square_roots(squares: FieldVector) -> FieldVector:
 
 
 def compress_points(group: Group, points: DeviceArray) -> bytes:
-    encoding, coordinates = encoding_of(group.curve), vector_over(group.field)._of(points.view(group.field))
+    encoding, coordinates = flags_of(group.curve), vector_over(group.field)._of(points.view(group.field))
     x, y = coordinates[::2], coordinates[1::2]
     flags = np.where(y == 0, encoding.infinity, np.where(_is_larger(y), encoding.larger_y, encoding.smaller_y))
     little_endian = x.to_limbs().view(np.uint8)
-    little_endian[:, -1] |= flags.astype(np.uint8) << 8 - encoding.flag_bits
+    little_endian[:, -1] |= flags.astype(np.uint8) << 8 - encoding.bits
     return (little_endian[:, ::-1] if encoding.byte_order == "big" else little_endian).tobytes()
 
 
 def decompress_points(group: Group, encoded: Rows, device: Device) -> DeviceArray:
-    """Points of the curve, which may lie outside the subgroup."""
-    encoding, curve, vector = encoding_of(group.curve), group.curve, vector_over(group.field)
+    """Where no point has that x, the result is off the curve."""
+    encoding, curve, vector = flags_of(group.curve), group.curve, vector_over(group.field)
     little_endian = (encoded[:, ::-1] if encoding.byte_order == "big" else encoded).copy()
-    flags = little_endian[:, -1] >> 8 - encoding.flag_bits
-    little_endian[:, -1] &= 0xFF >> encoding.flag_bits
+    flags = little_endian[:, -1] >> 8 - encoding.bits
+    little_endian[:, -1] &= 0xFF >> encoding.bits
     infinite = (flags == encoding.infinity) & ~little_endian.any(axis=1)
     if (unknown := ~infinite & (flags != encoding.smaller_y) & (flags != encoding.larger_y)).any():
         raise ValueError(f"point {unknown.argmax()} does not have the flags of a compressed point of {group}")
@@ -51,10 +51,7 @@ def decompress_points(group: Group, encoded: Rows, device: Device) -> DeviceArra
         x = vector.from_limbs(little_endian.view(np.uint64), device=device)
     except plain.UnreducedError as error:
         raise ValueError(f"point {error.index} has a coordinate that is not below the modulus") from None
-    squares = x * x * x + (curve.b if group.field.degree == 1 else curve.g2_b)
-    y = _square_roots(squares)
-    if (off_curve := ~infinite & (y * y != squares)).any():
-        raise ValueError(f"point {off_curve.argmax()} is not on the curve")
+    y = _square_roots(x * x * x + (curve.b if group.field.degree == 1 else curve.g2_b))
     wrong_sign = _is_larger(y) != (flags == encoding.larger_y)
     y[wrong_sign] = -y[wrong_sign]
     y[infinite] = 0

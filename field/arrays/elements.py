@@ -3,14 +3,14 @@
 import functools
 import operator
 import pkgutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any, ClassVar, Literal, Self, TypeGuard
 
 import numpy as np
 
 from field import vectors
 from field.arrays import plain, scans
-from field.arrays.storage import empty_like, run, upload, working_on
+from field.arrays.storage import download, empty_like, run, upload, working_on
 from field.arrays.vector import Vector, checked_length, common_length, twin_on, whole_values
 from field.device.base import Device, DeviceArray
 from field.device.kernel import kernel_over
@@ -96,6 +96,13 @@ class FieldVector(Vector):
             return [integer + modulus if -modulus < integer < 0 else integer for integer in integers]
         return integers
 
+    def tolist(self) -> list[Any]:
+        integers = self._prime.unpack(download(self._array))
+        return integers if self.field.degree == 1 else list(zip(integers[::2], integers[1::2], strict=True))
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(self.field.cast_python_value, self.tolist())
+
     @classmethod
     def _check_members(cls, array: DeviceArray) -> None:
         """Any reduced limbs are an element."""
@@ -129,7 +136,7 @@ class FieldVector(Vector):
 
     def _fold(self, how: int, other: "FieldVector") -> Any:
         if not len(self):
-            return self._single(int(how == scans.PRODUCT))
+            return self.field(int(how == scans.PRODUCT))
         with working_on(self.device, self._array, other._array) as stream:
             total = scans.fold(stream, how, self._array, other._array)
         return self._of(total)[0]

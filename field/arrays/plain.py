@@ -13,7 +13,7 @@ from field.values.scalar import Scalar
 Shape = tuple[int, ...]
 """How a value nests its integers: () in a prime field, (2,) for Fp2 or G1, and (2, 2) for G2."""
 
-_SHAPE_NAMES = {(): "an integer", (2,): "a pair of integers", (2, 2): "a pair of pairs of integers"}
+_SHAPE_NAMES = {(): "an integer", (2,): "a pair of integers"}
 
 
 class UnreducedError(ValueError):
@@ -51,14 +51,6 @@ def flatten(values: Iterable[Any], shape: Shape = (), modulus: int | None = None
                 raise TypeError(f"value {i} belongs to another field, {value.field_name}") from None
             raise TypeError(f"value {i}, of type {type(value).__name__}, is not {_SHAPE_NAMES[shape]}") from None
     return integers
-
-
-def nest(integers: list[int], shape: Shape) -> list[Any]:
-    """The inverse of `flatten`."""
-    values: list[Any] = integers
-    for size in reversed(shape):
-        values = list(zip(*[iter(values)] * size, strict=True))
-    return values
 
 
 def plain_limbs(prime: FieldType, integers: list[int], reduce: bool = False, per_value: int = 1) -> NDArray[np.uint64]:

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from field import encoding
-from field.arrays import plain, rows
+from field.arrays import rows
 from field.arrays.compressed import compress_points, decompress_points
 from field.arrays.elements import FieldVector, vector_over
 from field.arrays.glv import Multiplier
@@ -17,10 +17,10 @@ from field.arrays.vector import Vector, common_length, twin_on, whole_values
 from field.device import get_device
 from field.device.base import Device, DeviceArray
 from field.device.kinds import I64, size_of
-from field.groups import G1, G2, Coordinates, Group, groups_of
+from field.groups import G1, G2, Group, groups_of
 from field.multiples import FixedBase
 from field.subgroup import outsiders
-from field.values.point import GroupPoint, as_point
+from field.values.point import GroupPoint
 
 _LEAST_FOR_A_TABLE = 64
 """With fewer multiples of one point, making a table costs more than it saves."""
@@ -39,7 +39,7 @@ def _decode(points: DeviceArray, big_endian: bool, group: Group) -> None:
 
 
 class PointVector(Vector):
-    """A value is a point, which is the tuple (x, y), or None for infinity, whose limbs are all zero."""
+    """A value is a point. The limbs of infinity are all zero."""
 
     group: ClassVar[Group]
 
@@ -73,7 +73,7 @@ class PointVector(Vector):
         )
 
     @classmethod
-    def _multiples_of(cls, base: Coordinates, scalars: FieldVector) -> Self:
+    def _multiples_of(cls, base: GroupPoint, scalars: FieldVector) -> Self:
         out, factors = allocate(scalars.device, cls._kind, len(scalars)), scalars._to_plain()
         with working_on(scalars.device) as stream:
             table = FixedBase(stream, cls.group, base, len(out))
@@ -82,18 +82,19 @@ class PointVector(Vector):
 
     @classmethod
     def _flatten(cls, values: Iterable[Any]) -> list[int]:
-        (origin,) = plain.nest([0] * 2 * cls.group.field.degree, cls._shape)
-        points = values.tolist() if isinstance(values, np.ndarray) else list(values)
-        points = [point or None if isinstance(point, GroupPoint) else point for point in points]
-        integers = plain.flatten([origin if point is None else point for point in points], cls._shape)
-        for i, (point, nested) in enumerate(zip(points, plain.nest(integers, cls._shape), strict=True)):
-            if point is not None and nested == origin:
-                raise ValueError(f"point {i} is not on the curve: infinity is written None")
+        integers: list[int] = []
+        for index, value in enumerate(values):
+            try:
+                point = cls.group.generator.shaped(value)
+            except TypeError as error:
+                raise TypeError(f"value {index}: {error}") from None
+            if point and not any(point.integers):  # its limbs would pass for infinity's
+                raise ValueError(f"point {index} is not on the curve: for infinity, give the group's `infinity`")
+            integers += point.integers or [0] * 2 * point.degree
         return integers
 
-    def tolist(self) -> list[Coordinates]:
-        group = self.group
-        return [as_point(each, group.curve, group.field.degree) for each in group.unpack(download(self._array))]
+    def tolist(self) -> list[GroupPoint]:
+        return self.group.unpack(download(self._array))
 
     @classmethod
     def _check_members(cls, array: DeviceArray) -> None:
@@ -127,13 +128,13 @@ class PointVector(Vector):
 
 
 class G1Vector(PointVector):
-    """Points of G1, each (x, y) or None."""
+    """Points of G1, each (x, y)."""
 
     group = G1
 
 
 class G2Vector(PointVector):
-    """Points of G2, each ((x.c0, x.c1), (y.c0, y.c1)) or None."""
+    """Points of G2, each ((x.c0, x.c1), (y.c0, y.c1))."""
 
     group = G2
 

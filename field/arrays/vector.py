@@ -153,8 +153,9 @@ class Vector(abc.ABC):
     def copy(self) -> Self:
         return self._of(copy_of(self._array))
 
+    @abc.abstractmethod
     def tolist(self) -> list[Any]:
-        return plain.nest(self._prime.unpack(download(self._array)), self._shape)
+        """Plain integers, pairs of them, or points."""
 
     def to_limbs(self) -> NDArray[np.uint64]:
         """A NumPy copy of the plain values, as `from_limbs` takes them."""
@@ -192,10 +193,10 @@ class Vector(abc.ABC):
         return f"{type(self).__name__}([{', '.join(texts)}], length={len(self)}, device={self.device.name!r})"
 
     def __getitem__(self, index: Any) -> Any:
-        """A plain value for an integer, a view for a slice with no step, and a copy for any other index."""
+        """A scalar or a point for an integer, a view for a slice with no step, and a copy for any other index."""
         place = self._locate(index)
         part = self._of(self._array[place] if isinstance(place, slice) else rows.gather(self._array, place))
-        return part.tolist()[0] if isinstance(index, int | np.integer) else part
+        return next(iter(part)) if isinstance(index, int | np.integer) else part
 
     def __setitem__(self, index: Any, values: Any) -> None:
         place, source = self._locate(index), self._operand(values)._array
@@ -300,7 +301,7 @@ class Vector(abc.ABC):
         return self._assign(self * other)
 
     def sum(self, axis: None = None, out: None = None) -> Any:
-        """A plain value. The arguments are those that `numpy.sum` passes."""
+        """A scalar or a point. The arguments are those that `numpy.sum` passes."""
         if axis not in (None, 0, -1) or out is not None:
             raise ValueError("a vector has one axis, and its sum is returned")
         return self._sum()

@@ -47,6 +47,12 @@ class Scalar:
     def __neg__(self) -> "Scalar":
         return self._with(-self.value)
 
+    def __mod__(self, modulus: int) -> "Scalar":
+        """Only by its own modulus, so that a formula written for integers serves scalars too."""
+        if modulus != self.modulus:
+            raise TypeError(f"a value of {self.field_name} has no remainder by another number: convert it with int()")
+        return self
+
     def __pow__(self, exponent: SupportsIndex) -> "Scalar":
         base = self if (exponent := operator.index(exponent)) >= 0 else self.inverse()
         return self._with(pow(base.value, abs(exponent), self.modulus))
@@ -90,8 +96,8 @@ def integer_in(value: Any, modulus: int) -> int:
 def abbreviate(value: Any) -> str:
     """Short integers in decimal, and long ones by the ends of their hexadecimal digits."""
     if isinstance(value, tuple):
-        return f"({', '.join(map(abbreviate, value))})"
-    if value is None or value < 10**12:
+        return f"({', '.join(map(abbreviate, value))})" if len(value) else "infinity"
+    if (value := int(value)) < 10**12:
         return str(value)
     digits = f"{value:x}"
     return f"0x{digits[:4]}..{digits[-4:]}"

@@ -8,10 +8,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from string import Template
 
-from field.parameters import BLS12_381, BN254, Curve, G1Coordinates, G2Coordinates
+from field.parameters import BLS12_381, BN254
+from field.values.point import GroupPoint
 from prover.formats.data import ProofPoints, VerifyingKey
-from prover.formats.points import flatten
-from prover.protocol.pairing import pairing_on
 from prover.protocol.verify_given import Content, HasPoints, load_proof, load_signals, load_verifier
 
 _WORD = 32
@@ -105,10 +104,10 @@ class _Precompiles:
     scalar_words: int
     """Room after each point of IC, for its signal."""
 
-    def encode(self, point: G1Coordinates | G2Coordinates, degree: int) -> list[int]:
+    def encode(self, point: GroupPoint) -> list[int]:
         """As words. Infinity is all zeros."""
-        values = flatten(point) or (0,) * 2 * degree
-        if self.c1_first and degree == 2:
+        values = point.integers or (0,) * 2 * point.degree
+        if self.c1_first and point.degree == 2:
             values = values[1], values[0], values[3], values[2]
         return [value >> 256 * word & 2**256 - 1 for value in values for word in reversed(range(self.words))]
 
@@ -127,15 +126,15 @@ def verifier_contract(key: VerifyingKey | Content, *, insecure_key: bool = False
     key = load_verifier(key, insecure_key).key
     curve, count, chain = key.curve, len(key.ic) - 1, _PRECOMPILES[key.curve]
     g1 = 2 * chain.words * _WORD
-    parts = {f"IC[{i}]": chain.encode(key.ic[i], 1) + [0] * chain.scalar_words for i in range(1, count + 1)}
+    parts = {f"IC[{i}]": chain.encode(key.ic[i]) + [0] * chain.scalar_words for i in range(1, count + 1)}
     parts |= {
-        "room for a term of X": chain.encode(None, 1),
-        "X, which starts as IC[0]": chain.encode(key.ic[0], 1),
-        "-gamma": chain.encode(_negated(key.gamma_g2, curve), 2),
-        "-alpha": chain.encode(pairing_on(curve).negate(key.alpha_g1), 1),
-        "beta": chain.encode(key.beta_g2, 2),
-        "room for C": chain.encode(None, 1),
-        "-delta, which A and B will follow": chain.encode(_negated(key.delta_g2, curve), 2),
+        "room for a term of X": [0] * 2 * chain.words,
+        "X, which starts as IC[0]": chain.encode(key.ic[0]),
+        "-gamma": chain.encode(-key.gamma_g2),
+        "-alpha": chain.encode(-key.alpha_g1),
+        "beta": chain.encode(key.beta_g2),
+        "room for C": [0] * 2 * chain.words,
+        "-delta, which A and B will follow": chain.encode(-key.delta_g2),
     }
     if (size := _LOGIC_BYTES + _WORD * sum(map(len, parts.values()))) > _MOST_CODE_BYTES:
         warnings.warn(
@@ -161,10 +160,6 @@ def verifier_contract(key: VerifyingKey | Content, *, insecure_key: bool = False
     )
 
 
-def _negated(point: G2Coordinates, curve: Curve) -> G2Coordinates:
-    return point and (point[0], (-point[1][0] % curve.p, -point[1][1] % curve.p))
-
-
 def _literal(parts: dict[str, list[int]]) -> str:
     lines = [line for name, words in parts.items() for line in (f"// {name}", *(f'hex"{w:064x}"' for w in words))]
     return "\n".join(f"        {line}" for line in lines)
@@ -174,7 +169,7 @@ def calldata(public: Iterable[int | str] | Content, proof: HasPoints | ProofPoin
     """The arguments of `verifyProof`, as snarkjs prints them. Each may have any form that `prover.verify` takes."""
     points = load_proof(proof)
     chain, signals = _PRECOMPILES[points.curve], load_signals(public, points.curve)
-    a, b, c = chain.encode(points.a, 1), chain.encode(points.b, 2), chain.encode(points.c, 1)
+    a, b, c = chain.encode(points.a), chain.encode(points.b), chain.encode(points.c)
     return f"{_array(a)},[{_array(b[: len(a)])},{_array(b[len(a) :])}],{_array(c)},{_array(signals, ',')}"
 
 

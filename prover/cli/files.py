@@ -72,7 +72,7 @@ def export_vk(
     if ending == ".vk" or (ending != ".json" and kind_of(key) in (Kind.PARAMS, Kind.VERIFYING_KEY)):
         content = verifying_key_to_bytes(read_key_header(key))
     else:
-        content = verifying_key_to_json(verifying_key, verifier.alpha_beta.coefficients).encode()
+        content = verifying_key_to_json(verifying_key, verifier.alpha_beta).encode()
     write_together([(file, content)])
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
 from field.parameters import CURVES, Curve
-from field.values.compression import decompress
+from field.values.point import point_type
 
 PROOF_DEGREES = 1, 2, 1
 """A, B and C: 1 stands for a point of G1, and 2 for one of G2."""
@@ -37,8 +37,8 @@ def compressed_key_curve(head: bytes) -> Curve | None:
 
 def _share_of_points(data: bytes, degrees: Sequence[int], curve: Curve) -> float:
     decoded = 0
-    for piece in split(data, degrees, curve):
+    for piece, degree in zip(split(data, degrees, curve), degrees, strict=True):
         with suppress(ValueError):
-            decompress(piece, curve)
+            point_type(curve, degree).decode(piece)
             decoded += 1
     return decoded / len(degrees)

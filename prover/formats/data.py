@@ -1,55 +1,63 @@
 """The plain data that files hold, whichever program wrote them."""
 
 from dataclasses import dataclass
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from field.parameters import DEFAULT_CURVE, Curve, G1Coordinates, G2Coordinates
-from field.values.point import as_point
+from field.parameters import DEFAULT_CURVE, Curve
+from field.values.point import GroupPoint, point_type
 from prover.formats.convention import Convention
 
 Limbs = NDArray[np.uint64]
 """Scalars as an array of shape [count, 4]: plain values, least significant limb first."""
 
 
-@dataclass(frozen=True)
-class ProofPoints:
-    """A proof, verified or not: it holds if e(a, b) = e(alpha, beta) e(x, gamma) e(c, delta).
+class _HasPoints:
+    """Makes points of a record's plain coordinates, which callers may give and the releases' pickles hold."""
 
-    A point is (x, y), with a pair (c0, c1) for each coordinate in G2, or None for infinity. It has its group's
-    arithmetic, though only a pairing or a verifier tests that it lies in the group.
-    """
-
-    a: G1Coordinates
-    b: G2Coordinates
-    c: G1Coordinates
-    curve: Curve = DEFAULT_CURVE
+    curve: Curve
+    _degrees: ClassVar[dict[str, int]]
 
     def __post_init__(self) -> None:
-        _make_points(self, a=1, b=2, c=1)
+        for name, degree in self._degrees.items():
+            shaped, given = point_type(self.curve, degree).shaped, getattr(self, name)
+            vars(self)[name] = tuple(map(shaped, given)) if name == "ic" else shaped(given)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self.__post_init__()
 
 
 @dataclass(frozen=True)
-class VerifyingKey:
+class ProofPoints(_HasPoints):
+    """A proof, verified or not: it holds if e(a, b) = e(alpha, beta) e(x, gamma) e(c, delta).
+
+    Only a pairing or a verifier tests that its points lie in their groups.
+    """
+
+    a: GroupPoint
+    b: GroupPoint
+    c: GroupPoint
+    curve: Curve = DEFAULT_CURVE
+
+    _degrees: ClassVar = {"a": 1, "b": 2, "c": 1}
+
+
+@dataclass(frozen=True)
+class VerifyingKey(_HasPoints):
     """The x of a proof's equation is ic[0] + public[0] ic[1] + public[1] ic[2] + ..."""
 
-    alpha_g1: G1Coordinates
-    beta_g2: G2Coordinates
-    gamma_g2: G2Coordinates
-    delta_g2: G2Coordinates
-    ic: tuple[G1Coordinates, ...]
+    alpha_g1: GroupPoint
+    beta_g2: GroupPoint
+    gamma_g2: GroupPoint
+    delta_g2: GroupPoint
+    ic: tuple[GroupPoint, ...]
     """One point for the constant wire, then one for each public signal."""
     curve: Curve = DEFAULT_CURVE
 
-    def __post_init__(self) -> None:
-        _make_points(self, alpha_g1=1, beta_g2=2, gamma_g2=2, delta_g2=2)
-        object.__setattr__(self, "ic", tuple(as_point(point, self.curve, 1) for point in self.ic))
-
-
-def _make_points(record: "ProofPoints | VerifyingKey | KeyHeader", **degrees: int) -> None:
-    for name, degree in degrees.items():
-        object.__setattr__(record, name, as_point(getattr(record, name), record.curve, degree))
+    _degrees: ClassVar = {"alpha_g1": 1, "beta_g2": 2, "gamma_g2": 2, "delta_g2": 2, "ic": 1}
 
 
 @dataclass(frozen=True)
@@ -58,11 +66,8 @@ class KeyHeader:
 
     convention: Convention
     verifying_key: VerifyingKey
-    beta_g1: G1Coordinates
-    delta_g1: G1Coordinates
-
-    def __post_init__(self) -> None:
-        _make_points(self, beta_g1=1, delta_g1=1)
+    beta_g1: GroupPoint
+    delta_g1: GroupPoint
 
     @property
     def curve(self) -> Curve:

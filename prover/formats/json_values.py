@@ -4,10 +4,10 @@ import json
 import re
 from typing import Any
 
-from field.parameters import CURVES, Curve, G1Coordinates, G2Coordinates, curve_named
+from field.parameters import CURVES, Curve, curve_named
+from field.values.point import GroupPoint, point_type
 from prover.files.source import Source
 from prover.formats.curves import unsupported_curve
-from prover.formats.points import flatten, is_on_curve, unflatten
 
 MAX_JSON_BYTES = 256 << 20
 MAX_JSON_VALUES = 1 << 22
@@ -72,7 +72,7 @@ def curve_of(source: Source, document: dict[str, Any], point_name: str, fallback
     point = document.get(point_name)
     numbers = point[:2] if isinstance(point, list) else []
     xy = [parse_number(source, number, f"a coordinate of {point_name}") for number in numbers]
-    found = next((curve for curve in CURVES if len(xy) == 2 and is_on_curve(xy, curve)), None)
+    found = next((curve for curve in CURVES if len(xy) == 2 and point_type(curve, 1)(xy).is_on_curve), None)
     if named and found and named != found:
         raise source.error(f"names the curve {named.name}, but its {point_name} is on {found.name}", EXPORT_AGAIN)
     return named or found or fallback
@@ -93,13 +93,13 @@ def parse_number(source: Source, value: object, name: str) -> int:
     raise source.error(f"{name} is not a whole number of 0 or more", "write it as a decimal or 0x-prefixed string")
 
 
-def parse_g1(source: Source, value: object, name: str, curve: Curve) -> G1Coordinates:
+def parse_g1(source: Source, value: object, name: str, curve: Curve) -> GroupPoint:
     if not isinstance(value, list) or len(value) not in (2, 3):
         raise source.error(f"{name} is missing or is not a G1 point [x, y, 1]", EXPORT_AGAIN)
     return _affine(source, value, name, curve, degree=1)
 
 
-def parse_g2(source: Source, value: object, name: str, curve: Curve) -> G2Coordinates:
+def parse_g2(source: Source, value: object, name: str, curve: Curve) -> GroupPoint:
     if not (
         isinstance(value, list)
         and len(value) in (2, 3)
@@ -109,23 +109,23 @@ def parse_g2(source: Source, value: object, name: str, curve: Curve) -> G2Coordi
     return _affine(source, [number for pair in value for number in pair], name, curve, degree=2)
 
 
-def _affine(source: Source, numbers: list[object], name: str, curve: Curve, degree: int) -> Any:
+def _affine(source: Source, numbers: list[object], name: str, curve: Curve, degree: int) -> GroupPoint:
     values = [parse_number(source, number, f"a coordinate of {name}") for number in numbers]
     zero, one = [0] * degree, [1, 0][:degree]
     if values == zero + one + zero:
-        return None
+        return point_type(curve, degree)()
     xy, z = values[: 2 * degree], values[2 * degree :]
     if z not in ([], one):
         raise source.error(f"{name} is not in affine form: its last coordinate must be 1", EXPORT_AGAIN)
     if max(xy) >= curve.p:
         raise source.error(f"{name} has a coordinate that is not below the modulus", EXPORT_AGAIN)
-    return unflatten(xy)
+    return point_type(curve, degree).from_integers(xy)
 
 
-def g1_to_json(point: G1Coordinates) -> list[str]:
+def g1_to_json(point: GroupPoint) -> list[str]:
     return [str(value) for value in ((*point, 1) if point else (0, 1, 0))]
 
 
-def g2_to_json(point: G2Coordinates) -> list[list[str]]:
-    values = [str(value) for value in ((*flatten(point), 1, 0) if point else (0, 0, 1, 0, 0, 0))]
+def g2_to_json(point: GroupPoint) -> list[list[str]]:
+    values = [str(value) for value in ((*point.integers, 1, 0) if point else (0, 0, 1, 0, 0, 0))]
     return [values[0:2], values[2:4], values[4:6]]

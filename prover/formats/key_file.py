@@ -1,17 +1,19 @@
 """A proving key on disk, in either convention: its header, and where its five queries lie."""
 
+import io
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import numpy as np
 
-from field.parameters import Curve, G1Coordinates
+from field.parameters import Curve
+from field.values import codec
+from field.values.point import GroupPoint, point_type
 from prover.files.source import Source, bytes_of
 from prover.formats.convention import Convention
 from prover.formats.data import KeyHeader, VerifyingKey
-from prover.formats.points import encode_point
 
 QueryChunks = Mapping[str, tuple[int, Iterable[np.ndarray]]]
 """For each query, its number of points and their encoded bytes in chunks."""
@@ -52,9 +54,9 @@ class PointSection:
             raise ValueError(f"{out.nbytes} bytes from point {first} are not whole points of section {self.name}")
         self.source.read_into(self.offset + first * self.point_bytes, out)
 
-    def is_all_infinity(self, convention: Convention) -> bool:
+    def is_all_infinity(self, header: KeyHeader) -> bool:
         """Stops at the first chunk with any other point. An empty section does not count."""
-        infinity = encode_point(None, self.point_bytes, convention)
+        infinity = codec.encode((), self.point_bytes, header.curve, not header.convention.big_endian)
         for first in range(0, self.count, _SCANNED_POINTS):
             count = min(_SCANNED_POINTS, self.count - first)
             if self.source.read(self.offset + first * self.point_bytes, count * self.point_bytes) != infinity * count:
@@ -76,21 +78,59 @@ class KeyFile:
         return self.header.curve
 
 
+@dataclass(frozen=True)
+class PointReader:
+    """Reads a header's points, which it tests for their curves. Queries are decoded in bulk on the device instead."""
+
+    source: Source
+    convention: Convention
+    curve: Curve
+
+    def named(self, offset: int, layout: dict[str, int]) -> dict[str, GroupPoint]:
+        """Consecutive points, given each one's name and size."""
+        data = io.BytesIO(self.source.read(offset, sum(layout.values()), "the verifying key"))
+        points = {}
+        for name, size in layout.items():
+            points[name] = self._decode(data.read(size), f"point {name}")
+            if not points[name] and name.startswith("delta"):
+                raise self.source.error(f"{name} is infinity, so proofs would reveal the witness", "use another key")
+        return points
+
+    def ic(self, offset: int, count: int) -> tuple[GroupPoint, ...]:
+        size = self.curve.g1_bytes
+        self.source.require(offset + count * size, f"section IC ({count:,} points)")
+        points: list[GroupPoint] = []
+        # In pieces, so that a damaged count in a large key fails before much is read.
+        while batch := min(count - len(points), _SCANNED_POINTS):
+            data = self.source.read(offset + len(points) * size, batch * size)
+            for at in range(0, len(data), size):
+                points.append(self._decode(data[at : at + size], f"point {len(points)} of section IC"))
+        return tuple(points)
+
+    def _decode(self, data: bytes, name: str) -> GroupPoint:
+        group = point_type(self.curve, len(data) // self.curve.g1_bytes)
+        try:
+            return group.decode(data, montgomery=not self.convention.big_endian)
+        except ValueError as error:
+            raise self.source.error(f"is damaged: {name} {error}") from None
+
+
 def header_from_points(
-    convention: Convention, points: dict[str, Any], ic: tuple[G1Coordinates, ...], curve: Curve
+    convention: Convention, points: dict[str, GroupPoint], ic: tuple[GroupPoint, ...], curve: Curve
 ) -> KeyHeader:
     key = VerifyingKey(points["alpha_g1"], points["beta_g2"], points["gamma_g2"], points["delta_g2"], ic, curve)
     return KeyHeader(convention, key, points["beta_g1"], points["delta_g1"])
 
 
 def encode_header_points(header: KeyHeader, convention: Convention) -> bytes:
-    points, sizes = vars(header) | vars(header.verifying_key), header_point_bytes(header.curve)
-    return b"".join(encode_point(points[name], size, convention, header.curve) for name, size in sizes.items())
+    points = vars(header) | vars(header.verifying_key)
+    return b"".join(
+        points[name].to_bytes(montgomery=not convention.big_endian) for name in header_point_bytes(header.curve)
+    )
 
 
 def encode_ic(header: KeyHeader, convention: Convention) -> bytes:
-    curve = header.curve
-    return b"".join(encode_point(point, curve.g1_bytes, convention, curve) for point in header.verifying_key.ic)
+    return b"".join(point.to_bytes(montgomery=not convention.big_endian) for point in header.verifying_key.ic)
 
 
 def write_query(file: BinaryIO, name: str, sections: QueryChunks, curve: Curve) -> None:

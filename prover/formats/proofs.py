@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from field.parameters import CURVES, DEFAULT_CURVE, Curve
-from field.values.compression import compress, decompress
+from field.values.point import point_type
 from prover.errors import InputError
 from prover.files.source import FETCH_AGAIN, Readable, Source
 from prover.formats.compressed import PROOF_DEGREES, proof_likeness, split
@@ -29,7 +29,7 @@ _SIZES = " or ".join(f"{curve.proof_bytes} on {curve.name}" for curve in CURVES)
 
 def proof_to_bytes(proof: ProofPoints) -> bytes:
     """As bellman writes it on BLS12-381, and as arkworks does on either curve."""
-    return compress(proof.a, 1, proof.curve) + compress(proof.b, 2, proof.curve) + compress(proof.c, 1, proof.curve)
+    return b"".join(point.to_bytes(compressed=True) for point in (proof.a, proof.b, proof.c))
 
 
 def proof_from_bytes(data: bytes) -> ProofPoints:
@@ -110,9 +110,9 @@ def _parse_signals(source: Source, entries: list[object], where: str, curve: Cur
 
 def _decode(data: bytes, curve: Curve) -> ProofPoints:
     points = []
-    for name, piece in zip("ABC", split(data, PROOF_DEGREES, curve), strict=True):
+    for name, degree, piece in zip("ABC", PROOF_DEGREES, split(data, PROOF_DEGREES, curve), strict=True):
         try:
-            points.append(decompress(piece, curve))
+            points.append(point_type(curve, degree).decode(piece))
         except ValueError as error:
             raise ValueError(f"is damaged: its {name} {error}") from None
     a, b, c = points

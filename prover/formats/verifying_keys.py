@@ -1,10 +1,9 @@
 """Verifying keys: snarkjs's JSON, bellman's .vk, arkworks' compressed form, or the head of either proving key."""
 
 from collections.abc import Sequence
-from typing import Any, TypeVar
 
-from field.parameters import DEFAULT_CURVE, G1Coordinates, G2Coordinates
-from field.values.compression import decompress
+from field.parameters import DEFAULT_CURVE
+from field.values.point import GroupPoint, point_type
 from prover.files.source import Readable, Source
 from prover.formats.bellman import params
 from prover.formats.compressed import KEY_COUNT_BYTES, KEY_DEGREES, compressed_key_curve, split
@@ -22,9 +21,6 @@ from prover.formats.json_values import (
     require_groth16,
 )
 from prover.formats.keys import open_key
-from prover.formats.points import flatten, is_on_curve
-
-_Point = TypeVar("_Point", G1Coordinates, G2Coordinates)
 
 
 def read_verifying_key(path: Readable) -> VerifyingKey:
@@ -33,7 +29,7 @@ def read_verifying_key(path: Readable) -> VerifyingKey:
     if kind in KEYS_WITH_HEADER:
         return read_key_header(source).verifying_key
     key = _read_json(source) if kind is Kind.VERIFYING_KEY_JSON else _read_compressed(without_hex(source))
-    if key.delta_g2 is None:
+    if not key.delta_g2:
         raise source.error("its delta is infinity, which no sound setup gives", "use another key")
     return key
 
@@ -72,15 +68,15 @@ def verifying_key_to_bytes(header: KeyHeader) -> bytes:
 
 
 def _read_json(source: Source) -> VerifyingKey:
-    def on_curve(point: _Point, name: str) -> _Point:
-        if not is_on_curve(flatten(point), curve):
+    def on_curve(point: GroupPoint, name: str) -> GroupPoint:
+        if not point.is_on_curve:
             raise source.error(f"{name} is not on the curve", EXPORT_AGAIN)
         return point
 
-    def g1(value: object, name: str) -> G1Coordinates:
+    def g1(value: object, name: str) -> GroupPoint:
         return on_curve(parse_g1(source, value, name, curve), name)
 
-    def g2(name: str) -> G2Coordinates:
+    def g2(name: str) -> GroupPoint:
         return on_curve(parse_g2(source, document.get(name), name, curve), name)
 
     document = load_json(source)
@@ -100,9 +96,9 @@ def _read_json(source: Source) -> VerifyingKey:
 
 
 def _read_compressed(source: Source) -> VerifyingKey:
-    def point(data: bytes, name: str) -> Any:
+    def point(data: bytes, name: str) -> GroupPoint:
         try:
-            return decompress(data, curve)
+            return point_type(curve, len(data) // curve.coordinate_bytes).decode(data)
         except ValueError as error:
             raise source.error(f"is damaged: {name} {error}") from None
 

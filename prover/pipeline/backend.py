@@ -9,7 +9,7 @@ import numpy as np
 
 from field.device.base import DeviceArray, Event, Recording, Stream
 from field.device.kinds import U8
-from field.parameters import G1Coordinates, G2Coordinates
+from field.values.point import GroupPoint
 from msm.digits import OTHERS
 from msm.pippenger import Bases, Classes, Scalars, classify, enqueue_msm
 from msm.plan import Plan
@@ -52,10 +52,10 @@ class DeviceBackend(contextlib.ExitStack):
         joined, count = ints_from_limbs(np.concatenate(values)), self._key.public_count
         return [tuple(joined[i * count : (i + 1) * count]) for i in range(self._count)]
 
-    def g1(self, point: G1Coordinates) -> Deferred:
+    def g1(self, point: GroupPoint) -> Deferred:
         return Deferred.of(group := self._key.group_of("a"), group.pack([point]))
 
-    def g2(self, point: G2Coordinates) -> Deferred:
+    def g2(self, point: GroupPoint) -> Deferred:
         return Deferred.of(group := self._key.group_of("b_g2"), group.pack([point]))
 
     def msm(self, query: str, values: DeviceArray) -> Deferred:

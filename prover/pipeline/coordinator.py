@@ -160,7 +160,7 @@ class Coordinator:
             blinding = groth16.Blinding(*np.array(blindings, object).T)
             with DeviceBackend(self.engine.stages, batch, results, with_b_g1=blinding.r.any()) as backend:
                 publics = backend.public_values()
-                expected = self._finisher.start_expectation(jobs[0], publics[0]) if len(jobs) == 1 else None
+                expected = self._finisher.start_signals(jobs[0], publics[0]) if len(jobs) == 1 else None
                 a, b, c = groth16.prove(backend, key.header, backend.witness, blinding)
             pending = Pending(jobs, publics, a, b, c, backend.plans, expected, bool(key.derived))
             events = backend.downloads, backend.last_events()

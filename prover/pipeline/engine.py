@@ -30,9 +30,9 @@ from prover.memory.transfer import StagingRing, Transfer, Uploader
 from prover.pipeline.diagnosis import Diagnosis
 from prover.pipeline.intake import Intake, check_calculator
 from prover.pipeline.stages import Stages
+from prover.protocol import compiled
 from prover.protocol.derived.source import DerivedChoice, DerivedSource
 from prover.protocol.key import QUERIES, KeyShape, KeySource
-from prover.protocol.pairing import ate
 from prover.protocol.quotient import quotient_of
 from prover.protocol.replaced import BUILT_IN, Replaced
 from prover.protocol.verify import Verifier
@@ -126,7 +126,7 @@ class Engine:
         if isinstance(source, ParkedKey):
             prepared = source.circuit
         else:
-            with budget.device.compiling(_kernels_of(budget.device, key), on_host=ate.kernels_of(key.curve)):
+            with budget.device.compiling(_kernels_of(budget.device, key), on_host=compiled.kernels_of(key.curve)):
                 prepared = prepare_circuit(source, circuit, keep_matrices=self.forgeable)
         if self._calculator:
             prepared = replace(prepared, facts=replace(prepared.facts, calculator=self._calculator))

@@ -9,8 +9,8 @@ from typing import NamedTuple, TypeVar
 
 from field.device.base import HostArray
 from field.device.host import core_count
-from field.groups import Coordinates
 from field.integers import ceil_div
+from field.values.point import GroupPoint
 from field.workers import lane
 from msm.pippenger import finish_msm
 from msm.plan import Plan
@@ -20,9 +20,8 @@ from prover.pipeline.deferred import Deferred
 from prover.pipeline.engine import Engine
 from prover.pipeline.jobs import Job, Jobs
 from prover.protocol.groth16 import require_hidden
-from prover.protocol.pairing import Factor
 from prover.protocol.proof import Proof
-from prover.protocol.verify import Paired
+from prover.protocol.verify import Factor
 
 T = TypeVar("T")
 _Judged = tuple[list[ProofPoints], list[bool]]
@@ -31,11 +30,17 @@ _MOST_GROUPS = 4
 """A batch's proofs are assembled and verified in groups: few, since each hands the GIL over many times."""
 
 
+class _Paired(NamedTuple):
+    a: GroupPoint
+    b: GroupPoint
+    factor: Factor
+
+
 class _Early(NamedTuple):
     """What was started for a lone proof before its MSM of H ended."""
 
     expected: Future[Factor]
-    paired: Future[Paired]
+    paired: Future[_Paired]
     result_of: Callable[[str], Limbs]
 
 
@@ -80,8 +85,8 @@ class Finisher:
 
         return self._helpers.submit(traced)
 
-    def start_expectation(self, job: Job, public: Sequence[int]) -> Future[Factor]:
-        return self._start(job, "public inputs", functools.partial(self._engine.verifier.expectation, public))
+    def start_signals(self, job: Job, public: Sequence[int]) -> Future[Factor]:
+        return self._start(job, "public inputs", functools.partial(self._engine.verifier.factor_of_signals, public))
 
     def start_early(self, pending: Pending) -> None:
         """For a batch of one, starts on what needs no H, whose MSM ends last. The witness's MSMs must have ended."""
@@ -93,9 +98,9 @@ class Finisher:
         # Both threads may ask for A. Neither waits: one that comes too early computes its own.
         a = functools.cache(lambda: _assemble(pending.a, only, result_of)[0])
 
-        def pair() -> Paired:
+        def pair() -> _Paired:
             (b,) = _assemble(pending.b, only, result_of)
-            return self._engine.verifier.pair(a(), b)
+            return _Paired(a(), b, self._engine.verifier.factor_of_a_and_b(a(), b))
 
         pending.early = _Early(pending.expected, self._start(job, "assemble B, pair", pair), result_of)
         if len(self._jobs) > 1:  # this thread collects the next job too, and would wait for the GIL after each kernel
@@ -133,8 +138,9 @@ class Finisher:
         with self._span(pending.jobs[0], "assemble"):
             (c,) = _assemble(pending.c, range(1), early.result_of)
         with self._span(pending.jobs[0], "verify"):
-            verdict = self._engine.verifier.meets(c, early.expected, early.paired)
-            a, b, _ = early.paired.result()
+            of_c = self._engine.verifier.factor_of_c(c)
+            a, b, of_a_and_b = early.paired.result()
+            verdict = self._engine.verifier.accepts([of_a_and_b, early.expected.result(), of_c])
         return [ProofPoints(a, b, c, self._engine.key.curve)], [verdict]
 
     def _complete_group(self, pending: Pending, chosen: range) -> _Judged:
@@ -164,5 +170,5 @@ class Finisher:
         return Proof(points, public)
 
 
-def _assemble(point: Deferred, chosen: range, result_of: Callable[[str], Limbs]) -> list[Coordinates]:
+def _assemble(point: Deferred, chosen: range, result_of: Callable[[str], Limbs]) -> list[GroupPoint]:
     return point.group.unpack(point.compute(chosen, result_of))

@@ -1,17 +1,16 @@
 """Keys for which anyone can forge proofs. Loading one gives a warning, and verifying with one is refused."""
 
 import functools
+import itertools
 import warnings
-from typing import Any
 
-from field.values.point import point_type
+from field.values.point import GroupPoint, point_type
 from prover.errors import ForgeableKeyWarning
 from prover.files.source import Readable, Source, file_error, printable
 from prover.formats.data import VerifyingKey
 from prover.formats.detect import PROVING_KEYS, kind_of
 from prover.formats.key_file import KeyFile
 from prover.formats.keys import open_key
-from prover.formats.points import flatten, is_on_curve
 from prover.formats.verifying_keys import read_verifying_key
 from prover.protocol.verify import Verifier
 
@@ -24,7 +23,7 @@ _MOST_MULTIPLES = 128
 def forgery_risk(key: VerifyingKey, proving: KeyFile | None = None) -> str | None:
     """Why anyone can forge proofs for a key, if it shows. Its proving key tells more."""
     cause = _related_points(key)
-    if not cause and proving and proving.sections["h"].is_all_infinity(proving.header.convention):
+    if not cause and proving and proving.sections["h"].is_all_infinity(proving.header):
         cause = "its H points are all infinity"
     return cause and f"anyone can forge proofs for this key: {cause}"
 
@@ -36,29 +35,25 @@ def _risk_in(file: Readable | None, key: VerifyingKey) -> str | None:
 @functools.lru_cache(maxsize=8)
 def _related_points(key: VerifyingKey) -> str | None:
     """Soundness needs every ratio of two of a key's points to be unknown. snarkjs's gamma alone is the generator."""
-    curve = key.curve
     if key.gamma_g2 == key.delta_g2:
         return "gamma equals delta, as it does before any phase-2 contribution"
-    in_g1 = {"the generator": curve.g1_generator, "alpha": key.alpha_g1}
+    g1 = point_type(key.curve, 1)(key.curve.g1_generator)
+    g2 = point_type(key.curve, 2)(key.curve.g2_generator)
+    in_g1 = {"the generator": g1, "alpha": key.alpha_g1}
     in_g1 |= {f"point {index} of IC": point for index, point in enumerate(key.ic)}
-    in_g2 = {"the generator": curve.g2_generator, "beta": key.beta_g2, "gamma": key.gamma_g2, "delta": key.delta_g2}
-    if key.gamma_g2 == curve.g2_generator:
-        del in_g2["the generator"]
-    return _small_ratio(in_g2, point_type(curve, 2)) or _small_ratio(in_g1, point_type(curve, 1))
+    in_g2 = {} if key.gamma_g2 == g2 else {"the generator": g2}
+    in_g2 |= {"beta": key.beta_g2, "gamma": key.gamma_g2, "delta": key.delta_g2}
+    return _small_ratio(in_g2) or _small_ratio(in_g1)
 
 
-def _small_ratio(points: dict[str, Any], group: Any) -> str | None:
+def _small_ratio(points: dict[str, GroupPoint]) -> str | None:
     """Looks for j P = k Q or j P = -k Q with small j and k, where both sides have one x."""
     factors = max(1, min(_LARGEST_FACTOR, _MOST_MULTIPLES // len(points)))
     names_by_x: dict[object, str] = {}
     for name, point in points.items():
         if not point:
             return f"{name} is infinity"
-        if not is_on_curve(flatten(point), group.curve):  # the verifier names that fault
-            continue
-        point, multiple = group(point), group()
-        for _ in range(factors):
-            multiple += point
+        for multiple in itertools.accumulate([point] * factors):
             if multiple and (other := names_by_x.setdefault(multiple.x, name)) != name:
                 return f"{name} is a known multiple of {other}"
     return None

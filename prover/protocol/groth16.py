@@ -6,7 +6,8 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 import numpy as np
 
 from field.integers import inverses_of
-from field.parameters import Curve, G1Coordinates, G2Coordinates
+from field.parameters import Curve
+from field.values.point import GroupPoint
 from prover.errors import InputError, ProofError
 from prover.formats.data import KeyHeader
 from prover.protocol.entropy import secret_integers
@@ -18,9 +19,9 @@ Point = Any
 
 
 class Backend(Protocol[Scalars]):
-    def g1(self, point: G1Coordinates) -> Point: ...
+    def g1(self, point: GroupPoint) -> Point: ...
 
-    def g2(self, point: G2Coordinates) -> Point: ...
+    def g2(self, point: GroupPoint) -> Point: ...
 
     def msm(self, query: str, scalars: Scalars) -> Point:
         """The sum of the query's points, each times its scalar. Of a witness, a query takes the wires that it has."""
@@ -79,7 +80,7 @@ def check_fixed_blinding(curve: Curve, fixed: tuple[int, int] | None) -> None:
         raise InputError("fixed blinding is two integers, each at least 0 and below the scalar modulus r")
 
 
-def require_hidden(a: G1Coordinates, key_name: str) -> None:
+def require_hidden(a: GroupPoint, key_name: str) -> None:
     """t cannot hide an A at infinity. With an honest key, that happens for one witness in r."""
     if not a:
         raise ProofError(

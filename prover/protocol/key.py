@@ -48,7 +48,8 @@ class KeyShape:
     @classmethod
     def planned(cls, curve: Curve, rows: int, wires: int, public_count: int, in_a: int, in_b: int) -> "KeyShape":
         """Of a .params that is yet to be made. It has no points, so it serves only to plan memory."""
-        header = KeyHeader(BELLMAN, VerifyingKey(None, None, None, None, (), curve), None, None)
+        g1, g2 = (group.infinity for group in groups_of(curve))
+        header = KeyHeader(BELLMAN, VerifyingKey(g1, g2, g2, g2, (), curve), g1, g1)
         size = 1 << (rows - 1).bit_length()
         lengths = {"h": size - 1, "l": wires - public_count - 1, "a": in_a, "b_g1": in_b, "b_g2": in_b}
         return cls("the key", header, size, wires, public_count, lengths)

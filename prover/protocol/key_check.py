@@ -11,12 +11,10 @@ from prover.formats.data import KeyHeader
 from prover.formats.detect import KEYS, KEYS_WITH_HEADER, PROVING_KEYS, open_as
 from prover.formats.verifying_keys import read_key_header
 from prover.protocol.forgery import load_verifying_key
-from prover.protocol.key import KeyFileSource
+from prover.protocol.key import KeyFileSource, KeySource
 from prover.protocol.key_pieces import query_pieces
-from prover.protocol.pairing import pairing_on
-from prover.protocol.verify import Verifier
+from prover.protocol.verify import OUTSIDE_SUBGROUP, Verifier, arithmetic_on, first_flaw
 
-_OUTSIDE = "is outside the prime-order subgroup"
 _DISTRUST = "the key is damaged or dishonest, so get it again from a source that you trust"
 
 
@@ -42,18 +40,20 @@ def check_key(path: AnyPath, device: str | Device = "auto", progress: bool = Fal
 
 def _check_twins(path: AnyPath, header: KeyHeader) -> None:
     """beta and delta are stored in both groups."""
-    key, pairing = header.verifying_key, pairing_on(header.curve)
-    for name, point in (("beta_g1", header.beta_g1), ("delta_g1", header.delta_g1)):
-        if flaw := pairing.flaw(point):
-            raise file_error(path, f"point {name} {flaw}", _DISTRUST)
-    if pairing.product([(header.beta_g1, key.delta_g2)]) != pairing.product([(header.delta_g1, key.beta_g2)]):
+    key, arithmetic = header.verifying_key, arithmetic_on(header.curve)
+    if flaw := first_flaw({"point beta_g1": header.beta_g1, "point delta_g1": header.delta_g1}):
+        raise file_error(path, flaw, _DISTRUST)
+    pairs = (header.beta_g1, key.delta_g2), (header.delta_g1, key.beta_g2)
+    if len({arithmetic.product([arithmetic.factor([pair])]) for pair in pairs}) > 1:
         raise file_error(path, "its beta and delta in G1 do not match those in G2", _DISTRUST)
 
 
-def checked_pieces(stream: Stream, source: KeyFileSource, query: str) -> Iterator[tuple[int, DeviceArray]]:
+def checked_pieces(stream: Stream, source: KeySource, query: str) -> Iterator[tuple[int, DeviceArray]]:
     """`query_pieces`, each once its points are seen to be in their group."""
     for first, points in query_pieces(stream, source, query):
         source.conclude(stream, query)
         if len(found := outsiders(stream, points)):
-            raise file_error(source.shape.name, f"point {first + found[0]} of section {query} {_OUTSIDE}", _DISTRUST)
+            raise file_error(
+                source.shape.name, f"point {first + found[0]} of section {query} {OUTSIDE_SUBGROUP}", _DISTRUST
+            )
         yield first, points

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from field.parameters import G1Coordinates, G2Coordinates
+from field.values.point import GroupPoint
 from prover.display import html_table
 from prover.formats.data import ProofPoints
 from prover.formats.proofs import proof_to_bytes, proof_to_json, public_to_json
@@ -18,15 +18,15 @@ class Proof:
     public: tuple[int, ...]
 
     @property
-    def a(self) -> G1Coordinates:
+    def a(self) -> GroupPoint:
         return self.points.a
 
     @property
-    def b(self) -> G2Coordinates:
+    def b(self) -> GroupPoint:
         return self.points.b
 
     @property
-    def c(self) -> G1Coordinates:
+    def c(self) -> GroupPoint:
         return self.points.c
 
     def to_bytes(self) -> bytes:

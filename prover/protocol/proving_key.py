@@ -12,7 +12,7 @@ from field.arrays.elements import FieldVector, vector_over
 from field.arrays.points import PointVector, vector_of_points
 from field.arrays.storage import working_on
 from field.device import Device, get_device
-from field.parameters import G1Coordinates, G2Coordinates
+from field.values.point import GroupPoint
 from msm.one_call import msm
 from prover.errors import InputError, ProofError
 from prover.files.source import AnyPath, file_error
@@ -91,9 +91,10 @@ class ProvingKey:
             raise InputError(f"the quotient has {self.domain_size} coefficients, not {len(coefficients)}")
         return self._domain.h_scalars(coefficients)
 
-    def proof(self, a: G1Coordinates, b: G2Coordinates, c: G1Coordinates, witness: FieldVector) -> Proof:
+    def proof(self, a: GroupPoint, b: GroupPoint, c: GroupPoint, witness: FieldVector) -> Proof:
         """These points as a proof of the witness's public values. Raises ProofError unless it verifies."""
-        points, public = ProofPoints(a, b, c, self.curve), tuple(witness[1 : self.public_count + 1])
+        points = ProofPoints(a, b, c, self.curve)
+        public = tuple(witness[1 : self.public_count + 1].tolist())
         if not Verifier(self.verifying_key, self._shape.name).verify(points, public):
             raise ProofError("the proof does not verify: a step is wrong, or the witness does not satisfy the circuit")
         groth16.require_hidden(points.a, self._shape.name)
@@ -146,10 +147,10 @@ class _PlainBackend:
     msm_function: MsmFunction
     quotient_function: QuotientFunction
 
-    def g1(self, point: G1Coordinates) -> PointVector:
+    def g1(self, point: GroupPoint) -> PointVector:
         return type(self.key.a)([point], device=self.key.device)
 
-    def g2(self, point: G2Coordinates) -> PointVector:
+    def g2(self, point: GroupPoint) -> PointVector:
         return type(self.key.b_g2)([point], device=self.key.device)
 
     def msm(self, query: str, scalars: FieldVector) -> PointVector:

@@ -1,94 +1,139 @@
-"""Groth16 verification: e(A, B) = e(alpha, beta) e(X, gamma) e(C, delta), where X combines IC with the signals."""
+"""Groth16 verification: e(A, B) e(X, -gamma) e(C, -delta) = e(alpha, beta), where X combines IC with the signals."""
 
 import itertools
 import math
 import operator
-from collections.abc import Sequence
-from concurrent.futures import Future
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol
 
-from field.parameters import G1Coordinates, G2Coordinates
+from field.parameters import BLS12_381, Curve
+from field.values.point import OFF_CURVE, GroupPoint
 from prover.errors import InputError
 from prover.formats.curves import require_same_curve
 from prover.formats.data import ProofPoints, VerifyingKey
-from prover.formats.points import flatten, is_on_curve
 from prover.protocol.entropy import secret_integers
-from prover.protocol.pairing import Factor, compiled_pairing, pairing_on
 
+OUTSIDE_SUBGROUP = "is outside the prime-order subgroup"
 _WEIGHT_BITS = 128
 _LEAST_TO_SPLIT = 16
 """Proofs. A shorter batch that fails is checked one by one."""
 
 _Claim = tuple[ProofPoints, Sequence[int]]
+Factor = Any
+"""Part of a product of pairings, in whatever form its `Arithmetic` finds cheapest."""
 
 
-class Paired(NamedTuple):
-    a: G1Coordinates
-    b: G2Coordinates
-    value: Factor | None
-    """e(A, B), or None if either point is outside its group."""
+class Arithmetic(Protocol):
+    """The modules `arkworks` and `compiled`. A list is never empty, and its points are of one group."""
+
+    def in_subgroup(self, points: Sequence[GroupPoint]) -> list[bool]:
+        """For points on their curve. The other functions need them in their subgroup."""
+
+    def scale(self, points: Sequence[GroupPoint], scalars: Sequence[int]) -> list[GroupPoint]:
+        """Each point of G1 times its own scalar."""
+
+    def combiner(self, points: Sequence[GroupPoint]) -> Callable[[Sequence[int]], GroupPoint]:
+        """The function from scalars to the sum of scalar * point, in G1."""
+
+    def factor(self, pairs: Sequence[tuple[GroupPoint, GroupPoint]]) -> Factor:
+        """Stands for the product of e(p, q) over the pairs."""
+
+    def product(self, factors: Sequence[Factor]) -> tuple[int, ...]:
+        """As `Gt.coefficients`."""
+
+
+def arithmetic_on(curve: Curve, own: bool = False) -> Arithmetic:
+    """arkworks where it has the curve, unless our `own` kernels are asked for. Those need Numba."""
+    if curve == BLS12_381 and not own:
+        from prover.protocol import arkworks
+
+        return arkworks
+    from prover.protocol import compiled
+
+    compiled.prepare(curve)
+    return compiled
+
+
+def flaws(points: Sequence[GroupPoint], arithmetic: Arithmetic) -> list[str | None]:
+    """Why each point of one group is not in it, if it is not, in words that follow the point's name."""
+    on_curve = [point.is_on_curve for point in points]
+    inside = iter(arithmetic.in_subgroup(list(itertools.compress(points, on_curve))) if any(on_curve) else [])
+    return [OFF_CURVE if not on else None if next(inside) else OUTSIDE_SUBGROUP for on in on_curve]
+
+
+def first_flaw(points: dict[str, GroupPoint]) -> str | None:
+    """The name of the first point that is not in its group, and why."""
+    for _, run in itertools.groupby(points.items(), key=lambda item: item[1].degree):
+        names, of_group = zip(*run, strict=True)
+        for name, flaw in zip(names, flaws(of_group, arithmetic_on(of_group[0].curve)), strict=True):
+            if flaw:
+                return f"{name} {flaw}"
+    return None
+
+
+def proof_flaw(proof: ProofPoints) -> str | None:
+    """What makes a proof false under any key."""
+    flaw = first_flaw({"point A": proof.a, "point B": proof.b, "point C": proof.c})
+    return f"{flaw} (JSON has c0 before c1)" if flaw == f"point B {OFF_CURVE}" else flaw
 
 
 class Verifier:
-    """Checks proofs against one key. Any number of threads may share it."""
+    """Checks proofs against one key. Any number of threads may share it.
+
+    `verify_all` does all of the work on its caller's thread. A prover instead computes a lone proof's three factors on
+    several threads, each as soon as its points are known, and asks whether it `accepts` them.
+    """
 
     def __init__(self, key: VerifyingKey, name: str = "the verifying key", compiled: bool = False) -> None:
         """`name` stands for the key in messages. With `compiled`, proofs go through our own kernels on any curve.
 
-        The key is checked, and e(alpha, beta) computed, by the curve's usual pairing either way.
+        The key is tested, and e(alpha, beta) computed, by the curve's usual arithmetic either way.
         """
-        self.key, self._name, usual = key, name, pairing_on(key.curve)
         points = {"alpha": key.alpha_g1, "beta": key.beta_g2, "gamma": key.gamma_g2, "delta": key.delta_g2}
-        for label, point in points.items():
-            if flaw := usual.flaw(point):
-                raise InputError(f"{name} is damaged: {label} {flaw}; use another key")
-        if found := usual.first_flaw(key.ic):
-            raise InputError(f"{name} is damaged: point {found[0]} of IC {found[1]}; use another key")
-        self.alpha_beta = usual.product([(key.alpha_g1, key.beta_g2)])
-        self._pairing = compiled_pairing(key.curve) if compiled else usual
-        self._combine_ic = self._pairing.combiner(key.ic)
+        if flaw := first_flaw(points | {f"point {index} of IC": point for index, point in enumerate(key.ic)}):
+            raise InputError(f"{name} is damaged: {flaw}; use another key")
+        usual = arithmetic_on(key.curve)
+        self.key = key
+        self.alpha_beta = usual.product([usual.factor([(key.alpha_g1, key.beta_g2)])])
+        self._name = name
+        self._arithmetic = arithmetic_on(key.curve, compiled)
+        self._combine_ic = self._arithmetic.combiner(key.ic)
+        self._minus_gamma = -key.gamma_g2
+        self._minus_delta = -key.delta_g2
+
+    def accepts(self, factors: Sequence[Factor | None]) -> bool:
+        """The equation. None stands for the factor of a point that is not in its group."""
+        return None not in factors and self._arithmetic.product(factors) == self.alpha_beta
+
+    def factor_of_signals(self, public: Sequence[int]) -> Factor:
+        self._check_public(public)
+        return self._arithmetic.factor([self._pair_of_signals(public)])
+
+    def factor_of_a_and_b(self, a: GroupPoint, b: GroupPoint) -> Factor | None:
+        sound = self._are_members([a])[0] and self._are_members([b])[0]
+        return self._arithmetic.factor([(a, b)]) if sound else None
+
+    def factor_of_c(self, c: GroupPoint) -> Factor | None:
+        return self._arithmetic.factor([(c, self._minus_delta)]) if self._are_members([c])[0] else None
 
     def verify(self, proof: ProofPoints, public: Sequence[int]) -> bool:
         return self.verify_all([proof], [public])[0]
 
-    def expectation(self, public: Sequence[int]) -> Factor:
-        """1 / e(X, gamma): the factor that needs no proof."""
-        self._check_public(public)
-        return self._pairing.factor(self._pairing.negate(self._combine_ic([1, *public])), self.key.gamma_g2)
-
-    def pair(self, a: G1Coordinates, b: G2Coordinates) -> Paired:
-        """The factor that needs no C, which is the last of a proof's points to be known."""
-        return Paired(a, b, self._pairing.factor(a, b) if all(self._members([a, b])) else None)
-
-    def meets(self, c: G1Coordinates, expected: Future[Factor], paired: Future[Paired]) -> bool:
-        """Whether C completes a proof, given its signals' `expectation` and its `pair`, which other threads compute."""
-        if not all(self._members([c])):
-            return False
-        c_delta = self._pairing.factor(self._pairing.negate(c), self.key.delta_g2)
-        a_b = paired.result().value
-        return a_b is not None and self._pairing.product_of([a_b, c_delta, expected.result()]) == self.alpha_beta
-
-    def _members(self, points: Sequence[G1Coordinates | G2Coordinates]) -> list[bool]:
-        """Whether each is on its curve and in its subgroup."""
-        on_curve = [is_on_curve(flatten(point), self.key.curve) for point in points]
-        inside = iter(self._pairing.in_subgroups(list(itertools.compress(points, on_curve))))
-        return [on and next(inside) for on in on_curve]
-
     def verify_all(self, proofs: Sequence[ProofPoints], publics: Sequence[Sequence[int]]) -> list[bool]:
-        """Each proof's verdict, with hardly any use of the GIL. In a batch, a false one passes with chance 2^-128."""
+        """Each proof's verdict. In a batch, a false one passes with chance 2^-128."""
         if len(proofs) != len(publics):
             raise InputError(
                 f"there are {len(proofs):,} proofs but {len(publics):,} lists of public signals; "
                 "give one list for each proof"
             )
-        for proof in proofs:
+        for proof, public in zip(proofs, publics, strict=True):
             require_same_curve("the proof", proof.curve, self._name, self.key.curve)
-        for public in publics:
             self._check_public(public)
-        members = self._members([point for proof in proofs for point in (proof.a, proof.b, proof.c)])
-        claims = {at: (proofs[at], publics[at]) for at in range(len(proofs)) if all(members[3 * at : 3 * at + 3])}
-        verdicts = dict(zip(claims, self._verdicts(list(claims.values()), split=True), strict=True))
-        return [verdicts.get(index, False) for index in range(len(proofs))]
+        in_g1 = self._are_members([point for proof in proofs for point in (proof.a, proof.c)])
+        in_g2 = self._are_members([proof.b for proof in proofs])
+        sound = list(map(all, zip(in_g1[::2], in_g1[1::2], in_g2, strict=True)))
+        verdicts = iter(self._verdicts(list(itertools.compress(zip(proofs, publics, strict=True), sound)), split=True))
+        return [is_sound and next(verdicts) for is_sound in sound]
 
     def _verdicts(self, claims: Sequence[_Claim], split: bool) -> list[bool]:
         """A batch that fails is tried again in groups of sqrt(n), and only a group that fails is taken apart.
@@ -98,29 +143,33 @@ class Verifier:
         if len(claims) > 1 and self._all_hold(claims):
             return [True] * len(claims)
         if not split or len(claims) < _LEAST_TO_SPLIT:
-            return [self._holds(*claim) for claim in claims]
+            return [self._all_hold([claim]) for claim in claims]
         size = math.isqrt(len(claims))
         groups = [claims[at : at + size] for at in range(0, len(claims), size)]
         return [verdict for group in groups for verdict in self._verdicts(group, split=False)]
 
-    def _holds(self, proof: ProofPoints, public: Sequence[int]) -> bool:
-        key, negate, x = self.key, self._pairing.negate, self._combine_ic([1, *public])
-        pairs = [(proof.a, proof.b), (negate(x), key.gamma_g2), (negate(proof.c), key.delta_g2)]
-        return self._pairing.product(pairs) == self.alpha_beta
-
     def _all_hold(self, claims: Sequence[_Claim]) -> bool:
-        """The equations, each raised to a secret power and then multiplied: one Miller loop a proof."""
-        key, pairing, weights = self.key, self._pairing, secret_integers(len(claims), _WEIGHT_BITS)
-        columns = zip(*((1, *map(int, public)) for _, public in claims), strict=True)
-        sums = [sum(map(operator.mul, weights, column)) % key.curve.r for column in columns]
-        a = pairing.scale([proof.a for proof, _ in claims], weights)
-        right = [
-            (pairing.combine([key.alpha_g1], sums[:1]), key.beta_g2),
-            (self._combine_ic(sums), key.gamma_g2),
-            (pairing.combine([proof.c for proof, _ in claims], weights), key.delta_g2),
-        ]
-        left = zip(a, (proof.b for proof, _ in claims), strict=True)
-        return pairing.product([*left, *((pairing.negate(p), q) for p, q in right)]).is_one
+        """Several equations are raised to secret weights, and multiplied: one Miller loop a proof.
+
+        The weights sum to 1, which leaves the right side as it is.
+        """
+        proofs, publics = zip(*claims, strict=True)
+        a, c, public = [proofs[0].a], proofs[0].c, publics[0]
+        if len(claims) > 1:
+            r = self.key.curve.r
+            weights = secret_integers(len(claims) - 1, _WEIGHT_BITS)
+            weights.append((1 - sum(weights)) % r)
+            a = self._arithmetic.scale([proof.a for proof in proofs], weights)
+            c = self._arithmetic.combiner([proof.c for proof in proofs])(weights)
+            public = [sum(map(operator.mul, weights, map(int, column))) % r for column in zip(*publics, strict=True)]
+        pairs = [*zip(a, (proof.b for proof in proofs), strict=True), self._pair_of_signals(public)]
+        return self.accepts([self._arithmetic.factor([*pairs, (c, self._minus_delta)])])
+
+    def _pair_of_signals(self, public: Sequence[int]) -> tuple[GroupPoint, GroupPoint]:
+        return self._combine_ic([1, *map(int, public)]), self._minus_gamma
+
+    def _are_members(self, points: Sequence[GroupPoint]) -> list[bool]:
+        return [flaw is None for flaw in flaws(points, self._arithmetic)]
 
     def _check_public(self, public: Sequence[int]) -> None:
         """A signal of r or more would pass for its remainder."""
@@ -131,12 +180,3 @@ class Verifier:
         if count and (min(public) < 0 or max(public) >= r):
             index = next(index for index, value in enumerate(public) if not 0 <= value < r)
             raise InputError(f"public signal {index} is negative or not below the modulus r; {remedy}")
-
-
-def proof_flaw(proof: ProofPoints) -> str | None:
-    """What makes a proof false under any key."""
-    for name, point in (("A", proof.a), ("B", proof.b), ("C", proof.c)):
-        if flaw := pairing_on(proof.curve).flaw(point):
-            swapped = name == "B" and not is_on_curve(flatten(point), proof.curve)
-            return f"point {name} {flaw}" + " (JSON has c0 before c1)" * swapped
-    return None

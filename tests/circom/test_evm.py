@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import pytest
 
+from field.groups import groups_of
 from field.parameters import BLS12_381, BN254, CURVES
 from prover import InputError
 from prover.circom import calldata, verifier_contract
 from prover.formats.data import ProofPoints, VerifyingKey
-from prover.protocol.pairing import pairing_on
 from tests.cases import CASE, bn254_file, run_snarkjs
 from tests.circom.support import run_in_evm
 
@@ -17,10 +17,10 @@ def instance(curve, public):
     """A key of known logarithms, and the proof that they give for these signals."""
 
     def g1(k):
-        return pairing_on(curve).combine([curve.g1_generator], [k % curve.r])
+        return k * groups_of(curve)[0].generator
 
     def g2(k):
-        return pairing_on(curve).combine([curve.g2_generator], [k])
+        return k * groups_of(curve)[1].generator
 
     ic = [pow(3, 100 + index**2 * 50, curve.r) for index in range(len(public) + 1)]
     x = sum(map(int.__mul__, ic, [1, *public]))

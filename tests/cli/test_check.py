@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from field.groups import G1, G2
-from prover.formats.convention import CONVENTIONS
+from field.parameters import BLS12_381
+from field.values.point import point_type
 from prover.formats.keys import open_key
-from prover.formats.points import encode_point
 from prover.protocol import key_pieces
 from tests import command
 from tests.cases import CASE, data_file
@@ -25,6 +25,10 @@ CIRCUIT = EDGE_CIRCUITS["9_rows"]
 groth16 = command.groth16
 
 
+def encoded(point, size, files):
+    return point_type(BLS12_381, size // 96).shaped(point).to_bytes(montgomery=files.setup.convention == "snarkjs")
+
+
 @pytest.fixture(scope="module", params=["snarkjs", "bellman"])
 def files(request, tmp_path_factory):
     return write_files(CIRCUIT, request.param, tmp_path_factory.mktemp("files"))
@@ -33,7 +37,7 @@ def files(request, tmp_path_factory):
 def with_point(files, offset, point, size=96):
     return saved(
         Path("key"),
-        patched(files.key.read_bytes(), offset, encode_point(point, size, CONVENTIONS[files.setup.convention])),
+        patched(files.key.read_bytes(), offset, encoded(point, size, files)),
     )
 
 
@@ -61,7 +65,7 @@ def test_a_bad_point_is_named(groth16, files, monkeypatch, query):
 
 def test_the_header_is_tested_too(groth16, files):
     def offset_of(logarithm):
-        return files.key.read_bytes().index(encode_point(g1(logarithm), 96, CONVENTIONS[files.setup.convention]))
+        return files.key.read_bytes().index(encoded(g1(logarithm), 96, files))
 
     setup = files.setup
     for name, logarithm in {"alpha": setup.alpha, "delta_g1": setup.delta, "point 1 of IC": setup.ic[1]}.items():

@@ -14,11 +14,11 @@ import pytest
 
 import prover
 import prover.bench
-from field.parameters import R
 from prover.cli.bench import Name
 from prover.timeline.timeline import Timeline
 from tests import command
 from tests.cases import CASE, EXAMPLES, FIXED_R, FIXED_S, ROOT, data_file, find_snarkjs, run_snarkjs
+from tests.constants import R
 
 MIXED, MIMC, SMALL = CASE["mixed"], CASE["mimc"], CASE["multiplier"]
 FIXED = "--insecure-blinding", f"{FIXED_R},{FIXED_S}"

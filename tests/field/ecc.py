@@ -22,8 +22,8 @@ def ecc_point(group, logarithm):
 
 @functools.cache
 def ecc_multiple(group, logarithm):
-    """As plain coordinates, or None."""
+    """As plain coordinates, or infinity."""
     library, point = LIBRARIES[group.curve], ecc_point(group, logarithm)
     if library.is_inf(point):
-        return None
+        return group.infinity
     return tuple(tuple(part.coeffs) if hasattr(part, "coeffs") else part.n for part in library.normalize(point))

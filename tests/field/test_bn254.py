@@ -45,12 +45,8 @@ def test_ntt(device):
 
 
 def test_points_of_the_twist_outside_g2_are_refused(device):
-    for x in ((i, 1) for i in itertools.count()):
-        cube = BN254.fp2_product(x, BN254.fp2_product(x, x))
-        c0, c1 = ((a + b) % P for a, b in zip(cube, BN254.g2_b, strict=True))
-        y0 = pow((c0 + pow(c0 * c0 + c1 * c1, (P + 1) // 4, P)) * pow(2, -1, P), (P + 1) // 4, P)
-        if BN254.fp2_product(y := (y0, c1 * pow(2 * y0, -1, P) % P), y) == (c0, c1):
-            break
+    xs = (bn254.Fp2((i, 1)) for i in itertools.count())
+    x, y = next((x, y) for x in xs if (y := BN254.y_squared(x).square_root()) ** 2 == BN254.y_squared(x))
     with pytest.raises(ValueError, match="point 2 is on the curve, but outside the subgroup"):
         bn254.G2Vector([BN254.g2_generator, None, (x, y)], device=device)
 
@@ -58,7 +54,7 @@ def test_points_of_the_twist_outside_g2_are_refused(device):
 def test_bytes_are_ethereums(device):
     data = (1).to_bytes(32, "big") + (2).to_bytes(32, "big") + bytes(64)
     points = bn254.G1Vector.from_bytes(data, device=device)
-    assert (points.tolist(), points.to_bytes()) == ([(1, 2), None], data)
+    assert (points.tolist(), points.to_bytes()) == ([(1, 2), bn254.G1.infinity], data)
 
 
 def test_curves_do_not_mix_and_pickles_keep_theirs(device):

@@ -15,7 +15,7 @@ from field.device.kinds import I64
 from field.device.language import lanes
 from field.fields import COORDINATES
 from field.multiples import FixedBase, sum_multiples
-from field.parameters import P, R
+from tests.constants import P, R
 from tests.field.values import multiply
 from tests.oracle import LOGARITHMS, generator_times, upload_plain, upload_points
 
@@ -92,7 +92,7 @@ def test_any_points(stream, group, how, left, right):
 
 def encoded(group, logarithm, big_endian):
     size = 96 * group.field.degree
-    if (point := components(group, logarithm)) is None:
+    if not (point := components(group, logarithm)):
         return b"\x40" + bytes(size - 1) if big_endian else bytes(size)
     if big_endian:
         return b"".join(value.to_bytes(48, "big") for coordinate in point for value in coordinate[::-1])

@@ -15,7 +15,7 @@ from field.device.language import lanes
 from field.element import cross, power, square
 from field.fields import EVERY_FIELD, FIELDS, ElementArray
 from field.inversion import INVERSION_BATCH, invert, invert_batch
-from field.parameters import SEED, P, R
+from tests.constants import SEED, P, R
 from tests.field.values import OPERATIONS, add, edge_values, grouped, limbs_of, multiply, operand_rows, subtract
 from tests.oracle import coordinates
 

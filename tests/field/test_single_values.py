@@ -40,7 +40,10 @@ def test_scalars_read_well_and_keep_to_their_field():
         lambda: Fr(bn254.Fr(1)),
         lambda: Fr(0.5),
         lambda: Fr(1) * 0.5,
-        lambda: Fp2(1),
+        lambda: Fr(5) % 2,
+        lambda: Fp2((0.5, 1)),
+        lambda: Fp2(1) * Fr(1),
+        lambda: Fp2(1) + bn254.Fp2(1),
     ):
         with pytest.raises(TypeError, match=r"\w"):
             misuse()
@@ -61,13 +64,13 @@ def test_points_follow_the_group_law(group, a, b):
 
 
 @every_group
-def test_points_are_still_tuples_and_infinity_is_still_none(group):
+def test_points_are_tuples_and_infinity_is_a_point(group):
     point, infinity = 3 * group.generator, group.infinity
     x, y = point
     assert point == (x, y) == (point.x, point.y) and {point: 1}[x, y] and json.dumps(point) == json.dumps((x, y))
-    assert (x, y) + point == point - None + point == sum([point, point]) == np.int64(2) * point != point  # noqa: RUF005
-    assert point - point == infinity == group(None) and [infinity] == [None] and infinity != ()
-    assert infinity.is_infinity and not point.is_infinity and None - point == -point + 5 * infinity
+    assert (x, y) + point == point - infinity + point == sum([point, point]) == np.int64(2) * point != point  # noqa: RUF005
+    assert point - point == infinity == -infinity == 3 * infinity and [infinity] != [None]
+    assert infinity.is_infinity and not point.is_infinity and infinity - point == -point + 5 * infinity
     assert pickle.loads(pickle.dumps([point, infinity])) == [point, infinity]
     assert type(pickle.loads(pickle.dumps(point))) is type(point)
 

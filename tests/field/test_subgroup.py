@@ -6,8 +6,8 @@ import pytest
 from py_arkworks_bls12381 import G1Point, G2Point
 
 from field.groups import G1, G2
-from field.parameters import SEED, R
 from field.subgroup import outsiders
+from tests.constants import SEED, R
 from tests.reference.groth16 import coordinates
 
 Z = SEED

@@ -3,10 +3,10 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from prover.formats.convention import CONVENTIONS
+from field.parameters import BLS12_381
+from field.values.point import point_type
 from prover.formats.iden3.wtns import open_witness
 from prover.formats.keys import open_key
-from prover.formats.points import decode_point
 from prover.formats.verifying_keys import read_verifying_key
 from tests.cases import CASE, CASES
 from tests.formats.support import load_query, refused, saved
@@ -34,7 +34,10 @@ def test_queries_hold_the_points_of_the_setup(name, convention, tmp_path):
     u, v = ([value for value in column if value or convention == "snarkjs"] for column in (setup.u, setup.v))
     expected = {"h": setup.h, "l": setup.private, "a": u, "b_g1": v, "b_g2": v}
     for query, logarithms in expected.items():
-        points = [decode_point(point.tobytes(), CONVENTIONS[convention]) for point in load_query(key.sections[query])]
+        decode = point_type(BLS12_381, 2 if query == "b_g2" else 1).decode
+        points = [
+            decode(point.tobytes(), montgomery=convention == "snarkjs") for point in load_query(key.sections[query])
+        ]
         assert points == list(map(g2 if query == "b_g2" else g1, logarithms))
 
 

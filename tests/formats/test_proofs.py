@@ -4,7 +4,6 @@ import textwrap
 import pytest
 from py_arkworks_bls12381 import G1Point, G2Point, Scalar
 
-from field.parameters import P, R
 from prover.errors import InputError
 from prover.formats.data import ProofPoints
 from prover.formats.proofs import (
@@ -18,6 +17,7 @@ from prover.formats.proofs import (
 from prover.formats.verifying_keys import read_verifying_key, verifying_key_to_json
 from prover.protocol.verify import Verifier
 from tests.cases import BELLMAN_CASES, CASE, SNARKJS_CASES, data_file, run_snarkjs
+from tests.constants import P, R
 from tests.formats.support import patched, refused, saved
 from tests.reference.groth16 import g1, g2
 from tests.traced_memory import traced_peak
@@ -41,7 +41,7 @@ def edited(role, path, **changes):
 
 def exported(path):
     key = read_verifying_key(path)
-    return verifying_key_to_json(key, Verifier(key).alpha_beta.coefficients)
+    return verifying_key_to_json(key, Verifier(key).alpha_beta)
 
 
 @pytest.mark.parametrize("case", SNARKJS_CASES, ids=str)

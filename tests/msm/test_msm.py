@@ -9,7 +9,6 @@ from field import G1, G2, Fr
 from field.device.cpu import run_on_host
 from field.device.kinds import I64, U8, U32
 from field.multiples import FixedBase
-from field.parameters import R
 from msm import digits, pairs, reduce, sort
 from msm import plan as planner
 from msm.entries import NEGATIVE, NO_ENTRY
@@ -18,6 +17,7 @@ from msm.plan import MAX_WINDOW_BITS, choose_plan
 from msm.runner import Msm
 from msm.shifted import enqueue_shifts
 from tests.cases import data_file
+from tests.constants import R
 from tests.oracle import LOGARITHMS, generator_times, upload_plain, upload_points
 from tests.pipeline.support import chaotic
 
@@ -123,7 +123,7 @@ def test_teams_add_any_two_points(stream, group, either_lane_order):
     for logarithm in (logarithm for case in cases for logarithm in case):
         point, z = generator_times(group, logarithm % R), rng.randrange(1, field.modulus)
         x, y = ((point[0],), (point[1],)) if point and group is G1 else point or [(0,) * field.degree] * 2
-        one = (int(point is not None), 0)[: field.degree]
+        one = (int(bool(point)), 0)[: field.degree]
         rows += [part * z**power for value, power in ((x, 2), (y, 3), (one, 2), (one, 3)) for part in value]
     points = stream.to_device(field, field.pack(rows))
     stream.launch(reduce.merge_runs[field], 2, points, len(cases), 0)
@@ -242,7 +242,7 @@ def test_eip_2537_vectors(stream, name, group):
 
     def point(encoded):
         values = [int.from_bytes(encoded[i : i + 64]) for i in range(0, size, 64)]
-        return None if not any(values) else tuple(values) if group is G1 else (tuple(values[:2]), tuple(values[2:]))
+        return group.generator.from_integers(values if any(values) else ())
 
     assert len(vectors) >= 13
     for vector in vectors:

@@ -5,10 +5,10 @@ import pytest
 
 from field import Fr
 from field.element import lowering
-from field.parameters import R
 from ntt.domain import root_of_unity
 from ntt.kernels import LOWERED_ROOTS
 from ntt.transform import Transform, _stage_counts, bit_reverse
+from tests.constants import R
 from tests.oracle import download_plain, upload_plain
 
 

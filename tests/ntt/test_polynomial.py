@@ -102,7 +102,10 @@ def test_the_ntt_in_place_and_bit_reversed(device, coset, inverse):
 
 
 def test_lists_know_their_curve():
-    assert ntt([1, 2]).tolist() == [3, Fr.modulus - 1] and ntt([G1.generator] * 2).tolist() == [2 * G1.generator, None]
+    assert ntt([1, 2]).tolist() == [3, Fr.modulus - 1] and ntt([G1.generator] * 2).tolist() == [
+        2 * G1.generator,
+        G1.infinity,
+    ]
     assert type(ntt([1, bn254.Fr(2)])) is type(ntt([1, 2], curve="bn254")) is bn254.FrVector
 
 

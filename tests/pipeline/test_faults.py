@@ -46,9 +46,9 @@ FAULTS = {
     "publish": ("witness", Trace, "publish", 0),
     "blinding": ("witness", groth16, "draw_blinding", 0),
     "assemble": ("witness", finisher, "_assemble", 0),
-    "public inputs": ("witness", Verifier, "expectation", 0),
-    "pair A, B": ("witness", Verifier, "pair", 0),
-    "verify": ("assignment", Verifier, "meets", 0),
+    "public inputs": ("witness", Verifier, "factor_of_signals", 0),
+    "pair A, B": ("witness", Verifier, "factor_of_a_and_b", 0),
+    "verify": ("assignment", Verifier, "accepts", 0),
 }
 
 

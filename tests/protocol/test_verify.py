@@ -11,7 +11,7 @@ from prover.errors import InputError
 from prover.formats.data import ProofPoints
 from prover.formats.proofs import proof_to_bytes, read_proofs, read_publics
 from prover.formats.verifying_keys import read_verifying_key
-from prover.protocol.pairing import Groups
+from prover.protocol import arkworks
 from prover.protocol.verify import Verifier
 from tests.cases import BN254_KEYS, CASE, CASES, bn254_file, data_file
 from tests.reference import Setup
@@ -47,13 +47,11 @@ def shifted(point, shift):
 
 
 def verdicts(verifier, proof, public):
-    """From `verify`, from pairings on threads and from a batch of two, with arkworks and with our kernels."""
+    """From `verify`, from its three factors and from a batch of two, with arkworks and with our kernels."""
     found = set()
     for each in (verifier, Verifier(verifier.key, compiled=True)):
-        with ThreadPoolExecutor(3) as pool:
-            found.add(
-                each.meets(proof.c, pool.submit(each.expectation, public), pool.submit(each.pair, proof.a, proof.b))
-            )
+        factors = each.factor_of_a_and_b(proof.a, proof.b), each.factor_of_signals(public), each.factor_of_c(proof.c)
+        found.add(each.accepts(factors))
         found |= {each.verify(proof, public), *each.verify_all([proof] * 2, [public] * 2)}
     return found
 
@@ -71,12 +69,9 @@ def test_real_proofs_verify_and_changed_ones_do_not(case):
     assert verdicts(verifier, replace(proof, c=proof.a), public) == {False}
 
 
-def test_the_factors_of_another_proof_vouch_for_nothing(verifier):
-    with ThreadPoolExecutor() as pool:
-        expected, paired = pool.submit(verifier.expectation, PUBLIC), pool.submit(verifier.pair, PROOF.a, PROOF.b)
-        assert verifier.meets(PROOF.c, expected, paired)
-        assert not verifier.meets(PROOF.c, expected, pool.submit(verifier.pair, PROOF.c, PROOF.b))
-        assert not verifier.meets(PROOF.c, pool.submit(verifier.expectation, PUBLIC[::-1]), paired)
+def test_a_batch_of_one_false_proof_many_times_is_false(verifier):
+    """The weights sum to 1, so equal errors never cancel."""
+    assert verifier.verify_all([replace(PROOF, c=PROOF.a)] * 3, [PUBLIC] * 3) == [False] * 3
 
 
 @pytest.mark.parametrize("name", ["ton_gnark_cubic", "ton_arkworks_mimc"])
@@ -129,7 +124,7 @@ def test_g2_points_outside_the_subgroup_are_false():
     setup = Setup(chain(8), "bellman")
     proof = setup.proof(-(setup.alpha + dot(setup.circuit.witness, setup.u)) * pow(setup.delta, -1, R), 1)
     verifier, public = Verifier(setup.verifying_key()), setup.circuit.public
-    assert proof.a is None and verdicts(verifier, replace(proof, b=g2(5)), public) == {True}
+    assert proof.a.is_infinity and verdicts(verifier, replace(proof, b=g2(5)), public) == {True}
     for point in islice(points_outside_subgroup(G2Point, 96), 3):
         for outside in (point, cofactor_part(point)):
             assert verdicts(verifier, replace(proof, b=coordinates(outside)), public) == {False}
@@ -139,8 +134,10 @@ def test_a_long_ic_is_tested_by_sums_which_miss_no_outsider(monkeypatch):
     outside = cofactor_part(next(points_outside_subgroup(G1Point, 48)))
     ic = [KEY.ic[1]] * 1500
     with monkeypatch.context() as patch:
-        patch.setattr(Groups, "first_flaw", lambda *_: pytest.fail("tested each point"))
+        verdicts, by_sums = [], arkworks._random_sums_are_in_g1
+        patch.setattr(arkworks, "_random_sums_are_in_g1", lambda given: verdicts.append(by_sums(given)) or verdicts[0])
         Verifier(replace(KEY, ic=ic))
+    assert verdicts == [True]
     ic[7], ic[900] = shifted(ic[7], outside), shifted(ic[900], -outside)  # they cancel in a plain sum
     with pytest.raises(InputError, match="point 7 of IC is outside"):
         Verifier(replace(KEY, ic=ic))
@@ -186,9 +183,11 @@ def test_a_batch_needs_one_list_of_signals_a_proof(verifier):
 def test_a_sound_batch_needs_no_second_pass(verifier, monkeypatch):
     other = Setup(SETUP.circuit, "bellman")
     other.circuit = replace(SETUP.circuit, witness=[1, 5, 6, 7, *SETUP.circuit.witness[4:]])
-    monkeypatch.setattr(Verifier, "_holds", lambda *_: pytest.fail("fell back to single proofs"))
+    calls, original = [], Verifier._pair_of_signals
+    monkeypatch.setattr(Verifier, "_pair_of_signals", lambda *given: calls.append(given) or original(*given))
     proofs = [PROOF, other.proof(3, 4), ProofPoints((1, 1), None, None)]
     assert verifier.verify_all(proofs, [PUBLIC, [5, 6, 7], PUBLIC]) == [True, True, False]
+    assert len(calls) == 1
 
 
 def test_errors_that_cancel_in_a_plain_sum_are_found(verifier):

@@ -3,7 +3,7 @@
 import random
 from dataclasses import dataclass
 
-from field.parameters import R
+from tests.constants import R
 
 Terms = list[tuple[int, int]]
 """(wire, coefficient) pairs. Coefficients may be negative or zero, and wires may repeat."""

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from field.parameters import P, R
+from tests.constants import P, R
 from tests.reference.circuits import Circuit
 from tests.reference.groth16 import Setup, g1, g2
 

@@ -4,19 +4,19 @@ import random
 
 from py_arkworks_bls12381 import G1Point, G2Point, Scalar
 
-from field.parameters import R
+from field.parameters import BLS12_381
+from field.values.point import point_type
 from prover.formats.data import ProofPoints, VerifyingKey
+from tests.constants import R
 from tests.reference.circuits import Circuit
 
 ROOT_GENERATOR = {"snarkjs": 5, "bellman": 7}
 
 
 def coordinates(point: G1Point | G2Point):
-    if point == point.identity():
-        return None
-    data = point.to_xy_bytes_le()
-    values = tuple(int.from_bytes(data[at : at + 48], "little") for at in range(0, len(data), 48))
-    return values if isinstance(point, G1Point) else (values[:2], values[2:])
+    data = b"" if point == point.identity() else point.to_xy_bytes_le()
+    values = [int.from_bytes(data[at : at + 48], "little") for at in range(0, len(data), 48)]
+    return point_type(BLS12_381, 1 if isinstance(point, G1Point) else 2).from_integers(values)
 
 
 def g1(logarithm: int):

@@ -4,10 +4,10 @@ from dataclasses import astuple
 
 import pytest
 
-from field.parameters import R
 from prover.formats.proofs import read_proofs, read_publics
 from prover.protocol.verify import Verifier
 from tests.cases import FIXED_R, FIXED_S, run_snarkjs
+from tests.constants import R
 from tests.reference import EDGE_CIRCUITS, Setup, write_files
 from tests.reference.groth16 import divide, dot, g1
 

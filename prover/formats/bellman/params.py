@@ -6,12 +6,14 @@ from typing import BinaryIO
 import numpy as np
 
 from field.parameters import BLS12_381, CURVES, Curve
+from field.values.point import point_type
 from prover.errors import InputError
 from prover.files.source import Source
 from prover.formats.convention import BELLMAN
 from prover.formats.data import KeyHeader
 from prover.formats.key_file import (
     KeyFile,
+    PointReader,
     PointSection,
     QueryChunks,
     encode_header_points,
@@ -21,7 +23,6 @@ from prover.formats.key_file import (
     query_point_bytes,
     write_query,
 )
-from prover.formats.points import PointReader, decode_point
 
 _COUNT_BYTES = 4
 _HEADER_POINT_BYTES, _QUERY_POINT_BYTES = header_point_bytes(BLS12_381), query_point_bytes(BLS12_381)
@@ -40,7 +41,7 @@ def curve_of_head(head: bytes) -> Curve | None:
     for curve in CURVES:
         for point in head[: curve.g1_bytes], head[curve.g1_bytes : 2 * curve.g1_bytes]:
             with suppress(ValueError):
-                if len(point) == curve.g1_bytes and decode_point(point, BELLMAN, curve):
+                if len(point) == curve.g1_bytes and point_type(curve, 1).decode(point):
                     return curve
     return None
 

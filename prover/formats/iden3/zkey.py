@@ -10,6 +10,7 @@ from prover.formats.data import Constraints, KeyHeader
 from prover.formats.iden3.container import Container, both_fields, file_header, section_header, whole_section
 from prover.formats.key_file import (
     KeyFile,
+    PointReader,
     PointSection,
     QueryChunks,
     encode_header_points,
@@ -19,7 +20,6 @@ from prover.formats.key_file import (
     query_point_bytes,
     write_query,
 )
-from prover.formats.points import PointReader
 
 _PROTOCOL, _HEADER, _IC, _MATRICES, _CEREMONY = 1, 2, 3, 4, 10
 _QUERY_SECTIONS = {"a": 5, "b_g1": 6, "b_g2": 7, "l": 8, "h": 9}

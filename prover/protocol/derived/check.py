@@ -16,7 +16,7 @@ from prover.protocol.derived.folding import PIECE, Folding, constant_column, row
 from prover.protocol.derived.source import DerivedSource
 from prover.protocol.key import KeyFileSource, KeySource
 from prover.protocol.key_check import checked_pieces
-from prover.protocol.pairing.public import pairing_check
+from prover.protocol.pairing import pairing_check
 from prover.protocol.plain import KeyDomain
 from prover.r1cs.analysis import densities_of
 from prover.r1cs.fingerprint import fingerprint

@@ -14,9 +14,10 @@ from field import vectors
 from field.device import Device, get_device
 from field.device.base import DeviceArray, Stream
 from field.fields import fields_of
-from field.groups import Coordinates, Group, groups_of
+from field.groups import Group, groups_of
 from field.multiples import FixedBase
 from field.parameters import SCALAR_BYTES, SCALAR_LIMBS
+from field.values.point import GroupPoint
 from ntt.domain import root_of_unity
 from prover.files.output import open_outputs
 from prover.files.source import AnyPath, file_error, printable
@@ -148,7 +149,7 @@ class Setup(KeySource):
                 self._scalars["h"] = weights[:rows].to_limbs()
                 continue
             if side == "a":
-                excess[0] += weights.dot(constant_column(system, "a", size, home))
+                excess[0] += int(weights.dot(constant_column(system, "a", size, home)))
             columns.add(side, weights.to(device)._to_plain())
             del weights
         self._scalars["l"] = l = columns.values()  # noqa: E741
@@ -167,7 +168,7 @@ class Setup(KeySource):
             convention, VerifyingKey(alpha, beta_g2, gamma_g2, delta_g2, tuple(ic_points), self._curve), beta, delta
         )
 
-    def _multiples(self, stream: Stream, group: Group, scalars: list[int]) -> list[Coordinates]:
+    def _multiples(self, stream: Stream, group: Group, scalars: list[int]) -> list[GroupPoint]:
         points, plain = stream.device.empty(group.affine, len(scalars)), self._field.pack(scalars, montgomery=False)
         self._bases[group].multiply(stream, points, on_device := stream.to_device(self._field, plain))
         result = group.unpack(stream.to_host(points))

@@ -1,7 +1,7 @@
 import pytest
 
 from field import G1, G2, Fp2Vector, FpVector, FrVector, G1Vector, G2Vector
-from field.parameters import G1_B, G2_B, P
+from tests.constants import G1_B, G2_B, P
 from tests.field.values import add, multiply
 
 FIELD_VECTORS, POINT_VECTORS = (FrVector, FpVector, Fp2Vector), (G1Vector, G2Vector)

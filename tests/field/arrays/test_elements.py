@@ -10,7 +10,7 @@ import pytest
 
 from field import Fp2Vector, FpVector, Fr, FrVector
 from field.device.cpu import CpuDevice
-from field.parameters import P, R
+from tests.constants import P, R
 from tests.field.arrays.support import FIELD_VECTORS, need_gpu, over
 from tests.field.values import OPERATIONS, edge_values
 

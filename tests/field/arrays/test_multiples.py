@@ -7,7 +7,6 @@ from field import G1, G2, FrVector, G1Vector, bn254
 from field.arrays import glv
 from field.arrays.elements import vector_over
 from field.arrays.points import vector_of_points
-from field.values.compression import compress
 from msm import msm
 from ntt import ntt
 from tests.field.arrays.support import curve_points
@@ -40,7 +39,7 @@ def test_compressed_vectors_are_their_compressed_points(device, group):
     points = vector.random(12, seed=1, device=device)
     points[3], points[4] = group.infinity, -points[5]
     data = points.to_bytes(compressed=True)
-    assert data == b"".join(compress(point, group.field.degree, group.curve) for point in points)
+    assert data == b"".join(point.to_bytes(compressed=True) for point in points)
     assert vector.from_bytes(data, compressed=True, device=device).tolist() == points.tolist()
     assert vector.from_bytes(b"", compressed=True, device=device).to_bytes(compressed=True) == b""
 
@@ -49,7 +48,7 @@ def test_bad_compressed_points_are_named(device):
     good = G1.generator.to_bytes(compressed=True)
     for bad, fault in [
         (b"\x80" + bytes(46) + b"\x01", "is not on the curve"),
-        (compress(curve_points(G1, 2)[1], 1, G1.curve), "is on the curve, but outside"),
+        (G1.generator.shaped(curve_points(G1, 2)[1]).to_bytes(compressed=True), "is on the curve, but outside"),
         (b"\x9f" + b"\xff" * 47, "has a coordinate that is not below"),
         (bytes([good[0] & 0x1F]) + good[1:], "does not have the flags"),
         (b"\xc0" + good[1:], "does not have the flags"),
@@ -62,7 +61,7 @@ def test_bad_compressed_points_are_named(device):
 def test_results_are_points_that_behave(device):
     points = G1.generator * FrVector([1, 2, 0], device=device)
     assert msm(points, [1, 1, 1]) + msm(points, [2, 0, 5]) - points[1] == points.sum() == 3 * G1.generator
-    assert points[2] is None and (points[0] - points == [G1.infinity, -points[0], points[0]]).all()
+    assert points[2].is_infinity and (points[0] - points == [G1.infinity, -points[0], points[0]]).all()
 
 
 @groups

@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 
 from field import FpVector, FrVector, G1Vector
-from field.parameters import R
 from msm import msm, runner
 from ntt import ntt, root_of_unity
 from prover import InputError, Prover
 from prover.formats.iden3.wtns import open_witness
 from prover.formats.scalars import ints_from_limbs
 from tests.cases import EXAMPLES, FIXED_R, FIXED_S, ROOT
+from tests.constants import R
 from tests.field.arrays.support import POINT_VECTORS, over
 from tests.formats.support import shown_values
 from tests.oracle import generator_times
@@ -44,7 +44,9 @@ def test_msm(device, vector, length, window_bits):
     scalars[1::4], scalars[2::4], scalars[3::8] = 0, 1, -1
     total = generator_times(vector.group, sum(x * y for x, y in zip(logarithms, scalars, strict=True)))
     assert msm(points, scalars, window_bits) == msm(points, scalars.tolist(), window_bits=window_bits) == total
-    assert msm(points, scalars * 0) is None
+    zero = msm(points, scalars * 0)
+    assert 3 * zero == -zero == zero + zero == points.group.from_bytes(zero.to_bytes(compressed=True))
+    assert zero == points.group.infinity
 
 
 def test_msm_sorts_only_the_scalars_that_are_not_bits(device, monkeypatch):

@@ -5,7 +5,7 @@ import pytest
 from py_arkworks_bls12381 import G1Point, G2Point
 
 from field import G1, Fp, FpVector, FrVector, G1Vector, G2Vector
-from field.parameters import P, R
+from tests.constants import P, R
 from tests.field.arrays.support import POINT_VECTORS, curve_points, over
 from tests.oracle import LOGARITHMS, generator_times
 
@@ -40,7 +40,7 @@ def test_scalar_multiplication(device, vector):
         assert (scalar * a).tolist() == points(vector, [scalar * x for x in LEFT])
     for many in (RIGHT, [0, R - 1, *LOGARITHMS]):  # without a table, and with one
         assert (a[2:3] * many).tolist() == points(vector, [5 * y for y in many])
-        assert (a[:1] * many).tolist() == [None] * len(many)
+        assert (a[:1] * many).tolist() == [a.group.infinity] * len(many)
 
 
 @over(POINT_VECTORS)
@@ -52,14 +52,14 @@ def test_random_points_have_the_seeds_logarithms(device, vector, length):
 
 @over(POINT_VECTORS)
 def test_bytes_and_limbs_are_plain(device, vector):
-    a = vector([vector.group.generator, None], device=device)
+    a = vector([vector.group.generator, vector.group.infinity], device=device)
     data, size = a.to_bytes(), 96 * vector.group.field.degree
     compressed = bytes((G1Point() if vector is G1Vector else G2Point()).to_compressed_bytes())
     assert data[: size // 2] == bytes([compressed[0] & 0x1F]) + compressed[1:]
     assert data[size:] == b"\x40" + bytes(size - 1)
     assert Fp.unpack(a.to_limbs()[0], montgomery=False) == np.array(vector.group.generator, object).ravel().tolist()
     for same in (vector.from_bytes(data, device=device), vector.from_limbs(a.to_limbs(), device=device)):
-        assert same.tolist() == [vector.group.generator, None]
+        assert same.tolist() == [vector.group.generator, vector.group.infinity]
     with pytest.raises(ValueError, match="point 0 is compressed"):
         vector.from_bytes(compressed * 2, device=device)
 
@@ -70,7 +70,7 @@ def test_every_way_in_refuses_other_points(device, vector):
     x, y = group.generator
     outsiders = [(point, "on the curve, but outside the subgroup") for point in curve_points(group, 3)]
     for point, fault in [*outsiders, ((y, x), "not on the curve")]:
-        raw = FpVector(Fp.unpack(group.pack([group.generator, point])), device=device)
+        raw = FpVector(Fp.unpack(group.pack([group.generator, group.generator.shaped(point)])), device=device)
         limbs = raw.to_limbs().reshape(2, -1)
         shared = raw.montgomery_limbs().reshape(2, 2 * group.field.limbs)
         unchecked = vector.from_montgomery_limbs(shared, check=False)
@@ -102,7 +102,7 @@ def test_misuse_is_explained(device):
         (lambda: a * R, ValueError, "out of range for Fr"),
         (lambda: a + 1, TypeError, "a pair of integers"),
         (lambda: G1Vector([None, (x, y + P)], device=device), ValueError, "value 1 is .* modulus of Fp"),
-        (lambda: G1Vector([(0, 0)], device=device), ValueError, "infinity is written None"),
+        (lambda: G1Vector([(0, 0)], device=device), ValueError, "for infinity, give"),
         (lambda: G2Vector([G1.generator], device=device), TypeError, "pairs"),
     ]:
         with pytest.raises(error, match=message):
@@ -112,4 +112,4 @@ def test_misuse_is_explained(device):
 
 def test_repr():
     a = G1Vector([G1.generator, None, None], device="cpu")
-    assert repr(a) == "G1Vector([(0x17f1..c6bb, 0x8b3f..e7e1), ..., None], length=3, device='cpu')"
+    assert repr(a) == "G1Vector([(0x17f1..c6bb, 0x8b3f..e7e1), ..., infinity], length=3, device='cpu')"

@@ -5,8 +5,7 @@ import math
 
 import pytest
 
-from field import Fp, Fp2Vector, Fr, FrVector, bn254
-from field.parameters import BLS12_381
+from field import Fp, Fp2, Fp2Vector, Fr, FrVector, bn254
 from tests.field.arrays.support import over
 
 
@@ -24,8 +23,8 @@ def test_against_integers(device, either_lane_order, vector, length):
 
 def test_in_fp2(device):
     powers = Fp2Vector.powers((2, 3), 40, device=device)
-    assert powers[39] == BLS12_381.fp2_power((2, 3), 39) and powers[:0].prod() == (1, 0)
-    assert powers.prod() == BLS12_381.fp2_power((2, 3), sum(range(40)))
+    assert powers[39] == Fp2((2, 3)) ** 39 and powers[:0].prod() == (1, 0)
+    assert powers.prod() == Fp2((2, 3)) ** sum(range(40))
 
 
 def test_scalars_and_negative_integers_are_values(device):

@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from field.parameters import R
 from prover.formats.data import Constraints, SparseMatrix
 from prover.formats.iden3.coefficients import scaled
 from prover.formats.iden3.r1cs import open_r1cs, read_r1cs, write_r1cs, write_r1cs_rows
@@ -13,6 +12,7 @@ from prover.formats.iden3.zkey import read_constraints, write_zkey
 from prover.formats.keys import open_key
 from prover.formats.scalars import ints_from_limbs, limbs_from_ints
 from tests.cases import CASE
+from tests.constants import R
 from tests.formats.support import load_witness, refused, rows_of, saved, sections_of, with_patch, with_sections
 from tests.reference import EDGE_CIRCUITS, Setup
 from tests.reference.circuits import evaluate

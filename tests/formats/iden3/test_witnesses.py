@@ -6,13 +6,14 @@ import sys
 import numpy as np
 import pytest
 
-from field.parameters import BLS12_381, BN254, R
+from field.parameters import BLS12_381, BN254
 from prover.errors import InputError
 from prover.files import parts
 from prover.formats.iden3.wtns import open_witness, read_if_usual, write_witness
 from prover.formats.proofs import read_publics
 from prover.formats.scalars import first_unreduced, ints_from_limbs, limbs_from_ints
 from tests.cases import CASE, CASES, ROOT, data_file
+from tests.constants import R
 from tests.formats.support import load_witness, refused, saved, shown_values, with_patch
 from tests.reference.files import u32
 

@@ -3,7 +3,6 @@ import random
 import numpy as np
 import pytest
 
-from field.parameters import P
 from prover.formats.iden3.r1cs import read_r1cs
 from prover.formats.iden3.zkey import write_zkey
 from prover.formats.keys import open_key
@@ -11,6 +10,7 @@ from prover.formats.proofs import read_proofs, read_publics
 from prover.formats.verifying_keys import read_verifying_key
 from prover.protocol.verify import Verifier
 from tests.cases import CASE, run_snarkjs
+from tests.constants import P
 from tests.formats.support import chunks_of, load_query, refused, sections_of, with_patch, with_sections
 from tests.reference.files import u32
 

@@ -12,8 +12,7 @@ from numpy.typing import NDArray
 
 from field.device.cpu import run_on_host
 from field.fields import fields_of
-from field.parameters import Curve
-from prover.protocol.pairing.kernels import (
+from field.pairing.kernels import (
     CONJUGATE,
     CYCLOTOMIC_SQUARE,
     DEGREE,
@@ -22,6 +21,8 @@ from prover.protocol.pairing.kernels import (
     MULTIPLY,
     run_program,
 )
+from field.parameters import Curve
+from field.values.fp2 import fp2_type
 
 Fp12Limbs = NDArray[np.uint64]
 """A row for each coefficient of 1, w, ... w^5, in Montgomery form."""
@@ -81,7 +82,7 @@ class Program:
     """Records a formula once, then computes it for any arguments, on any thread."""
 
     def __init__(self, curve: Curve, formula: Callable[..., Fp12], argument_count: int) -> None:
-        self._curve, self._first_free = curve, 1 + argument_count
+        self.curve, self._first_free = curve, 1 + argument_count
         self._recorded: list[tuple[int, int, int]] = []
         self._assign_registers(formula(*(Fp12(self, 1 + i) for i in range(argument_count))).number)
 
@@ -100,16 +101,20 @@ class Program:
         self._steps, self._result, self._size = np.array(steps, np.int64), registers[result], max(registers) + 1
 
     def __call__(self, *arguments: Fp12Limbs) -> Fp12Limbs:
-        field, count = fields_of(self._curve).Fp2, len(self._steps)
+        field, count = fields_of(self.curve).Fp2, len(self._steps)
         registers = np.empty((self._size, DEGREE, field.limbs), np.uint64)
-        registers[: self._first_free] = _frobenius_factors(self._curve), *arguments
+        registers[: self._first_free] = _frobenius_factors(self.curve), *arguments
         run_on_host(run_program[field], 1, registers, self._steps, count)
         result: Fp12Limbs = registers[self._result].copy()
         return result
 
 
+program_of = functools.cache(Program)
+"""For a formula that serves many times."""
+
+
 @functools.cache
 def _frobenius_factors(curve: Curve) -> Fp12Limbs:
     """(w^k)^p is w^k times xi^(k (p - 1) / 6)."""
-    first = curve.fp2_power(curve.xi, (curve.p - 1) // DEGREE)
-    return fields_of(curve).Fp2.pack(part for k in range(DEGREE) for part in curve.fp2_power(first, k))
+    first = fp2_type(curve.p)(curve.xi) ** ((curve.p - 1) // DEGREE)
+    return fields_of(curve).Fp2.pack(part for k in range(DEGREE) for part in first**k)

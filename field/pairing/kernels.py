@@ -6,7 +6,7 @@ Fp12 is Fp2[w] / (w^6 - xi). A *register* is an element's six coefficients, side
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
-from numba import int64, njit
+from numba import njit
 from numba.extending import overload
 
 from field.curve import Affine
@@ -123,17 +123,18 @@ def run_program(block: int, registers: ElementArray, steps: I64Array, count: int
 
 
 @device_function
-def _set_line(registers: ElementArray, of_y: Element, of_x: Element, rest: Element) -> None:
-    """A line's three terms, into register 1. A D-type twist multiplies by w where an M-type one divides."""
+def _set_line(registers: ElementArray, line: int, of_y: Element, of_x: Element, rest: Element) -> None:
+    """A line's three terms, into that register. A D-type twist multiplies by w where an M-type one divides."""
+    at = DEGREE * line
     if is_zero(_m_twist_like(rest)):
-        registers[DEGREE], registers[DEGREE + 1], registers[DEGREE + 3] = of_y, of_x, rest
+        registers[at], registers[at + 1], registers[at + 3] = of_y, of_x, rest
     else:
-        registers[DEGREE + 3], registers[DEGREE + 2], registers[DEGREE] = of_y, of_x, rest
+        registers[at + 3], registers[at + 2], registers[at] = of_y, of_x, rest
 
 
 @_called
-def _double_with_tangent(registers: ElementArray, pairs: ElementArray, at: int) -> None:
-    """T = 2 T, and the tangent's value at P into register 1 (Costello, Lange and Naehrig, eprint 2009/615)."""
+def _double_with_tangent(registers: ElementArray, line: int, pairs: ElementArray, at: int) -> None:
+    """T = 2 T, and the tangent's value at P into `line` (Costello, Lange and Naehrig, eprint 2009/615)."""
     x, y, z = pairs[at + 2], pairs[at + 3], pairs[at + 4]
     xx, yy, twice_y = square(x), square(y), y + y
     e, h = square(z) * _three_b_like(z), twice_y * z
@@ -141,12 +142,12 @@ def _double_with_tangent(registers: ElementArray, pairs: ElementArray, at: int) 
     pairs[at + 2] = x * twice_y * (yy - three_e)
     pairs[at + 3] = square(yy + three_e) - (three_e + three_e) * twice_e
     pairs[at + 4] = twice_yy * (h + h)
-    _set_line(registers, h * pairs[at + 1], -(xx + xx + xx) * pairs[at], yy - e)
+    _set_line(registers, line, h * pairs[at + 1], -(xx + xx + xx) * pairs[at], yy - e)
 
 
 @_called
-def _add_with_chord(registers: ElementArray, pairs: ElementArray, at: int, addend: int) -> None:
-    """T = T + Q, and the chord's value at P into register 1. In G2, the loop never meets T = Q or T = -Q."""
+def _add_with_chord(registers: ElementArray, line: int, pairs: ElementArray, at: int, addend: int) -> None:
+    """T = T + Q, and the chord's value at P into `line`. In G2, the loop never meets T = Q or T = -Q."""
     x, y, z = pairs[at + 2], pairs[at + 3], pairs[at + 4]
     qx, qy = pairs[at + 5 + 2 * addend], pairs[at + 6 + 2 * addend]
     run, rise = x - qx * z, y - qy * z
@@ -156,7 +157,7 @@ def _add_with_chord(registers: ElementArray, pairs: ElementArray, at: int, adden
     pairs[at + 2] = run * h
     pairs[at + 3] = rise * (scaled_x - h) - run3 * y
     pairs[at + 4] = z * run3
-    _set_line(registers, run * pairs[at + 1], -rise * pairs[at], rise * qx - run * qy)
+    _set_line(registers, line, run * pairs[at + 1], -rise * pairs[at], rise * qx - run * qy)
 
 
 @_called
@@ -177,23 +178,25 @@ def miller_loop(
     pairs: ElementArray,
     given: ElementArray,
     pair_count: int,
+    share: int,
     steps: I64Array,
     count: int,
 ) -> None:
-    """Leaves in register 0 the product of every pair's lines, with shared squarings. Registers start at zero.
+    """A block leaves in register 2 block the product of its `share` of the pairs' lines, with shared squarings.
 
-    Each pair is `given` as three elements: P's x + y u, and Q's x and y.
+    Registers start at zero. Each pair is `given` as three elements: P's x + y u, and Q's x and y.
     """
-    for pair in range(pair_count):
+    first, end = block * share, min(pair_count, (block + 1) * share)
+    for pair in range(first, end):
         _start_pair(pairs, PAIR_ELEMENTS * pair, given, 3 * pair)
-    value, line = int64(0), int64(1)  # Numba would compile `_multiply` again for each choice of literals
-    registers[0] = one_like(registers[0])
+    value, line = 2 * block, 2 * block + 1
+    registers[DEGREE * value] = one_like(registers[0])
     for step in range(count):
         if steps[step] == DOUBLE:
             _multiply(registers, value, value, value)
-        for pair in range(pair_count):
+        for pair in range(first, end):
             if steps[step] == DOUBLE:
-                _double_with_tangent(registers, pairs, PAIR_ELEMENTS * pair)
+                _double_with_tangent(registers, line, pairs, PAIR_ELEMENTS * pair)
             else:
-                _add_with_chord(registers, pairs, PAIR_ELEMENTS * pair, steps[step])
+                _add_with_chord(registers, line, pairs, PAIR_ELEMENTS * pair, steps[step])
             _multiply(registers, value, value, line)

@@ -1,0 +1,76 @@
+"""The verifier's arithmetic on either curve by our own kernels, on the host.
+
+It has the functions of `verify.Arithmetic`. Each releases the GIL once, however many points it takes.
+"""
+
+import functools
+from collections.abc import Callable, Sequence
+
+from field.device.kernel import Kernel
+from field.device.precompile import load_kernels
+from field.fields import fields_of
+from field.groups import Group, groups_of
+from field.multiples import add_multiples, sum_multiples
+from field.pairing import ate
+from field.pairing.kernels import miller_loop, run_program
+from field.parameters import Curve
+from field.subgroup import flag_outsiders, is_whole_curve, outsiders_on_host
+from field.values.point import GroupPoint
+
+_LEAST_FOR_MSM = 1024
+"""Points. Fewer are summed by one kernel, where an MSM takes many and a stream."""
+
+
+def kernels_of(curve: Curve) -> list[Kernel]:
+    """Those that verifying any proof runs."""
+    fields = fields_of(curve)
+    outsiders = [flag_outsiders[field] for field in (fields.Fp, fields.Fp2) if not is_whole_curve(field)]
+    return [miller_loop[fields.Fp2], run_program[fields.Fp2], *outsiders, add_multiples[fields.Fp]]
+
+
+@functools.cache
+def prepare(curve: Curve) -> None:
+    """Compiles the kernels side by side."""
+    load_kernels(kernels_of(curve))
+
+
+def in_subgroup(points: Sequence[GroupPoint]) -> list[bool]:
+    group = _group_of(points[0])
+    outsiders = set() if is_whole_curve(group.field) else set(outsiders_on_host(group, group.pack(points)))
+    return [index not in outsiders for index in range(len(points))]
+
+
+def scale(points: Sequence[GroupPoint], scalars: Sequence[int]) -> list[GroupPoint]:
+    group = _group_of(points[0])
+    return group.unpack(sum_multiples(group, [(scalars, group.pack(points))]))
+
+
+def combiner(points: Sequence[GroupPoint]) -> Callable[[Sequence[int]], GroupPoint]:
+    group = _group_of(points[0])
+    limbs = group.pack(points)
+    if len(points) >= _LEAST_FOR_MSM:
+        from field.arrays.points import vector_of_points  # only now: most verifiers need no vectors
+        from msm.one_call import msm
+
+        return functools.partial(msm, vector_of_points(group).from_montgomery_limbs(limbs, check=False))
+
+    def combine(scalars: Sequence[int]) -> GroupPoint:
+        terms = [([scalar], point) for scalar, point in zip(scalars, limbs, strict=True)]
+        return group.unpack(sum_multiples(group, terms))[0]
+
+    return combine
+
+
+def factor(pairs: Sequence[tuple[GroupPoint, GroupPoint]]) -> ate.MillerValue:
+    left, right = zip(*pairs, strict=True)
+    curve = left[0].curve
+    g1, g2 = groups_of(curve)
+    return ate.miller_value(curve, g1.pack(left), g2.pack(right))
+
+
+def product(factors: Sequence[ate.MillerValue]) -> tuple[int, ...]:
+    return ate.final_exponentiation(factors).coefficients
+
+
+def _group_of(point: GroupPoint) -> Group:
+    return groups_of(point.curve)[point.degree - 1]
