@@ -37,6 +37,9 @@ def prove(
     priority: Annotated[
         Literal["low", "normal", "high", "critical"], Option(help="The job's priority, with --server.")
     ] = "normal",
+    reduce_inputs: Annotated[
+        bool, Option("--reduce-inputs", help="With --server and an input.json: take an input of r or more modulo r.")
+    ] = False,
     expose_token_and_witnesses: options.ExposeHttp = False,
 ) -> None:
     """Make a proof, verify it and write it."""
@@ -46,9 +49,11 @@ def prove(
             raise BadParameter(
                 "the daemon decides how to prove: give only --priority or --timeline", param_hint="'--server'"
             )
-        return _prove_remotely(server, key, witness, (proof, public), priority, timeline, expose_token_and_witnesses)
-    if priority != "normal":
-        raise BadParameter("it needs --server", param_hint="'--priority'")
+        return _prove_remotely(
+            server, key, witness, (proof, public), priority, timeline, reduce_inputs, expose_token_and_witnesses
+        )
+    if priority != "normal" or reduce_inputs:
+        raise BadParameter("it needs --server", param_hint="'--reduce-inputs'" if reduce_inputs else "'--priority'")
 
     start_gpu_early(device)
     from prover import Prover
@@ -100,6 +105,7 @@ def _prove_remotely(
     outputs: tuple[str, str],
     priority: "Priority",
     timeline: str | None,
+    reduce_inputs: bool,
     may_expose: bool,
 ) -> None:
     from prover.cli.outputs import check_outputs, proof_files, timeline_file, write_together
@@ -113,7 +119,7 @@ def _prove_remotely(
     check_outputs(outputs, timeline, [witness])
     started = time.perf_counter()
     with Client(url, expose_token_and_witnesses=may_expose) as client:
-        job = client.submit(key, witness, priority=priority)
+        job = client.submit(key, witness, priority=priority, reduce_inputs=reduce_inputs)
         try:
             (proof,) = client.wait(job)
         except KeyboardInterrupt:

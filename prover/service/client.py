@@ -72,9 +72,12 @@ class Client:
             trust_env=False,  # witnesses never go through a proxy that was set for something else
         )
 
-    def prove(self, key: str, witness: AnyPath, *, priority: Priority = "normal") -> Proof:
-        """The proof of a .wtns, an assignment .npz or an input.json, which the daemon has verified."""
-        return self.wait(self.submit(key, [witness], priority=priority))[0]
+    def prove(self, key: str, witness: AnyPath, *, priority: Priority = "normal", reduce_inputs: bool = False) -> Proof:
+        """The proof of a .wtns, an assignment .npz or an input.json, which the daemon has verified.
+
+        An input of r or more is refused, or with `reduce_inputs` taken modulo r.
+        """
+        return self.wait(self.submit(key, [witness], priority=priority, reduce_inputs=reduce_inputs))[0]
 
     def submit(
         self,
@@ -83,6 +86,7 @@ class Client:
         *,
         priority: Priority = "normal",
         idempotency_key: str | None = None,
+        reduce_inputs: bool = False,
     ) -> str:
         """Uploads a job of one partition or of several, and returns its id."""
         is_several = isinstance(witnesses, Iterable) and not isinstance(witnesses, str | bytes)
@@ -96,7 +100,10 @@ class Client:
             raise InputError("a job needs at least one witness")
         for source in sources:
             source.require(1, "a witness")
-        query, sizes = {"key": key, "priority": priority}, [source.size for source in sources]
+        query, sizes = (
+            {"key": key, "priority": priority, "reduce_inputs": reduce_inputs},
+            [source.size for source in sources],
+        )
         return self._upload("/v1/jobs", query, sizes, lambda: _blocks(sources), idempotency_key)
 
     def prove_filecoin(self, statement: Statement, vanilla: Vanilla, *, priority: Priority | None = None) -> bytes:
@@ -216,7 +223,7 @@ class Client:
                 "an idempotency key is 1 to 255 characters of printable ASCII, with no space at either end"
             )
         query, is_large = query | {"sizes": ",".join(map(str, sizes))}, sum(sizes) > _ASK_FIRST_BYTES
-        claim = {"Idempotency-Key": idempotency_key or secrets.token_hex(16)}
+        claim = {"Idempotency-Key": idempotency_key or f"unnamed-{secrets.token_hex(16)}"}
         headers = claim | {"Content-Length": str(sum(sizes)), "Content-Type": "application/octet-stream"}
 
         def send(timeout: httpx.Timeout) -> httpx.Response:

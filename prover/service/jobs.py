@@ -44,6 +44,31 @@ class Job:
     """Of that name and the whole request, by which a retry is recognised."""
     number: int = 0
     """Its place in the order of acceptance."""
+    subject: dict[str, Any] | None = None
+    """For a job of Filecoin's: its kind, its miner and its sectors' numbers, as far as they are known."""
+    reduce_inputs: bool = False
+    ran: float = 0.0
+    """Seconds with the provers, up to its latest result. An attempt that was postponed does not count."""
+    resumed: float | None = None
+    """While the provers have it: since when, or since its latest result."""
+
+    def run(self, now: float) -> None:
+        """Counts the time since `resumed` as running."""
+        resumed = self.resumed or now
+        self.state = "running"
+        self.started = self.started or resumed
+        self.ran += now - resumed
+        self.resumed = now
+
+    def postpone(self) -> None:
+        self.state = "queued"
+        self.started = self.started if self.ran else None
+        self.resumed = None
+
+    def seconds(self, now: float) -> tuple[float, float]:
+        """How long it has waited, and how long it has run."""
+        ran = self.ran + (now - self.resumed if self.state == "running" and self.resumed else 0)
+        return max(0.0, (self.finished or now) - self.accepted - ran), ran
 
     @property
     def partitions(self) -> int:

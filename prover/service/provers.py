@@ -1,11 +1,14 @@
 """What the daemon and `batch` need of whatever proves for them: one device, or a cluster of them."""
 
+import contextlib
 from collections.abc import Callable
-from concurrent.futures import Future
-from dataclasses import dataclass, field
+from concurrent.futures import Future, InvalidStateError
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Protocol
 
+from prover.files.source import Source
+from prover.formats.derived import derived_path
 from prover.memory.transfer import Transfer
 from prover.pipeline.keyring import KeyFiles, KeyState, OpenedKey
 from prover.pipeline.prover import Blinding
@@ -45,7 +48,7 @@ class Memory:
 class DeviceStatus:
     worker: str
     device: str
-    state: Literal["starting", "ready", "released"]
+    state: Literal["starting", "ready", "silent", "released"]
     pid: int | None
     """Of the process that holds the device."""
     restarts: int
@@ -55,6 +58,8 @@ class DeviceStatus:
     """The share of the last minute in which a kernel ran."""
     bytes_per_second: dict[str, float] = field(default_factory=dict)
     """Of each kind of transfer in the last minute, while it ran."""
+    warnings: list[str] = field(default_factory=list)
+    """About the keys that it holds."""
 
 
 @dataclass(frozen=True)
@@ -78,6 +83,7 @@ class Work:
     """It was sent to a daemon, so errors cannot advise a flag."""
     blinding: Blinding = None
     vanilla: Vanilla | None = None
+    reduce_inputs: bool = False
 
 
 class Spent(NamedTuple):
@@ -110,7 +116,8 @@ class Provers(Protocol):
         `in_flight` counts the partitions of resident keys if this key is one, and otherwise those of the others.
         """
 
-    def prove(self, files: KeyFiles, work: Work, priority: int = 0) -> Future[Proved]: ...
+    def prove(self, files: KeyFiles, work: Work, priority: int = 0) -> Future[Proved]:
+        """Cancelling the future stops the work, also once it has begun."""
 
     def load(self, files: KeyFiles) -> Future[None]: ...
 
@@ -125,3 +132,15 @@ class Provers(Protocol):
         """Each worker's recent spans, on the caller's `time.time`. If `complete`, waits for the very latest."""
 
     def close(self) -> None: ...
+
+
+def with_derived_key(files: KeyFiles) -> KeyFiles:
+    """So that the key is loaded again when its derived key is made, mended or removed."""
+    path = derived_path(files.key.path)
+    return replace(files, derived=Source.at(path) if path.is_file() else None)
+
+
+def settle(future: Future[Any], outcome: object) -> None:
+    """Gives it its result or its error, unless it was cancelled."""
+    with contextlib.suppress(InvalidStateError):
+        (future.set_exception if isinstance(outcome, BaseException) else future.set_result)(outcome)

@@ -88,11 +88,12 @@ def has_ended(pid):
 
 @contextlib.contextmanager
 def frozen(process):
-    process.popen.send_signal(signal.SIGSTOP)
+    process = getattr(process, "popen", process)
+    process.send_signal(signal.SIGSTOP)
     try:
         yield
     finally:
-        process.popen.send_signal(signal.SIGCONT)
+        process.send_signal(signal.SIGCONT)
 
 
 @contextlib.contextmanager
@@ -189,6 +190,14 @@ class Daemon(DaemonProcess):
 
     def places(self):
         return {key["name"]: key["place"] for key in self.client.status()["keys"] if key["place"] != "disk"}
+
+    def problems(self):
+        return self.client.status()["problems"]
+
+    def names_problem(self, text):
+        """In the status, the metric and the log alike."""
+        assert eventually(lambda: [text in problem for problem in self.problems()] == [True]), self.problems()
+        return "groth16_problems 1.0" in self.http.get("/metrics").text and eventually(lambda: text in self.output)
 
     def spooled(self):
         return sorted((self.state / "witnesses").iterdir())

@@ -4,9 +4,12 @@ import dataclasses
 import json
 import shutil
 
+import psutil
 import pytest
 
+from field.parameters import BN254
 from prover import InputError, ProofError, filecoin, setup
+from prover.circom.calculator import BASE_SECONDS
 from prover.cli import main
 from prover.filecoin import Shape
 from prover.formats.keys import open_key
@@ -20,6 +23,8 @@ CHATTY = """template Chatty() {
     signal input secret, factor;
     log("whisper", secret);
     assert(factor != 0);
+    var steps = 0;
+    while (factor == 666 && steps >= 0) steps++;
     signal output product <== secret * factor;
 }
 component main = Chatty();
@@ -39,7 +44,7 @@ def test_a_whole_window_post_is_proved_over_http(either, keys):
         either.client.prove_filecoin(statement, vanilla[:4])
     with pytest.raises(ProofError, match="sector"):
         either.client.prove_filecoin(dataclasses.replace(statement, randomness=bytes(32)), vanilla)
-    with pytest.raises(InputError, match=r"^vanilla proof 1: "):
+    with pytest.raises(InputError, match=r"^vanilla proof 1 is truncated"):
         either.client.prove_filecoin(statement, [vanilla[0], vanilla[1][:-1]])
 
 
@@ -86,12 +91,42 @@ def test_an_input_json_is_proved_on_bn254_and_its_log_is_dropped(either, chatty,
     assert len(proof.to_bytes()) == 128
     with pytest.raises(ProofError, match="template Chatty, line 5") as failure:
         either.client.prove("chatty", inputs_file(tmp_path, secret=SECRET, factor=0))
-    with pytest.raises(InputError, match="factor") as refusal:
+    with pytest.raises(InputError, match="the inputs lack") as refusal:
         either.client.prove("chatty", inputs_file(tmp_path, secret=SECRET))
     told = f"{failure.value} {refusal.value} {either.output}"
     if "cluster_daemon" in request.fixturenames:
         told += request.getfixturevalue("lab").lasting.output
     assert secrets_in(told) == [] and "whisper" not in told and str(either.state) not in str(refusal.value)
+
+
+def test_an_input_is_never_changed_unless_the_job_asks(daemon, chatty, tmp_path):
+    for secret, reason in ((BN254.r + SECRET, "'secret' is not below the modulus"), ("", "'secret' is an empty")):
+        with pytest.raises(InputError, match=reason) as refusal:
+            daemon.client.prove("chatty", inputs_file(tmp_path, secret=secret, factor=1))
+        assert secrets_in(str(refusal.value)) == [] and str(BN254.r + SECRET) not in str(refusal.value)
+    (tmp_path / "twice.json").write_text('{"secret": "1", "factor": "1", "secret": "2"}')
+    with pytest.raises(InputError, match=r"more than once|two different"):
+        daemon.client.prove("chatty", tmp_path / "twice.json")
+    beyond = inputs_file(tmp_path, secret=BN254.r + 5, factor=-1)
+    assert daemon.client.prove("chatty", beyond, reduce_inputs=True).public == (BN254.r - 5,)
+
+
+def test_a_cancelled_job_stops_its_witnesses(either, chatty, tmp_path):
+    """Each would run to its time limit. The next job is for another key, and waits for them."""
+
+    def cpu_seconds():
+        return sum(prover.cpu_times()[:2])
+
+    for key in ("multiplier", "chatty"):
+        either.client.load(key)
+    either.client.prove("chatty", inputs_file(tmp_path, secret=1, factor=1))
+    prover = psutil.Process(either.device()["pid"])
+    before, endless = cpu_seconds(), inputs_file(tmp_path, secret=1, factor=666)
+    jobs = [either.client.submit("chatty", [endless] * 2, priority="low") for _ in range(6)]
+    assert eventually(lambda: cpu_seconds() > before + 0.3)
+    assert [either.client.cancel(job)["state"] for job in jobs] == ["cancelled"] * 6
+    assert verifies(MULTIPLIER, either.client.prove("multiplier", MULTIPLIER.witness, priority="critical"))
+    assert cpu_seconds() - before < BASE_SECONDS, "not even one ran to its limit"
 
 
 def test_what_a_key_cannot_compute_is_explained(daemon, keys, chatty, tmp_path):
@@ -105,16 +140,15 @@ def test_what_a_key_cannot_compute_is_explained(daemon, keys, chatty, tmp_path):
         with pytest.raises(InputError, match=r"multiplier\.wasm computes no witness for its key"):
             daemon.client.prove("multiplier", inputs)
         assert verifies(MULTIPLIER, daemon.client.prove("multiplier", MULTIPLIER.witness))
+        assert daemon.names_problem("multiplier.wasm computes no witness")
     finally:
         (keys / "multiplier.wasm").unlink()
-
-
-def test_the_log_says_that_a_development_key_is_not_mainnets(daemon):
-    daemon.client.prove_filecoin(*filecoin.fabricate(WINDOW, sectors=1))
-    assert eventually(lambda: "WindowPoSt key's digest is not mainnet's" in daemon.output)
+    daemon.client.load("multiplier")
+    assert daemon.problems() == []
 
 
 def test_prove_sends_an_input_json_to_a_server(daemon, chatty, tmp_path):
-    files = inputs_file(tmp_path, secret=5, factor=3), tmp_path / "proof.json", tmp_path / "public.json"
-    assert main(["prove", "--server", daemon.address, "chatty", *map(str, files)]) == 0
+    files = inputs_file(tmp_path, secret=BN254.r + 5, factor=3), tmp_path / "proof.json", tmp_path / "public.json"
+    command = ["prove", "--server", daemon.address, "chatty", *map(str, files)]
+    assert (main(command), main([*command, "--reduce-inputs"])) == (2, 0)
     assert json.loads(files[-1].read_text()) == ["15"]

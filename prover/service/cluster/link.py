@@ -39,6 +39,7 @@ class _Peer:
     ping: Future[Any] | None = None
     flaw: str | None = None
     """Why it cannot run our code."""
+    problems: list[str] = field(default_factory=list)
 
     @property
     def is_silent(self) -> bool:
@@ -74,7 +75,8 @@ class Link:
         if not (peers := self._peers.values()):
             return ["the cluster has no worker; start one"]
         silence = "worker {} does not answer, and is left out; check its machine"
-        return [peer.flaw or silence.format(peer.name) for peer in peers if peer.flaw or peer.is_silent]
+        left_out = [peer.flaw or silence.format(peer.name) for peer in peers if peer.flaw or peer.is_silent]
+        return left_out + list(dict.fromkeys(problem for peer in peers for problem in peer.problems))
 
     def loss(self, otherwise: str = "a worker or the scheduler was lost") -> LostError:
         """It names the first problem, if one is known."""
@@ -96,12 +98,14 @@ class Link:
                 answers.append(self._outcome(call, functools.partial(has_hope, address)))
         return answers
 
-    def run(self, task: Callable[[], T], name: str, priority: int, allowed: Collection[str]) -> T:
+    def run(
+        self, task: Callable[[], T], name: str, priority: int, allowed: Collection[str], is_wanted: Callable[[], bool]
+    ) -> T:
         """Runs a task where Dask places it. If any allowed worker falls silent, it may be the one that has it."""
 
         def has_hope() -> bool:
             peers = [peer for address, peer in self._peers.items() if address in allowed]
-            return bool(peers) and not any(peer.is_silent for peer in peers)
+            return is_wanted() and bool(peers) and not any(peer.is_silent for peer in peers)
 
         try:
             future = self._client.submit(task, key=name, priority=priority, workers=list(allowed))
@@ -181,10 +185,11 @@ class Link:
                 peer.ping = self._start_call(address, worker.ping)
                 peer.ping.add_done_callback(functools.partial(self._take_ping, peer))
 
-    def _take_ping(self, peer: _Peer, ping: Future[str]) -> None:
+    def _take_ping(self, peer: _Peer, ping: Future[tuple[str, list[str]]]) -> None:
         if (error := ping.exception()) is None:
             is_news = peer.is_silent or not peer.has_answered
-            peer.name, peer.heard, peer.has_answered, peer.flaw = ping.result(), time.monotonic(), True, None
+            peer.name, peer.problems = ping.result()
+            peer.heard, peer.has_answered, peer.flaw = time.monotonic(), True, None
             if is_news:
                 self._on_change()
         elif not isinstance(error, (*_LOSSES, RuntimeError)):

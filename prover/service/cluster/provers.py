@@ -31,7 +31,7 @@ from prover.service.cluster.identity import digest_of, fingerprint_of
 from prover.service.cluster.link import Link
 from prover.service.errors import LostError, UnavailableError
 from prover.service.jobs import is_resident
-from prover.service.provers import DeviceStatus, Proved, Settings, Work
+from prover.service.provers import DeviceStatus, Proved, Settings, Work, settle
 from prover.timeline.span import Span
 
 THREADS = RESULT_SLOTS + 1
@@ -113,7 +113,15 @@ class Cluster:
         return sum(in_flight.values()) < self.threads
 
     def prove(self, files: KeyFiles, work: Work, priority: int = 0) -> Future[Proved]:
-        return self._calls.submit(functools.partial(self._prove, files, work, priority))
+        def stop(_: object) -> None:
+            if outcome.cancelled():
+                self._calls.submit(functools.partial(self._link.call_each, worker.cancel, parcel))
+
+        parcel, outcome = f"{self._name}-{next(self._numbers)}-", Future[Proved]()
+        outcome.add_done_callback(stop)
+        call = self._calls.submit(functools.partial(self._prove, files, work, priority, parcel, outcome))
+        call.add_done_callback(lambda call: settle(outcome, call.exception() or call.result()))
+        return outcome
 
     def load(self, files: KeyFiles) -> Future[None]:
         return self._calls.submit(functools.partial(self._load, files))
@@ -169,17 +177,19 @@ class Cluster:
     def _evict(self, name: str) -> None:
         self._link.call_each(worker.evict, name)
 
-    def _prove(self, files: KeyFiles, work: Work, priority: int) -> Proved:
+    def _prove(self, files: KeyFiles, work: Work, priority: int, parcel: str, outcome: Future[Proved]) -> Proved:
         """Tries other workers after a refusal or a loss. Provers run apart, so no witness can kill a worker."""
-        source, key, parcel = Source.at(work.path), self._order(files), f"{self._name}-{next(self._numbers)}-"
+        source, key = Source.at(work.path), self._order(files)
         absolute = dataclasses.replace(work, path=work.path.absolute())
         order = worker.WorkOrder(absolute, fingerprint_of(source), parcel)
         sent_to: list[str] = []
         holder, failure = None, UnavailableError("no worker kept the witness that was sent to it")
         try:
             for attempt in range(_ATTEMPTS + 2 * len(self._link.workers)):
+                if outcome.cancelled():
+                    break
                 try:
-                    result, holder = self._run(key, order, f"prove-{parcel}{attempt}", priority, holder), None
+                    result, holder = self._run(key, order, f"prove-{parcel}{attempt}", priority, holder, outcome), None
                     if isinstance(result, worker.NotShared):
                         sent_to.append(result.address)
                         holder, result = result.address, self._send(source, parcel, result.address)
@@ -199,14 +209,22 @@ class Cluster:
             for address in sent_to:
                 self._calls.submit(functools.partial(self._link.call, address, worker.discard, parcel))
 
-    def _run(self, key: worker.KeyOrder, order: worker.WorkOrder, name: str, priority: int, holder: str | None) -> Any:
+    def _run(
+        self,
+        key: worker.KeyOrder,
+        order: worker.WorkOrder,
+        name: str,
+        priority: int,
+        holder: str | None,
+        outcome: Future[Proved],
+    ) -> Any:
         """On the `holder` of the witness, if it has been sent to one."""
         if not (allowed := [holder] if holder else self._willing(key.name) or list(self._link.workers)):
             raise self._link.loss(_NO_WORKER_YET)
         if is_resident(key.name):  # as a task, it would wait for a thread that a long partition holds
             return self._link.call(secrets.choice(allowed), worker.prove_at_once, key, order)
         task = functools.partial(worker.prove, key, order)  # or Dask would look for its futures in the orders
-        return self._link.run(task, name, priority, allowed)
+        return self._link.run(task, name, priority, allowed, lambda: not outcome.cancelled())
 
     def _willing(self, key: str) -> list[str]:
         now = time.monotonic()

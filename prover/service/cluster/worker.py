@@ -8,12 +8,14 @@ import asyncio
 import collections
 import contextlib
 import dataclasses
+import functools
 import os
 import secrets
 import shutil
 import threading
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError, Future
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -27,10 +29,12 @@ from prover.service.activity import shifted
 from prover.service.cluster.identity import digest_of, fingerprint_of
 from prover.service.errors import UnavailableError
 from prover.service.process.device import DeviceProvers
-from prover.service.provers import DeviceStatus, Proved, Settings, Work
+from prover.service.provers import DeviceStatus, Proved, Settings, Work, with_derived_key
 from prover.timeline.span import Span
 
 T = TypeVar("T")
+
+_REMEMBERED_PARCELS = 8192
 
 
 @dataclasses.dataclass(frozen=True)
@@ -79,6 +83,8 @@ class Station(WorkerPlugin):
         self.provers: DeviceProvers | None = None
         self._changed, self._users = threading.Condition(), 0
         self._queue: collections.deque[object] = collections.deque()
+        self.cancellation = functools.lru_cache(_REMEMBERED_PARCELS)(lambda parcel: Future[None]())
+        """A future that is only ever cancelled. That may come before the parcel's task begins."""
 
     def teardown(self, worker: Any) -> None:
         if self.provers:
@@ -105,7 +111,7 @@ class Station(WorkerPlugin):
                 self.provers = DeviceProvers(order.settings, self.worker_name, order.variables.get(self.worker_name))
             self._users += 1
         try:
-            yield self.provers, KeyFiles(order.name, key, *others)
+            yield self.provers, with_derived_key(KeyFiles(order.name, key, *others))
         finally:
             with self._changed:
                 self._users -= 1
@@ -137,7 +143,7 @@ def _or_error(task: Callable[[], T], worker: Any) -> T | Refused | Exception:
     except OSError as error:
         remedy = "check its --local-directory"
         return Refused(worker.address, f"worker {worker.name} cannot store a witness ({error.strerror}); {remedy}")
-    except (InputError, ProofError, DeviceError) as error:
+    except (InputError, ProofError, DeviceError, CancelledError) as error:
         return error.with_traceback(None)
 
 
@@ -157,7 +163,9 @@ def prove(key: KeyOrder, order: WorkOrder, dask_worker: Any = None) -> Proved | 
             with station.provers_for(key) as (provers, files):
                 if path != parcel and not _is_visible(order):
                     return NotShared(station.address)
-                return provers.prove(files, dataclasses.replace(order.work, path=path)).result()
+                proving = provers.prove(files, dataclasses.replace(order.work, path=path))
+                station.cancellation(order.parcel).add_done_callback(lambda _: proving.cancel())
+                return proving.result()
         finally:
             if path == parcel:
                 parcel.unlink(missing_ok=True)
@@ -168,11 +176,16 @@ def prove(key: KeyOrder, order: WorkOrder, dask_worker: Any = None) -> Proved | 
 # The rest are called through `Client.run`, on the worker's event loop, which they must not block.
 
 
-async def ping(dask_worker: Any) -> str:
-    """Gives the worker's name. The first ping sets the worker up, so none is used before it can prove."""
+async def ping(dask_worker: Any) -> tuple[str, list[str]]:
+    """The worker's name and problems. The first ping sets the worker up, so none is used before it can prove."""
     if Station.name not in dask_worker.plugins:
         await dask_worker.plugin_add(plugin=Station(), name=Station.name, catch_errors=False)
-    return str(dask_worker.name)
+    provers = _station(dask_worker).provers
+    return str(dask_worker.name), provers.problems() if provers else []
+
+
+async def cancel(parcel: str, dask_worker: Any) -> None:
+    _station(dask_worker).cancellation(parcel).cancel()
 
 
 async def prove_at_once(key: KeyOrder, order: WorkOrder, dask_worker: Any) -> Proved | NotShared | Refused | Exception:

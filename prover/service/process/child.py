@@ -15,15 +15,15 @@ import time
 import traceback
 import warnings
 from collections.abc import Callable
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from multiprocessing.connection import Connection
 from typing import NamedTuple, NoReturn
 
 from field.device import Device, DeviceError, OutOfMemoryError, UnusableGpuWarning, get_device
 from prover import filecoin
-from prover.errors import InputError, ProofError
+from prover.errors import DerivedKeyWarning, InputError, ProofError
 from prover.memory.budget import BudgetError
-from prover.pipeline.keyring import KeyFiles, Keyring
+from prover.pipeline.keyring import KeyFiles, Keyring, OpenedKey
 from prover.pipeline.prover import Prover
 from prover.protocol.proof import Proof
 from prover.service.activity import shifted
@@ -31,8 +31,8 @@ from prover.service.errors import UnavailableError
 from prover.service.heap import keep_freed_memory
 from prover.service.jobs import FILECOIN_SHAPES, is_resident
 from prover.service.process.explaining import explained
-from prover.service.process.keys import open_served_key
-from prover.service.process.messages import REPORT_SECONDS, Answer, Evict, LastWords, Notice, Report, Request
+from prover.service.process.keys import UnusableFileWarning, open_served_key
+from prover.service.process.messages import REPORT_SECONDS, Answer, Cancel, Evict, LastWords, Report, Request
 from prover.service.process.witnesses import Witnesses
 from prover.service.provers import Memory, Settings, Spent, Work
 from prover.timeline.span import Span
@@ -42,6 +42,12 @@ class _Line:
     def __init__(self, connection: Connection) -> None:
         self._connection, self._lock = connection, threading.Lock()
         self.requests: queue.SimpleQueue[tuple[int, Request]] = queue.SimpleQueue()
+        self.unanswered: dict[int, Future[None]] = {}
+        """For each request, a future that is only ever cancelled."""
+
+    def answer(self, answer: Answer) -> None:
+        del self.unanswered[answer.number]
+        self.send(answer)
 
     def send(self, message: object) -> None:
         with self._lock, contextlib.suppress(OSError):
@@ -50,7 +56,12 @@ class _Line:
     def listen(self) -> NoReturn:
         with contextlib.suppress(EOFError, OSError):
             while True:
-                self.requests.put(self._connection.recv())
+                message = self._connection.recv()
+                if not isinstance(message, Cancel):
+                    self.unanswered[message[0]] = Future()
+                    self.requests.put(message)
+                elif cancellation := self.unanswered.get(message.number):
+                    cancellation.cancel()
         os._exit(0)
 
     def die(self, error: BaseException) -> NoReturn:
@@ -84,8 +95,8 @@ class _Runner:
     def __init__(self, line: _Line, settings: Settings) -> None:
         self._line = line
         device, budgets = _open_device(settings.device), (settings.host_memory, settings.gpu_memory)
-        open_key = settings.open_key or open_served_key
-        self._keyring = Keyring(device, *budgets, settings.transfer, settings.overlap, open_key)
+        self._open_files = settings.open_key or open_served_key
+        self._keyring = Keyring(device, *budgets, settings.transfer, settings.overlap, self._open_key)
         self._witnesses = Witnesses(device)
         self._current: tuple[KeyFiles, Prover] | None = None
         self._windows: dict[str, int] = {}
@@ -95,6 +106,23 @@ class _Runner:
         self._prepared: set[KeyFiles] = set()
         """Resident keys that need nothing more, though the daemon asks for them again and again."""
         self._last_end = 0.0
+        self._cancelled: set[Future[Proof]] = set()
+        """The prover may still be busy with these."""
+        self._warnings: dict[str, dict[str, bool]] = {}
+        """Those of each key since it was read, and whether they stop jobs."""
+        self._changing_to: str | None = None
+
+    def _open_key(self, files: KeyFiles) -> OpenedKey:
+        self._warnings[files.name] = {}
+        return self._open_files(files)
+
+    def warn(self, message: Warning | str, *_: object, **__: object) -> None:
+        """One about a job's own file is dropped: it changes no result, and is no business of other clients."""
+        with self._reporting:
+            if self._changing_to:
+                self._warnings.setdefault(self._changing_to, {})[str(message)] = isinstance(
+                    message, UnusableFileWarning
+                )
 
     def serve(self) -> None:
         while True:
@@ -102,7 +130,7 @@ class _Runner:
             try:
                 self._handle(number, request)
             except Exception as error:
-                self._line.send(Answer(number, self._told(error)))
+                self._line.answer(Answer(number, self._told(error)))
 
     def _handle(self, number: int, request: Request) -> None:
         if isinstance(request, Evict):
@@ -114,7 +142,7 @@ class _Runner:
         elif not (request.files in self._prepared and self._is_on_device(request.files)):
             self._load(request.files)
         self.report()
-        self._line.send(Answer(number, None))
+        self._line.answer(Answer(number, None))
 
     def _load(self, files: KeyFiles) -> None:
         self._keyring.pin_buffers(prover := self._change_key(files))
@@ -124,7 +152,9 @@ class _Runner:
             self._prepared.add(files)
 
     def _prove(self, number: int, files: KeyFiles, work: Work) -> None:
-        began = time.monotonic()
+        began, cancellation = time.monotonic(), self._line.unanswered[number]
+        if cancellation.cancelled():
+            return self._line.answer(Answer(number, None))
         try:
             given = self._witnesses.of(work, files)
         except (InputError, ProofError) as error:
@@ -141,6 +171,7 @@ class _Runner:
         flight = _Flight(number, work, files, given.check, spent, submitted)
         future = prover.submit(given.witness, insecure_blinding=work.blinding)
         future.add_done_callback(functools.partial(self._answer, flight))
+        cancellation.add_done_callback(lambda _: future.cancel())
 
     def _is_on_device(self, files: KeyFiles) -> bool:
         return any(state.name == files.name and state.place == "device" for state in self._keyring.states())
@@ -148,6 +179,7 @@ class _Runner:
     def _leave_key(self) -> None:
         with self._changed:
             self._changed.wait_for(lambda: not self._in_flight)  # no key leaves in mid-partition
+        self._cancelled = wait(self._cancelled).not_done
         with self._reporting:
             self.report()
             self._current = None
@@ -158,6 +190,7 @@ class _Runner:
     def _change_key(self, files: KeyFiles) -> Prover:
         self._leave_key()
         try:
+            self._changing_to = files.name
             was_loaded, prover = self._is_on_device(files), self._keyring.use(files)
             with self._reporting:
                 if not was_loaded:
@@ -166,9 +199,16 @@ class _Runner:
                 self._current, self._has_news = (files, prover), True
             return prover
         finally:
+            self._changing_to = None
             self.report()
 
     def _answer(self, flight: _Flight, future: Future[Proof]) -> None:
+        if future.cancelled():
+            with self._changed:
+                self._cancelled = {future, *wait(self._cancelled, 0).not_done}
+                self._line.answer(Answer(flight.number, None))
+                self._in_flight -= 1
+                return self._changed.notify_all()
         try:
             if not (error := future.exception()):
                 flight.check(future.result())
@@ -180,7 +220,7 @@ class _Runner:
         with self._changed:
             began, self._last_end = max(flight.submitted, self._last_end), time.monotonic()
             spent, self._has_news = flight.spent._replace(proving=self._last_end - began), True
-            self._line.send(Answer(flight.number, self._told(error) if error else future.result(), spent))
+            self._line.answer(Answer(flight.number, self._told(error) if error else future.result(), spent))
             self._in_flight -= 1
             self._changed.notify_all()
 
@@ -198,7 +238,13 @@ class _Runner:
             device, host, now = keyring.device, keyring.host, time.time()
             memory = Memory(host.used, host.limit, keyring.device_bytes, keyring.device_limit, device.memory()[0])
             states, windows = keyring.states(), dict(self._windows)
-            self._line.send(Report(device.name, repr(device), memory, states, windows, self._new_spans(), now))
+            held = [each for state in states for each in self._warnings.get(state.name, {}).items()]
+            problems = [text for text, stops_jobs in held if stops_jobs]
+            notes = [text for text, stops_jobs in held if not stops_jobs]
+            notes += [state.set_aside for state in states if state.set_aside]
+            self._line.send(
+                Report(device.name, repr(device), memory, states, windows, self._new_spans(), now, notes, problems)
+            )
 
     def _new_spans(self) -> list[Span]:
         if not (self._current and self._has_news):
@@ -227,7 +273,8 @@ def _open_device(name: str) -> Device:
 def _run(line: _Line, settings: Settings) -> None:
     runner = _Runner(line, settings)
     warnings.simplefilter("always", UserWarning)
-    warnings.showwarning = lambda message, *_, **__: line.send(Notice(str(message)))
+    warnings.simplefilter("ignore", DerivedKeyWarning)  # the key's state has it
+    warnings.showwarning = runner.warn
     runner.report()
     threading.Thread(target=line.guard, args=(runner.keep_reporting,), name="report", daemon=True).start()
     runner.serve()

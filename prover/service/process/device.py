@@ -50,7 +50,7 @@ class DeviceProvers:
         return [supervisor.status() for supervisor in self._supervisors]
 
     def problems(self) -> list[str]:
-        return [problem for supervisor in self._supervisors if (problem := supervisor.problem())]
+        return [problem for supervisor in self._supervisors for problem in supervisor.problems()]
 
     def spans(self, start: float, end: float, complete: bool) -> dict[str, list[Span]]:
         return {supervisor.name: supervisor.spans(start, end, complete) for supervisor in self._supervisors}

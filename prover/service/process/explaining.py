@@ -1,6 +1,7 @@
 """A prover's errors, in the terms of whoever sent the work."""
 
 import contextlib
+import re
 
 from prover.errors import InputError, ProofError
 from prover.files.source import file_error
@@ -18,6 +19,8 @@ def explained(error: InputError | ProofError, work: Work, files: KeyFiles) -> In
         with contextlib.suppress(InputError):
             error = _missing_file(work, files) or error
     message = str(error).replace(str(work.path), work.name)
+    if work.uploaded:  # a colon follows a path, but not "the witness"
+        message = re.sub(r"^([\w ]+): (?=(is|has|holds|lacks|ends|cannot|does) )", r"\1 ", message)
     if is_witness and work.name not in message:
         message = f"{work.name}: {message}"
     if isinstance(error, InputError):

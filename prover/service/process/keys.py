@@ -16,12 +16,15 @@ from prover.protocol.key import KeyShape, KeySource
 from prover.service.jobs import FILECOIN_SHAPES
 
 
+class UnusableFileWarning(UserWarning):
+    """A file beside a key fails the jobs that need it."""
+
+
 def open_served_key(files: KeyFiles) -> OpenedKey:
     opened = open_files(files)
     if files.name in FILECOIN_SHAPES and files.key.path.suffix == ".params":
-        if warning := vet_key(shape := FILECOIN_SHAPES[files.name], files.key):
-            warnings.warn(warning, stacklevel=2)
-        return with_filecoin_circuit(opened.source, shape)
+        vet_key(FILECOIN_SHAPES[files.name], files.key)  # a worker's folder need not be the daemon's
+        return with_filecoin_circuit(opened.source, FILECOIN_SHAPES[files.name])
     return opened._replace(calculator=_calculator(files.wasm, opened.source.shape) if files.wasm else None)
 
 
@@ -39,7 +42,8 @@ def _calculator(wasm: Source, key: KeyShape) -> Calculator:
     try:
         check_calculator(calculator := WitnessCalculator(wasm.path, log=None), key)
     except InputError as error:
-        warnings.warn(reason := f"{wasm.path.name} computes no witness for its key: {error}", stacklevel=2)
+        reason = f"{wasm.path.name} computes no witness for its key: {error}"
+        warnings.warn(f"{reason}; then load the key again", UnusableFileWarning, stacklevel=2)
         return functools.partial(_refuse, reason)
     return calculator
 

@@ -27,6 +27,13 @@ Request = Use | Evict
 
 
 @dataclass(frozen=True)
+class Cancel:
+    """It overtakes the requests that wait. The one with this number is still answered."""
+
+    number: int
+
+
+@dataclass(frozen=True)
 class Answer:
     number: int
     result: Proof | Exception | None
@@ -45,13 +52,11 @@ class Report:
     spans: list[Span]
     """Those since the last report, on the clock of `time.time`."""
     time: float
+    warnings: list[str]
+    problems: list[str]
+    """These two are about the keys that the process holds."""
 
 
 @dataclass(frozen=True)
 class LastWords:
     reason: str
-
-
-@dataclass(frozen=True)
-class Notice:
-    text: str

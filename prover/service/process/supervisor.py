@@ -17,10 +17,11 @@ from field.device import DeviceError
 from field.device.host import python_command
 from field.workers import Workers
 from prover.pipeline.keyring import KeyFiles
+from prover.protocol.proof import Proof
 from prover.service.activity import Activity
 from prover.service.errors import UnavailableError
-from prover.service.process.messages import REPORT_SECONDS, Answer, Evict, LastWords, Notice, Report, Request, Use
-from prover.service.provers import DeviceStatus, Memory, Proved, Settings, Work
+from prover.service.process.messages import REPORT_SECONDS, Answer, Cancel, Evict, LastWords, Report, Request, Use
+from prover.service.provers import DeviceStatus, Memory, Proved, Settings, Work, settle
 from prover.timeline.span import Span
 
 MOST_CRASHES = 3
@@ -65,6 +66,10 @@ class _Child:
         self.last_heard = time.monotonic()
         return self.connection.recv()
 
+    @property
+    def is_silent(self) -> bool:
+        return self.report is not None and time.monotonic() - self.last_heard > _WORRY_SECONDS
+
     def hang_up(self) -> None:
         self._sender.post(self.connection.close)
         self._sender.stop()
@@ -102,15 +107,17 @@ class Supervisor:
         return in_flight.keys() <= {key} and in_flight.get(key, 0) < self._windows.get(key, 1)
 
     def prove(self, files: KeyFiles, work: Work) -> Future[Proved]:
-        return self._call(Use(files, work))
+        call = _Call(Use(files, work))
+        call.future.add_done_callback(self._stop_if_cancelled)
+        return self._call(call)
 
     def load(self, files: KeyFiles) -> Future[None]:
-        return self._call(Use(files))
+        return self._call(_Call(Use(files)))
 
     def evict(self, name: str) -> Future[None]:
         with self._changed:
             if self._child:
-                return self._call(Evict(name))
+                return self._call(_Call(Evict(name)))
         nothing: Future[None] = Future()
         nothing.set_result(None)
         return nothing
@@ -120,14 +127,25 @@ class Supervisor:
         pid, report = (child.process.pid, child.report) if child else (None, None)
         memory, keys = (report.memory, report.keys) if report else (Memory(), [])
         state: Any = "ready" if report else "starting" if child else "released"
-        return DeviceStatus(self.name, self._device, state, pid, self._restarts, memory, keys, *self._activity.rates())
+        state = "silent" if child and child.is_silent else state
+        return DeviceStatus(
+            self.name,
+            self._device,
+            state,
+            pid,
+            self._restarts,
+            memory,
+            keys,
+            *self._activity.rates(),
+            report.warnings if report else [],
+        )
 
-    def problem(self) -> str | None:
+    def problems(self) -> list[str]:
         child = self._child
-        if child and child.report and time.monotonic() - child.last_heard > _WORRY_SECONDS:
+        if child and child.is_silent:
             remedy = f"it is replaced after {_GIVE_UP_SECONDS} seconds, or if you kill it"
-            return f"the prover of {self.name}, process {child.process.pid}, does not answer; {remedy}"
-        return None
+            return [f"the prover of {self.name}, process {child.process.pid}, does not answer; {remedy}"]
+        return child.report.problems if child and child.report else []
 
     def spans(self, start: float, end: float, complete: bool) -> list[Span]:
         def has_arrived() -> bool:
@@ -143,10 +161,16 @@ class Supervisor:
             self._closed, calls = True, self._take_calls()
             self._end_child()
         for call in calls:
-            call.future.set_exception(UnavailableError("the prover was stopped"))
+            settle(call.future, UnavailableError("the prover was stopped"))
 
-    def _call(self, request: Request) -> Future[Any]:
-        call = _Call(request)
+    def _stop_if_cancelled(self, future: Future[Proved]) -> None:
+        if future.cancelled():
+            with self._changed:
+                for number, call in self._sent.items():
+                    if call.future is future and self._child:
+                        self._child.send(Cancel(number))
+
+    def _call(self, call: _Call) -> Future[Any]:
         with self._changed:
             try:
                 if self._closed:
@@ -174,8 +198,9 @@ class Supervisor:
         while self._held and self._child:
             if self._sent and (self._held[0].crashes or next(iter(self._sent.values())).crashes):
                 return
-            self._sent[number := next(self._numbers)] = call = self._held.popleft()
-            self._child.send((number, call.request))
+            if not (call := self._held.popleft()).future.cancelled():
+                self._sent[number := next(self._numbers)] = call
+                self._child.send((number, call.request))
 
     def _take_calls(self) -> list[_Call]:
         calls = [*self._sent.values(), *self._held]
@@ -193,8 +218,6 @@ class Supervisor:
                 self._take_answer(message)
             elif isinstance(message, Report):
                 self._take_report(child, message)
-            elif isinstance(message, Notice):
-                log.warning("%s", message.text)
             elif isinstance(message, LastWords):
                 child.last_words = message.reason
                 break  # with a broken driver, even exiting may hang
@@ -205,15 +228,15 @@ class Supervisor:
         with self._changed:
             call, self._last_used = self._sent.pop(answer.number, None), time.time()
             self._send_held()
-        if call is None:
-            return
-        if isinstance(answer.result, Exception):
-            call.future.set_exception(answer.result)
-        else:
-            call.future.set_result(answer.result and Proved(answer.result, self.name, answer.spent))
+        if call:
+            result = answer.result
+            settle(call.future, Proved(result, self.name, answer.spent) if isinstance(result, Proof) else result)
 
     def _take_report(self, child: _Child, report: Report) -> None:
         self._activity.add(report.spans)
+        for text in report.warnings:
+            if not (child.report and text in child.report.warnings):
+                log.warning("%s", text)
         with self._changed:
             if not child.report:
                 # From here on "auto" means this device, even if another process has filled it by the next start.
@@ -251,11 +274,9 @@ class Supervisor:
                 self._send_held()
             stranded = [] if self._child else self._take_calls()
         for call in failed:
-            call.future.set_exception(
-                DeviceError(f"{_subject(call)} brought the prover down {call.crashes} times: {reason}")
-            )
+            settle(call.future, DeviceError(f"{_subject(call)} brought the prover down {call.crashes} times: {reason}"))
         for call in stranded:
-            call.future.set_exception(UnavailableError(f"the prover does not start: {reason}"))
+            settle(call.future, UnavailableError(f"the prover does not start: {reason}"))
 
 
 def _subject(call: _Call) -> str:

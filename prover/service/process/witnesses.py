@@ -12,6 +12,8 @@ from prover.filecoin.job import Job, read_job
 from prover.filecoin.statement import Statement
 from prover.files.source import Source
 from prover.formats.detect import Kind, kind_of
+from prover.formats.keys import open_key
+from prover.formats.scalars import ints_from_limbs
 from prover.pipeline.intake import Witness
 from prover.pipeline.keyring import KeyFiles
 from prover.protocol.proof import Proof
@@ -40,9 +42,14 @@ class Witnesses:
             job, number = self._job(work, work.vanilla), work.vanilla.partition
             return Given(job.inputs(number), functools.partial(job.snark, number))
         if files.wasm and kind_of(work.path) in _JSON_OBJECTS:
-            from prover.circom import read_inputs
+            from prover.circom.inputs import field_elements, read_inputs, signals_of
 
-            return Given(read_inputs(work.path))
+            inputs = read_inputs(work.path)
+            if work.reduce_inputs:  # here, since the key's calculator serves all jobs
+                modulus = open_key(files.key.path).header.curve.r
+                reduced = {name: field_elements({name: own}, modulus, True) for name, own in signals_of(inputs).items()}
+                inputs = {name: ints_from_limbs(limbs) for name, limbs in reduced.items()}
+            return Given(inputs)
         return Given(work.path)
 
     def _job(self, work: Work, vanilla: Vanilla) -> Job:
@@ -50,11 +57,13 @@ class Witnesses:
             source, starts = Source.at(work.path), itertools.accumulate(vanilla.sizes, initial=0)
             proofs = [source.read(start, size) for start, size in zip(starts, vanilla.sizes, strict=False)]
             try:
-                self._jobs[vanilla.job] = read_job(Statement.from_json(vanilla.statement), proofs, self._device)
+                self._jobs[vanilla.job] = job = read_job(Statement.from_json(vanilla.statement), proofs, self._device)
+                if job.partition_count != job.shape.partitions(len(proofs)):
+                    raise InputError("a list of vanilla proofs spans several partitions: send each proof by itself")
             except (InputError, ProofError) as error:
                 # A copy, without the frames that hold the proofs.
                 self._jobs[vanilla.job] = (InputError if isinstance(error, InputError) else ProofError)(str(error))
             self._jobs = dict(list(self._jobs.items())[-_KEPT_JOBS:])
-        if isinstance(job := self._jobs[vanilla.job], Exception):
-            raise copy.copy(job)
-        return job
+        if isinstance(found := self._jobs[vanilla.job], Exception):
+            raise copy.copy(found)
+        return found

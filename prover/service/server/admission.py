@@ -4,16 +4,20 @@ import asyncio
 import contextlib
 import itertools
 import os
+import re
 import secrets
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
+from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 from fastapi import HTTPException
 
 from prover.errors import InputError
 from prover.filecoin.statement import Statement
+from prover.filecoin.vanilla.bincode import layout_of
 from prover.pipeline.keyring import KeyFiles
+from prover.service.errors import StorageError
 from prover.service.jobs import FILECOIN_SHAPES, Job, Priority, is_resident
 from prover.service.server.dispatcher import Dispatcher
 from prover.service.server.keys import KeyFolder, largest_witness
@@ -25,6 +29,8 @@ _INPUTS_BYTES = 16 * 2**20
 _BLOCK_BYTES = 4 * 2**20
 _SLOWEST_BYTES, _SLOWEST_SECONDS = 2**20, 60.0
 """An upload that brings less than this in that time is given up, since it holds a place in the queue."""
+_REFUSAL_SECONDS = 60.0
+"""How long a refusal by the disk counts as a problem, unless a later job is stored."""
 _COME_BACK = {"Retry-After": "1"}
 _NEEDED = {
     "porep": ("miner",),
@@ -44,13 +50,24 @@ class Submission(NamedTuple):
     statement: dict[str, Any] | None = None
     request_id: str | None = None
     digest: str | None = None
-    """These three are as in `Job`."""
+    subject: dict[str, Any] | None = None
+    reduce_inputs: bool = False
+    """These five are as in `Job`."""
 
     @classmethod
     def of_filecoin(
-        cls, keys: KeyFolder, statement: Statement, sizes: list[int] | None, priority: Priority | None
+        cls,
+        keys: KeyFolder,
+        statement: Statement,
+        sizes: list[int] | None,
+        priority: Priority | None,
+        miner: int | None = None,
+        sector: int | None = None,
     ) -> "Submission":
-        """Refuses what the statement and the count of vanilla proofs show to be wrong. A prover reads the rest."""
+        """Refuses what the statement and the count of vanilla proofs show to be wrong. A prover reads the rest.
+
+        `miner` and `sector` only name a SnapDeals job, whose statement has neither.
+        """
         shape, count = statement.shape, len(sizes or [0])
         for name in _NEEDED[shape.kind]:
             statement.needs(name)
@@ -62,7 +79,9 @@ class Submission(NamedTuple):
             raise InputError(f"one partition of a {shape} has at most {shape.sectors:,} sectors, not {count:,}")
         usual: Priority = "high" if shape.kind == "window" else "normal"
         priority = "critical" if is_resident(shape.key_name) else priority or usual
-        return cls(keys.find(shape.key_name), priority, sizes, statement=statement.to_json())
+        sector = statement.sector if shape.kind == "porep" else sector
+        subject = {"kind": shape.kind, "miner": statement.miner or miner, "sectors": [] if sector is None else [sector]}
+        return cls(keys.find(shape.key_name), priority, sizes, statement=statement.to_json(), subject=subject)
 
     @property
     def partitions(self) -> int:
@@ -115,10 +134,25 @@ class Admission:
         self.draining, self.received_bytes, self.receiving_seconds = False, 0, 0.0
         self.uploads: dict[_Writer, Submission] = {}
         self._claimed: dict[str, asyncio.Event] = {}
+        self._disk_refusal: tuple[str, float] | None = None
+        """Why the latest job could not be stored, and when."""
 
     @property
     def uploading_partitions(self) -> int:
         return sum(submission.partitions for submission in self.uploads.values())
+
+    def problems(self) -> list[str]:
+        """Why a new job would be refused, whatever its key."""
+        problems = []
+        try:
+            self._require_disk(1)
+            if self._disk_refusal and time.monotonic() - self._disk_refusal[1] < _REFUSAL_SECONDS:
+                problems.append(self._disk_refusal[0])
+        except StorageError as error:
+            problems.append(str(error))
+        if self._dispatcher.partitions + self.uploading_partitions >= self.most_partitions:
+            problems.append(f"the queue is full, at {self.most_partitions:,} partitions; wait, or raise --max-queue")
+        return [f"new jobs are refused, because {problem}" for problem in problems]
 
     def check(self, submission: Submission) -> str | None:
         """Raises whatever can be known without the body. If the submission repeats a job, gives that one's id."""
@@ -127,10 +161,12 @@ class Admission:
             return earlier.id
         if submission.idempotency_key and (earlier := store.job_with(submission.idempotency_key)):
             asked = submission.files.name, submission.priority, submission.statement, submission.sizes or earlier.sizes
-            if asked != (earlier.key, earlier.priority, earlier.statement, earlier.sizes):
+            had = earlier.key, earlier.priority, earlier.statement, earlier.sizes
+            if asked != had or submission.reduce_inputs != earlier.reduce_inputs:
                 raise HTTPException(409, "this Idempotency-Key was used for another key, priority, statement or size")
             return earlier.id
-        self._check_room(submission)
+        with self._noting_refusals():
+            self._check_room(submission)
         return None
 
     async def accept(self, submission: Submission, body: AsyncIterator[bytes]) -> str:
@@ -140,9 +176,19 @@ class Admission:
             await self._claimed[claim].wait()
         self._claimed[claim] = asyncio.Event()
         try:
-            return self.check(submission) or await self._accept_new(submission, body)
+            with self._noting_refusals():
+                return self.check(submission) or await self._accept_new(submission, body)
         finally:
             self._claimed.pop(claim).set()
+
+    @contextlib.contextmanager
+    def _noting_refusals(self) -> Iterator[None]:
+        """A quota, or a disk that is read-only, shows only when it is written to."""
+        try:
+            yield
+        except StorageError as error:
+            self._disk_refusal = str(error), time.monotonic()
+            raise
 
     async def _accept_new(self, submission: Submission, body: AsyncIterator[bytes]) -> str:
         dispatcher, job_id, began = self._dispatcher, secrets.token_hex(16), time.perf_counter()
@@ -162,7 +208,11 @@ class Admission:
                 statement=submission.statement,
                 request_id=submission.request_id,
                 digest=submission.digest,
+                subject=submission.subject,
+                reduce_inputs=submission.reduce_inputs,
             )
+            if job.subject and job.subject["kind"] != "snap":
+                job.subject["sectors"] = await asyncio.to_thread(_sectors_in, dispatcher.spool.path(job_id, 0), job)
             await asyncio.to_thread(dispatcher.store.add, job)
         except (OSError, InputError) as error:
             job = None
@@ -171,6 +221,7 @@ class Admission:
             del self.uploads[writer]
             if job is None:  # if a stop interrupts the commit, the next start decides
                 await asyncio.to_thread(writer.abandon)
+        self._disk_refusal = None
         self.received_bytes += writer.written
         self.receiving_seconds += time.perf_counter() - began
         dispatcher.add(job)
@@ -200,12 +251,29 @@ class Admission:
             raise HTTPException(
                 429, f"the queue is full, at {self.most_partitions:,} partitions{uploading}", _COME_BACK
             )
+        self._require_disk(size)
+
+    def _require_disk(self, size: int) -> None:
         try:
             room = self._dispatcher.spool.room()
         except OSError as error:
             raise storage_error(error) from None
         if sum(writer.size - writer.written for writer in self.uploads) + size > room:
-            raise HTTPException(507, f"the daemon's disk has no room for {size:,} more bytes")
+            raise StorageError("it has no room for a job's files", is_full=True)
+
+
+def _sectors_in(path: Path, job: Job) -> list[int]:
+    """A PoSt's vanilla proof starts with its sector's number, and Lotus's wrapper of a c1.json names it."""
+    assert job.subject
+    with path.open("rb", buffering=0) as file:
+        if job.subject["kind"] == "porep":
+            return job.subject["sectors"] or list(
+                map(int, re.findall(rb'"SectorNum"\s*:\s*([0-9]{1,20})', file.read(256)))
+            )
+        if max(job.sizes) > layout_of(FILECOIN_SHAPES[job.key]).itemsize + len(b"\r\n"):  # they are in a text form
+            return []
+        starts = itertools.accumulate(job.sizes[:-1], initial=0)
+        return sorted(int.from_bytes(os.pread(file.fileno(), 8, start), "little") for start in starts)
 
 
 def _largest_file(submission: Submission) -> int:

@@ -20,7 +20,7 @@ from prover.service.server.connections import IDLE_SECONDS, Listener, connection
 from prover.service.server.cuzk.address import Address, TcpAddress
 from prover.service.server.dispatcher import Dispatcher
 from prover.service.server.http.app import create_app
-from prover.service.server.keys import KeyFolder
+from prover.service.server.keys import KeyFolder, Survey
 from prover.service.server.operations import Operations
 from prover.service.server.spool import Spool
 from prover.service.server.store import Store
@@ -111,7 +111,7 @@ async def _run(options: DaemonOptions, listener: Listener, make_dispatcher: Call
 
             door = open_door(options.grpc, operations, connection_limit())
             log.info("answering Curio's gRPC at %s", await doors.enter_async_context(door))
-        key_count = len(dispatcher.keys.readable_names())
+        key_count = len(dispatcher.keys.survey().flaws)
         log.info("serving %d keys at %s, with %d jobs to resume", key_count, url, len(dispatcher.active))
         # A chore ends only by an error. The daemon then ends too, rather than accept jobs that it cannot finish.
         serving = asyncio.create_task(server.serve([listener]))
@@ -156,17 +156,17 @@ async def _drain(operations: Operations, server: _Server) -> None:
 
 async def _keep_watching(operations: Operations, listener: Listener) -> None:
     """Logs each problem as it comes and goes, and raises if the state is beyond use."""
-    known: list[str] = []
+    known = Survey({}, [], [])
     while True:
         listener.hang_up_overdue()
         operations.dispatcher.store.require_sound()
-        with contextlib.suppress(OSError):  # a disk that fails for now shows as a problem at the next write
+        with contextlib.suppress(OSError):  # a disk that fails is among the problems
             operations.dispatcher.spool.require_intact()
-        problems = operations.problems()
-        for problem in problems:
-            if problem not in known:
-                log.warning("%s", problem)
-        if known and not problems:
+        survey = await operations.survey()
+        for text in survey.problems + survey.warnings:
+            if text not in known.problems + known.warnings:
+                log.warning("%s", text)
+        if known.problems and not survey.problems:
             log.info("no problem is left")
-        known = problems
+        known = survey
         await asyncio.sleep(_WATCH_SECONDS)

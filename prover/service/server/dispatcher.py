@@ -52,6 +52,7 @@ class Dispatcher:
         self._unproved: dict[str, int] = {}
         """For each job whose end is not decided yet, how many partitions are left."""
         self._ended: dict[str, asyncio.Event] = {}
+        self._sent: dict[str, set[Future[Proved]]] = collections.defaultdict(set)
         provers.on_change = functools.partial(self._on_loop, self._dispatch)
         unfinished = store.unfinished()
         spool.sweep({job.id for job in unfinished})
@@ -96,7 +97,7 @@ class Dispatcher:
                 await asyncio.wait_for(ended.wait(), seconds)
 
     async def cancel(self, job_id: str) -> None:
-        """Partitions that a device has already run to their end, and their proofs are dropped."""
+        """Kernels that a device already has run to their end. All other work stops."""
         if job_id in self._unproved:
             self._end(self.active[job_id], "cancelled")
             self._dispatch()
@@ -125,9 +126,12 @@ class Dispatcher:
                 except (InputError, UnavailableError) as error:  # a folder that is not mounted yet must cost no job
                     self._postpone(partition, error)
                     continue
-                job.state, job.started = "running", job.started or time.time()
+                job.resumed = job.resumed or time.time()
+                if job.key not in self.obstacles:  # or it runs only once this attempt has succeeded
+                    job.run(job.resumed)
                 lane.in_flight[job.key] += 1
                 future = self.provers.prove(files, self._work(partition), job.rank)
+                self._sent[job.id].add(future)
                 future.add_done_callback(functools.partial(self._on_loop, self._take_result, partition))
 
     def _work(self, partition: Partition) -> Work:
@@ -136,18 +140,20 @@ class Dispatcher:
             vanilla = Vanilla(job.id, job.statement, job.sizes, index)
             return Work(self.spool.path(job.id, 0), "the vanilla proof", uploaded=True, vanilla=vanilla)
         name = "the witness" if job.partitions == 1 else f"partition {index}"
-        return Work(self.spool.path(job.id, index), name, uploaded=True)
+        return Work(self.spool.path(job.id, index), name, uploaded=True, reduce_inputs=job.reduce_inputs)
 
     def _take_result(self, partition: Partition, future: Future[Proved]) -> None:
-        job, error = partition.job, future.exception()
+        job = partition.job
         self._lane_of(job).in_flight[job.key] -= 1
-        if not isinstance(error, UnavailableError):
-            self.obstacles.pop(job.key, None)
         if job.id not in self._unproved:
-            pass
-        elif isinstance(error, UnavailableError):
+            return self._dispatch()
+        self._sent[job.id].remove(future)
+        if isinstance(error := future.exception(), UnavailableError):
             self._postpone(partition, error)
-        elif error:
+            return self._dispatch()
+        self.obstacles.pop(job.key, None)
+        job.run(time.time())
+        if error:
             self._fail(job, error)
         else:
             self.recorder.add_proof(job, partition.index, future.result())
@@ -161,10 +167,9 @@ class Dispatcher:
             self._paused.remove(key)
             self._dispatch()
 
-        key, reason = partition.job.key, self.keys.without_paths(error)
-        if self.obstacles.get(key) != reason:
-            log.warning("jobs for %s wait, because %s", key, reason)
-        self.obstacles[key], partition.job.state = reason, "queued"
+        key = partition.job.key
+        self.obstacles[key] = self.keys.without_paths(error)
+        partition.job.postpone()
         self._lane_of(partition.job).schedule.put_back(partition)
         if key not in self._paused:
             self._paused.add(key)
@@ -181,7 +186,13 @@ class Dispatcher:
     def _end(self, job: Job, state: State, error: str | None = None, cause: Cause | None = None) -> None:
         if self._unproved.pop(job.id):
             self._lane_of(job).schedule.remove(job)
-        self.recorder.add_end(dataclasses.replace(job, state=state, finished=time.time(), error=error, cause=cause))
+        for future in self._sent.pop(job.id, ()):
+            future.cancel()
+        if job.key in self.obstacles and not any(self.active[other].key == job.key for other in self._unproved):
+            del self.obstacles[job.key]
+        now = time.time()
+        ending = {"state": state, "finished": now, "ran": job.seconds(now)[1], "error": error, "cause": cause}
+        self.recorder.add_end(Job(**vars(job) | ending))
 
     def _forget(self, job: Job) -> None:
         del self.active[job.id]

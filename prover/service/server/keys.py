@@ -1,17 +1,20 @@
 """The folder of keys. It is read at each request, so keys may come and go while the daemon runs."""
 
-import contextlib
+import collections
 import functools
 import os
 from pathlib import Path
+from typing import NamedTuple
 
 from field.parameters import SCALAR_BYTES
 from prover.errors import InputError
+from prover.filecoin.keys import vet_key
 from prover.files.source import AnyPath, Source, file_error
 from prover.formats.keys import open_key
 from prover.pipeline.keyring import KeyFiles
 from prover.service.errors import UnavailableError
 from prover.service.jobs import FILECOIN_SHAPES
+from prover.service.provers import with_derived_key
 
 _SUFFIXES = ".zkey", ".params"
 _HEADER_BYTES = 2**14
@@ -25,6 +28,13 @@ class UnknownKeyError(InputError):
     """No key has this name."""
 
 
+class Survey(NamedTuple):
+    flaws: dict[str, str | None]
+    """For every key: why it cannot be used, as far as its headers show."""
+    problems: list[str]
+    warnings: list[str]
+
+
 class KeyFolder:
     """A key's name is its file's, without the suffix. Filecoin's long file names give short ones, such as porep-32g."""
 
@@ -33,58 +43,60 @@ class KeyFolder:
         if not self.folder.is_dir():
             raise file_error(folder, "is not a directory", "name one that holds NAME.zkey or NAME.params files")
 
-    def names(self) -> list[str]:
-        return sorted({_name_of(path) for path in self._paths()})
-
     def find(self, name: str) -> KeyFiles:
         """The name is compared with the listing and never joined to a path, so it cannot lead out of the folder."""
         name = _SHORT_NAMES.get(name, name)
-        paths = sorted(path for path in self._paths() if _name_of(path) == name)
-        if not paths:
+        if not (files := self._listing().get(name)):
             shape = FILECOIN_SHAPES.get(name)
             remedy = f"put {shape.parameter_id}.params in --keys" if shape else "GET /v1/status lists the keys"
             raise UnknownKeyError(f"there is no key named {name[:100]!r}; {remedy}")
-        if len(paths) > 1:
-            raise InputError(f"both {paths[0].name} and {paths[1].name} are the key {name!r}; rename one")
-        beside = (paths[0].with_suffix(suffix) for suffix in (".r1cs", ".wasm"))
-        return KeyFiles(name, Source.at(paths[0]), *(Source.at(path) if path.exists() else None for path in beside))
+        return self._open(name, files)
 
-    def flaw(self, name: str) -> str | None:
-        """Why the key cannot be used, as far as its headers show."""
+    def survey(self) -> Survey:
         try:
-            largest_witness(self.find(name).key)
-        except UnknownKeyError:
-            return "its file has left the folder"
-        except (InputError, UnavailableError) as error:
-            return self.without_paths(error)
-        return None
-
-    def problems(self) -> list[str]:
-        try:
-            self._paths()
+            listing = self._listing()
         except UnavailableError as error:
-            return [str(error)]
-        return []
-
-    def readable_names(self) -> list[str]:
-        """`names`, or none while `problems` gives the reason."""
-        with contextlib.suppress(UnavailableError):
-            return self.names()
-        return []
+            return Survey({}, [str(error)], [])
+        survey = Survey(dict.fromkeys(listing), [] if listing else ["--keys holds no .zkey or .params; add one"], [])
+        for name, files in sorted(listing.items()):
+            try:
+                largest_witness(key := self._open(name, files).key)
+                survey.warnings.extend(filter(None, [development_warning(name, key)]))
+            except InputError as error:
+                survey.flaws[name] = flaw = self.without_paths(error)
+                survey.problems.append(f"the key {name} cannot be used, because {flaw}")
+        return survey
 
     def without_paths(self, message: object) -> str:
         """Clients know keys by name, and learn nothing of this machine's folders."""
         return str(message).replace(f"{self.folder}{os.sep}", "")
 
-    def _paths(self) -> list[Path]:
+    def _listing(self) -> dict[str, list[str]]:
+        """Each key's file names, of which there should be one."""
         try:
-            return [path for path in self.folder.iterdir() if path.suffix in _SUFFIXES and path.name.isprintable()]
+            files = sorted(os.listdir(self.folder))
         except OSError as error:  # such as a share that is not mounted just now
             raise UnavailableError(f"the folder of keys cannot be read ({error.strerror}); check --keys") from None
+        listing = collections.defaultdict(list)
+        for file in files:
+            stem, suffix = os.path.splitext(file)
+            if suffix in _SUFFIXES and file.isprintable():
+                listing[_SHORT_NAMES.get(stem, stem)].append(file)
+        return listing
+
+    def _open(self, name: str, files: list[str]) -> KeyFiles:
+        if len(files) > 1:
+            raise InputError(f"both {files[0]} and {files[1]} are the key {name!r}; rename one")
+        key = Source.at(self.folder / files[0])
+        development_warning(name, key)
+        beside = (key.path.with_suffix(suffix) for suffix in (".r1cs", ".wasm"))
+        return with_derived_key(KeyFiles(name, key, *(Source.at(path) if path.exists() else None for path in beside)))
 
 
-def _name_of(path: Path) -> str:
-    return _SHORT_NAMES.get(path.stem, path.stem)
+@functools.lru_cache(maxsize=1024)
+def development_warning(name: str, key: Source) -> str | None:
+    """For a key of Filecoin's that is not mainnet's. In Lotus's folder, it raises InputError instead."""
+    return vet_key(FILECOIN_SHAPES[name], key) if name in FILECOIN_SHAPES else None
 
 
 @functools.lru_cache(maxsize=1024)

@@ -3,6 +3,7 @@
 import asyncio
 import collections
 import heapq
+import json
 import statistics
 import time
 from concurrent.futures import Future
@@ -18,10 +19,11 @@ from prover.service.jobs import ENDED_STATES, Job, State, is_resident
 from prover.service.provers import DeviceStatus
 from prover.service.server.admission import Admission
 from prover.service.server.dispatcher import Dispatcher
+from prover.service.server.keys import Survey
 from prover.service.server.metrics import Metrics
 from prover.service.server.views import JobPage, KeyView, Pace, QueueView, Status, summary_of
 
-_LISTED_ACTIVE, _LISTED_ENDED = 50, 10
+_LISTED_ACTIVE, _LISTED_ENDED, _LISTED_FAILED = 50, 10, 5
 _PLACES: tuple[Place, ...] = "device", "pinned", "disk"
 _NOT_HELD: tuple[Place, int] = "disk", 0
 _RESIDENT_SECONDS = 10.0
@@ -41,24 +43,32 @@ class Operations:
             return job
         raise HTTPException(404, "there is no such job")
 
-    def jobs(self, state: State | None, key: str | None, limit: int, before: int | None) -> JobPage:
+    async def jobs(self, state: State | None, limit: int, **filters: object) -> JobPage:
         active = self.dispatcher.active
         if state is None or state in ENDED_STATES:
-            stored = self.dispatcher.store.newest(limit + 1, state, key, before)
-            found = stored if state else [active.get(job.id, job) for job in stored]
+            filters["state"] = state
         else:  # the store does not follow a job between queued and running
-            found = [job for job in active.values() if job.state == state and key in (None, job.key)]
-            earlier = (job for job in found if before is None or job.number < before)
-            found = heapq.nlargest(limit + 1, earlier, key=lambda job: job.number)
+            filters["ids"] = json.dumps([job.id for job in active.values() if job.state == state])
+        stored = await run_in_threadpool(self.dispatcher.store.newest, limit + 1, **filters)
+        found = [job if job.ended else active.get(job.id, job) for job in stored]
         following = found[limit - 1].number if len(found) > limit else None
         return JobPage(jobs=[summary_of(job) for job in found[:limit]], next=following)
 
-    def problems(self) -> list[str]:
+    async def survey(self) -> Survey:
+        """Its problems are all that stops jobs. The status, the metric, the log and the page all show this list."""
         dispatcher = self.dispatcher
-        problems = [*dispatcher.keys.problems(), *dispatcher.provers.problems()]
+        survey = await run_in_threadpool(dispatcher.keys.survey)
+        problems = survey.problems + dispatcher.provers.problems() + self.admission.problems()
         if fault := dispatcher.recorder.problem:
             problems.append(f"results wait in memory, because {fault}")
-        return problems + [f"{name} is not resident, because {reason}" for name, reason in self._unloadable.items()]
+        for consequence, reasons in (
+            ("{} is not resident", self._unloadable),
+            ("jobs for {} wait", dispatcher.obstacles),
+        ):
+            problems += [
+                f"{consequence.format(key)}, because {why}" for key, why in reasons.items() if not survey.flaws.get(key)
+            ]
+        return survey._replace(problems=list(map(dispatcher.keys.without_paths, problems)))
 
     async def devices(self) -> list[DeviceStatus]:
         return await run_in_threadpool(self.dispatcher.provers.statuses)
@@ -76,11 +86,15 @@ class Operations:
 
     async def status(self) -> Status:
         devices = await self.devices()
-        demand = collections.Counter(job.key for job in self.dispatcher.active.values())
+        survey = await self.survey()
+        warnings = survey.warnings + [
+            self.dispatcher.keys.without_paths(text) for device in devices for text in device.warnings
+        ]
         return Status(
-            keys=await run_in_threadpool(self._keys, devices, demand),
+            keys=self._keys(devices, survey.flaws),
             draining=self.admission.draining,
-            problems=self.problems(),
+            problems=survey.problems,
+            warnings=list(dict.fromkeys(warnings)),
             time=time.time(),
             started=self.started,
             queue=self._queue(),
@@ -119,7 +133,7 @@ class Operations:
         keys, provers = self.dispatcher.keys, self.dispatcher.provers
         while True:
             unloadable = {}
-            for name in filter(is_resident, keys.readable_names()):
+            for name in filter(is_resident, (await self.survey()).flaws):
                 try:
                     if name not in self._evicted:
                         await _end_of(provers.load(keys.find(name)))
@@ -142,18 +156,20 @@ class Operations:
             uploading=self.admission.uploading_partitions,
             limit=self.admission.most_partitions,
             jobs=[summary_of(job) for job in (*urgent, *ended)],
+            failures=[summary_of(job) for job in dispatcher.store.latest_failed(_LISTED_FAILED)],
         )
 
     def _pace(self) -> Pace:
         recorder = self.dispatcher.recorder
-        times = [(job.accepted, job.started or 0, job.finished or 0) for job in recorder.latest_done]
+        times = [job.seconds(time.time()) for job in recorder.latest_done]
         return Pace(
             proofs_last_minute=recorder.recent_proofs(),
-            queued_seconds=statistics.median(start - accepted for accepted, start, _ in times) if times else None,
-            running_seconds=statistics.median(end - start for _, start, end in times) if times else None,
+            queued_seconds=statistics.median(queued for queued, _ in times) if times else None,
+            running_seconds=statistics.median(ran for _, ran in times) if times else None,
         )
 
-    def _keys(self, devices: list[DeviceStatus], demand: collections.Counter[str]) -> list[KeyView]:
+    def _keys(self, devices: list[DeviceStatus], flaws: dict[str, str | None]) -> list[KeyView]:
+        demand = collections.Counter(job.key for job in self.dispatcher.active.values())
         dispatcher, held = self.dispatcher, self.holdings(devices)
         no_device = None if devices else next(iter(dispatcher.provers.problems()), None)
 
@@ -165,10 +181,10 @@ class Operations:
                 held_bytes=size,
                 jobs=demand[name],
                 obstacle=(no_device or dispatcher.obstacles.get(name)) if demand[name] else None,
-                flaw=dispatcher.keys.flaw(name),
+                flaw=flaws.get(name, "its file has left the folder"),
             )
 
-        return [view_of(name) for name in sorted({*dispatcher.keys.readable_names(), *demand, *held})]
+        return [view_of(name) for name in sorted({*flaws, *demand, *held})]
 
 
 async def _end_of(change: Future[None]) -> None:

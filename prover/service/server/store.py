@@ -53,12 +53,40 @@ _MIGRATIONS = (
     ALTER TABLE proofs ADD COLUMN synthesis REAL NOT NULL DEFAULT 0;
     ALTER TABLE proofs ADD COLUMN proving REAL NOT NULL DEFAULT 0;
     """,
+    """
+    ALTER TABLE jobs ADD COLUMN subject TEXT;
+    ALTER TABLE jobs ADD COLUMN reduce_inputs INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE jobs ADD COLUMN ran REAL NOT NULL DEFAULT 0;
+    UPDATE jobs SET ran = coalesce(finished - started, 0);
+    CREATE INDEX failures_by_end ON jobs (state, finished) WHERE state = 'failed';
+    """,
 )
 """Each takes the schema from its index to the next version. A new store runs them all."""
 SCHEMA_VERSION = len(_MIGRATIONS)
 
-_GIVEN = "id", "key", "priority", "sizes", "accepted", "idempotency_key", "state", "statement", "request_id", "digest"
-_COLUMNS = *_GIVEN, "number", "started", "finished", "error", "cause"
+_GIVEN: tuple[str, ...] = (
+    "id",
+    "key",
+    "priority",
+    "sizes",
+    "accepted",
+    "idempotency_key",
+    "state",
+    "statement",
+    "request_id",
+    "digest",
+)
+_GIVEN += "subject", "reduce_inputs"
+_CHANGING = "state", "started", "finished", "error", "cause", "ran"
+_COLUMNS = *_GIVEN, *_CHANGING, "number"
+_JSON_COLUMNS = "sizes", "statement", "subject"
+_FILTERS = {
+    "state": "state = ?",
+    "key": "key = ?",
+    "before": "number < ?",
+    "ids": "id IN (SELECT value FROM json_each(?))",
+    "search": "instr(lower(id || char(10) || coalesce(request_id, idempotency_key, '')), lower(?))",
+}
 _DAMAGE_CODES = sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR  # the last: a table is missing
 _NEARLY_FULL = 2**20
 
@@ -76,18 +104,17 @@ class StoredProof(NamedTuple):
 
 
 class Store:
-    """Threads may share one. Readers have their own connection, so that they never wait for a commit.
+    """Threads may share one. Each reads through its own connection, so that it waits for no commit and no search.
 
     Every method raises `StorageError` for a fault that may pass, and `DamagedStoreError` for one that will not.
     """
 
     def __init__(self, path: Path) -> None:
-        self._path, self._writing, self._reading = path, threading.Lock(), threading.Lock()
+        self._path, self._writing, self._readers = path, threading.Lock(), threading.local()
         self._damage: DamagedStoreError | None = None
         with self._translating_errors(), contextlib.ExitStack() as on_failure:
             self._writer = on_failure.enter_context(contextlib.closing(sqlite3.connect(path, check_same_thread=False)))
             self._prepare(self._writer)
-            self._reader = sqlite3.connect(path, check_same_thread=False)
             on_failure.pop_all()
 
     def _prepare(self, database: sqlite3.Connection) -> None:
@@ -110,7 +137,7 @@ class Store:
 
     def add(self, job: Job) -> None:
         """Gives the job its number."""
-        row = vars(job) | {"sizes": json.dumps(job.sizes), "statement": job.statement and json.dumps(job.statement)}
+        row = vars(job) | {name: (value := getattr(job, name)) and json.dumps(value) for name in _JSON_COLUMNS}
         with self._transaction() as database:
             added = database.execute(f"INSERT INTO jobs ({', '.join(_GIVEN)}) VALUES (:{', :'.join(_GIVEN)})", row)
         job.number = added.lastrowid or 0
@@ -123,10 +150,8 @@ class Store:
         ]
         with self._transaction() as database:
             database.executemany("INSERT OR IGNORE INTO proofs VALUES (?,?,?,?,?,?,?,?,?)", rows)
-            database.executemany(
-                "UPDATE jobs SET state = ?, started = ?, finished = ?, error = ?, cause = ? WHERE id = ?",
-                [(job.state, job.started, job.finished, job.error, job.cause, job.id) for job in jobs],
-            )
+            changes = ", ".join(f"{name} = :{name}" for name in _CHANGING)
+            database.executemany(f"UPDATE jobs SET {changes} WHERE id = :id", map(vars, jobs))
 
     def forget(self, ended_before: float) -> None:
         with self._transaction() as database:
@@ -148,11 +173,13 @@ class Store:
     def latest_ended(self, count: int) -> list[Job]:
         return self._jobs("finished IS NOT NULL ORDER BY finished DESC LIMIT ?", count)
 
-    def newest(self, count: int, state: State | None, key: str | None, before: int | None) -> list[Job]:
-        """Those that pass each filter that is given, the last accepted first."""
-        filters = {"state = ?": state, "key = ?": key, "number < ?": before}
-        given = {test: value for test, value in filters.items() if value is not None}
-        return self._jobs(f"{' AND '.join(given) or 'true'} ORDER BY number DESC LIMIT ?", *given.values(), count)
+    def latest_failed(self, count: int) -> list[Job]:
+        return self._jobs("state = 'failed' ORDER BY finished DESC LIMIT ?", count)
+
+    def newest(self, count: int, **given: object) -> list[Job]:
+        """Those that pass each of `_FILTERS` that is given, the last accepted first."""
+        tests = {_FILTERS[name]: value for name, value in given.items() if value is not None}
+        return self._jobs(f"{' AND '.join(tests) or 'true'} ORDER BY number DESC LIMIT ?", *tests.values(), count)
 
     def proofs(self, job_id: str) -> list[StoredProof]:
         columns = "bytes, proof, public, worker, loading, synthesis, proving"
@@ -167,15 +194,15 @@ class Store:
         return {state: counts.get(state, 0) for state in ENDED_STATES}
 
     def close(self) -> None:
-        with self._writing, self._reading:
-            self._reader.close()
+        self._readers = threading.local()  # which closes them
+        with self._writing:
             self._writer.close()
 
     def _jobs(self, condition: str, *values: object) -> list[Job]:
         jobs = []
         for row in self._select(f"SELECT {', '.join(_COLUMNS)} FROM jobs WHERE {condition}", *values):
             fields: dict[str, Any] = dict(zip(_COLUMNS, row, strict=True))
-            fields |= {name: self._parsed(fields[name] or "null") for name in ("sizes", "statement")}
+            fields |= {name: self._parsed(fields[name] or "null") for name in _JSON_COLUMNS}
             parts = self._select("SELECT part FROM proofs WHERE job = ?", fields["id"])
             jobs.append(Job(**fields, proved={part for (part,) in parts}))
         return jobs
@@ -187,8 +214,10 @@ class Store:
             raise self._damaged("a row is garbled") from None
 
     def _select(self, query: str, *values: object) -> list[Any]:
-        with self._translating_errors(), self._reading:
-            return self._reader.execute(query, values).fetchall()
+        with self._translating_errors():
+            if not hasattr(self._readers, "own"):
+                self._readers.own = sqlite3.connect(f"{self._path.absolute().as_uri()}?mode=rw", uri=True)
+            return list(self._readers.own.execute(query, values))
 
     @contextlib.contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:

@@ -1,5 +1,6 @@
 """What the routes answer. These models are also the OpenAPI schema."""
 
+import time
 from typing import Any
 
 from pydantic import BaseModel, Field
@@ -20,8 +21,8 @@ class Timings(BaseModel):
     accepted: float
     started: float | None
     finished: float | None
-    queued_seconds: float | None
-    running_seconds: float | None
+    queued_seconds: float = Field(description="So far. A key that cannot be used, or a restart, adds to it.")
+    running_seconds: float | None = Field(description="So far, if it has started.")
 
 
 class JobSummary(BaseModel):
@@ -33,6 +34,9 @@ class JobSummary(BaseModel):
     proved: int = Field(description="How many partitions have their proof.")
     idempotency_key: str | None
     request_id: str | None = Field(description="The name that a gRPC client gave it.")
+    kind: str = Field("witness", description="Or Filecoin's porep, window, winning or snap.")
+    miner: int | None = None
+    sectors: list[int] = Field(default_factory=list, description="Their numbers, as far as they are known.")
     error: str | None
     cause: Cause | None = Field(description="An unusable file, a false witness, or a prover that keeps crashing.")
     timings: Timings
@@ -70,6 +74,7 @@ class QueueView(BaseModel):
     uploading: int = Field(description="Partitions that are still arriving. They count against the limit too.")
     limit: int
     jobs: list[JobSummary] = Field(description="The most urgent unfinished jobs, then the latest that ended.")
+    failures: list[JobSummary] = Field(description="The latest to fail.")
 
 
 class Pace(BaseModel):
@@ -82,7 +87,8 @@ class Pace(BaseModel):
 
 class Status(BaseModel):
     draining: bool
-    problems: list[str] = Field(description="What is wrong with the daemon, its disk or its workers.")
+    problems: list[str] = Field(description="Whatever stops jobs: the disk, a key, a worker or a full queue.")
+    warnings: list[str] = Field(description="What stops no job, such as a key that is not mainnet's.")
     time: float = Field(description="Now, as a Unix time.")
     started: float
     pace: Pace
@@ -92,17 +98,11 @@ class Status(BaseModel):
 
 
 def summary_of(job: Job) -> JobSummary:
-    start, end = job.started, job.finished
-    timings = Timings(
-        accepted=job.accepted,
-        started=start,
-        finished=end,
-        queued_seconds=start and start - job.accepted,
-        running_seconds=start and end and end - start,
-    )
-    return JobSummary.model_validate(
-        vars(job) | {"partitions": job.partitions, "proved": len(job.proved), "timings": timings}
-    )
+    queued, ran = job.seconds(time.time())
+    timings = vars(job) | {"queued_seconds": queued, "running_seconds": job.started and ran}
+    progress = {"partitions": job.partitions, "proved": len(job.proved), "timings": timings}
+    stated = job.statement and {"kind": job.statement["kind"], "miner": job.statement.get("miner_id")}
+    return JobSummary.model_validate(vars(job) | (job.subject or stated or {}) | progress)
 
 
 def view_of(job: Job, store: Store) -> JobView:

@@ -5,6 +5,7 @@ import importlib
 import json
 import os
 import resource
+import shutil
 import signal
 import sys
 import time
@@ -110,6 +111,8 @@ signal.signal(signal.SIGUSR1, take_census)
 if "prover.service.process.child" in sys.orig_argv:
     inject(Path(os.environ["GROTH16_TEST_FAULTS"]))
 elif "serve" in sys.orig_argv:
-    geteuid = os.geteuid
+    geteuid, disk_usage = os.geteuid, shutil.disk_usage
+    no_room = Path(os.environ["GROTH16_TEST_FAULTS"], "no room")
+    shutil.disk_usage = lambda path: disk_usage(path)._replace(free=0) if no_room.exists() else disk_usage(path)
     os.geteuid = lambda: geteuid() + Path(os.environ["GROTH16_TEST_FAULTS"], "another user").exists()
     set_limits(json.loads(Path(os.environ["GROTH16_TEST_FAULTS"], "limits").read_text()))

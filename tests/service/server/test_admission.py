@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import pytest
 from fastapi import HTTPException
 
+from prover.service.errors import StorageError
 from prover.service.server import admission
 from prover.service.server.admission import Admission, Submission
 from prover.service.server.keys import KeyFolder
@@ -43,9 +44,8 @@ def test_a_body_is_streamed_into_its_partitions(accept, tmp_path):
 
 
 def test_a_body_that_the_disk_cannot_hold_is_refused_unread(accept):
-    with pytest.raises(HTTPException) as refusal:
+    with pytest.raises(StorageError, match="is full"):
         accept([2**60], None)
-    assert refusal.value.status_code == 507
 
 
 def test_a_trickling_upload_is_given_up(accept, tmp_path, monkeypatch):

@@ -70,7 +70,7 @@ def test_a_bad_witness_fails_its_own_job_with_the_reason_and_no_secret(daemon, k
     assert [numbers_proved(daemon.client.wait(job)) for job in jobs[::2]] == [[2]] * 3
     with pytest.raises(ProofError, match=r"^the witness does not satisfy constraint 0"):
         daemon.client.wait(jobs[1])
-    with pytest.raises(InputError, match=r"^partition 1: is truncated"):
+    with pytest.raises(InputError, match=r"^partition 1 is truncated"):
         daemon.client.wait(jobs[3])
     told = json.dumps(daemon.client.status())
     assert secrets_in(told + daemon.output) == []
@@ -174,6 +174,7 @@ def test_a_full_queue_answers_429_and_the_client_waits(daemon):
             later = pool.submit(patient.prove, "multiplier", MULTIPLIER.witness)
             refused = post(daemon, b"x")
             assert (refused.status_code, refused.headers["Retry-After"]) == (429, "1")
+            assert daemon.names_problem("the queue is full")
         assert verifies(MULTIPLIER, later.result(PATIENCE))
     assert len(daemon.client.wait(job)) == 40
 
@@ -181,8 +182,9 @@ def test_a_full_queue_answers_429_and_the_client_waits(daemon):
 def test_a_write_that_finds_no_room_answers_507(daemon):
     with short_of_disk(daemon, MIMC.assignment.stat().st_size // 2):
         assert post(daemon, MIMC.assignment.read_bytes(), key="bare").status_code == 507
-    assert daemon.spooled() == []
+    assert daemon.spooled() == [] and daemon.names_problem("new jobs are refused, because the disk of --state is full")
     assert verifies(MIMC, daemon.client.prove("bare", MIMC.assignment))
+    assert daemon.problems() == []
 
 
 def test_keys_are_loaded_evicted_added_and_replaced(daemon, keys):

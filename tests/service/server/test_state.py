@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from prover import InputError
+from prover import InputError, filecoin
 from prover.service import ServerError
 from prover.service.errors import StorageError
 from prover.service.server.spool import Spool
@@ -47,6 +47,20 @@ def test_a_store_of_version_1_is_migrated_and_damage_under_a_daemon_ends_it(old_
     assert daemon.popen.wait(PATIENCE) == 2
     assert "cannot hold the jobs" in daemon.output.splitlines()[-1] and "Traceback" not in daemon.output
     assert [path.stem for path in daemon.spooled()] == [job]
+
+
+def test_a_store_of_version_2_is_migrated(keys, tmp_path, start_daemon):
+    statement, (vanilla,) = filecoin.fabricate(filecoin.Shape("window", 2048), sectors=1)
+    (state := tmp_path / "state" / "witnesses").mkdir(parents=True)
+    (state / f"{WAITING}.0").write_bytes(vanilla)
+    with contextlib.closing(sqlite3.connect(state.with_name("jobs.sqlite"))) as database:
+        database.executescript(Path(__file__).with_name("store_version_2.sql").read_text())
+    client = start_daemon().client
+    assert filecoin.verify(statement, client.wait(WAITING, PATIENCE)[0].to_bytes(), keys)
+    assert verifies(MULTIPLIER, *client.wait(DONE))
+    _, failed, done = client.jobs()
+    assert (failed["kind"], failed["miner"], failed["cause"]) == ("window", 1000, "input")
+    assert done["timings"]["running_seconds"] == done["timings"]["finished"] - done["timings"]["started"]
 
 
 def test_any_zeroed_page_is_refused_at_the_start(old_state):
@@ -93,7 +107,7 @@ def test_a_full_disk_shows_in_the_status_and_loses_nothing(daemon, tmp_path):
             full.enter_context(short_of_disk(daemon, 1))
             with pytest.raises(ServerError, match="cannot be stored yet"):
                 daemon.client.cancel(other)
-        assert "results wait in memory, because the disk of --state" in daemon.client.status()["problems"][0]
+        assert "results wait in memory, because the disk of --state" in daemon.client.status()["problems"][-1]
     assert numbers_proved(daemon.client.wait(job, PATIENCE)) == [1]
     assert daemon.client.job(other, PATIENCE)["state"] == "cancelled"
     assert eventually(lambda: daemon.client.status()["problems"] == [])

@@ -13,7 +13,7 @@ from fastapi import HTTPException
 
 from prover.errors import InputError
 from prover.filecoin.parameters import Kind
-from prover.filecoin.statement import Statement
+from prover.filecoin.statement import FIELDS_OF, Statement
 from prover.service.jobs import FILECOIN_SHAPES, PRIORITIES, Job
 from prover.service.provers import RESIDENT_SUFFIX, DeviceStatus
 from prover.service.server.admission import Submission
@@ -107,7 +107,14 @@ class Calls:
             raise InputError(f"priority {request.priority} is unknown: give 0 to {len(PRIORITIES)}")
         statement, priority = _statement_of(request), PRIORITIES[request.priority - 1] if request.priority else None
         vanilla = [*request.vanilla_proofs] or [request.vanilla_proof]
-        submission = Submission.of_filecoin(self.keys, statement, list(map(len, vanilla)), priority)
+        submission = Submission.of_filecoin(
+            self.keys,
+            statement,
+            list(map(len, vanilla)),
+            priority,
+            request.miner_id or None,
+            request.sector_number or None,
+        )
         if request.request_id:
             digest = await asyncio.to_thread(_digest_of, request.request_id, submission, vanilla)
             submission = submission._replace(request_id=request.request_id, digest=digest)
@@ -126,8 +133,8 @@ class Calls:
             "job_id": job_id,
             "status": _STATUSES.get(job.state, "TIMEOUT"),
             "proof": b"".join(proof.packed for proof in proofs) if job.state == "done" else b"",
-            "error_message": job.error,
-            "queue_wait_ms": _milliseconds((job.started or job.finished or now) - job.accepted),
+            "error_message": job.error if job.ended else self._dispatcher.obstacles.get(job.key),
+            "queue_wait_ms": _milliseconds(job.seconds(now)[0]),
             "srs_load_ms": _milliseconds(sum(proof.spent.loading for proof in proofs)),
             "synthesis_ms": _milliseconds(sum(proof.spent.synthesis for proof in proofs)),
             "gpu_compute_ms": _milliseconds(sum(proof.spent.proving for proof in proofs)),
@@ -140,14 +147,11 @@ def _statement_of(request: Any) -> Statement:
         raise InputError(f"proof_kind {request.proof_kind} is no kind of proof: give 1 to {len(KINDS)}")
     # A field that was left out reads as 0. A seal's c1.json holds its own registered proof and sector.
     is_left_out = kind == "porep" and request.sector_size and not request.registered_proof
+    fields = {name: getattr(request, name) for name in ("randomness", "comm_r_old", "comm_r_new", "comm_d_new")}
+    fields |= {"miner": request.miner_id, "sector": request.sector_number or None, "partition": request.partition_index}
+    used = {name: value for name, value in fields.items() if name in FIELDS_OF[kind]}
     return Statement(
-        kind,
-        request.sector_size,
-        registered_proof=None if is_left_out else request.registered_proof,
-        miner=request.miner_id,
-        sector=request.sector_number or None,
-        partition=request.partition_index,
-        **{name: getattr(request, name) for name in ("randomness", "comm_r_old", "comm_r_new", "comm_d_new")},
+        kind, request.sector_size, registered_proof=None if is_left_out else request.registered_proof, **used
     )
 
 

@@ -26,11 +26,12 @@ def job_routes(operations: Operations) -> APIRouter:
     async def list_jobs(
         state: State | None = None,
         key: str | None = None,
+        search: Annotated[str | None, Query(description="A part of its id, request_id or Idempotency-Key.")] = None,
         limit: Annotated[int, Query(ge=1, le=_LONGEST_PAGE)] = 100,
         before: Annotated[int | None, Query(ge=0, lt=2**63, description="The last page's `next`.")] = None,
     ) -> JobPage:
         """Jobs without their proofs, the last accepted first."""
-        return operations.jobs(state, key, limit, before)
+        return await operations.jobs(state, limit, key=key, before=before, search=search)
 
     @routes.get("/{job_id}")
     async def read_job(

@@ -39,6 +39,7 @@ class _Upload(BaseModel):
 
 class WitnessUpload(_Upload):
     key: str = Field(description="The key's name, without its suffix.")
+    reduce_inputs: bool = Field(False, description="Take an input of r or more modulo r, rather than refuse it.")
 
 
 class VanillaUpload(_Upload):
@@ -80,7 +81,13 @@ def upload_routes(admission: Admission, keys: KeyFolder) -> APIRouter:
     ) -> Any:
         """The body is the witness file, or an input.json. Once this has answered 202, the job survives a crash."""
         sizes = _declared_sizes(upload, request)
-        submission = Submission(keys.find(upload.key), upload.priority or "normal", sizes, idempotency_key)
+        submission = Submission(
+            keys.find(upload.key),
+            upload.priority or "normal",
+            sizes,
+            idempotency_key,
+            reduce_inputs=upload.reduce_inputs,
+        )
         return await answer(submission, upload, request, response)
 
     @routes.post("/v1/filecoin/jobs", **_UPLOAD)

@@ -59,13 +59,19 @@ def tiers(daemon):
 
 @pytest.mark.parametrize("shape", SHAPES, ids=str)
 def test_each_kind_is_proved_with_its_timings(curio, all_keys, shape):
-    result = prove(curio, request_for(shape, request_id="first"))
+    result = prove(
+        curio,
+        request_for(shape, request_id="first") | ({"miner_id": 1000, "sector_number": 7} if shape == SNAP else {}),
+    )
     assert is_proved(result, all_keys, shape)
     assert not filecoin.verify(fabricated(shape, 1)[0], result.proof, all_keys)
     parts = result.srs_load_ms, result.synthesis_ms, result.gpu_compute_ms
     assert min(*parts, result.queue_wait_ms) > 0 and sum(parts) <= result.total_ms + len(parts)
     job = curio.client.job(result.job_id)
     assert (job["key"], job["request_id"], job["proof_bytes"]) == (shape.key_name, "first", result.proof.hex())
+    statement = fabricated(shape, 0)[0]
+    sectors = [number for number, _ in statement.sectors or ()] or [statement.sector or 7]
+    assert (job["kind"], job["miner"], job["sectors"]) == (shape.kind, 1000, sectors)
     assert job["priority"] == {"window": "high", "winning": "critical"}.get(shape.kind, "normal")
 
 

@@ -1,12 +1,16 @@
 // Polls the daemon, and shows its answers.
 
 import { drawLegend, drawTimeline } from "./timeline.js";
-import { byId, duration, element, fill, size, update, word } from "./view.js";
+import { byId, duration, element, fill, moment, size, update, word } from "./view.js";
 
 const POLL_MS = 1000, ANSWER_MS = 5000;
-const LISTED_FAILURES = 5, PAGE_LENGTH = 25;
+const PAGE_LENGTH = 25, LISTED_SECTORS = 4;
+const FILTERS = ["state", "key", "search"];
+const KINDS = { porep: "PoRep", window: "WindowPoSt", winning: "WinningPoSt", snap: "SnapDeals" };
 
-let cursors = []; // the `before` of each page of jobs after the first, up to the one that is shown
+// The address holds the filters, and the `before` of each page of jobs after the first, so that a reload keeps them.
+const chosen = () => new URLSearchParams(location.search);
+const cursors = () => chosen().getAll("before");
 let nextCursor = null, lastAnswer = null, latestRefresh = 0;
 
 class Locked extends Error {}
@@ -18,8 +22,9 @@ async function get(path, query = {}) {
     signal: AbortSignal.timeout(ANSWER_MS),
   });
   if (response.status === 401) throw new Locked();
-  if (!response.ok) throw new Error((await response.json()).detail);
-  return response.json();
+  const answer = await response.json().catch(() => null); // a proxy in between may answer in HTML
+  if (response.ok && answer) return answer;
+  throw new Error(`The answer was ${response.status}: ${answer?.detail ?? "not one of the daemon's"}`);
 }
 
 const count = (number) => number.toLocaleString("en");
@@ -27,7 +32,18 @@ const gauge = (value, max) => (max ? [`${size(value)} of ${size(max)}`, element(
 const idOf = (job) => element("code", job.id);
 
 // The Python client makes up a random idempotency key where its caller gives none.
-const nameOf = (job) => (job.request_id ?? job.idempotency_key)?.replace(/^[0-9a-f]{32}$/, "");
+const nameOf = (job) => (job.request_id ?? job.idempotency_key)?.replace(/^unnamed-[0-9a-f]{32}$/, "");
+
+function workOf({ key, kind, miner, sectors }) {
+  if (!(kind in KINDS)) return key;
+  const more = sectors.length > LISTED_SECTORS ? ` and ${count(sectors.length - LISTED_SECTORS)} more` : "";
+  const listed = sectors.length && `sector${sectors.length > 1 ? "s" : ""} ${sectors.slice(0, LISTED_SECTORS).join(", ")}`;
+  const lines = [`${KINDS[kind]} ${key.split("-")[1]}${miner === null ? "" : `, f0${miner}`}`, listed && listed + more];
+  return lines.filter(Boolean).map((line) => element("div", line));
+}
+
+// A job's name goes under its id.
+const titleOf = (job) => [idOf(job), element("div", nameOf(job) ?? "")];
 
 function showTiles({ queue, pace }) {
   const uploading = queue.uploading ? `, and ${count(queue.uploading)} uploading` : "";
@@ -65,43 +81,45 @@ function showKeys({ keys, devices }) {
   }));
   fill("keys", ["name", "place", "on the device", "streamed", "pinned copy", "jobs"], rows, "the folder holds no key");
 
-  const menu = byId("key"), names = new Set([...keys.map((key) => key.name), menu.value].filter(Boolean));
+  const menu = byId("key"), names = new Set([...keys.map((key) => key.name), chosen().get("key")].filter(Boolean));
   const option = (value, text) => element("option", text, { value });
   const options = [...names].map((name) => option(name, name));
   options.forEach((made) => (made.dataset.key = made.value));
   update(menu, [option("", "any key"), ...options]);
+  menu.value = chosen().get("key") ?? "";
 }
 
-function showFailures({ jobs }, { queue, time }) {
+function showFailures({ queue, time }) {
+  const jobs = queue.failures;
   const rows = jobs.map((job) => ({
     key: job.id,
-    cells: [idOf(job), nameOf(job), job.key, job.cause, `${duration(time - job.timings.finished)} ago`],
+    cells: [titleOf(job), workOf(job), job.cause, `${duration(time - job.timings.finished)} ago`],
     remark: job.error,
   }));
-  fill("failed", ["job", "name", "key", "cause", "failed"], rows, "");
+  fill("failed", ["job", "work", "cause", "failed"], rows, "");
   byId("failures").hidden = !jobs.length;
   byId("all-failed").parentElement.hidden = queue.counts.failed <= jobs.length;
   update(byId("failed-count"), `The latest ${jobs.length} of ${count(queue.counts.failed)}.`);
 }
 
-function showJobs({ jobs, next }, { time }) {
-  const rows = jobs.map(({ timings: { accepted, started, finished }, ...job }) => ({
+function showJobs({ jobs, next }) {
+  const rows = jobs.map(({ timings: { accepted, finished, queued_seconds, running_seconds }, ...job }) => ({
     key: job.id,
     cells: [
-      idOf(job), nameOf(job), job.key, word(job.priority), word(job.state),
+      titleOf(job), workOf(job), word(job.priority), word(job.state),
       [`${job.proved}/${job.partitions}`, finished ? "" : element("progress", [], { max: job.partitions, value: job.proved })],
-      duration((started ?? finished ?? time) - accepted), started && duration((finished ?? time) - started),
+      duration(queued_seconds), duration(running_seconds), moment(accepted), moment(finished),
     ],
     remark: job.error,
   }));
-  const isFiltered = byId("state").value || byId("key").value || cursors.length;
-  const headings = ["job", "name", "key", "priority", "state", "proved", "waited", "ran"];
-  fill("jobs", headings, rows, isFiltered ? "no such job" : "no job yet");
+  const earlierPages = cursors().length;
+  const headings = ["job", "work", "priority", "state", "proved", "waited", "ran", "came", "ended"];
+  fill("jobs", headings, rows, location.search ? "no such job" : "no job yet");
   nextCursor = next;
-  byId("newer").disabled = !cursors.length;
+  byId("newer").disabled = !earlierPages;
   byId("older").disabled = next === null;
-  byId("older").parentElement.hidden = next === null && !cursors.length;
-  update(byId("jobs-count"), `Page ${cursors.length + 1}, newest first.${next === null ? "" : " There are more."}`);
+  byId("older").parentElement.hidden = next === null && !earlierPages;
+  update(byId("jobs-count"), `Page ${earlierPages + 1}, newest first.${next === null ? "" : " There are more."}`);
 }
 
 function showHealth(health, note) {
@@ -125,22 +143,16 @@ function showError(error) {
 
 async function refresh() {
   const own = ++latestRefresh;
-  const filters = { state: byId("state").value, key: byId("key").value, before: cursors.at(-1) };
+  const filters = Object.fromEntries(chosen()); // of several cursors, the last
   try {
-    const [status, failed, jobs] = await Promise.all([
-      get("v1/status"),
-      get("v1/jobs", { state: "failed", limit: LISTED_FAILURES }),
-      get("v1/jobs", { ...filters, limit: PAGE_LENGTH }),
-    ]);
+    const [status, jobs] = await Promise.all([get("v1/status"), get("v1/jobs", { ...filters, limit: PAGE_LENGTH })]);
     if (own !== latestRefresh) return; // the reader has chosen another page since
     lastAnswer = new Date();
-    const isImpaired = status.problems.length || status.keys.some((key) => key.obstacle);
-    const health = status.draining ? "draining" : isImpaired ? "impaired" : "serving";
+    const health = status.draining ? "draining" : status.problems.length ? "impaired" : "serving";
     showHealth(health, `up for ${duration(status.time - status.started)}`);
-    update(byId("problems"), status.problems.map((problem) => element("li", problem)));
-    [showTiles, showDevices, showKeys].forEach((show) => show(status));
-    showFailures(failed, status);
-    showJobs(jobs, status);
+    for (const list of ["problems", "warnings"]) update(byId(list), status[list].map((text) => element("li", text)));
+    [showTiles, showFailures, showDevices, showKeys].forEach((show) => show(status));
+    showJobs(jobs);
     drawTimeline(await get("v1/timeline", { seconds: byId("seconds").value }));
   } catch (error) {
     if (own === latestRefresh) showError(error);
@@ -153,7 +165,9 @@ async function keepRefreshing() {
 }
 
 function turnTo(pages) {
-  cursors = pages;
+  const filters = FILTERS.map((name) => [name, byId(name).value.trim()]).filter(([, value]) => value);
+  const query = new URLSearchParams([...filters, ...pages.map((cursor) => ["before", cursor])]);
+  history.replaceState(null, "", query.size ? `?${query}` : location.pathname);
   refresh();
 }
 
@@ -164,13 +178,13 @@ byId("login").onsubmit = (event) => {
   refresh();
 };
 byId("all-failed").onclick = () => {
-  [byId("state").value, byId("key").value] = ["failed", ""];
+  FILTERS.forEach((name) => (byId(name).value = name === "state" ? "failed" : ""));
   byId("jobs-heading").scrollIntoView();
   turnTo([]);
 };
-byId("state").onchange = byId("key").onchange = () => turnTo([]);
-byId("older").onclick = () => turnTo([...new Set([...cursors, nextCursor])]);
-byId("newer").onclick = () => turnTo(cursors.slice(0, -1));
+for (const name of FILTERS) Object.assign(byId(name), { value: chosen().get(name) ?? "", oninput: () => turnTo([]) });
+byId("older").onclick = () => turnTo([...new Set([...cursors(), String(nextCursor)])]);
+byId("newer").onclick = () => turnTo(cursors().slice(0, -1));
 byId("seconds").onchange = refresh;
 drawLegend();
 keepRefreshing();

@@ -23,6 +23,14 @@ export function duration(seconds) {
   return seconds < 7200 ? `${Math.round(seconds / 60)}\u00a0min` : `${(seconds / 3600).toFixed(1)}\u00a0h`;
 }
 
+// In the reader's time zone, and with its day unless that is today.
+export function moment(unixTime) {
+  if (unixTime === null) return "";
+  const date = new Date(1000 * unixTime), [day, time] = date.toLocaleString("sv").split(" "); // which is ISO 8601
+  const isToday = date.toDateString() === new Date().toDateString();
+  return element("time", isToday ? time : [element("span", day), " ", time], { dateTime: date.toISOString() });
+}
+
 // Gives `parent` these children, but keeps each node that is unchanged, and so any selection in it.
 // An element with a data-key is matched by that key, and any other node by its position.
 export function update(parent, children) {
