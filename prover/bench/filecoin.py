@@ -47,7 +47,7 @@ def _run(prover: Prover, statement: Statement, vanilla: list[bytes], most_partit
 
     def read_and_prove() -> None:
         with prover.synthesis():
-            seconds, job = timed(lambda: read_job(statement, vanilla, prover.device))
+            seconds, job = timed(lambda: read_job(statement, vanilla, prover=prover))
         results.append((seconds, job.statement, prove(job, prover, range(job.partition_count)[:most_partitions])))
 
     return _Run(traced(prover, read_and_prove), *results[0])

@@ -4,7 +4,6 @@ import functools
 import inspect
 import json
 import time
-import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -25,7 +24,7 @@ filecoin = Typer(help="Filecoin's PoRep, WindowPoSt, WinningPoSt and SnapDeals."
 
 Kind = Annotated[str, Argument(metavar="KIND", help="porep, window, winning or snap.")]
 Inputs = Annotated[
-    list[str], options.input_file("INPUT...", "PoRep's c1.json, or a vanilla proof for each sector or partition.")
+    list[str], options.input_file("INPUT...", "PoRep's c1.json, or the vanilla proofs: a file each, or a JSON list.")
 ]
 Keys = Annotated[
     str | None,
@@ -64,7 +63,7 @@ def _read_statement(
 ) -> "Statement":
     fields = {name: value for name, value in locals().items() if value not in (None, [])}
 
-    from prover.filecoin.statement import FIELDS_OF, Statement
+    from prover.filecoin.statement import Statement
 
     base = Statement.load(fields.pop("statement_file")) if statement_file is not None else Statement(kind)
     if base.kind != kind:
@@ -78,8 +77,6 @@ def _read_statement(
             raise BadParameter("give NUMBER=COMM_R, or leave it to the vanilla proofs", param_hint="'--sector'")
         fields["sectors"] = [each.split("=", 1) for each in sector]
     versions = {"sector_size", "api_version", "registered_proof"}
-    for name in sorted(fields.keys() - {"kind", *versions, *FIELDS_OF[base.kind]}):
-        warnings.warn(f"{kind} has no use for --{name.replace('_', '-')}", stacklevel=1)
     known = dict(vars(base))
     if fields.keys() & versions:  # each of these follows from the others
         known["registered_proof"] = None
@@ -149,7 +146,7 @@ def prove(
 def verify(
     statement: "Statement",
     read: list[str],
-    proof: Annotated[str, options.input_file("PROOF", "192 bytes for each partition, or those in hexadecimal.")],
+    proof: Annotated[str, options.input_file("PROOF", "192 bytes for each partition, or those in hex or base64.")],
     keys: Keys = None,
     insecure_key: InsecureKey = False,
 ) -> None:

@@ -5,6 +5,8 @@ import functools
 import itertools
 import os
 from collections.abc import Callable, Iterable
+from concurrent.futures import Future
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -14,16 +16,18 @@ from prover.errors import InputError, ProofError
 from prover.filecoin.challenges import post_challenges, post_rows, public_inputs, replica_id, seal_challenges
 from prover.filecoin.circuits.catalogue import inputs_of
 from prover.filecoin.errors import FaultError
-from prover.filecoin.parameters import TITLES, Shape
+from prover.filecoin.parameters import TITLES
 from prover.filecoin.partitions import Indices, Partition, PorepPartition, PostPartition, Scalars, SnapPartition
 from prover.filecoin.poseidon import Poseidon, ancestors, poseidon_on
 from prover.filecoin.statement import Statement
+from prover.filecoin.text import unpacked
 from prover.filecoin.vanilla.bincode import read_post, read_update
-from prover.filecoin.vanilla.c1 import read_c1
+from prover.filecoin.vanilla.c1 import C1
 from prover.filecoin.vanilla.checks import check_post, check_seal, check_update
 from prover.filecoin.vanilla.hashing import is_scalar
-from prover.filecoin.vanilla.records import limbs_of
+from prover.filecoin.vanilla.records import SealVanilla, limbs_of
 from prover.files.source import AnyPath, Source, printable
+from prover.pipeline.prover import Prover
 from prover.protocol.proof import Proof
 
 
@@ -31,9 +35,13 @@ class Job:
     """What `read_job` returns. Its statement is whole, as a verifier needs it. Threads may share one."""
 
     def __init__(self, statement: Statement, challenges: Indices | None, cut: Callable[[int], Partition]) -> None:
-        self.statement, self.partition_count = statement, statement.partition_count
-        self.shape: Shape = statement.shape
-        self._challenges, self._cut = challenges, cut
+        self.statement = statement
+        self.shape = statement.shape
+        self.partition_count = statement.partition_count
+        self.started: dict[Prover, Future[Proof]] = {}
+        """Partition 0, if a prover began it while the job was read."""
+        self._challenges = challenges
+        self._cut = cut
 
     def partition(self, number: int) -> Partition:
         return self._cut(self._checked(number))
@@ -66,21 +74,28 @@ class Job:
 
 
 def read_job(
-    statement: Statement, vanilla: Iterable[bytes | AnyPath] | bytes | AnyPath, device: str | Device | None = None
+    statement: Statement,
+    vanilla: Iterable[bytes | AnyPath] | bytes | AnyPath,
+    device: str | Device | None = None,
+    *,
+    prover: Prover | None = None,
 ) -> Job:
     """Reads vanilla proofs, as bytes or files in any order, and checks every path, label, challenge and commitment.
 
-    Raises `InputError` for a malformed one and `FaultError` for a false one. `device` hashes; by default, the CPU.
+    Raises `InputError` for a malformed one and `FaultError` for a false one. `device` hashes; by default, the
+    `prover`'s or the CPU. A `prover` starts on a PoRep's first partition while the others are read, for `prove` to use.
     """
     several = [vanilla] if isinstance(vanilla, bytes | bytearray | memoryview | str | os.PathLike) else vanilla
-    payloads = [_source_of(given, number) for number, given in enumerate(several)]
+    payloads = [each for number, given in enumerate(several) for each in unpacked(_source_of(given, number))]
     if not payloads:
         raise InputError(f"a {TITLES[statement.kind]} needs its vanilla proofs: give at least one")
     if len(payloads) > 1 and statement.kind in ("porep", "winning"):
         cause = f"a {TITLES[statement.kind]} takes one vanilla proof, not {len(payloads):,}"
         raise InputError(f"{cause}, and aggregation is not supported: prove each sector by itself")
-    read = {"porep": _seal_job, "snap": _update_job}.get(statement.kind, _post_job)
-    return read(statement, payloads, poseidon_on(get_device(device or "cpu")))
+    poseidon = poseidon_on(get_device(device or (prover.device if prover else "cpu")))
+    if statement.kind == "porep":
+        return _start_seal_job(statement, payloads[0], poseidon, prover)
+    return (_update_job if statement.kind == "snap" else _post_job)(statement, payloads, poseidon)
 
 
 def _source_of(given: object, number: int) -> Source:
@@ -122,10 +137,26 @@ def _post_job(statement: Statement, payloads: list[Source], poseidon: Poseidon) 
     return job
 
 
-def _seal_job(statement: Statement, payloads: list[Source], poseidon: Poseidon) -> Job:
-    (payload,) = payloads
+def _start_seal_job(statement: Statement, payload: Source, poseidon: Poseidon, prover: Prover | None) -> Job:
     statement.needs("miner")
-    vanilla, wrapper = read_c1(payload)
+    c1 = C1(payload)
+    started: dict[Prover, Future[Proof]] = {}
+    try:
+        with suppress(InputError, FaultError):  # The whole text tells better what is wrong.
+            if prover and (first := c1.read_first_partition()):
+                started[prover] = prover.submit(_seal_job(statement, c1, first, poseidon).inputs(0))
+        job = _seal_job(statement, c1, c1.read(), poseidon)
+    except BaseException:
+        for future in started.values():
+            future.cancel()
+        raise
+    job.started = started
+    return job
+
+
+def _seal_job(statement: Statement, c1: C1, vanilla: SealVanilla, poseidon: Poseidon) -> Job:
+    """`vanilla` may hold only the first partitions."""
+    payload, wrapper = c1.payload, c1.wrapper
     shape, hashes = vanilla.registered.shape, vanilla.hashes
     held: dict[str, Any] = {name: hashes[name] for name in ("comm_r", "comm_d", "ticket", "seed")}
     try:
@@ -153,7 +184,7 @@ def _seal_job(statement: Statement, payloads: list[Source], poseidon: Poseidon) 
         cause = f"the replica id is not that of miner f0{found.miner}'s sector {sector} with this ticket and comm_d"
         raise FaultError(f"sector {sector}: {cause}; check the miner and the sector's number", [sector])
     challenges = seal_challenges(found)
-    check_seal(found, vanilla, challenges, poseidon)
+    check_seal(found, vanilla, challenges[: len(vanilla.labels)], poseidon)
     replica, comm_d, comm_r = (limbs_of(hashes[name]) for name in ("replica_id", "comm_d", "comm_r"))
     roots = replica, comm_d, comm_r, vanilla.columns.root[0, 0], vanilla.replica.root[0]
 

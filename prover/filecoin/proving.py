@@ -35,14 +35,18 @@ def open_prover(shape: Shape, keys: AnyPath | None = None, **options: Any) -> Pr
 
 def prove(job: Job, prover: Prover, partitions: Iterable[int] | None = None) -> bytes:
     """The verified SNARKs of all partitions, or of those named, end to end as Filecoin's verifier takes them."""
-    numbers = range(job.partition_count) if partitions is None else list(partitions)
+    numbers = list(range(job.partition_count) if partitions is None else partitions)
     if prover.wire_count != circuit_for(job.shape.kind, job.shape.sector_size).structure.wire_count:
         raise InputError(f"this prover's key is not for a {job.shape}: use open_prover(job.shape)")
+    first = job.started.pop(prover, None) if numbers[:1] == [0] else None
+    later = numbers[1:] if first else numbers
     snarks = []
-    for number, proof in zip(numbers, prover.prove_each(map(job.inputs, numbers)), strict=True):
+    for number, proof in zip(later, prover.prove_each(map(job.inputs, later)), strict=True):
         if isinstance(proof, Exception):
             raise proof
         snarks.append(job.snark(number, proof))
+    if first:
+        snarks.insert(0, job.snark(0, first.result()))
     return b"".join(snarks)
 
 

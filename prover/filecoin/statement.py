@@ -29,6 +29,7 @@ _HASHES = "randomness", "comm_r", "comm_d", "ticket", "seed", "comm_r_old", "com
 _MAX_FILE_BYTES = 16 << 20
 """Room for sixty full partitions of a WindowPoSt."""
 _JSON_NAMES = {"miner": "miner_id", "sector": "sector_id"}
+_ALIASES = {"miner_id": "miner", "sector_id": "sector", "prover_id": "miner", "porep_id": "registered_proof"}
 
 
 @dataclasses.dataclass(frozen=True, init=False)
@@ -36,7 +37,7 @@ class Statement:
     """To prove, leave out what the vanilla proofs hold: it is checked only if given. To verify, give it all.
 
     `sectors` maps a PoSt's sector numbers to their comm_r. `partition` says that they are one partition of a larger
-    WindowPoSt, and which. Fields that the kind has no use for are dropped.
+    WindowPoSt, and which. A field that the kind has no use for is an error.
     """
 
     kind: Kind
@@ -79,7 +80,12 @@ class Statement:
             values |= {"sector_size": entry.shape.sector_size, "registered_proof": entry.number}
             values["api_version"] = entry.api_version
         given = {"miner": miner, "sector": sector, "sectors": sectors, "partition": partition, **hashes}
-        values |= {name: _parsed(name, given[name]) for name in FIELDS_OF[kind] if given.get(name) not in (None, b"")}
+        for name, value in given.items():
+            if value in (None, b""):
+                continue
+            if name not in FIELDS_OF[kind]:
+                raise InputError(f"a {TITLES[kind]} statement has no {name}, so it would not be compared: leave it out")
+            values[name] = _parsed(name, value)
         vars(self).update(values)
 
     @property
@@ -103,10 +109,7 @@ class Statement:
 
     @property
     def prover_id(self) -> bytes:
-        """The miner's number as a LEB128 varint, padded with zeros."""
-        miner = self.needs("miner")
-        septets = [miner >> shift & 0x7F for shift in range(0, miner.bit_length() or 1, 7)]
-        return bytes([*(septet | 0x80 for septet in septets[:-1]), septets[-1]]).ljust(NODE_BYTES, b"\0")
+        return _prover_id(self.needs("miner"))
 
     def needs(self, name: str) -> Any:
         """A field that cannot be done without."""
@@ -144,21 +147,44 @@ class Statement:
         """Also takes `prover_id` and `porep_id`, which Filecoin's crates use for the miner and the registered proof."""
         if not isinstance(document, dict) or "kind" not in document:
             raise InputError('a statement is a JSON object with a "kind": write one with --save-statement')
-        names = {key: name for name, key in _JSON_NAMES.items()}
-        fields = {names.get(key, str(key)): value for key, value in document.items()}
+        fields = {str(key): value for key, value in document.items() if value is not None or key == "kind"}
         if fields.pop("format", 1) != 1:
             raise InputError("the statement's format is newer than this program: upgrade numba-groth16")
-        if (porep_id := fields.pop("porep_id", None)) and fields["kind"] == "porep":
-            fields.setdefault("registered_proof", int.from_bytes(_hash("porep_id", porep_id), "little"))
-        if prover_id := fields.pop("prover_id", None):
-            septets = enumerate(_hash("prover_id", prover_id))
-            fields.setdefault("miner", sum((byte & 0x7F) << 7 * i for i, byte in septets))
+        for key, name in _ALIASES.items():
+            if key in fields:
+                value = _number_under(key, fields.pop(key), fields["kind"])
+                if value != (other := _number_under(name, fields.setdefault(name, value), fields["kind"])):
+                    raise InputError(f"the statement's {key} gives {name} {value}, but it also has {other}: mend one")
         try:
-            if fields.get("sectors") is not None:
-                fields["sectors"] = [(sector["id"], sector["comm_r"]) for sector in fields["sectors"]]
+            if "sectors" in fields:
+                fields["sectors"] = [_sector(**sector) for sector in fields["sectors"]]
             return cls(**fields)
-        except (TypeError, KeyError):
+        except TypeError:
             raise InputError('the statement is malformed: "sectors" is a list of {"id": ..., "comm_r": ...}') from None
+
+
+def _sector(id: Any, comm_r: Any) -> tuple[Any, Any]:
+    return id, comm_r
+
+
+def _prover_id(miner: int) -> bytes:
+    """The miner's number as a LEB128 varint, padded with zeros."""
+    septets = [miner >> shift & 0x7F for shift in range(0, miner.bit_length() or 1, 7)]
+    return bytes([*(septet | 0x80 for septet in septets[:-1]), septets[-1]]).ljust(NODE_BYTES, b"\0")
+
+
+def _number_under(key: str, value: Any, kind: str) -> int:
+    """The miner, sector or registered proof that a JSON member gives."""
+    if key == "registered_proof":
+        return parameters.registered_proof(kind, value).number
+    if key == "porep_id":
+        return int.from_bytes(_hash(key, value), "little")
+    if key != "prover_id":
+        return _number(key.removesuffix("_id"), value)
+    miner = sum((byte & 0x7F) << 7 * i for i, byte in enumerate(_hash(key, value)))
+    if _hash(key, value) != _prover_id(miner):
+        raise InputError("prover_id is no miner's: give its number as miner_id")
+    return miner
 
 
 def _entry(kind: Kind, size: int | None, which: int | str | None, version: str | None) -> RegisteredProof | None:

@@ -6,8 +6,8 @@ from prover.filecoin.challenges import public_inputs
 from prover.filecoin.keys import find_key
 from prover.filecoin.parameters import CURVE
 from prover.filecoin.statement import Statement
+from prover.filecoin.text import unpacked, without_newline
 from prover.files.source import AnyPath, Source, file_error
-from prover.formats.detect import without_hex
 from prover.formats.proofs import read_proofs
 from prover.protocol.forgery import load_verifier
 
@@ -23,9 +23,11 @@ def verify(
     """
     publics = public_inputs(statement)
     source = Source.at(proof) if isinstance(proof, str | os.PathLike) else Source.in_memory("the proof", bytes(proof))
+    size = len(publics) * CURVE.proof_bytes
     if source.size <= _MOST_PROOF_BYTES:
-        source = without_hex(source)
-    if source.size != (size := len(publics) * CURVE.proof_bytes):
+        content = b"".join(part.read(0, part.size) for part in unpacked(source))
+        source = without_newline(Source.in_memory(source.path, content), size)
+    if source.size != size:
         cause = f"has {source.size:,} bytes, but this {statement.shape} has {size:,}, {CURVE.proof_bytes} a partition"
         raise source.error(cause, "check the statement (aggregated and non-interactive proofs are not supported)")
     path = find_key(statement.shape, keys, verifying=True)

@@ -112,6 +112,7 @@ def test_setup_replaces_no_file(groth16, suffix, tmp_path):
         (("window", *VANILLA, *POST, "--sector-size", "32GiB"), 2, "check the sector size"),
         (("window", *VANILLA, *POST[2:]), 2, "--sector-size"),
         (("window", *VANILLA, *POST, "--sector", "1"), 2, "NUMBER=COMM_R"),
+        (("window", *VANILLA, *POST, "--comm-r", OTHER_HASH), 2, "has no comm_r, so it would not be compared"),
         (("window", "absent.bin", *POST), 2, "absent.bin: no such file"),
         (("window", *VANILLA, *POST, "--save-statement", VANILLA[0]), 2, "would overwrite the input"),
         (("window", *VANILLA, "--statement", VANILLA[0]), 2, "vanilla-0.bin: is truncated"),

@@ -1,3 +1,4 @@
+import base64
 import dataclasses
 import hashlib
 import json
@@ -9,6 +10,7 @@ import pytest
 from prover import InputError, filecoin
 from prover.filecoin import Shape, Statement, keys
 from prover.filecoin.parameters import REGISTERED_PROOFS
+from prover.filecoin.statement import FIELDS_OF
 from prover.files.source import Source
 from tests.cases import data_file
 from tests.filecoin.cases import CASES, SMALL_CASES, case_json, statement_of
@@ -32,7 +34,8 @@ def test_the_last_partitions_public_inputs_are_filecoins_for_every_registered_pr
     kind, names = entry.shape.kind, "randomness comm_r comm_d ticket seed comm_r_old comm_r_new comm_d_new"
     sectors = {7 + 3 * i: named(f"sector {i}") for i in range(1 if kind == "winning" else entry.shape.sectors + 1)}
     hashes = {name: named(name) for name in names.split()}
-    given = Statement(kind, registered_proof=entry.number, miner=1234567, sector=987654321, sectors=sectors, **hashes)
+    fields = {"miner": 1234567, "sector": 987654321, "sectors": sectors, **hashes}
+    given = Statement(kind, registered_proof=entry.number, **{name: fields.get(name) for name in FIELDS_OF[kind]})
     packed = b"".join(value.to_bytes(32, "little") for value in filecoin.public_inputs(given)[-1])
     expected = json.loads(data_file("filecoin/public_digests.json").read_text())
     assert hashlib.sha256(packed).hexdigest()[:16] == expected[f"{kind} {entry.name}"]
@@ -67,11 +70,33 @@ def test_hashes_and_miners_may_be_written_as_users_have_them():
         ("window", {"randomness": "ff" * 32}, "top two bits"),
         ("window", {"sectors": [(1, ZERO_COMM_D), ("1", ZERO_COMM_D)]}, "sector 1 is given twice"),
         ("aggregate", {}, "aggregation"),
+        ("window", {"comm_r": ZERO_COMM_D}, "has no comm_r, so it would not be compared"),
+        ("winning", {"partition": 0}, "has no partition"),
+        ("snap", {"sector": 1}, "has no sector"),
     ],
 )
 def test_an_unusable_statement_is_refused_with_its_cause(kind, fields, message):
     with pytest.raises(InputError, match=message):
         Statement(kind, **fields)
+
+
+@pytest.mark.parametrize(
+    ("case", "change", "message"),
+    [
+        ("porep-2k", {"prover_id": "e907" + "00" * 30}, "prover_id gives miner 1001, but it also has 1000"),
+        ("window-2k", {"miner_id": 1001}, "prover_id gives miner 1000, but it also has 1001"),
+        ("porep-2k", {"prover_id": "6807" + "00" * 30}, "prover_id is no miner's"),
+        ("porep-2k", {"miner": "f01001"}, "miner_id gives miner 1000, but it also has 1001"),
+        ("porep-2k", {"sector": 2}, "sector_id gives sector 1, but it also has 2"),
+        ("porep-2k", {"registered_proof": 0, "api_version": None}, "porep_id gives registered_proof 5, but"),
+        ("snap-2k", {"porep_id": "03" + "00" * 31}, "32GiB SnapDeals, not one of 2KiB"),
+        ("window-2k", {"seed": ZERO_COMM_D}, "has no seed"),
+        ("window-2k", {"sectors": [{"id": 1, "comm_r": ZERO_COMM_D, "comm_d": ZERO_COMM_D}]}, "malformed"),
+    ],
+)
+def test_a_part_of_a_file_that_contradicts_another_or_is_not_compared_is_refused(case, change, message):
+    with pytest.raises(InputError, match=message):
+        Statement.from_json(case_json(case, "job.json") | change)
 
 
 def with_key(case, folder):
@@ -88,6 +113,14 @@ def test_filecoins_own_proofs_verify_for_their_statement_alone(case, tmp_path):
     assert not filecoin.verify(dataclasses.replace(statement, **{name: ZERO_COMM_D}), proof, tmp_path)
     with pytest.raises(InputError, match="has 384 bytes"):
         filecoin.verify(statement, proof.read_bytes() * 2, tmp_path)
+
+
+def test_a_snark_may_be_text_as_lotus_prints_it(tmp_path):
+    statement, path = with_key("snap-2k", tmp_path)
+    proof = path.read_bytes()
+    text = base64.b64encode(proof)
+    for form in text + b"\n", b"p: %b\n" % text, b'["%b"]' % text, f"proof: {proof.hex()}\n".encode(), proof + b"\n":
+        assert filecoin.verify(statement, form, tmp_path)
 
 
 def test_keys_are_sought_where_lotus_keeps_them(tmp_path, monkeypatch):

@@ -16,6 +16,7 @@ from prover.filecoin.poseidon import Poseidon
 from prover.filecoin.vanilla import bincode, c1
 from prover.files.source import Source
 from tests.filecoin.cases import PUBLISHED_WINDOW, SMALL_CASES, job_of, statement_of, vanilla_of
+from tests.service import stand_ins
 
 
 def contents_of(case):
@@ -41,7 +42,7 @@ def test_filecoins_vanilla_proofs_pass_and_complete_the_statement(case, device):
 def test_a_32_gib_c1_passes_and_is_written_back_byte_for_byte(device):
     (text,) = contents_of("porep-32g")
     assert filecoin.read_job(statement_of("porep-32g"), text, device).partition_count == 10
-    assert c1.write_c1(c1.read_c1(Source.in_memory("c1", text))[0]) == text
+    assert c1.write_c1(c1.C1(Source.in_memory("c1", text)).read()) == text
 
 
 SMALL_ENTRIES = [e for e in REGISTERED_PROOFS if e.shape.sector_size <= (2 << 10 if e.synthetic else 8 << 20)]
@@ -180,16 +181,18 @@ def test_another_statement_is_refused_with_its_cause(case, change, error, messag
     ("case", "damage", "message"),
     [
         ("window-2k", lambda data: [data[:-1]], "vanilla proof 0: is truncated"),
-        ("window-2k", lambda data: [data + b"\n"], "is too long"),
+        ("window-2k", lambda data: [data + b"?"], "is too long"),
         ("window-2k", lambda data: [data, data], "sector 1 has two vanilla proofs"),
         ("window-2k", lambda data: [], "at least one"),
         ("window-2k", lambda data: [data[:48] + b"\xff" * 8 + data[56:]], "18,446,744,073,709,551,615 where"),
         ("window-2k", lambda data: [1], "bytes or the path of a file, not int"),
+        ("window-2k", lambda data: [b'["AAAA", 1]'], "not a JSON list of strings"),
+        ("window-2k", lambda data: [b'["AAAA", "AA?A"]'], "item 1: is truncated, or is text that is neither"),
         ("snap-2k", lambda data: [data, data], "has 1 vanilla proofs, not 2"),
         ("porep-2k", lambda data: [data, data], "aggregation"),
         ("porep-2k", lambda data: [data[:-1]], "is truncated"),
-        ("porep-2k", lambda data: [b"[" * 100_000], "is not JSON"),
-        ("porep-2k", lambda data: [b"[" + b"0," * (4 << 20) + b"0]"], "not the output of commit phase 1"),
+        ("porep-2k", lambda data: [b'{"a":' * 100_000], "is not JSON"),
+        ("porep-2k", lambda data: [b'{"a": [' + b"0," * (4 << 20) + b"0]}"], "not the output of commit phase 1"),
         ("porep-2k", lambda data: [data.replace(b"V1_1", b"V1_2_Feat_NonInteractivePoRep")], "non-interactive"),
         ("porep-2k", lambda data: [re.sub(rb'"rows":\[\[.*?\],', b'"rows":[', data)], "1 layers where"),
         ("porep-2k", lambda data: [re.sub(rb'"seed":\[.*?\]', b'"seed":-1', data)], "is not JSON"),
@@ -199,6 +202,25 @@ def test_another_statement_is_refused_with_its_cause(case, change, error, messag
 def test_a_malformed_input_gets_one_clear_line(case, damage, message):
     with pytest.raises(InputError, match=message):
         filecoin.read_job(as_given(statement_of(case)), damage(contents_of(case)[0]))
+
+
+def base64_list(contents):
+    return json.dumps([base64.b64encode(content).decode() for content in contents])
+
+
+TEXT_FORMS = {
+    "a list": lambda contents: base64_list(contents).encode(),
+    "a list in UTF-16": lambda contents: f"{base64_list(contents)}\r\n".encode("utf-16"),
+    "hexadecimal": lambda contents: [f"0x{content.hex()}\n".encode() for content in contents],
+    "lines of base64": lambda contents: [base64.encodebytes(content) for content in contents],
+    "a newline": lambda contents: [content + b"\n" for content in contents],
+}
+
+
+@pytest.mark.parametrize("case", SMALL_CASES)
+@pytest.mark.parametrize("form", TEXT_FORMS)
+def test_the_text_forms_of_lotus_and_curio(case, form):
+    assert same_inputs(filecoin.read_job(statement_of(case), TEXT_FORMS[form](contents_of(case))), job_of(case))
 
 
 def wrapped(text, **others):
@@ -224,3 +246,41 @@ def test_a_wrapper_gives_the_sectors_number_and_must_agree_with_the_statement():
     assert filecoin.read_job(Statement("porep", miner=1000), text).statement == statement_of("porep-2k")
     with pytest.raises(InputError, match="its sector is 1, not 2"):
         filecoin.read_job(Statement("porep", miner=1000, sector=2), text)
+
+
+@pytest.fixture
+def three_partitions(device, monkeypatch, tmp_path):
+    """A PoRep of several partitions, and a prover of a stand-in circuit that records which of them it is given."""
+    monkeypatch.setattr(Shape, "partitions", lambda *_: 3)
+    statement, (text,) = filecoin.fabricate(shape := Shape("porep", "2KiB"))
+    circuit = stand_ins.circuit_with(len(filecoin.public_inputs(statement)[0]))
+    monkeypatch.setattr("prover.filecoin.proving.circuit_for", lambda *_: circuit)
+    given = []
+
+    def inputs(job, number):
+        given.append(job.partition(number).data.index.tolist())
+        return stand_ins.inputs_of(job, number)
+
+    monkeypatch.setattr(filecoin.Job, "inputs", inputs)
+    filecoin.setup(shape, tmp_path, device=device)
+    with filecoin.open_prover(shape, tmp_path, device=device) as prover:
+        yield statement, text, prover, given
+
+
+def test_a_prover_starts_on_the_first_partition_while_the_others_are_read(three_partitions, tmp_path):
+    statement, text, prover, given = three_partitions
+    job = filecoin.read_job(as_given(statement), wrapped(text).encode(), prover=prover)
+    challenges = [job.partition(number).data.index.tolist() for number in range(3)]
+    assert given == challenges[:1]
+    assert filecoin.verify(statement, filecoin.prove(job, prover), tmp_path)
+    assert given == challenges
+
+
+@pytest.mark.parametrize(("partition", "started"), [(0, 0), (2, 1)])
+def test_a_faulty_sector_gets_no_job_though_its_first_partition_was_started(three_partitions, partition, started):
+    statement, text, prover, given = three_partitions
+    document = json.loads(text)
+    document["vanilla_proofs"]["StackedDrg2KiBV1"][partition][1]["encoding_proof"]["node"] ^= 1
+    with pytest.raises(FaultError, match=f"partition {partition}, challenge 1"):
+        filecoin.read_job(statement, json.dumps(document, separators=(",", ":")).encode(), prover=prover)
+    assert len(given) == started

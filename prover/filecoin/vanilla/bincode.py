@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from field.parameters import SCALAR_LIMBS
 from prover.errors import InputError
 from prover.filecoin.parameters import SHAPES, Shape
+from prover.filecoin.text import without_newline
 from prover.filecoin.vanilla.records import (
     MerkleProofs,
     PostVanilla,
@@ -69,6 +70,7 @@ def _constants(records: Records) -> Iterator[tuple[Records, int]]:
 
 def _read(payloads: Sequence[Source], shape: Shape) -> Records:
     layout = layout_of(shape)
+    payloads = [without_newline(payload, layout.itemsize) for payload in payloads]
     for payload in payloads:
         if payload.size != layout.itemsize:
             raise _wrong_size(payload, shape)

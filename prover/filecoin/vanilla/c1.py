@@ -3,7 +3,8 @@
 import base64
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ from prover.filecoin.vanilla.records import (
     positions_of,
 )
 from prover.files.source import Source, printable
+from prover.formats.text import ascii_of
 
 MAX_BYTES = 512 << 20
 """A 64 GiB sector's takes 40 MB, or nine times that once indented."""
@@ -28,59 +30,76 @@ _MAX_STRUCTURE_BYTES = 4 << 20
 """Of what is neither a hash nor indentation. A 64 GiB sector's has under 3 MB."""
 _MAX_WRAPPER_BYTES = 4096
 _WRAPPED = re.compile(rb'"Phase1Out"\s*:\s*"')
+_GIVE_JSON = "give the whole c1.json (the binary file that batch sealing keeps is not read)"
 _VARIANTS = "Single", "Sub", "Top"
 _PARTS = ("path",), ("base_proof", "sub_proof"), ("base_proof", "sub_proof", "top_proof")
 _HASHES = "comm_r", "comm_d", "replica_id", "seed", "ticket"
 
 
-def read_c1(payload: Source) -> tuple[SealVanilla, dict[str, Any]]:
-    """The proofs, and the wrapper's SectorNum and SectorSize, if it has them."""
-    if payload.size > MAX_BYTES:
-        raise payload.error(f"is larger than any c1.json ({MAX_BYTES >> 20} MiB)", "check the path")
-    try:
-        text, wrapper = _unwrapped(payload.read(0, payload.size))
-        rest, hashes = split_hashes(text, _MAX_STRUCTURE_BYTES)
-        document = None if rest is None else json.loads(rest)
-    except (ValueError, RecursionError):
-        raise payload.error("is truncated, or is not JSON") from None
-    if not isinstance(document, dict) or "registered_proof" not in document:
-        raise payload.error("is not the output of commit phase 1", "give the c1.json that Lotus or Curio wrote")
-    try:
-        return _Reader(document, hashes).read(), wrapper
-    except InputError as error:
-        raise InputError(f"{printable(payload.path)}: {error}") from None
-    except KeyError as error:
-        raise payload.error(f"is damaged: a part of it lacks {error}") from None
-    except (TypeError, OverflowError):
-        raise payload.error("is damaged: a hash, a number or a list is not where it should be") from None
+class C1:
+    """The text of commit phase 1's output, and the SectorNum and SectorSize of its wrapper, if it has them."""
 
+    def __init__(self, payload: Source) -> None:
+        self.payload = payload
+        self.wrapper: dict[str, Any] = {}
+        if payload.size > MAX_BYTES:
+            raise payload.error(f"is larger than any c1.json ({MAX_BYTES >> 20} MiB)", "check the path")
+        self._text = text = ascii_of(payload.read(0, payload.size))
+        if match := _WRAPPED.search(text, 0, _MAX_WRAPPER_BYTES):
+            with self._parsing():
+                start, end = match.end(), text.index(b'"', match.end())
+                self.wrapper = {**json.loads(text[:start] + text[end : end + _MAX_WRAPPER_BYTES])}
+                self._text = base64.b64decode(memoryview(text)[start:end])
 
-def _unwrapped(text: bytes) -> tuple[bytes, dict[str, Any]]:
-    if (encoding := json.detect_encoding(text)) != "utf-8":
-        text = text.decode(encoding).encode()
-    if not (match := _WRAPPED.search(text, 0, _MAX_WRAPPER_BYTES)):
-        return text, {}
-    start, end = match.end(), text.index(b'"', match.end())
-    wrapper = json.loads(text[:start] + text[end : end + _MAX_WRAPPER_BYTES])
-    if not isinstance(wrapper, dict):
-        raise ValueError
-    return base64.b64decode(memoryview(text)[start:end]), wrapper
+    def read(self) -> SealVanilla:
+        return self._read(self._text, partitions=None)
+
+    def read_first_partition(self) -> SealVanilla | None:
+        """Without a pass over the others. None unless the JSON is compact, as Rust and Go write it, and has several."""
+        start = self._text.find(b"}],[{")
+        return None if start < 0 else self._read(self._text[:start] + self._text[self._text.rfind(b"}]]") :], 1)
+
+    def _read(self, text: bytes, partitions: int | None) -> SealVanilla:
+        with self._parsing():
+            rest, hashes = split_hashes(text, _MAX_STRUCTURE_BYTES)
+            document = None if rest is None else json.loads(rest)
+        if not isinstance(document, dict) or "registered_proof" not in document:
+            raise self.payload.error("is not the output of commit phase 1", _GIVE_JSON)
+        try:
+            return _Reader(document, hashes).read(partitions)
+        except InputError as error:
+            raise InputError(f"{printable(self.payload.path)}: {error}") from None
+        except KeyError as error:
+            raise self.payload.error(f"is damaged: a part of it lacks {error}") from None
+        except (TypeError, OverflowError):
+            raise self.payload.error("is damaged: a hash, a number or a list is not where it should be") from None
+
+    @contextmanager
+    def _parsing(self) -> Iterator[None]:
+        try:
+            yield
+        except (ValueError, TypeError, RecursionError):
+            raise self.payload.error("is truncated, or is not JSON", _GIVE_JSON) from None
 
 
 class _Reader:
     """Walks the document a field at a time across all challenges, so that NumPy gathers the hashes."""
 
     def __init__(self, document: dict[str, Any], hashes: Scalars) -> None:
-        self.document, self.table = document, hashes
+        self.document = document
+        self.table = hashes
         self.registered = registered_proof("porep", document["registered_proof"])
         self.shape = self.registered.shape
 
-    def read(self) -> SealVanilla:
-        shape, by_size = self.shape, self.document["vanilla_proofs"]
+    def read(self, partition_count: int | None) -> SealVanilla:
+        shape = self.shape
+        by_size = self.document["vanilla_proofs"]
         if _tag(shape) not in by_size:
             raise InputError(f"its proofs are not a {shape}'s, as its registered_proof is; generate it again")
-        proofs = self.joined(self.joined([by_size[_tag(shape)]], shape.partitions(), "partitions"), shape.challenges)
-        count, columns = len(proofs), []
+        partitions = self.joined([by_size[_tag(shape)]], partition_count or shape.partitions(), "partitions")
+        proofs = self.joined(partitions, shape.challenges)
+        count = len(proofs)
+        columns = []
         for group in (proof["replica_column_proofs"] for proof in proofs):
             columns += [group["c_x"], *self.joined([group["drg_parents"]], DRG_PARENTS, "DRG parents")]
             columns += self.joined([group["exp_parents"]], PARENTS - DRG_PARENTS, "expander parents")

@@ -34,7 +34,7 @@ def fabricate(
     """A whole statement and its vanilla proofs. A WindowPoSt fills one partition, unless `sectors` says how many."""
     entry = registered_proof_for(proof) if isinstance(proof, Shape) else proof
     shape, maker = entry.shape, _Maker(seed, poseidon_on(get_device(device)))
-    statement = Statement(shape.kind, registered_proof=entry.number, miner=_MINER)
+    statement = Statement(shape.kind, registered_proof=entry.number, miner=None if shape.kind == "snap" else _MINER)
     if shape.kind == "porep":
         return maker.seal(statement)
     if shape.kind == "snap":
