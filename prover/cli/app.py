@@ -1,13 +1,11 @@
 """The commands as one program, and how it ends."""
 
 import atexit
-import copy
 import gc
-import inspect
 import os
 import sys
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -41,7 +39,6 @@ from prover.cli.streams import input_copy_removed
 from prover.cli.verify import verify
 
 _ALLOCATIONS_PER_COLLECTION = 200_000
-(_UsageError,) = typer.BadParameter.__bases__  # typer does not export it
 
 app = typer.Typer(
     help="Groth16 proofs over BLS12-381 and BN254, on the GPU or the CPU.",
@@ -67,9 +64,8 @@ for _command in (
     info,
     bench,
 ):
-    app.command(_command.__name__.replace("_", "-"))(_command)
+    app.command()(_command)
 app.add_typer(filecoin, name="filecoin")
-_TAKING_FILES: dict[str, Callable[..., None]] = {each.__name__: each for each in (prove, fullprove, witness, verify)}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -102,10 +98,7 @@ def _run(arguments: Sequence[str] | None) -> int:
         return UNUSABLE
     try:
         with signals_as_exits(), plain_warnings():
-            if command := _plain_call(words):
-                command(*words[1:])
-                return 0
-            return int(_program_for(words).main(words, "groth16", standalone_mode=False) or 0)
+            return int(typer.main.get_command(app).main(words, "groth16", standalone_mode=False) or 0)
     except (KeyboardInterrupt, typer.Abort):
         return INTERRUPTED
     except BrokenPipeError:
@@ -117,10 +110,10 @@ def _run(arguments: Sequence[str] | None) -> int:
             complain(ending.code)
             return UNUSABLE
         return UNUSABLE if ending.code == FALSE else ending.code or 0
+    except typer.TyperException as error:
+        complain(_usage_message(error))
+        return UNUSABLE
     except Exception as error:
-        if isinstance(error, _UsageError):
-            complain(_usage_message(error))
-            return UNUSABLE
         if (code := exit_code_of(error)) == BUG:
             with suppress(OSError):
                 traceback.print_exc()
@@ -135,25 +128,6 @@ def _run(arguments: Sequence[str] | None) -> int:
         return code
 
 
-def _plain_call(words: Sequence[str]) -> Callable[..., None] | None:
-    """The command, if the line only names its files. Building the parser would take a tenth of a small proof's time."""
-    command = _TAKING_FILES.get(words[0]) if words else None
-    if command is None or any(word.startswith(("-", "/dev/")) for word in words):
-        return None
-    required = [each for each in inspect.signature(command).parameters.values() if each.default is each.empty]
-    return command if len(required) == len(words) - 1 else None
-
-
-def _program_for(words: Sequence[str]) -> Any:
-    """Building every command's parser takes a tenth of a second, so a command that is named is built alone."""
-    name, program = words[0] if words else "", copy.copy(app)
-    commands = [each for each in app.registered_commands if each.name == name]
-    groups = [each for each in app.registered_groups if each.name == name]
-    if commands or groups:
-        program.registered_commands, program.registered_groups = commands, groups
-    return typer.main.get_group(program)
-
-
 def _last_line(error: Exception) -> str:
     """NumPy explains a failed import at length."""
     return str(error).strip().rpartition("\n")[2]
@@ -161,5 +135,5 @@ def _last_line(error: Exception) -> str:
 
 def _usage_message(error: Any) -> str:
     message = " ".join(error.format_message().split()).replace("Value error, ", "").rstrip(".")
-    command = error.ctx.command_path if error.ctx else "groth16"
+    command = error.ctx.command_path if getattr(error, "ctx", None) else "groth16"
     return f"{message[:1].lower()}{message[1:]}; see `{command} --help`"
