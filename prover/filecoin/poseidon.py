@@ -15,8 +15,9 @@ from field.device.kinds import I64, I64Array
 from field.device.language import device_function, lanes, shared_tile
 from field.element import plain_one_like, radix_like, square
 from field.fields import Element, Fr, FrArray
+from prover.circuit.plain.poseidon_rounds import FULL_ROUNDS
 from prover.filecoin.partitions import Indices, Paths, Scalars
-from prover.filecoin.poseidon_constants import FULL_ROUNDS, PARTIAL_ROUNDS, poseidon_constants
+from prover.filecoin.poseidon_constants import PARTIAL_ROUNDS, poseidon_constants, tree_tag
 
 _THREADS = 32
 _HALF = FULL_ROUNDS // 2
@@ -28,7 +29,7 @@ def poseidon_table(arity: int, tag: int | None = None) -> Scalars:
     """For `permute`: the first keys with the tag added, both dense matrices, then each round's own constants."""
     constants = poseidon_constants(arity)
     first, *others = constants.first_keys
-    rows = [(first + (constants.tree_tag if tag is None else tag), *others), *constants.mds, *constants.pre_sparse]
+    rows = [(first + (tree_tag(arity) if tag is None else tag), *others), *constants.mds, *constants.pre_sparse]
     rows += constants.full_keys[:_HALF]
     rows += [(key, *row, *column) for key, (row, column) in zip(constants.partial_keys, constants.sparse, strict=True)]
     return Fr.pack(value for row in (*rows, *constants.full_keys[_HALF:]) for value in row)

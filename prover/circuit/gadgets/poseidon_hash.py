@@ -18,8 +18,8 @@ def poseidon(values: Iterable[Operand]) -> LinearCombination:
 @template
 def _poseidon(values: list[LinearCombination]) -> LinearCombination:
     state = [LinearCombination.of(0), *values]
-    return circomlib_rounds(len(values)).permute(state, lambda value: value**5, _dot)[0]
+    return circomlib_rounds(len(values)).permute(state, lambda value, key: value**5 + key, dot)[0]
 
 
-def _dot(weights: Sequence[int], values: Sequence[Operand]) -> LinearCombination:
+def dot(weights: Sequence[int], values: Sequence[Operand]) -> LinearCombination:
     return LinearCombination.weighted_sum(zip(weights, values, strict=True))

@@ -36,7 +36,7 @@ def poseidon(values: Iterable[SupportsIndex], curve: Curve | str = DEFAULT_CURVE
     r = curve_named(curve).r
     state = [0, *(reduced(value, r, f"value {index}") for index, value in enumerate(values))]
     dot = functools.partial(dot_product, modulus=r)
-    return int(circomlib_rounds(len(state) - 1).permute(state, lambda value: pow(value, 5, r), dot)[0])
+    return int(circomlib_rounds(len(state) - 1).permute(state, lambda value, key: pow(value, 5, r) + key, dot)[0])
 
 
 def reduced(value: Any, modulus: int, what: str) -> int:

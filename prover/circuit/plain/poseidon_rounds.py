@@ -46,16 +46,25 @@ class Rounds:
         full_keys = tuple(_times(inverse, row, modulus) for row in moved_keys)
         return cls(keys[0], full_keys, tuple(reversed(partial_keys)), mds, *_factored(mds, partial, modulus))
 
-    def permute(self, state: Sequence[Any], fifth_power: Callable[[Any], Any], dot: Callable[..., Any]) -> list[Any]:
-        """Of integers or of a circuit's values. `dot` takes constants, then as many values."""
+    def permute(
+        self,
+        state: Sequence[Any],
+        s_box: Callable[[Any, int], Any],
+        dot: Callable[[Sequence[int], Sequence[Any]], Any],
+        mixed: Callable[[Any], Any] = lambda value: value,
+    ) -> list[Any]:
+        """Of integers or of a circuit's values. `s_box` gives value^5 + key, and `dot` takes constants, then values.
+
+        Each value goes through `mixed` on its way from a matrix to an S-box.
+        """
         state = [value + key for value, key in zip(state, self.first_keys, strict=True)]
         for turn, keys in enumerate(self.full_keys):
             if turn == _HALF:
                 for key, (row, column) in zip(self.partial_keys, self.sparse, strict=True):
-                    head, rest = fifth_power(state[0]) + key, state[1:]
-                    state = [dot(row, [head, *rest])]
-                    state += [dot((1, entry), (value, head)) for value, entry in zip(rest, column, strict=True)]
-            state = [fifth_power(value) + key for value, key in zip(state, keys, strict=True)]
+                    head = s_box(mixed(state[0]), key)
+                    rest = [dot((1, entry), (value, head)) for value, entry in zip(state[1:], column, strict=True)]
+                    state = [dot(row, [head, *state[1:]]), *rest]
+            state = [s_box(mixed(value) if turn else value, key) for value, key in zip(state, keys, strict=True)]
             state = [dot(row, state) for row in (self.pre_sparse if turn == _HALF - 1 else self.mds)]
         return list(state)
 

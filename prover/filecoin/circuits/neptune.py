@@ -7,13 +7,15 @@ from dataclasses import dataclass, replace
 from field.fields import Fr
 from field.integers import ceil_div
 from prover.circuit.builder import ConstraintSystem, system_of
+from prover.circuit.gadgets.poseidon_hash import dot
 from prover.circuit.linear import LinearCombination, Operand, unreduced
+from prover.circuit.plain.poseidon_rounds import FULL_ROUNDS
 from prover.circuit.tracing import WithRoutine, template
 from prover.errors import InputError
 from prover.filecoin.circuits.bellman import allocated
 from prover.filecoin.circuits.poseidon_kernel import MOST_HASHES_IN_A_BLOCK, poseidon_wires
 from prover.filecoin.parameters import CURVE
-from prover.filecoin.poseidon_constants import FULL_ROUNDS, PARTIAL_ROUNDS, Matrix, poseidon_constants
+from prover.filecoin.poseidon_constants import PARTIAL_ROUNDS, poseidon_constants, tree_tag
 from prover.formats.data import Limbs
 from prover.r1cs.layout import Layout
 from prover.r1cs.structure import Launch
@@ -56,17 +58,8 @@ def _permuted(preimage: Sequence[Operand], tag: int | None) -> tuple[LinearCombi
         raise InputError(f"Filecoin's Poseidon is defined over {CURVE}, not {system.curve}")
     if not isinstance(tag, int | None):
         raise InputError(f"Poseidon's tag must be an integer, not {type(tag).__name__}")
-    constants = poseidon_constants(len(values))
-    tag = constants.tree_tag if tag is None else tag
-    state = [value + key for value, key in zip([unreduced(tag, CURVE), *values], constants.first_keys, strict=True)]
-    for turn, keys in enumerate(constants.full_keys):
-        if turn == _HALF:
-            for key, (row, column) in zip(constants.partial_keys, constants.sparse, strict=True):
-                head, rest = _s_box(_wire(state[0]), key), state[1:]
-                state = _times((row,), [head, *rest])
-                state += [value + head * entry for value, entry in zip(rest, column, strict=True)]
-        state = [_s_box(_wire(value) if turn else value, key) for value, key in zip(state, keys, strict=True)]
-        state = _times(constants.pre_sparse if turn == _HALF - 1 else constants.mds, state)
+    tag = tree_tag(len(values)) if tag is None else tag
+    state = poseidon_constants(len(values)).permute([unreduced(tag, CURVE), *values], _s_box, dot, mixed=_wire)
     is_ports = [value.wire for value in values] == list(range(1, len(values) + 1))
     return state[1], _routine(len(values), tag) if is_ports else None
 
@@ -87,10 +80,6 @@ def _s_box(value: LinearCombination, key: int) -> LinearCombination:
     result = system.hint_product(value, fourth, key)
     system.enforce(value, fourth, result - key, "fifth power")
     return result
-
-
-def _times(matrix: Matrix, state: Sequence[LinearCombination]) -> list[LinearCombination]:
-    return [LinearCombination.weighted_sum(zip(row, state, strict=True)) for row in matrix]
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,7 +9,8 @@ from field.device.kinds import U32Array
 from field.device.language import barrier, device_function, lanes, shared_tile
 from field.element import radix_like, square
 from field.fields import Element, Fr, FrArray
-from prover.filecoin.poseidon_constants import FULL_ROUNDS, PARTIAL_ROUNDS
+from prover.circuit.plain.poseidon_rounds import FULL_ROUNDS
+from prover.filecoin.poseidon_constants import PARTIAL_ROUNDS
 
 MOST_HASHES_IN_A_BLOCK = 32
 _LANES = (max(PARTIAL_ROUNDS) + 1) * MOST_HASHES_IN_A_BLOCK
