@@ -7,8 +7,8 @@ import numpy as np
 
 from prover.errors import InputError
 from prover.filecoin.graph import chacha, parents_of
-from prover.filecoin.partitions import Indices
 from prover.filecoin.statement import Statement
+from prover.filecoin.vanilla.records import Indices
 
 _SYNTHETIC_CHALLENGES = 1 << 18
 _SYNTHETIC_NONCE = b"synth-porep\0"

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from field.integers import ceil_div
 from prover.filecoin.parameters import DRG_PARENTS, EXPANDER_PARENTS, RegisteredProof
-from prover.filecoin.partitions import Indices
+from prover.filecoin.vanilla.records import Indices
 
 _SAMPLED = DRG_PARENTS - 1
 _FEISTEL_ROUNDS = 3

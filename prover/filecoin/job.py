@@ -17,7 +17,6 @@ from prover.filecoin.challenges import post_challenges, post_rows, public_inputs
 from prover.filecoin.circuits.catalogue import inputs_of
 from prover.filecoin.errors import FaultError
 from prover.filecoin.parameters import TITLES
-from prover.filecoin.partitions import Indices, Partition, PorepPartition, PostPartition, Scalars, SnapPartition
 from prover.filecoin.poseidon import Poseidon, ancestors, poseidon_on
 from prover.filecoin.statement import Statement
 from prover.filecoin.text import unpacked
@@ -25,8 +24,9 @@ from prover.filecoin.vanilla.bincode import read_post, read_update
 from prover.filecoin.vanilla.c1 import C1
 from prover.filecoin.vanilla.checks import check_post, check_seal, check_update
 from prover.filecoin.vanilla.hashing import is_scalar
-from prover.filecoin.vanilla.records import SealVanilla, limbs_of
+from prover.filecoin.vanilla.records import Indices, PostVanilla, Scalars, SealVanilla, Vanilla
 from prover.files.source import AnyPath, Source, printable
+from prover.formats.scalars import limbs_from_ints
 from prover.pipeline.prover import Prover
 from prover.protocol.proof import Proof
 
@@ -34,7 +34,7 @@ from prover.protocol.proof import Proof
 class Job:
     """What `read_job` returns. Its statement is whole, as a verifier needs it. Threads may share one."""
 
-    def __init__(self, statement: Statement, challenges: Indices | None, cut: Callable[[int], Partition]) -> None:
+    def __init__(self, statement: Statement, challenges: Indices | None, cut: Callable[[int], Vanilla]) -> None:
         self.statement = statement
         self.shape = statement.shape
         self.partition_count = statement.partition_count
@@ -43,12 +43,12 @@ class Job:
         self._challenges = challenges
         self._cut = cut
 
-    def partition(self, number: int) -> Partition:
+    def partition(self, number: int) -> Vanilla:
         return self._cut(self._checked(number))
 
     def inputs(self, number: int) -> dict[str, Scalars]:
         """What a `Prover` of this shape, or its circuit, computes the partition's witness from."""
-        return inputs_of(self.partition(number))
+        return inputs_of(self.shape, self.partition(number))
 
     def snark(self, number: int, proof: Proof) -> bytes:
         """The bytes of the partition's proof, provided that it proves what the statement says."""
@@ -124,13 +124,13 @@ def _post_job(statement: Statement, payloads: list[Source], poseidon: Poseidon) 
     nodes = ancestors(vanilla.paths, shape.arities) if shape.kind == "winning" else None
     reached = poseidon.roots(vanilla.paths, shape.arities) if nodes is None else nodes[..., -1, :]
 
-    def cut(number: int) -> PostPartition:
+    def cut(number: int) -> PostVanilla:
         rows = post_rows(statement, number)
-        commitments = vanilla.comm_r[rows], vanilla.comm_c[rows], vanilla.comm_r_last[rows]
-        if nodes is not None:
-            return PostPartition(shape, *commitments, vanilla.paths[0, :, None], nodes[0, :, None])
+        if nodes is not None:  # The circuit takes each path as a sector of its own.
+            sectors = vanilla.numbers[rows], vanilla.comm_r[rows], vanilla.comm_c[rows], vanilla.comm_r_last[rows]
+            return PostVanilla(*sectors, vanilla.paths[0, :, None], nodes[0, :, None])
         is_full = rows[-1] > rows[-2]  # and so needs no copy
-        return PostPartition(shape, *commitments, vanilla.paths[slice(rows[0], rows[-1] + 1) if is_full else rows])
+        return vanilla[slice(rows[0], rows[-1] + 1) if is_full else rows]
 
     job = Job(statement, challenges, cut)
     check_post(statement, vanilla, challenges, reached, poseidon)
@@ -185,27 +185,11 @@ def _seal_job(statement: Statement, c1: C1, vanilla: SealVanilla, poseidon: Pose
         raise FaultError(f"sector {sector}: {cause}; check the miner and the sector's number", [sector])
     challenges = seal_challenges(found)
     check_seal(found, vanilla, challenges[: len(vanilla.labels)], poseidon)
-    replica, comm_d, comm_r = (limbs_of(hashes[name]) for name in ("replica_id", "comm_d", "comm_r"))
-    roots = replica, comm_d, comm_r, vanilla.columns.root[0, 0], vanilla.replica.root[0]
-
-    def cut(number: int) -> PorepPartition:
-        rows = slice(number * shape.challenges, (number + 1) * shape.challenges)
-        columns, labels = vanilla.columns[rows], vanilla.labels[rows]
-        own = vanilla.data[rows], vanilla.replica[rows], columns[:, 0], labels[:, 0]
-        return PorepPartition(shape, *roots, *own, columns[:, 1:], labels[:, 1:])
-
-    return Job(found, challenges, cut)
+    return Job(found, challenges, lambda k: vanilla[k * shape.challenges : (k + 1) * shape.challenges])
 
 
 def _update_job(statement: Statement, payloads: list[Source], poseidon: Poseidon) -> Job:
-    shape = statement.shape
-    comm_r_old, comm_d_new, comm_r_new = (limbs_of(statement.needs(f"comm_{x}")) for x in ("r_old", "d_new", "r_new"))
-    vanilla = read_update(payloads, shape)
+    public = np.stack([limbs_from_ints(values) for values in public_inputs(statement)])
+    vanilla = dataclasses.replace(read_update(payloads, statement.shape), public=public)
     check_update(statement, vanilla, poseidon)
-
-    def cut(k: int) -> SnapPartition:
-        roots = vanilla.comm_c[k], vanilla.old.root[k, 0], vanilla.new.root[k, 0]
-        paths = vanilla.old[k], vanilla.data[k], vanilla.new[k]
-        return SnapPartition(shape, k, comm_r_old, comm_d_new, comm_r_new, *roots, vanilla.apex_leaves[k], *paths)
-
-    return Job(statement, None, cut)
+    return Job(statement, None, lambda k: vanilla[k])

@@ -16,8 +16,8 @@ from field.device.language import device_function, lanes, shared_tile
 from field.element import plain_one_like, radix_like, square
 from field.fields import Element, Fr, FrArray
 from prover.circuit.plain.poseidon_rounds import FULL_ROUNDS
-from prover.filecoin.partitions import Indices, Paths, Scalars
 from prover.filecoin.poseidon_constants import PARTIAL_ROUNDS, poseidon_constants, tree_tag
+from prover.filecoin.vanilla.records import Indices, Paths, Scalars
 
 _THREADS = 32
 _HALF = FULL_ROUNDS // 2

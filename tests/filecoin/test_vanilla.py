@@ -69,8 +69,8 @@ def test_a_device_climbs_paths_in_batches_as_the_host_does(device, monkeypatch):
     for name, value in ("_FEWEST_FOR_DEVICE", 1), ("_BATCH_SIBLINGS", 40 * 71):
         monkeypatch.setattr(Poseidon, name, value)
     monkeypatch.setattr(device, "is_gpu", True)
-    partition = filecoin.read_job(*filecoin.fabricate(Shape("winning", "64GiB"))).partition(0)
-    assert (Poseidon(device).roots(partition.paths, partition.shape.arities) == partition.comm_r_last[0]).all()
+    partition = filecoin.read_job(*filecoin.fabricate(shape := Shape("winning", "64GiB"))).partition(0)
+    assert (Poseidon(device).roots(partition.paths, shape.arities) == partition.comm_r_last[0]).all()
 
 
 def with_flipped(case, number, *fields):

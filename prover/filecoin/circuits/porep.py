@@ -15,7 +15,7 @@ from prover.filecoin.circuits.bellman_sha256 import sha256
 from prover.filecoin.circuits.neptune import poseidon
 from prover.filecoin.circuits.trees import index_limbs, path, sha256_node, sibling_inputs
 from prover.filecoin.parameters import DRG_PARENTS, LABEL_PARENTS, NODE_BYTES, PARENTS, Shape
-from prover.filecoin.partitions import PorepPartition, Scalars
+from prover.filecoin.vanilla.records import Scalars, SealVanilla, limbs_of
 
 _LAYER_BYTES, _NODE_INDEX_BITS = 4, 64
 
@@ -90,15 +90,16 @@ def _label(
     return pack(system, sha256([bit for part in parts for bit in part]))
 
 
-def porep_inputs(partition: PorepPartition) -> Iterator[tuple[str, Scalars]]:
-    shape, data, replica, column = partition.shape, partition.data, partition.replica, partition.column
-    indices = np.column_stack([data.index, partition.parents.index, data.index, replica.index, column.index])
-    yield "commitments", np.stack([partition.replica_id, partition.comm_d, partition.comm_r])
+def porep_inputs(shape: Shape, partition: SealVanilla) -> Iterator[tuple[str, Scalars]]:
+    data, replica = partition.data, partition.replica
+    column, parents = partition.columns[:, 0], partition.columns[:, 1:]
+    indices = np.column_stack([data.index, parents.index, data.index, replica.index, column.index])
+    yield "commitments", limbs_of(b"".join(partition.hashes[name] for name in ("replica_id", "comm_d", "comm_r")))
     yield "indices", index_limbs(indices)
-    yield "seal/comm_r_last", partition.comm_r_last
-    yield "seal/comm_c", partition.comm_c
+    yield "seal/comm_r_last", replica.root[0]
+    yield "seal/comm_c", column.root[0]
     yield "seal/challenge/data/leaf", data.leaf
-    yield "seal/challenge/parents/column/labels", partition.parent_labels
+    yield "seal/challenge/parents/column/labels", partition.labels[:, 1:]
     yield from sibling_inputs("seal/challenge/data/path", data.siblings, shape.data_arities)
-    for name, paths in (("parents", partition.parents), ("replica", replica), ("column", column)):
+    for name, paths in (("parents", parents), ("replica", replica), ("column", column)):
         yield from sibling_inputs(f"seal/challenge/{name}/path", paths.siblings, shape.arities)

@@ -11,7 +11,7 @@ from prover.filecoin.circuits.bellman import allocated
 from prover.filecoin.circuits.neptune import known_poseidon, poseidon
 from prover.filecoin.circuits.trees import index_limbs, path, sibling_inputs
 from prover.filecoin.parameters import Shape
-from prover.filecoin.partitions import PostPartition, Scalars
+from prover.filecoin.vanilla.records import PostVanilla, Scalars
 
 
 def write_post(system: ConstraintSystem, shape: Shape) -> None:
@@ -35,12 +35,12 @@ def _challenge(system: ConstraintSystem, shape: Shape, index: Operand, root: Ope
     path(system, system.private_input("leaf"), index, root, shape.arities, node_hash)
 
 
-def post_inputs(partition: PostPartition) -> Iterator[tuple[str, Scalars]]:
+def post_inputs(shape: Shape, partition: PostVanilla) -> Iterator[tuple[str, Scalars]]:
     paths = partition.paths
     yield "statement", np.concatenate([partition.comm_r[:, None], index_limbs(paths.index)], axis=1)
     yield "sector/comm_r_last", partition.comm_r_last
     yield "sector/comm_c", partition.comm_c
     yield "sector/challenge/leaf", paths.leaf
-    yield from sibling_inputs("sector/challenge/path", paths.siblings, partition.shape.arities)
+    yield from sibling_inputs("sector/challenge/path", paths.siblings, shape.arities)
     if partition.ancestors is not None:
         yield "sector/challenge/path/known hash/value", partition.ancestors

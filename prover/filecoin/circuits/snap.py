@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-
-import numpy as np
+from typing import Any
 
 from field.integers import ceil_div
 from prover.circuit.builder import ConstraintSystem
@@ -13,10 +12,10 @@ from prover.circuit.linear import LinearCombination, Operand
 from prover.circuit.tracing import template
 from prover.filecoin.circuits.bellman import allocated, decomposed, pick
 from prover.filecoin.circuits.neptune import poseidon
-from prover.filecoin.circuits.trees import Hash, index_limbs, sha256_node, sibling_inputs, siblings, tree_root
+from prover.filecoin.circuits.trees import Hash, sha256_node, sibling_inputs, siblings, tree_root
 from prover.filecoin.parameters import Shape
-from prover.filecoin.partitions import Scalars, SnapPartition
 from prover.filecoin.poseidon_constants import PRF_TAG
+from prover.filecoin.vanilla.records import UpdateVanilla
 
 
 @dataclass(frozen=True)
@@ -108,13 +107,12 @@ def _levels_below_apex(shape: Shape) -> int:
     return shape.node_bits - shape.partition_bits - (shape.apex_leaves.bit_length() - 1)
 
 
-def snap_inputs(partition: SnapPartition) -> Iterator[tuple[str, Scalars]]:
-    shape, data = partition.shape, partition.data
-    selectors = index_limbs(partition.partition | 1 << shape.h_choices.index(shape.h) << shape.partition_bits)
-    yield "statement", np.stack([selectors, partition.comm_r_old, partition.comm_d_new, partition.comm_r_new])
+def snap_inputs(shape: Shape, partition: UpdateVanilla) -> Iterator[tuple[str, Any]]:
+    data = partition.data
+    yield "statement", partition.public
     yield "update/comm_c", partition.comm_c
-    yield "update/root_r_old", partition.root_r_old
-    yield "update/root_r_new", partition.root_r_new
+    yield "update/root_r_old", partition.old.root[0]
+    yield "update/root_r_new", partition.new.root[0]
     yield "update/apex leaves", partition.apex_leaves
     above_apex = data.siblings[0, shape.node_bits - shape.partition_bits :]
     yield from sibling_inputs("update", above_apex, shape.data_arities[: shape.partition_bits])

@@ -15,7 +15,7 @@ from prover.errors import InputError
 from prover.filecoin.circuits.bellman import low_bits, pack, pick, unpack
 from prover.filecoin.circuits.bellman_sha256 import sha256
 from prover.filecoin.circuits.neptune import poseidon
-from prover.filecoin.partitions import Scalars
+from prover.filecoin.vanilla.records import Scalars
 
 Hash = Callable[[Sequence[Operand]], LinearCombination]
 

@@ -11,10 +11,11 @@ import numpy as np
 
 from prover.errors import InputError
 from prover.filecoin.parameters import DRG_PARENTS, LABEL_PARENTS, PARENTS, SIZE_NAMES, Shape, registered_proof
-from prover.filecoin.partitions import Indices, Scalars
 from prover.filecoin.vanilla.json_hashes import RUN_LIMIT, dumps_with_hashes, split_hashes
 from prover.filecoin.vanilla.records import (
+    Indices,
     MerkleProofs,
+    Scalars,
     SealVanilla,
     index_of,
     levels_of,

@@ -7,15 +7,17 @@ from numpy.typing import NDArray
 
 from prover.filecoin.errors import FaultError
 from prover.filecoin.parameters import DRG_PARENTS, PARENTS, Shape
-from prover.filecoin.partitions import Indices, Paths, Scalars
 from prover.filecoin.poseidon import Poseidon
 from prover.filecoin.statement import Statement
 from prover.filecoin.vanilla import hashing
 from prover.filecoin.vanilla.hashing import is_scalar, pairs_of, sha_pairs, sha_roots
 from prover.filecoin.vanilla.records import (
     MAKE_AGAIN,
+    Indices,
     MerkleProofs,
+    Paths,
     PostVanilla,
+    Scalars,
     SealVanilla,
     UpdateVanilla,
     limbs_of,

@@ -14,14 +14,13 @@ from prover.errors import InputError
 from prover.filecoin.challenges import post_challenges, replica_id, seal_challenges
 from prover.filecoin.graph import parents_of
 from prover.filecoin.parameters import SECTOR_SIZES, RegisteredProof, Shape, registered_proof_for
-from prover.filecoin.partitions import Indices, Scalars
 from prover.filecoin.poseidon import poseidon_on
 from prover.filecoin.statement import Statement
 from prover.filecoin.vanilla import hashing
 from prover.filecoin.vanilla.bincode import write_post, write_update
 from prover.filecoin.vanilla.c1 import write_c1
 from prover.filecoin.vanilla.hashing import Hasher, pairs_of, sha_pairs
-from prover.filecoin.vanilla.records import MerkleProofs, PostVanilla, SealVanilla, UpdateVanilla
+from prover.filecoin.vanilla.records import Indices, MerkleProofs, PostVanilla, Scalars, SealVanilla, UpdateVanilla
 
 _MINER = 1000
 _RUNS = 1 << 10
@@ -46,10 +45,6 @@ def _siblings(children: Scalars, index: Indices) -> Scalars:
     """From (..., arity, 4), all but the child that `index` falls on."""
     *leading, arity, limbs = children.shape
     return children[np.arange(arity) != index[..., None] % arity].reshape(*leading, arity - 1, limbs)
-
-
-def _picked(proofs: MerkleProofs, rows: Indices) -> MerkleProofs:
-    return MerkleProofs(proofs.index[rows], proofs.leaf[rows], proofs.siblings[rows], proofs.root[rows])
 
 
 class _WholeTree:
@@ -145,8 +140,8 @@ class _Maker:
             entry,
             {name: statement.needs(name) for name in ("comm_r", "comm_d", "seed", "ticket")} | {"replica_id": replica},
             data.open(nodes),
-            _picked(encoded, chosen),
-            _picked(columns, chosen),
+            encoded[chosen],
+            columns[chosen],
             labels=labels,
             preimages=np.stack([hashing.label_preimage(labels[:, 1:], layer) for layer in layers], axis=1),
             preimage_places=np.stack(np.broadcast_arrays(1 + layers, nodes[:, None]), axis=-1),

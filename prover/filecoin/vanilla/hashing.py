@@ -11,10 +11,9 @@ from field.fields import Fr
 from field.integers import ceil_div
 from prover.filecoin.challenges import sha254
 from prover.filecoin.parameters import CURVE, DRG_PARENTS, LABEL_PARENTS, NODE_BYTES, PARENTS, Shape
-from prover.filecoin.partitions import Indices, Paths, Scalars
 from prover.filecoin.poseidon import poseidon_on
 from prover.filecoin.poseidon_constants import PRF_TAG
-from prover.filecoin.vanilla.records import limbs_of
+from prover.filecoin.vanilla.records import Indices, Paths, Scalars, limbs_of
 
 Hasher = Callable[[Scalars], Scalars]
 """From (..., arity, 4) to (..., 4)."""

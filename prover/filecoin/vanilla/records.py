@@ -1,16 +1,21 @@
-"""The vanilla proofs of a whole job as arrays, read but not yet checked."""
+"""Vanilla proofs as arrays. A partition is some rows of its job's record.
+
+A scalar or hash is a row of four uint64 limbs: Filecoin's 32 little-endian bytes, not in Montgomery form.
+"""
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from field.parameters import SCALAR_LIMBS
 from prover.filecoin.parameters import NODE_BYTES, RegisteredProof
-from prover.filecoin.partitions import Indices, Paths, Scalars
 
+Scalars = NDArray[np.uint64]
+Indices = NDArray[np.int64]
 MAKE_AGAIN = "generate the vanilla proof again"
 
 
@@ -41,13 +46,34 @@ def levels_of(siblings: Scalars, arities: Sequence[int]) -> list[Scalars]:
 
 
 @dataclass(frozen=True)
+class _Rows:
+    """Indexing it indexes each of its arrays."""
+
+    def __getitem__(self, which: Any) -> Self:
+        rows = {name: value[which] for name, value in vars(self).items() if isinstance(value, np.ndarray | _Rows)}
+        return replace(self, **rows)
+
+
+@dataclass(frozen=True)
+class Paths(_Rows):
+    """Merkle paths in trees of one shape. All arrays have the same leading axes."""
+
+    index: Indices
+    """(...) The leaf's number. Its digits, lowest first, are the positions at each level."""
+    leaf: Scalars
+    """(..., 4)"""
+    siblings: Scalars
+    """(..., sum of arity - 1 over the levels, 4), from the leaves up, and left to right within a level."""
+
+
+@dataclass(frozen=True)
 class MerkleProofs(Paths):
     root: Scalars
     """What each path claims to lead to."""
 
 
 @dataclass(frozen=True)
-class PostVanilla:
+class PostVanilla(_Rows):
     """A row for each sector."""
 
     numbers: NDArray[np.uint64]
@@ -55,19 +81,22 @@ class PostVanilla:
     comm_c: Scalars
     comm_r_last: Scalars
     paths: MerkleProofs
+    ancestors: Scalars | None = None
+    """In WinningPoSt's partition, the nodes above each leaf."""
 
 
 @dataclass(frozen=True)
-class SealVanilla:
+class SealVanilla(_Rows):
     """A row for each challenge of all partitions."""
 
     registered: RegisteredProof
     hashes: dict[str, bytes]
     """comm_r, comm_d, replica_id, seed and ticket."""
     data: MerkleProofs
+    """In the binary SHA-256 tree under comm_d. Their indices are the challenges."""
     replica: MerkleProofs
     columns: MerkleProofs
-    """(challenges, 15): the challenged node's, then its parents'."""
+    """(challenges, 15): the challenged node's, then its six DRG parents' and eight expander parents'."""
     labels: Scalars
     """(challenges, 15, layers, 4)"""
     preimages: Scalars
@@ -77,7 +106,7 @@ class SealVanilla:
 
 
 @dataclass(frozen=True)
-class UpdateVanilla:
+class UpdateVanilla(_Rows):
     """A row for each partition."""
 
     comm_c: Scalars
@@ -85,3 +114,8 @@ class UpdateVanilla:
     old: MerkleProofs
     data: MerkleProofs
     new: MerkleProofs
+    public: Scalars | None = field(default=None, kw_only=True)
+    """In a job, the public inputs: the commitments are not in the vanilla proofs."""
+
+
+Vanilla = PostVanilla | SealVanilla | UpdateVanilla

@@ -10,7 +10,7 @@ import pytest
 from prover import filecoin
 from prover.circuit import ConstraintSystem
 from prover.filecoin import Shape
-from prover.filecoin.circuits import circuit_for, inputs_of
+from prover.filecoin.circuits import circuit_for
 from prover.filecoin.circuits.poseidon_kernel import poseidon_wires
 from prover.filecoin.circuits.post import post_inputs, write_post
 from prover.filecoin.parameters import REGISTERED_PROOFS, SECTOR_SIZES
@@ -35,7 +35,7 @@ def assert_same_counts(structure, facts):
 
 def assert_satisfied(job, partition):
     circuit, public = circuit_of(job), job.public_inputs(partition)
-    circuit.check(witness := circuit.witness(inputs_of(job.partition(partition))))
+    circuit.check(witness := circuit.witness(job.inputs(partition)))
     assert ints_from_limbs(witness[: circuit.structure.public_count + 1]) == [1, *public]
     return witness
 
@@ -92,9 +92,8 @@ class OneSector(Shape):
 
 def test_a_really_sealed_sector_satisfies_its_part_of_a_window_post():
     whole, shape = job_of(PUBLISHED_WINDOW).partition(0), OneSector("window", "32GiB")
-    first = {name: getattr(whole, name)[:1] for name in ("comm_r", "comm_c", "comm_r_last", "paths")}
     write_post(system := ConstraintSystem(), shape)
-    circuit, inputs = system.compile(), post_inputs(dataclasses.replace(whole, shape=shape, **first))
+    circuit, inputs = system.compile(), post_inputs(shape, whole[:1])
     inputs = {name: values.reshape(*circuit.signals[name].wires.shape, -1).copy() for name, values in inputs}
     circuit.check(circuit.witness(inputs))
     inputs["sector/challenge/path/siblings/of 8"][0, 7, ..., 0] ^= 1
@@ -132,7 +131,7 @@ def test_each_size_and_api_version_satisfies_its_circuit(entry):
     ],
 )
 def test_a_changed_input_breaks_the_constraint_that_guards_it(case, name, row):
-    circuit, inputs = circuit_of(job_of(case)), inputs_of(job_of(case).partition(0))
+    circuit, inputs = circuit_of(job_of(case)), job_of(case).inputs(0)
     inputs[name] = inputs[name].copy()
     inputs[name].reshape(-1, 4)[-1, 0] ^= 1
     assert circuit.first_failure(circuit.witness(inputs)).name == row
@@ -141,7 +140,7 @@ def test_a_changed_input_breaks_the_constraint_that_guards_it(case, name, row):
 @pytest.mark.parametrize("case", SMALL_CASES)
 def test_a_device_synthesizes_filecoins_assignment(case, device, either_lane_order):
     circuit, stream = circuit_of(job_of(case)), device.stream()
-    structure, packed = circuit.structure, circuit.pack(inputs_of(job_of(case).partition(0)))
+    structure, packed = circuit.structure, circuit.pack(job_of(case).inputs(0))
     assert len(packed) < structure.wire_count // 50
     loaded, witness = (
         LoadedStructure(structure, stream, device.empty),
