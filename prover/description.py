@@ -4,13 +4,15 @@ from collections.abc import Iterator, Mapping
 
 from field.device import Device, get_device
 from prover.display import html_table
+from prover.errors import InputError
 from prover.files.source import FETCH_AGAIN, AnyPath, Source, printable
 from prover.formats.bellman.assignment import open_assignment
 from prover.formats.data import Constraints
-from prover.formats.detect import KEYS, PROVING_KEYS, Kind, open_as
+from prover.formats.detect import KEYS, PROVING_KEYS, Kind, kind_of, open_as
 from prover.formats.iden3.r1cs import CUSTOM_GATES, open_r1cs, read_r1cs
 from prover.formats.iden3.wtns import open_witness
 from prover.formats.proofs import read_proofs, read_publics
+from prover.formats.text import without_hex
 from prover.formats.verifying_keys import read_verifying_key
 from prover.memory.budget import format_size
 from prover.memory.needs import memory_needs
@@ -20,11 +22,15 @@ from prover.protocol.key import KeyFileSource
 
 _Rows = Iterator[tuple[str, str]]
 
-_OTHERS = Kind.R1CS, Kind.WITNESS, Kind.ASSIGNMENT, Kind.PROOF, Kind.PROOF_JSON, Kind.PUBLIC_JSON
-_TITLES = {Kind.ASSIGNMENT: "an assignment (.npz)", Kind.PUBLIC_JSON: "public signals, or a witness in JSON"}
+_OTHERS = Kind.R1CS, Kind.WITNESS, Kind.ASSIGNMENT, Kind.PROOF_JSON, Kind.PUBLIC_JSON
+_TITLES = {
+    Kind.ASSIGNMENT: "an assignment (.npz)",
+    Kind.PUBLIC_JSON: "public signals, or a witness in JSON",
+    Kind.UNKNOWN: "a proof, as the bytes of its points",
+}
 _REMEDIES = {
     Kind.WASM: "name the circuit's .r1cs or key",
-    Kind.INPUT_JSON: "name the witness that is computed from it",
+    Kind.INPUT_JSON: "if it holds a circuit's inputs, name the witness that is computed from it",
     Kind.UNKNOWN: f"check the path, or {FETCH_AGAIN}. For vanilla proofs, use `groth16 filecoin digest`",
 }
 
@@ -45,10 +51,15 @@ class Description:
 
 def describe(path: AnyPath, *, device: str | Device = "auto", progress: bool = False) -> Description:
     """Describes a key, a circuit, a witness, proofs or public signals. A key's memory is what it needs on `device`."""
-    wanted = "a key, a circuit, a witness, a proof or public signals"
-    source, kind = open_as(path, wanted, *KEYS, *_OTHERS, remedies=_REMEDIES)
+    source = Source.at(path)
+    content = without_hex(source)
+    kind = kind_of(content)
     facts = {"size": f"{source.size:,} bytes" + f" ({format_size(source.size)})" * (source.size >= 1024)}
-    facts |= _key_rows(source, kind, device, progress) if kind in KEYS else _other_rows(path, kind)
+    try:
+        facts |= _key_rows(source, kind, device, progress) if kind in KEYS else _other_rows(path, kind)
+    except InputError:  # A file with no signature was only tried as a proof.
+        open_as(content, "a key, a circuit, a witness, a proof or public signals", *KEYS, *_OTHERS, remedies=_REMEDIES)
+        raise
     return Description(f"{printable(path)}: {_TITLES.get(kind, kind.value)}", facts)
 
 

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING
 
 from prover.errors import InputError
 from prover.files.output import check_writable, open_outputs
-from prover.files.source import AnyPath, file_error
+from prover.files.source import AnyPath, Source, file_error
 from prover.formats.detect import KEYS, Kind, kind_of
+from prover.formats.text import without_hex
 from prover.timeline.timeline import Timeline, timeline_suffix
 
 if TYPE_CHECKING:
@@ -18,7 +19,8 @@ if TYPE_CHECKING:
 
 Files = list[tuple[AnyPath, bytes]]
 
-_NEVER_OVERWRITTEN = *KEYS, Kind.R1CS, Kind.WITNESS, Kind.ASSIGNMENT, Kind.WASM, Kind.CIRCOM, Kind.PTAU, Kind.CEREMONY
+_CIRCUITS = Kind.R1CS, Kind.WASM, Kind.GRAPH, Kind.CIRCOM
+_NEVER_OVERWRITTEN = *KEYS, *_CIRCUITS, Kind.WITNESS, Kind.ASSIGNMENT, Kind.PTAU, Kind.CEREMONY, Kind.DERIVED
 """Where an output path holds one of these, the arguments are out of order, or a glob has matched too much."""
 
 
@@ -41,7 +43,7 @@ def check_outputs(
 
 def _present_kind(path: AnyPath) -> Kind:
     try:
-        return kind_of(path) if os.path.isfile(path) else Kind.UNKNOWN
+        return kind_of(without_hex(Source.at(path))) if os.path.isfile(path) else Kind.UNKNOWN
     except InputError:
         return Kind.UNKNOWN
 

@@ -68,16 +68,13 @@ def _path_of(copy: IO[bytes]) -> str:
 def _copy_input(copy: IO[bytes]) -> None:
     """Only keys, circuits and witnesses may be of any size, so that endless garbage does not fill the disk."""
     from prover.files.source import Source
-    from prover.formats.detect import LARGE_KINDS, kind_of
+    from prover.formats.detect import PROVING_KEYS, Kind, kind_of
     from prover.formats.json_values import MAX_JSON_BYTES
 
     if sys.stdin is None:
         raise InputError("standard input: is closed; pipe the data in, or name a file")
     piece = sys.stdin.buffer.read(_PIECE_BYTES)
-    try:
-        is_large = kind_of(Source.in_memory("-", piece)) in LARGE_KINDS
-    except InputError:  # The first piece of a JSON object does not parse.
-        is_large = False
+    is_large = kind_of(Source.in_memory("-", piece)) in (*PROVING_KEYS, Kind.R1CS, Kind.WITNESS, Kind.ASSIGNMENT)
     while piece:
         copy.write(piece)
         if is_large:

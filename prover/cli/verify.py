@@ -17,19 +17,22 @@ InsecureKey = Annotated[
 def verify(
     vkey: Annotated[str, input_file("VKEY", "A verifying key (snarkjs's, bellman's or arkworks'), or a proving key.")],
     public: Annotated[str, input_file("PUBLIC", "The public signals: a JSON list, or one for each proof.")],
-    proof: Annotated[str, input_file("PROOF", "snarkjs's JSON, or compressed proofs end to end, in bytes or hex.")],
+    proof: Annotated[str, input_file("PROOF", "snarkjs's JSON or a list of them, or points in bytes or hex.")],
     insecure_key: InsecureKey = False,
 ) -> None:
-    """Check a proof, or several end to end."""
+    """Check a proof, or several."""
     from prover.errors import ProofError
     from prover.files.source import file_error, printable
     from prover.formats.curves import require_same_curve
+    from prover.formats.detect import Kind, kind_of
     from prover.formats.proofs import read_proofs, read_publics
     from prover.protocol.forgery import load_verifier
     from prover.protocol.verify import proof_flaw
 
     verifier = load_verifier(vkey, insecure_key)
     key = verifier.key
+    if kind_of(public) is Kind.PROOF_JSON:  # If it holds no signals, this says that the arguments are swapped.
+        read_publics(public, key.curve)
     proofs = read_proofs(proof, key.curve)
     require_same_curve(proof, proofs[0].curve, vkey, key.curve)
     publics = read_publics(public, key.curve, expected=len(proofs) * len(key.ic))

@@ -2,10 +2,12 @@
 
 import json
 import re
+from collections.abc import Sequence
 from typing import Any
 
 from field.parameters import CURVES, Curve, curve_named
 from field.values.point import GroupPoint, point_type
+from prover.errors import InputError
 from prover.files.source import Source
 from prover.formats.curves import unsupported_curve
 
@@ -14,6 +16,8 @@ MAX_JSON_VALUES = 1 << 22
 """Parsed, a value of three bytes can take eighty, so the size alone does not bound the memory."""
 EXPORT_AGAIN = "export the file again in snarkjs's form"
 
+_SNARKJS_FORM = "check the path, or export it in snarkjs's form"
+_POINT_FORMS = {1: "[x, y, 1]", 2: "[[x0, x1], [y0, y1], [1, 0]]"}
 _DECIMAL = re.compile(r"[0-9]{1,200}")
 _HEXADECIMAL = re.compile(r"0[xX][0-9a-fA-F]{1,200}")
 _FLOAT = re.compile(r"[-+]?[0-9]{1,200}(\.[0-9]*([eE][-+]?[0-9]+)?|[eE][-+][0-9]+)")
@@ -55,12 +59,27 @@ def dump_json(document: object) -> str:
     return json.dumps(document, indent=1)
 
 
-def require_groth16(source: Source, document: dict[str, Any]) -> None:
-    """Check `protocol`, where the document has it."""
+def require_members(source: Source, document: object, wanted: str, names: Sequence[str]) -> dict[str, Any]:
+    """The object, once it is seen to be for Groth16 and to have these members. `wanted` says what it should be."""
+    if not isinstance(document, dict):
+        raise source.error(f"expected {wanted}, but the file is a JSON list of other values", _SNARKJS_FORM)
     protocol = str(document.get("protocol") or "groth16").lower()
     if protocol not in ("groth16", "groth"):
         name = protocol.upper() if protocol in ("plonk", "fflonk") else "another protocol"
         raise source.error(f"is for {name}, not Groth16", "make a key with `snarkjs groth16 setup`, and prove with it")
+    lowered = {key.lower().replace("_", ""): value for key, value in document.items()}
+    commitments = lowered.get("commitments" if "commitmentpok" in lowered else "commitmentkeys")
+    if re.search("[1-9]", str(commitments)):  # Zeros stand for none.
+        raise commitments_error(source)
+    if missing := [name for name in names if document.get(name) is None]:
+        is_gnarks = {"Ar", "Bs", "Krs"} <= document.keys() or {"G1", "G2"} <= document.keys()
+        found = "is in gnark's own JSON, which lacks" if is_gnarks else "lacks"
+        raise source.error(f"expected {wanted}, but the file {found} {', '.join(missing)}", _SNARKJS_FORM)
+    return document
+
+
+def commitments_error(source: Source) -> InputError:
+    return source.error("has gnark's commitments, and proofs with those are not supported", "verify it with gnark")
 
 
 def curve_of(source: Source, document: dict[str, Any], point_name: str, fallback: Curve) -> Curve:
@@ -93,23 +112,12 @@ def parse_number(source: Source, value: object, name: str) -> int:
     raise source.error(f"{name} is not a whole number of 0 or more", "write it as a decimal or 0x-prefixed string")
 
 
-def parse_g1(source: Source, value: object, name: str, curve: Curve) -> GroupPoint:
-    if not isinstance(value, list) or len(value) not in (2, 3):
-        raise source.error(f"{name} is missing or is not a G1 point [x, y, 1]", EXPORT_AGAIN)
-    return _affine(source, value, name, curve, degree=1)
-
-
-def parse_g2(source: Source, value: object, name: str, curve: Curve) -> GroupPoint:
-    if not (
-        isinstance(value, list)
-        and len(value) in (2, 3)
-        and all(isinstance(pair, list) and len(pair) == 2 for pair in value)
-    ):
-        raise source.error(f"{name} is missing or is not a G2 point [[x0, x1], [y0, y1], [1, 0]]", EXPORT_AGAIN)
-    return _affine(source, [number for pair in value for number in pair], name, curve, degree=2)
-
-
-def _affine(source: Source, numbers: list[object], name: str, curve: Curve, degree: int) -> GroupPoint:
+def parse_point(source: Source, value: Any, name: str, curve: Curve, degree: int) -> GroupPoint:
+    """Of G1 or G2, by the degree of its coordinates. It may be off the curve."""
+    is_shaped = isinstance(value, list) and len(value) in (2, 3)
+    if not is_shaped or (degree == 2 and not all(isinstance(pair, list) and len(pair) == 2 for pair in value)):
+        raise source.error(f"{name} is not a G{degree} point {_POINT_FORMS[degree]}", EXPORT_AGAIN)
+    numbers = value if degree == 1 else [number for pair in value for number in pair]
     values = [parse_number(source, number, f"a coordinate of {name}") for number in numbers]
     zero, one = [0] * degree, [1, 0][:degree]
     if values == zero + one + zero:
@@ -122,10 +130,7 @@ def _affine(source: Source, numbers: list[object], name: str, curve: Curve, degr
     return point_type(curve, degree).from_integers(xy)
 
 
-def g1_to_json(point: GroupPoint) -> list[str]:
-    return [str(value) for value in ((*point, 1) if point else (0, 1, 0))]
-
-
-def g2_to_json(point: GroupPoint) -> list[list[str]]:
-    values = [str(value) for value in ((*point.integers, 1, 0) if point else (0, 0, 1, 0, 0, 0))]
-    return [values[0:2], values[2:4], values[4:6]]
+def point_to_json(point: GroupPoint) -> list[Any]:
+    zero, one = [0] * point.degree, [1, 0][: point.degree]
+    values = [str(value) for value in ([*point.integers, *one] if point else zero + one + zero)]
+    return values if point.degree == 1 else [values[0:2], values[2:4], values[4:6]]

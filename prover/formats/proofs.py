@@ -1,29 +1,31 @@
-"""Proofs, as snarkjs's JSON or as three compressed points, and their public signals."""
+"""Proofs, as snarkjs's JSON or as the bytes of three points, and their public signals."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from field.parameters import CURVES, DEFAULT_CURVE, Curve
 from field.values.point import point_type
 from prover.errors import InputError
-from prover.files.source import FETCH_AGAIN, Readable, Source
-from prover.formats.compressed import PROOF_DEGREES, proof_likeness, split
+from prover.files.source import FETCH_AGAIN, Readable, Source, printable
 from prover.formats.data import ProofPoints
-from prover.formats.detect import Kind, open_as, proof_object, without_hex
+from prover.formats.detect import JSON_KINDS, Kind, kind_of, open_as
 from prover.formats.json_values import (
     MAX_JSON_VALUES,
+    commitments_error,
     curve_of,
     dump_json,
-    g1_to_json,
-    g2_to_json,
     load_json,
-    parse_g1,
-    parse_g2,
     parse_number,
-    require_groth16,
+    parse_point,
+    point_to_json,
+    require_members,
 )
+from prover.formats.text import without_hex
 
+_DEGREES = {"pi_a": 1, "pi_b": 2, "pi_c": 1}
+_GNARK_COUNT_BYTES = 4
 _SPARE_VALUES = 1 << 16
-"""Room for a proof around the signals, and for another circuit's signals, whose number a message can then give."""
+"""Room for another circuit's signals, whose number a message can then give."""
 _SIZES = " or ".join(f"{curve.proof_bytes} on {curve.name}" for curve in CURVES)
 
 
@@ -40,11 +42,11 @@ def proof_from_bytes(data: bytes) -> ProofPoints:
     try:
         return _decode(data, curve)
     except ValueError as error:
-        raise InputError(f"the proof {error}; {FETCH_AGAIN}") from None
+        raise InputError(f"the proof is damaged: {error}; {FETCH_AGAIN}") from None
 
 
 def proof_to_json(proof: ProofPoints) -> str:
-    points = {"pi_a": g1_to_json(proof.a), "pi_b": g2_to_json(proof.b), "pi_c": g1_to_json(proof.c)}
+    points = {"pi_a": point_to_json(proof.a), "pi_b": point_to_json(proof.b), "pi_c": point_to_json(proof.c)}
     return dump_json({**points, "protocol": "groth16", "curve": proof.curve.snarkjs_name})
 
 
@@ -53,50 +55,84 @@ def public_to_json(public: Sequence[int]) -> str:
 
 
 def read_proofs(path: Readable, curve: Curve = DEFAULT_CURVE) -> list[ProofPoints]:
-    """One proof in JSON, or any number of compressed proofs end to end, as bytes or hexadecimal text.
+    """One proof or a list of them in JSON, or any number end to end, compressed or not, as bytes or hexadecimal text.
 
-    `curve` decides only where the file leaves it open. Compare each proof's own with the key's.
+    `curve` decides only where the file leaves it open. Compare the proofs' own with the key's.
     """
-    source, kind = open_as(path, "a proof", Kind.PROOF, Kind.PROOF_JSON)
-    if kind is Kind.PROOF_JSON:
-        document = proof_object(load_json(source))
-        require_groth16(source, document)
-        curve = curve_of(source, document, "pi_a", curve)
-        a, c = (parse_g1(source, document.get(name), name, curve) for name in ("pi_a", "pi_c"))
-        return [ProofPoints(a, parse_g2(source, document.get("pi_b"), "pi_b", curve), c, curve)]
-    source = without_hex(source)
-    curve = max((curve, *CURVES), key=lambda candidate: proof_likeness(source.head, candidate))
-    size = curve.proof_bytes
-    if source.size % size:
-        cause = f"is truncated or no proof: it has {source.size:,} bytes, and a proof has {_SIZES}"
-        raise source.error(cause, f"{FETCH_AGAIN} (export gnark's in snarkjs's form)")
-    proofs = []
-    for index in range(source.size // size):
-        data = source.read(index * size, size)
-        try:
-            proofs.append(_decode(data, curve))
-        except ValueError as error:
-            raise source.error(f"proof {index} {error}") from None
+    source = without_hex(Source.of(path))
+    if kind_of(source) not in JSON_KINDS:
+        return _read_points(open_as(source, "a proof", Kind.UNKNOWN)[0], curve)
+    document = load_json(source)
+    if not (isinstance(document, list) and document and isinstance(document[0], dict)):
+        return [_parse_proof(source, document, curve)]
+    name = printable(source.path)
+    proofs = [_parse_proof(Source.in_memory(f"{name}, proof {i}", b""), each, curve) for i, each in enumerate(document)]
+    if len({proof.curve for proof in proofs}) > 1:
+        raise source.error("holds proofs on two curves", "verify those of each key by themselves")
     return proofs
 
 
-def read_publics(path: Readable, curve: Curve = DEFAULT_CURVE, expected: int | None = None) -> list[list[int]]:
-    """The public signals of each proof: a flat list is one proof's, a list of lists several proofs'.
+def _parse_proof(source: Source, document: Any, curve: Curve) -> ProofPoints:
+    if isinstance(document, dict) and "pi_a" not in document:
+        if isinstance(document.get("proof"), dict):  # as snarkjs's fullProve returns it, beside its public signals
+            document = document["proof"]
+        elif kind_of(source) is Kind.VERIFYING_KEY_JSON:
+            open_as(source, "a proof")
+    require_members(source, document, "a proof", [*_DEGREES])
+    curve = curve_of(source, document, "pi_a", curve)
+    a, b, c = (parse_point(source, document[name], name, curve, degree) for name, degree in _DEGREES.items())
+    return ProofPoints(a, b, c, curve)
 
-    A file with far more than the `expected` number of signals and lists is refused before it is parsed.
+
+def _read_points(source: Source, expected: Curve) -> list[ProofPoints]:
+    """Two compressed proofs are as long as one that is not, but the points decode in only one of the two ways."""
+    faults = []
+    for curve in sorted(CURVES, key=lambda curve: curve != expected):
+        for form, size in ("uncompressed", 2 * curve.proof_bytes), ("compressed", curve.proof_bytes):
+            _refuse_gnarks(source, size)
+            if source.size % size:
+                continue
+            proofs: list[ProofPoints] = []
+            try:
+                for offset in range(0, source.size, size):
+                    proofs.append(_decode(source.read(offset, size), curve))
+                return proofs
+            except ValueError as error:
+                if curve == expected or source.size % expected.proof_bytes:
+                    faults.append(f"as {form} points on {curve.name}, in proof {len(proofs)} {error}")
+    sizes = f"has {source.size:,} bytes, where a proof has {_SIZES}, or twice that uncompressed"
+    cause = f"does not decode: {', and '.join(faults)}" if faults else sizes
+    raise source.error(f"expected a proof, but the file {cause}", "check that it is the right file, and not truncated")
+
+
+def _refuse_gnarks(source: Source, size: int) -> None:
+    """After A, B and C, gnark writes the number of commitments, those, and one more point."""
+    count = int.from_bytes(source.head[size : size + _GNARK_COUNT_BYTES], "big")
+    if source.size == size + _GNARK_COUNT_BYTES + (count + 1) * size // 4:
+        own_form = source.error("is a proof in gnark's own form", "export it and its key in snarkjs's form")
+        raise commitments_error(source) if count else own_form
+
+
+def read_publics(path: Readable, curve: Curve = DEFAULT_CURVE, expected: int | None = None) -> list[list[int]]:
+    """The public signals of each proof: a flat list is one proof's, and a list of lists several proofs'.
+
+    A proof that holds its signals stands for their list.
+    A list of far more than the `expected` number of signals and lists is refused before it is parsed.
     """
-    source, kind = open_as(path, "public signals (public.json)", Kind.PUBLIC_JSON, Kind.PROOF_JSON)
-    document = load_json(source, MAX_JSON_VALUES if expected is None else 2 * expected + _SPARE_VALUES)
-    if kind is Kind.PROOF_JSON:
-        document = document.get("publicSignals", document.get("public_signals"))
-        if not isinstance(document, list):
-            raise source.error(
-                "expected public signals (public.json), but the file is a proof that holds none",
-                "check the order of the arguments",
-            )
-    if document and all(isinstance(entry, list) for entry in document):
-        return [_parse_signals(source, entry, f" of list {index}", curve) for index, entry in enumerate(document)]
-    return [_parse_signals(source, document, "", curve)]
+    wanted = "public signals (public.json)"
+    source, kind = open_as(path, wanted, Kind.PUBLIC_JSON, Kind.PROOF_JSON, Kind.INPUT_JSON)
+    most = 2 * expected + _SPARE_VALUES if expected and kind is Kind.PUBLIC_JSON else MAX_JSON_VALUES
+    document = load_json(source, most)
+    is_several = isinstance(document, list) and document and all(isinstance(each, list | dict) for each in document)
+    publics = []
+    for index, signals in enumerate(document if is_several else [document]):
+        if isinstance(signals, dict):
+            signals = signals.get("publicSignals", signals.get("public_signals"))
+        if not isinstance(signals, list):
+            open_as(source, wanted, Kind.PUBLIC_JSON, Kind.INPUT_JSON)  # It names a proof.
+            raise source.error(f"expected {wanted}, but the file is JSON without publicSignals", "give them as a list")
+        publics.append(_parse_signals(source, signals, f" of list {index}" if is_several else "", curve))
+    return publics
 
 
 def _parse_signals(source: Source, entries: list[object], where: str, curve: Curve) -> list[int]:
@@ -109,11 +145,13 @@ def _parse_signals(source: Source, entries: list[object], where: str, curve: Cur
 
 
 def _decode(data: bytes, curve: Curve) -> ProofPoints:
+    """Compressed or not, as the length tells."""
+    width = len(data) // 4
     points = []
-    for name, degree, piece in zip("ABC", PROOF_DEGREES, split(data, PROOF_DEGREES, curve), strict=True):
+    for name, degree, piece in ("A", 1, data[:width]), ("B", 2, data[width:-width]), ("C", 1, data[-width:]):
         try:
             points.append(point_type(curve, degree).decode(piece))
         except ValueError as error:
-            raise ValueError(f"is damaged: its {name} {error}") from None
+            raise ValueError(f"its {name} {error}") from None
     a, b, c = points
     return ProofPoints(a, b, c, curve)

@@ -3,32 +3,35 @@
 from collections.abc import Sequence
 
 from field.parameters import DEFAULT_CURVE
-from field.values.point import GroupPoint, point_type
+from field.values.point import GroupPoint
 from prover.files.source import Readable, Source
+from prover.formats import arkworks
 from prover.formats.bellman import params
-from prover.formats.compressed import KEY_COUNT_BYTES, KEY_DEGREES, compressed_key_curve, split
 from prover.formats.data import KeyHeader, VerifyingKey
-from prover.formats.detect import KEYS, KEYS_WITH_HEADER, VERIFYING_KEYS, Kind, open_as, without_hex
+from prover.formats.detect import JSON_KINDS, KEYS, KEYS_WITH_HEADER, VERIFYING_KEYS, Kind, open_as
 from prover.formats.json_values import (
     EXPORT_AGAIN,
     curve_of,
     dump_json,
-    g1_to_json,
-    g2_to_json,
     load_json,
-    parse_g1,
-    parse_g2,
-    require_groth16,
+    parse_point,
+    point_to_json,
+    require_members,
 )
 from prover.formats.keys import open_key
+from prover.formats.text import without_hex
+
+_WANTED = "a verifying key (verification_key.json, .vk, .zkey or .params)"
+_DEGREES = {"vk_alpha_1": 1, "vk_beta_2": 2, "vk_gamma_2": 2, "vk_delta_2": 2}
 
 
 def read_verifying_key(path: Readable) -> VerifyingKey:
     """Its points are on their curves. The subgroup is left to the verifier."""
-    source, kind = open_as(path, "a verifying key (verification_key.json, .vk, .zkey or .params)", *KEYS)
+    source, kind = open_as(without_hex(Source.of(path)), _WANTED, *KEYS, *JSON_KINDS)
     if kind in KEYS_WITH_HEADER:
         return read_key_header(source).verifying_key
-    key = _read_json(source) if kind is Kind.VERIFYING_KEY_JSON else _read_compressed(without_hex(source))
+    curve = arkworks.key_curve(source)
+    key = arkworks.read_key(source, curve) if curve else _read_json(source)
     if not key.delta_g2:
         raise source.error("its delta is infinity, which no sound setup gives", "use another key")
     return key
@@ -52,12 +55,12 @@ def verifying_key_to_json(key: VerifyingKey, alpha_beta: Sequence[int]) -> str:
             "protocol": "groth16",
             "curve": key.curve.snarkjs_name,
             "nPublic": len(key.ic) - 1,
-            "vk_alpha_1": g1_to_json(key.alpha_g1),
-            "vk_beta_2": g2_to_json(key.beta_g2),
-            "vk_gamma_2": g2_to_json(key.gamma_g2),
-            "vk_delta_2": g2_to_json(key.delta_g2),
+            "vk_alpha_1": point_to_json(key.alpha_g1),
+            "vk_beta_2": point_to_json(key.beta_g2),
+            "vk_gamma_2": point_to_json(key.gamma_g2),
+            "vk_delta_2": point_to_json(key.delta_g2),
             "vk_alphabeta_12": [[values[at : at + 2] for at in range(half, half + 6, 2)] for half in (0, 6)],
-            "IC": [g1_to_json(point) for point in key.ic],
+            "IC": [point_to_json(point) for point in key.ic],
         }
     )
 
@@ -68,48 +71,19 @@ def verifying_key_to_bytes(header: KeyHeader) -> bytes:
 
 
 def _read_json(source: Source) -> VerifyingKey:
-    def on_curve(point: GroupPoint, name: str) -> GroupPoint:
-        if not point.is_on_curve:
+    def point(value: object, name: str, degree: int) -> GroupPoint:
+        parsed = parse_point(source, value, name, curve, degree)
+        if not parsed.is_on_curve:
             raise source.error(f"{name} is not on the curve", EXPORT_AGAIN)
-        return point
-
-    def g1(value: object, name: str) -> GroupPoint:
-        return on_curve(parse_g1(source, value, name, curve), name)
-
-    def g2(name: str) -> GroupPoint:
-        return on_curve(parse_g2(source, document.get(name), name, curve), name)
+        return parsed
 
     document = load_json(source)
-    require_groth16(source, document)
+    if "IC" not in document:
+        open_as(source, _WANTED, Kind.VERIFYING_KEY_JSON, Kind.INPUT_JSON)  # It names a list or a proof.
+    require_members(source, document, "a verifying key", [*_DEGREES, "IC"])
     curve = curve_of(source, document, "vk_alpha_1", DEFAULT_CURVE)
-    ic = document.get("IC")
-    if not isinstance(ic, list) or not ic:
-        raise source.error("IC is missing or is not a list of points", EXPORT_AGAIN)
-    return VerifyingKey(
-        g1(document.get("vk_alpha_1"), "vk_alpha_1"),
-        g2("vk_beta_2"),
-        g2("vk_gamma_2"),
-        g2("vk_delta_2"),
-        tuple(g1(point, f"point {index} of IC") for index, point in enumerate(ic)),
-        curve,
-    )
-
-
-def _read_compressed(source: Source) -> VerifyingKey:
-    def point(data: bytes, name: str) -> GroupPoint:
-        try:
-            return point_type(curve, len(data) // curve.coordinate_bytes).decode(data)
-        except ValueError as error:
-            raise source.error(f"is damaged: {name} {error}") from None
-
-    curve = compressed_key_curve(source.head) or DEFAULT_CURVE
-    size = curve.coordinate_bytes
-    start = sum(KEY_DEGREES) * size + KEY_COUNT_BYTES
-    head = source.read(0, start)
-    end = start + size * int.from_bytes(head[-KEY_COUNT_BYTES:], "little")
-    if end != source.size:
-        cause = f"is truncated, or more than a verifying key: its points end at byte {end:,} of {source.size:,}"
-        raise source.error(cause, "write the VerifyingKey alone, with `serialize_compressed`")
-    alpha, beta, gamma, delta = map(point, split(head, KEY_DEGREES, curve), ("alpha", "beta", "gamma", "delta"))
-    ic = [point(source.read(at, size), f"point {index} of IC") for index, at in enumerate(range(start, end, size))]
-    return VerifyingKey(alpha, beta, gamma, delta, tuple(ic), curve)
+    if not isinstance(document["IC"], list) or not document["IC"]:
+        raise source.error("IC is not a list of points", EXPORT_AGAIN)
+    alpha, beta, gamma, delta = (point(document[name], name, degree) for name, degree in _DEGREES.items())
+    ic = tuple(point(value, f"point {index} of IC", 1) for index, value in enumerate(document["IC"]))
+    return VerifyingKey(alpha, beta, gamma, delta, ic, curve)

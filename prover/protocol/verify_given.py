@@ -3,7 +3,6 @@
 import json
 import operator
 import os
-import re
 from collections.abc import Iterable, Mapping
 from typing import Any, Protocol, TypeVar, runtime_checkable
 
@@ -12,7 +11,9 @@ from prover.errors import InputError
 from prover.files.source import AnyPath, Source
 from prover.formats.curves import require_same_curve
 from prover.formats.data import ProofPoints, VerifyingKey
+from prover.formats.detect import JSON_KINDS, kind_of
 from prover.formats.proofs import read_proofs, read_publics
+from prover.formats.text import hex_digits
 from prover.protocol import forgery
 from prover.protocol.verify import Verifier
 
@@ -22,8 +23,7 @@ Content = AnyPath | bytes | bytearray | memoryview | Mapping[str, Any]
 """A path, a file's bytes, its text, or its parsed JSON."""
 
 _KEY, _SIGNALS, _PROOF = "the verifying key", "the public signals", "the proof"
-_TEXT = re.compile(r'\ufeff?\s*(?:[\[{]|"?(?:0[xX])?[0-9a-fA-F\s]{256})')
-"""JSON, or more hexadecimal digits than a file's name can have."""
+_LONGEST_FILE_NAME = 255
 
 
 @runtime_checkable
@@ -88,9 +88,11 @@ def _key_or_source(key: VerifyingKey | Content) -> VerifyingKey | Source:
 
 
 def _is_path(given: object) -> bool:
-    if isinstance(given, str):
-        return not _TEXT.match(given) or os.path.exists(given)
-    return isinstance(given, os.PathLike)
+    """A string is a path, unless there is no such file and it is JSON, or hexadecimal and too long for a name."""
+    if not isinstance(given, str) or os.path.exists(given):
+        return isinstance(given, str | os.PathLike)
+    text = given.encode(errors="replace")
+    return kind_of(Source.in_memory("", text)) not in JSON_KINDS and len(hex_digits(text)) <= _LONGEST_FILE_NAME
 
 
 def _name(given: Any, role: str) -> str:

@@ -44,7 +44,7 @@ def test_every_kind_is_described(groth16, device, path, facts):
 
 @pytest.mark.parametrize("path", [MIXED.key, MIMC.key, MIMC.vk], ids=lambda path: path.name)
 def test_the_digest_is_of_the_whole_file(device, monkeypatch, path):
-    monkeypatch.setattr("prover.description._HASHED_BYTES", 1000)
+    monkeypatch.setattr("prover.files.source._HASHED_BYTES", 1000)
     assert describe(path, device=device).facts["BLAKE2b-512"] == hashlib.blake2b(path.read_bytes()).hexdigest()
 
 

@@ -54,7 +54,7 @@ def test_a_damaged_compressed_key(curve, tmp_path):
     size = curve.coordinate_bytes
     for content, words in [
         (data[:-1], "truncated"),
-        (data + bytes(size), "more than a verifying key"),
+        (data + bytes(size), "no count of points where arkworks has it"),
         (patched(data, size, b"\xff" * 2 * size), "beta is not the canonical"),
         (patched(data, len(data) - size, b"\xff" * size), "point 2 of IC"),
         (patched(data, 5 * size, point_type(curve, 2)().to_bytes(compressed=True)), "delta is infinity"),

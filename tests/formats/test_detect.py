@@ -1,4 +1,5 @@
 import gzip
+import json
 import lzma
 import os
 
@@ -24,7 +25,7 @@ SAMPLES = {
     Kind.R1CS: "snarkjs/multiplier/circuit.r1cs",
     Kind.WITNESS: "snarkjs/multiplier/witness.wtns",
     Kind.ASSIGNMENT: "bellman/mimc/assignment.npz",
-    Kind.PROOF: "bellman/mimc/proof_fixed.bin",
+    Kind.UNKNOWN: "bellman/mimc/proof_fixed.bin",
     Kind.PROOF_JSON: "snarkjs/multiplier/proof.json",
     Kind.PUBLIC_JSON: "snarkjs/multiplier/public.json",
     Kind.INPUT_JSON: "snarkjs/mixed/input.json",
@@ -36,7 +37,7 @@ READERS = {
     read_r1cs: {Kind.R1CS},
     open_witness: {Kind.WITNESS},
     open_assignment: {Kind.ASSIGNMENT},
-    read_proofs: {Kind.PROOF, Kind.PROOF_JSON},
+    read_proofs: {Kind.UNKNOWN, Kind.PROOF_JSON},
     read_publics: {Kind.PUBLIC_JSON},
 }
 every_reader = pytest.mark.parametrize("read", READERS)
@@ -50,7 +51,7 @@ def test_kind_comes_from_content_not_name(kind, tmp_path):
 @every_reader
 def test_swapped_arguments_say_what_was_expected(read):
     for kind in SAMPLES.keys() - READERS[read]:
-        with refused(data_file(SAMPLES[kind]), "expected", "but the file is"):
+        with refused(data_file(SAMPLES[kind]), "expected", "but the file"):
             read(data_file(SAMPLES[kind]))
 
 
@@ -65,17 +66,57 @@ def test_swapped_arguments_say_what_was_expected(read):
         (b"\n<!DOCTYPE html><html>", "web page"),
         (b"ptau\1\0\0\0", "snarkjs groth16 setup"),
         (b"g16d\1\0\0\0", "derived from"),
-        (b"\1\2\3", "unknown"),
+        (b"\1\2\3", "but the file has"),
         (b"```json\n[]\n```", "markup"),
         (b"// proof\n{}", "comment"),
-        (b'{"pi_a": ["1', "truncated"),
-        (b'{"a":' * 100_000, "nested"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_wrong_content_is_named(read, content, words, tmp_path):
     with refused(tmp_path / "file", words):
         read(saved(tmp_path / "file", content))
+
+
+@pytest.mark.parametrize("read", [read_proofs, read_publics, read_verifying_key])
+def test_broken_json_is_named(read, tmp_path):
+    for content, words in (b'{"pi_a": ["1', "truncated"), (b'{"a":' * 100_000, "nested"):
+        with refused(tmp_path / "file", words):
+            read(saved(tmp_path / "file", content))
+
+
+@pytest.mark.parametrize(
+    ("read", "name", "words"),
+    [
+        (open_witness, "formats/headerless.wtns", "has no .wtns header"),
+        (open_key, "formats/headerless.wtns", "has no .zkey header"),
+        (open_key, "arkworks/bn128.proof.bin", "has no .zkey header"),
+        (read_verifying_key, "formats/seal.bin", "has no .zkey header"),
+        (read_verifying_key, "third_party/sui_gnark_native/verification_key.bin", "has no .zkey header"),
+        (read_proofs, "third_party/sui_gnark_native/proof.bin", "in gnark's own form"),
+        (read_proofs, "formats/zokrates_proof.json", "lacks pi_a, pi_b, pi_c"),
+        (read_verifying_key, "formats/zokrates.key", "lacks vk_alpha_1, vk_beta_2, vk_gamma_2, vk_delta_2, IC"),
+    ],
+)
+def test_a_sound_file_of_another_program_gets_no_false_cause(read, name, words):
+    with pytest.raises(InputError, match=words) as caught:
+        read(data_file(name))
+    assert not any(word in str(caught.value) for word in ("damaged", "order of", "compressed points", "inputs"))
+
+
+@pytest.mark.parametrize(
+    ("read", "document"),
+    [
+        (read_proofs, {"Ar": {}, "Bs": {}, "Krs": {}, "Commitments": [{"X": 1, "Y": 2}], "CommitmentPok": {}}),
+        (read_proofs, {"pi_a": [1, 2], "commitments": ["1", "2"], "commitment_pok": ["1", "2"]}),
+        (read_verifying_key, {"G1": {}, "G2": {}, "CommitmentKeys": [{"G": {"X": "5"}}]}),
+        (read_proofs, bytes(256) + b"\0\0\0\1" + b"\1" * 128),
+        (read_proofs, bytes(192) + b"\0\0\0\2" + b"\1" * 144),
+    ],
+    ids=range(5),
+)
+def test_gnarks_commitments_are_named(read, document, tmp_path):
+    with refused(tmp_path / "file", "gnark's commitments", "not supported"):
+        read(saved(tmp_path / "file", document if isinstance(document, bytes) else json.dumps(document).encode()))
 
 
 @every_reader
@@ -107,7 +148,6 @@ def test_witness_calculator_and_inputs_get_the_command(tmp_path):
     [
         (open_key, "snarkjs/plonk/circuit.zkey", ["PLONK"]),
         (read_verifying_key, "snarkjs/plonk/circuit.zkey", ["PLONK"]),
-        (read_proofs, "third_party/sui_gnark_native/proof.bin", ["gnark"]),
         (read_proofs, "third_party/sui_gnark_native/proof_gnark.json", ["gnark"]),
         (read_verifying_key, "third_party/sui_gnark_native/verification_key_gnark.json", ["gnark"]),
     ],

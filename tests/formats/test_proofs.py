@@ -74,6 +74,33 @@ def test_either_sign_and_infinity_survive_both_encodings(logarithm, tmp_path):
     assert read_proofs(saved(tmp_path / "json", proof_to_json(proof).encode())) == [proof]
 
 
+@pytest.mark.parametrize("spell", [bytes, lambda data: f"0x{data.hex()}\n".encode()], ids=["bytes", "hexadecimal"])
+@pytest.mark.parametrize("count", [1, 3])
+def test_uncompressed_proofs_on_both_curves(spell, count, tmp_path):
+    (proof,) = read_proofs(CASE["mimc"].proof_fixed)
+    (x0, x1), (y0, y1) = proof.b
+    words = b"".join(number.to_bytes(48, "big") for number in (*proof.a, x1, x0, y1, y0, *proof.c))
+    (seal,) = read_proofs(data_file("formats/seal.json"))
+    for data, expected in (words, proof), (data_file("formats/seal.bin").read_bytes(), seal):
+        assert read_proofs(saved(tmp_path / "proof", spell(data * count))) == [expected] * count
+        with refused(tmp_path / "proof", "as uncompressed points", "its C is not on the curve"):
+            read_proofs(saved(tmp_path / "proof", spell(data * (count - 1) + data[:-1] + b"?")), expected.curve)
+
+
+def test_a_json_list_of_proofs_and_of_proofs_with_their_signals(tmp_path):
+    files = [CASE[name].proof_fixed for name in ("mixed", "multiplier")]
+    documents = [json.loads(file.read_text()) for file in files]
+    expected = [read_proofs(file)[0] for file in files]
+    assert read_proofs(saved(tmp_path / "list", json.dumps(documents).encode())) == expected
+    both = json.dumps([{"proof": each, "publicSignals": [str(i)]} for i, each in enumerate(documents)]).encode()
+    assert (read_proofs(saved(tmp_path / "list", both)), read_publics(tmp_path / "list")) == (expected, [[0], [1]])
+    with refused(f"{tmp_path / 'list'}, proof 1", "lacks pi_c"):
+        read_proofs(saved(tmp_path / "list", json.dumps([documents[0], documents[1] | {"pi_c": None}]).encode()))
+    documents[1] = json.loads(data_file("formats/seal.json").read_text())
+    with refused(tmp_path / "list", "two curves"):
+        read_proofs(saved(tmp_path / "list", json.dumps(documents).encode()))
+
+
 def test_several_proofs_and_lists_of_signals(tmp_path):
     proofs = [ProofPoints(g1(k), g2(k + 1), g1(k + 2)) for k in range(1, 11)]
     assert read_proofs(saved(tmp_path / "proofs", b"".join(map(proof_to_bytes, proofs)))) == proofs
@@ -146,11 +173,11 @@ def test_wrong_public_signals(text, words, tmp_path):
         ("proof_fixed", {"curve": "bn128"}, "BN254"),
         ("proof_fixed", {"pi_a": ["1", "2", "1"]}, "pi_a is on BN254"),
         ("proof_fixed", {"protocol": "plonk", "pi_a": None, "pi_b": None, "pi_c": None}, "PLONK"),
-        ("proof_fixed", {"pi_b": None}, "pi_b is missing"),
+        ("proof_fixed", {"pi_b": None}, "lacks pi_b"),
         ("proof_fixed", {"pi_c": [g1(1)[0] + P, g1(1)[1], 1]}, "pi_c has a coordinate that is not below"),
         ("proof_fixed", {"pi_c": [*g1(1), 2]}, "affine"),
         ("vk", {"curve": "bls12377"}, "another curve"),
-        ("vk", {"IC": []}, "IC is missing"),
+        ("vk", {"IC": []}, "IC is not a list"),
         ("vk", {"IC": [g1(1), [1, 1, 1]]}, "point 1 of IC is not on the curve"),
         ("vk", {"vk_beta_2": [pair[::-1] for pair in g2(1)]}, "vk_beta_2 is not on the curve"),
         ("vk", {"vk_delta_2": [[0, 0], [1, 0], [0, 0]]}, "infinity"),

@@ -37,9 +37,10 @@ USE_THE_ZKEY = (
 
 
 def curve_of_head(head: bytes) -> Curve | None:
-    """These files have no signature, but start with two G1 points. One will do, since the other may be damaged."""
+    """These files have no header, but beta and delta in G1 lie where no proof has a point. One may be damaged."""
     for curve in CURVES:
-        for point in head[: curve.g1_bytes], head[curve.g1_bytes : 2 * curve.g1_bytes]:
+        for offset in curve.g1_bytes, 2 * (curve.g1_bytes + curve.g2_bytes):
+            point = head[offset : offset + curve.g1_bytes]
             with suppress(ValueError):
                 if len(point) == curve.g1_bytes and point_type(curve, 1).decode(point):
                     return curve

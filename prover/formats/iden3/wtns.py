@@ -1,7 +1,6 @@
 """circom's witnesses: .wtns, and the JSON list that `snarkjs wtns export json` makes of one."""
 
 import functools
-import json
 import os
 import re
 import struct
@@ -18,10 +17,11 @@ from prover.formats.detect import Kind, how_to_compute_witness, open_as, open_as
 from prover.formats.iden3.container import Container, file_header, scalar_field, section_header, whole_section
 from prover.formats.json_values import load_json, parse_number, read_json_bytes
 from prover.formats.scalars import check_witness, limbs_from_ints, require_shape, witness_flaw
+from prover.formats.text import ascii_of
 
 _HEADER, _VALUES = 1, 2
 _WIRE_COUNT = struct.Struct("<I")
-_JSON_START = re.compile(r'\s*\[\s*"?\s*(0[xX])?0*1\s*"?\s*[,\]]')
+_JSON_START = re.compile(rb'\s*\[\s*"?\s*(0[xX])?0*1\s*"?\s*[,\]]')
 """A list that starts with the constant wire's 1."""
 _CHUNK_VALUES = 1 << 16
 
@@ -76,8 +76,7 @@ def witness_in(source: Source, curve: Curve = DEFAULT_CURVE) -> WitnessFile:
 def _json_witness_in(source: Source, curve: Curve) -> WitnessFile:
     """Counts the values without parsing them, so that another circuit's witness is refused cheaply."""
     data = read_json_bytes(source)
-    start = data[:HEAD_BYTES].decode(json.detect_encoding(data), "replace")
-    if not _JSON_START.match(start) or data.count(b"[") > 1 or b"{" in data:
+    if not _JSON_START.match(ascii_of(data[:HEAD_BYTES])) or data.count(b"[") > 1 or b"{" in data:
         cause = "expected a witness, but the file is not a flat JSON list that starts with the constant wire's 1"
         raise source.error(cause, how_to_compute_witness())
     if b"]" not in data:
