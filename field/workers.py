@@ -81,8 +81,7 @@ class SafeFuture(Future[T]):
         return super().exception()
 
 
-def lane() -> str:
-    """The current worker's name, for the timeline."""
+def thread_name() -> str:
     return threading.current_thread().name
 
 

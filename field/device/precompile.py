@@ -94,10 +94,15 @@ def _start_helpers(
         pickle.dump((named, count, run_length), order)
         order.seek(0)
         parent = subprocess.Popen(command, env=environment, stdin=order, stdout=quiet, stderr=quiet, process_group=0)
-        stack.callback(parent.wait)
-        stack.callback(lambda: parent.poll() is None and os.killpg(parent.pid, signal.SIGKILL))
+        stack.callback(_stop, parent)
         return parent
     return None
+
+
+def _stop(parent: subprocess.Popen[bytes]) -> None:
+    if parent.poll() is None:
+        os.killpg(parent.pid, signal.SIGKILL)
+        parent.wait()
 
 
 def help_compile() -> None:

@@ -22,7 +22,7 @@ from prover.files.source import AnyPath
 from prover.formats.data import Constraints, Limbs
 from prover.formats.iden3.r1cs import write_r1cs
 from prover.formats.iden3.wtns import write_witness
-from prover.formats.scalars import first_unreduced
+from prover.formats.scalars import check_witness
 from prover.r1cs.layout import Layout, Wires
 from prover.r1cs.structure import Launch, Structure
 
@@ -180,11 +180,7 @@ class Circuit:
         return limbs
 
     def _checked(self, given: Limbs | _Vector) -> Limbs:
-        witness = self._limbs_of(given)
-        if (wire := first_unreduced(witness, self.curve)) is not None:
-            raise InputError(f"the value of wire {wire} is not below the modulus r")
-        if witness[0].tolist() != _ONE:
-            raise InputError("wire 0 is not 1, as the constant wire must be")
+        check_witness("the witness", witness := self._limbs_of(given), self.curve)
         return witness
 
 

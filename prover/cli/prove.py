@@ -14,7 +14,7 @@ from prover.cli.console import compile_progress, on_terminal, say
 
 if TYPE_CHECKING:
     from prover import Prover
-    from prover.pipeline.intake import Witness
+    from prover.pipeline.witnesses import Witness
     from prover.service.jobs import Priority
 
 
@@ -60,7 +60,7 @@ def prove(
     from prover.cli.outputs import check_outputs
     from prover.formats.curves import require_same_curve
     from prover.formats.iden3.r1cs import open_r1cs
-    from prover.pipeline.intake import open_for_key
+    from prover.pipeline.witnesses import open_for_key
     from prover.protocol.key import KeyFileSource
 
     blinding = options.parse_blinding(insecure_blinding)

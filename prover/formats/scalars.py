@@ -7,7 +7,7 @@ import numpy as np
 
 from field.parameters import DEFAULT_CURVE, SCALAR_BYTES, SCALAR_LIMBS, Curve
 from prover.files.parts import in_parts
-from prover.files.source import Source
+from prover.files.source import AnyPath, file_error
 from prover.formats.data import Limbs
 
 _CHECK_CHUNK = 1 << 18
@@ -67,6 +67,11 @@ def witness_flaw(witness: Limbs, curve: Curve) -> str | None:
     return None if witness[0].tolist() == [1, 0, 0, 0] else "wire 0 is not 1, as the constant wire must be"
 
 
-def check_witness(source: Source, witness: Limbs, curve: Curve = DEFAULT_CURVE) -> None:
+def check_witness(name: AnyPath, witness: Limbs, curve: Curve) -> None:
     if flaw := witness_flaw(witness, curve):
-        raise source.error(flaw, f"compute the witness again, as plain values (not Montgomery form) for {curve.name}")
+        raise file_error(name, flaw, f"compute the witness again, as plain values (not Montgomery form) for {curve}")
+
+
+def check_side(name: AnyPath, side: str, rows: Limbs, curve: Curve) -> None:
+    if (row := first_unreduced(rows, curve)) is not None:
+        raise file_error(name, f"row {row} of array {side} is not below the modulus r", "make the assignment again")

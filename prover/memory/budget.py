@@ -106,7 +106,7 @@ class Budget:
         return planner()
 
     def keep(self, owner: object, size: int) -> bool:
-        """Whether to hold on to ordinary memory that would let a key be parked. If so, it is charged to the host."""
+        """Whether to hold on to ordinary memory that a key's pinned copy needs. If so, the host is charged for it."""
         return False
 
     def on_device(self, kind: Kind, length: int) -> DeviceArray:

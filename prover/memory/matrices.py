@@ -8,9 +8,9 @@ from field.device.base import DeviceArray, Stream
 from field.device.kinds import U32, size_of
 from field.fields import FieldType
 from prover.memory.budget import Budget
+from prover.memory.chunks import Chunk, Chunked, ChunkStore
 from prover.memory.circuit import PreparedCircuit
 from prover.memory.plan import MATRICES, MemoryPlan
-from prover.memory.residence import Chunk, Residence, Stored
 from prover.r1cs.loaded import LoadedStructure
 from prover.r1cs.products import RowBlock
 from prover.r1cs.structure import Structure
@@ -24,18 +24,19 @@ class FlatMatrices:
         self,
         budget: Budget,
         plan: MemoryPlan,
-        residence: Residence,
+        store: ChunkStore,
         field: FieldType,
         circuit: PreparedCircuit,
         advance: Callable[[int], object],
     ) -> None:
-        self._residence, stream = residence, residence.stream
+        self._store = store
+        stream = store.stream
         self._piece_count = circuit.needs.piece_scalars
         self._pieces = budget.on_device(field, plan.batch * self._piece_count)
         """The partial sums of long rows."""
         self._coefficients = budget.on_device(field, len(circuit.coefficients))
         stream.upload(self._coefficients, circuit.coefficients)
-        self._sides: dict[str, tuple[list[RowBlock], Stored]] = {}
+        self._sides: dict[str, tuple[list[RowBlock], Chunked]] = {}
         room = plan.resident[MATRICES]
         all_fit = room == plan.sizes[MATRICES]
         for side, matrix in circuit.matrices.items():
@@ -53,7 +54,7 @@ class FlatMatrices:
                     chunks.append(np.concatenate(parts, out=budget.on_host(U32, block.words)))
                 blocks.append(block)
                 advance(block.words * size_of(U32))
-            self._sides[side] = blocks, Stored(f"matrix {side.upper()}", U32, chunks)
+            self._sides[side] = blocks, Chunked(f"matrix {side.upper()}", U32, chunks)
         stream.synchronize()
 
     def multiply(
@@ -67,8 +68,8 @@ class FlatMatrices:
         least_wire: int,
     ) -> None:
         """Both arrays hold `count` vectors, end to end. What lies past the last constraint is left alone."""
-        (blocks, stored), pieces = self._sides[side], self._pieces[: count * self._piece_count]
-        with self._residence.open(stored, stream, trace) as chunks:
+        (blocks, chunked), pieces = self._sides[side], self._pieces[: count * self._piece_count]
+        with self._store.open(chunked, stream, trace) as chunks:
             for block, packed in zip(blocks, chunks, strict=True):
                 block.enqueue(stream, packed, self._coefficients, witnesses, pieces, products, count, least_wire)
 
@@ -92,6 +93,3 @@ class TemplateMatrices:
             self.loaded.evaluate(
                 stream, side, witnesses[i * wires :], products[i * rows : (i + 1) * rows], 0, least_wire
             )
-
-
-Matrices = FlatMatrices | TemplateMatrices

@@ -7,39 +7,63 @@ fixed blinding reads. A small key also gets multiples of its points, if all of t
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from field.device import Device
 from field.device.kinds import size_of
+from field.groups import groups_of
 from field.parameters import SCALAR_BYTES
 from msm.pippenger import SUMS_PER_VECTOR
 from msm.plan import Plan, choose_plan, least_scratch_bytes
 from ntt.transform import table_bytes
 from prover.display import html_table
 from prover.memory.budget import Budget, format_size
-from prover.protocol.key import QUERIES, WITNESS_QUERIES, KeyShape
+from prover.protocol.key import QUERIES, QUOTIENT_QUERY, KeyShape, witness_queries
 from prover.protocol.quotient import quotient_of
 from prover.protocol.replaced import BUILT_IN, Replaced
 
-RESULT_SLOTS = 3
-"""Batches between the start of their MSMs and the reading of their results."""
+DEVICE_BATCHES = 2
+"""How many are on the device at once: one runs while the next is uploaded and enqueued."""
 STAGING_CHUNKS = 8
 CHUNK_SLOTS = 2
-
-_BATCH_POINTS, _MOST_BATCH = {True: 2**20, False: 2**11}, 64
-"""Small proofs go through each launch together, until they amount to this many points on a GPU or a CPU."""
-_LONGEST_BATCHED = 2**17
-"""A longer witness gains more from having its zeros and ones counted first."""
-_PARTS = {True: 8, False: 1}
-"""Multiples kept of each point of a key that takes batches. A CPU would take longer to make them than to prove."""
-_SMALL_DOMAIN = 2**23
-"""Up to here an MSM's narrow steps matter, so the witness's MSMs get scratch memory to run beside the quotient's."""
-_MOST_CHUNK, _MOST_STAGING_CHUNK, _LEAST_CHUNK = 384 * 2**20, 16 * 2**20, 3 * 2**10
-_LEAST_SCRATCH = 2**18
-_MOST_SHARING = 16
-SIDE_QUERIES = "a", "l"
-_MOST_SIDE_BY_SIDE = {True: 2**21, False: 2**10}
-"""Up to this domain one MSM cannot fill a GPU, or the CPU, so a proof's four run side by side."""
+PARALLEL_QUERIES = witness_queries(has_r=False)[1:]
+"""Those that get a stream and scratch memory of their own, where four MSMs run at once."""
 MATRICES = "matrices"
+
+_MOST_BATCH = 64
+_MOST_SHARING = 16
+_MOST_CHUNK = 384 * 2**20
+_MOST_STAGING_CHUNK = 16 * 2**20
+_LEAST_CHUNK = 3 * 2**10
+_LEAST_SCRATCH = 2**18
+_MOST_SMALL = 2**17
+
+
+class _Tuning(NamedTuple):
+    batch_points: int
+    """Small proofs go through each launch together, until they amount to this many points."""
+    multiples: int
+    """Of each point of a small key. A CPU would take longer to make them than to prove."""
+    four_msms: int
+    """Up to this domain, it takes all four of a proof's MSMs at once to fill the device."""
+    two_msms: int = 2**23
+    """Up to this one it takes two: one of the witness's, beside the quotient's."""
+
+
+_ON_A_GPU = _Tuning(batch_points=2**20, multiples=8, four_msms=2**21)
+_ON_THE_CPU = _Tuning(batch_points=2**11, multiples=1, four_msms=2**10)
+
+
+def _tuning(device: Device) -> _Tuning:
+    return _ON_A_GPU if device.is_gpu else _ON_THE_CPU
+
+
+def is_small(key: KeyShape) -> bool:
+    """Whether launches and hand-overs between threads cost its proofs more than their arithmetic does.
+
+    Such proofs go in batches, over multiples of the key's points, and their witnesses are read without a hand-over.
+    """
+    return max(key.domain_size, key.wire_count) <= _MOST_SMALL
 
 
 @dataclass(frozen=True)
@@ -82,7 +106,7 @@ class MemoryPlan:
     shared_pass: int = 1
     """The most proofs that share one pass over the witness's queries. More than one only where those stream."""
     side_scratch_bytes: int = 0
-    """For each of `SIDE_QUERIES`, where their MSMs have streams of their own."""
+    """For each of `PARALLEL_QUERIES`, or 0 where they share the witness's stream."""
     parts: int = 1
     """If more than one, the device also holds this many multiples of each of the key's points."""
 
@@ -92,9 +116,9 @@ class MemoryPlan:
 
     def _rows(self) -> list[tuple[str, str]]:
         rows = [
-            (name, f"{format_size(size)}, " + ("resident" if kept == size else f"{format_size(size - kept)} streamed"))
+            (name, f"{format_size(size)}, " + (f"{format_size(streamed)} streamed" if streamed else "resident"))
             for name, size in self.sizes.items()
-            for kept in [self.resident[name]]
+            for streamed in [size - self.resident[name]]
             if size
         ]
         if self.parts > 1:
@@ -102,7 +126,7 @@ class MemoryPlan:
         rows.append(("vectors", f"{self.vectors} of {format_size(self.batch * self.vector_length * SCALAR_BYTES)}"))
         rows.append(("scratch", f"{self.scratch_count} of {format_size(self.scratch_bytes)}"))
         if self.side_scratch_bytes:
-            rows.append(("side scratch", f"{len(SIDE_QUERIES)} of {format_size(self.side_scratch_bytes)}"))
+            rows.append(("side scratch", f"{len(PARALLEL_QUERIES)} of {format_size(self.side_scratch_bytes)}"))
         return [*rows, ("on the device", format_size(self.device_bytes))]
 
     def __repr__(self) -> str:
@@ -122,13 +146,13 @@ def _rounded_chunk(key: KeyShape, size: int, most: int) -> int:
 
 
 def most_parts(device: Device, key: KeyShape) -> int:
-    return _PARTS[device.is_gpu] if max(key.domain_size, key.wire_count) <= _LONGEST_BATCHED else 1
+    return _tuning(device).multiples if is_small(key) else 1
 
 
 def plan_memory(budget: Budget, key: KeyShape, circuit: CircuitNeeds, replaced: Replaced = BUILT_IN) -> MemoryPlan:
     vector_length = max(key.domain_size, key.wire_count)
-    batch = max(1, min(_MOST_BATCH, _BATCH_POINTS[budget.device.is_gpu] // vector_length))
-    if replaced.functions or vector_length > _LONGEST_BATCHED:  # a caller's function takes one proof at a time
+    batch = max(1, min(_MOST_BATCH, _tuning(budget.device).batch_points // vector_length))
+    if replaced.functions or not is_small(key):  # a caller's function takes one proof at a time
         batch = 1
     while True:
         needs = budget, key, batch, circuit, replaced.window_bits
@@ -149,10 +173,13 @@ def plan_memory(budget: Budget, key: KeyShape, circuit: CircuitNeeds, replaced: 
     vector = vector_length * SCALAR_BYTES
     job_bytes = 0 if circuit.packed_scalars else (1 if circuit.table_bytes else 4) * vector
     needed = (
-        plan.streamed_bytes + job_bytes + STAGING_CHUNKS * plan.staging_bytes + RESULT_SLOTS * result_bytes(key, batch)
+        plan.streamed_bytes
+        + job_bytes
+        + STAGING_CHUNKS * plan.staging_bytes
+        + DEVICE_BATCHES * result_bytes(key, batch)
     )
     needed += 2 * plan.chunk_bytes if plan.streamed_bytes else 0  # a piece that only partly fits streams whole
-    needed += 8 * (len(WITNESS_QUERIES) + sum(plan.sizes.values()) // plan.chunk_bytes)  # the counts of scalars
+    needed += 8 * (len(witness_queries()) + sum(plan.sizes.values()) // plan.chunk_bytes)  # the counts of scalars
     if needed > budget.host.limit:
         raise budget.host.refusal(needed, needed + 3 * vector if job_bytes == vector else None)
     return plan
@@ -177,95 +204,96 @@ class _Room:
         return taken
 
 
+@dataclass
 class _Planner:
-    """For one size of batch. `least` is the device memory below which there is no plan."""
+    """For one size of batch."""
 
-    def __init__(
-        self,
-        budget: Budget,
-        key: KeyShape,
-        batch: int,
-        circuit: CircuitNeeds,
-        window_bits: int | None,
-        streaming: bool = False,
-        parts: int = 1,
-    ) -> None:
-        self._budget, self._key, self._batch, self._window_bits, self._parts = budget, key, batch, window_bits, parts
-        self._is_small, self._synthesizes = key.domain_size <= _SMALL_DOMAIN, bool(circuit.packed_scalars)
+    budget: Budget
+    key: KeyShape
+    batch: int
+    circuit: CircuitNeeds
+    window_bits: int | None
+    streaming: bool = False
+    parts: int = 1
+
+    def __post_init__(self) -> None:
+        budget, key, batch, circuit = self.budget, self.key, self.batch, self.circuit
+        self._runs_two_msms = key.domain_size <= _tuning(budget.device).two_msms
         self._vector_length = max(key.domain_size, key.wire_count)
         self._vector = vector = batch * self._vector_length * SCALAR_BYTES
-        # Streaming is cheapest under the longest compute, so H is the last to stay.
-        self._sizes = {MATRICES: circuit.matrix_bytes}
-        self._sizes |= {query: key.query_bytes(query) for query in ("b_g2", "a", "l", "h", "b_g1")}
+        self._sizes = {MATRICES: circuit.matrix_bytes} | {query: key.query_bytes(query) for query in QUERIES}
         stored, quotient = sum(self._sizes.values()), quotient_of(key)
         self._staging = _rounded_chunk(key, max(stored, vector) // STAGING_CHUNKS, _MOST_STAGING_CHUNK)
         self._least_chunk = _rounded_chunk(key, stored // 512, _MOST_CHUNK)
         self._least_vectors = 3 if circuit.table_bytes else quotient.least_vectors
         self._least_scratch = max(_LEAST_SCRATCH * batch, 2 * self._staging, vector // 16)
-        if window_bits:
-            forced = least_scratch_bytes(key.group_of("b_g2"), budget.device, window_bits, batch, streaming)
+        if self.window_bits:
+            forced = least_scratch_bytes(
+                groups_of(key.curve)[1], budget.device, self.window_bits, batch, self.streaming
+            )
             self._least_scratch = max(self._least_scratch, forced)
-        index_words = sum(key.lengths[query] for query in (*WITNESS_QUERIES, "a", "b_g1"))
+        wire_maps = {query.side: key.lengths[name] for name, query in QUERIES.items() if query.side}
+        index_words = sum(key.lengths[query] for query in witness_queries()) + sum(wire_maps.values())
         index_words += 4 * stored // self._least_chunk + 64
         tables = quotient.transforms * table_bytes(key.scalars, key.log_size) + circuit.fixed_bytes(batch)
-        multiples = parts * key.nbytes if parts > 1 else 0
+        multiples = self.parts * key.nbytes if self.parts > 1 else 0
         self._essential = budget.reserve + tables + 4 * index_words + result_bytes(key, batch) + multiples
         self._essential += self._least_vectors * vector + self._least_scratch
         self.least = self._essential + CHUNK_SLOTS * self._least_chunk
+        """The device memory below which there is no plan."""
 
     def plan(self) -> MemoryPlan | None:
-        if self.least > self._budget.gpu.limit:
+        if self.least > self.budget.gpu.limit:
             return None
-        sizes, vector, room = self._sizes, self._vector, _Room(self._budget.gpu.limit - self._essential)
+        sizes, vector, room = self._sizes, self._vector, _Room(self.budget.gpu.limit - self._essential)
         vectors, scratch, scratch_count = self._least_vectors, self._least_scratch, 1
-        chunk = _rounded_chunk(self._key, max(self._least_chunk, room.left // 16), _MOST_CHUNK)
+        chunk = _rounded_chunk(self.key, max(self._least_chunk, room.left // 16), _MOST_CHUNK)
         liked, most_scratch = self._scratch_wanted()
         # The slots for streaming are set aside unless everything fits, with all the scratch memory and vectors.
-        if sum(sizes.values()) + (4 + self._is_small - vectors) * vector + most_scratch - scratch > room.left:
+        if sum(sizes.values()) + (4 + self._runs_two_msms - vectors) * vector + most_scratch - scratch > room.left:
             room.left -= CHUNK_SLOTS * chunk
 
         scratch += room.take_up_to(max(0, min(liked, vector) - scratch))
         if vectors < 3 and room.take(vector):
             vectors = 3
-        resident = {name: room.take_up_to(size, chunk) for name, size in sizes.items() if name != "b_g1"}
+        seldom_read = [name for name, query in QUERIES.items() if query.needs_r]
+        resident = {name: room.take_up_to(size, chunk) for name, size in sizes.items() if name not in seldom_read}
         scratch += room.take_up_to(liked - scratch)
         if room.take(vector):  # so that c need not wait for the witness's MSMs to end
             vectors += 1
-        if not self._is_small:  # for an MSM's second stream
+        if not self._runs_two_msms:  # for an MSM's second stream
             scratch += room.take_up_to(most_scratch - liked)
         elif room.take(scratch + vector):
             scratch_count, vectors = 2, vectors + 1
-        side = self._take_side_scratch(room) if scratch_count > 1 else 0
-        resident["b_g1"] = room.take_up_to(sizes["b_g1"], chunk)
+        side = self._parallel_scratch() if scratch_count > 1 else 0
+        if len(PARALLEL_QUERIES) * side + sum(sizes[name] for name in seldom_read) > room.left:
+            side = 0
+        room.left -= len(PARALLEL_QUERIES) * side
+        resident |= {name: room.take_up_to(sizes[name], chunk) for name in seldom_read}
 
-        shares = self._synthesizes and any(resident[query] < sizes[query] for query in ("b_g2", "a", "l"))
+        shares = self.circuit.packed_scalars and any(resident[name] < sizes[name] for name in witness_queries(False))
         return MemoryPlan(
-            *(self._batch, self._vector_length, vectors, scratch, scratch_count, chunk, self._staging, sizes, resident),
-            device_bytes=self._budget.gpu.limit - room.left,
+            *(self.batch, self._vector_length, vectors, scratch, scratch_count, chunk, self._staging, sizes, resident),
+            device_bytes=self.budget.gpu.limit - room.left,
             borrows_scratch=scratch < min(liked, vector),
             shared_pass=_MOST_SHARING if shares else 1,
             side_scratch_bytes=side,
-            parts=self._parts,
+            parts=self.parts,
         )
 
     def _msm_plan(self, query: str) -> Plan:
-        group, count = self._key.group_of(query), self._parts * self._key.lengths[query]
+        group, count = self.key.group_of(query), self.parts * self.key.lengths[query]
         return choose_plan(
-            group, self._budget.device, count, vectors=self._batch, window_bits=self._window_bits, parts=self._parts
+            group, self.budget.device, count, vectors=self.batch, window_bits=self.window_bits, parts=self.parts
         )
 
     def _scratch_wanted(self) -> tuple[int, int]:
         """What the MSMs would like for one stream, and for all of their streams."""
-        plans = [self._msm_plan(query) for query in (QUERIES if self._is_small else ["h"])]
+        plans = [self._msm_plan(query) for query in (QUERIES if self._runs_two_msms else [QUOTIENT_QUERY])]
         liked = max(self._least_scratch, *(plan.stream_bytes for plan in plans))
-        return liked, liked * (2 if self._is_small else plans[0].streams)
+        return liked, liked * (2 if self._runs_two_msms else plans[0].streams)
 
-    def _take_side_scratch(self, room: _Room) -> int:
-        """The bytes for each of `SIDE_QUERIES`, or 0 unless the whole key fits beside them."""
-        if self._key.domain_size > _MOST_SIDE_BY_SIDE[self._budget.device.is_gpu] or self._window_bits:
+    def _parallel_scratch(self) -> int:
+        if self.key.domain_size > _tuning(self.budget.device).four_msms or self.window_bits:
             return 0
-        side = max(_LEAST_SCRATCH * self._batch, *(self._msm_plan(query).stream_bytes for query in SIDE_QUERIES))
-        if len(SIDE_QUERIES) * side + self._sizes["b_g1"] > room.left:
-            return 0
-        room.left -= len(SIDE_QUERIES) * side
-        return side
+        return max(_LEAST_SCRATCH * self.batch, *(self._msm_plan(query).stream_bytes for query in PARALLEL_QUERIES))

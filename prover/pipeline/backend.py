@@ -3,22 +3,22 @@
 import contextlib
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from dataclasses import replace
 
 import numpy as np
 
-from field.device.base import DeviceArray, Event, Recording, Stream
+from field.device.base import DeviceArray, Event, HostArray, Recording, Stream
 from field.device.kinds import U8
+from field.groups import groups_of
 from field.values.point import GroupPoint
 from msm.digits import OTHERS
 from msm.pippenger import Bases, Classes, Scalars, classify, enqueue_msm
 from msm.plan import Plan
 from prover.formats.scalars import ints_from_limbs
-from prover.memory.residence import Stored
 from prover.pipeline.batch import Batch
 from prover.pipeline.deferred import Deferred
-from prover.pipeline.stages import Results, Stages
-from prover.protocol.key import WITNESS_QUERIES
+from prover.pipeline.loaded import LoadedKey, LoadedQuery
+from prover.protocol.key import QUOTIENT_QUERY, witness_queries
+from prover.protocol.replaced import Replaced
 
 
 class DeviceBackend(contextlib.ExitStack):
@@ -27,185 +27,175 @@ class DeviceBackend(contextlib.ExitStack):
     It is also the quotient's `Workspace`. Leaving it gives back the scratch memory that it has borrowed.
     """
 
-    def __init__(self, stages: Stages, batch: Batch, results: Results, with_b_g1: bool) -> None:
+    def __init__(self, loaded: LoadedKey, replaced: Replaced, batch: Batch, has_r: bool) -> None:
         super().__init__()
-        self._stages, self._batch, self._results, self._key = stages, batch, results, stages.key
-        self._count, self._trace = len(batch.jobs), batch.trace
-        self._queries = [query for query in WITNESS_QUERIES if with_b_g1 or query != "b_g1"]
+        self._loaded = loaded
+        self._replaced = replaced
+        self._batch = batch
+        self._has_r = has_r
+        self._trace = batch.trace
+        self._count = len(batch.jobs)
         self._classes: dict[str, Classes] = {}
         self._scratch: DeviceArray | None = None
-        self._witness_ready: Event | None = None
         self.plans: dict[str, Plan] = {}
-        self.downloads: dict[str, Event] = {}
-        """After each event, that query's sums are on the host."""
-        stages.use_densities(batch.densities)
-        self.witness = batch.receive(stages.witness_stream)
-        self._condensed = shared.queries if (shared := batch.jobs[0].shared) else {}
+        self.downloads: dict[str, tuple[Event, HostArray]] = {}
+        """After each event, that query's sums are in the array."""
+        loaded.use_densities(batch.densities)
+        self.witness = batch.receive(loaded.witness_stream)
+        self._witness_ready = loaded.witness_stream.record() if loaded.plan.side_scratch_bytes else None
+        self._queries = loaded.queries | shared.queries if (shared := batch.jobs[0].shared) else loaded.queries
 
     def public_values(self) -> list[tuple[int, ...]]:
-        public, wires = slice(1, self._key.public_count + 1), self._key.wire_count
+        count, wires = self._loaded.key.public_count, self._loaded.key.wire_count
         if self._batch.packed:  # this waits for the synthesis, as classifying would
-            to_host = self._stages.witness_stream.to_host
-            values = [to_host(self.witness[i * wires :][public]) for i in range(self._count)]
+            to_host = self._loaded.witness_stream.to_host
+            values = [to_host(self.witness[i * wires + 1 :][:count]) for i in range(self._count)]
         else:
-            values = [assignment.witness[public] for assignment in self._batch.assignments]
-        joined, count = ints_from_limbs(np.concatenate(values)), self._key.public_count
+            values = [assignment.witness[1 : count + 1] for assignment in self._batch.assignments]
+        joined = ints_from_limbs(np.concatenate(values))
         return [tuple(joined[i * count : (i + 1) * count]) for i in range(self._count)]
 
     def g1(self, point: GroupPoint) -> Deferred:
-        return Deferred.of(group := self._key.group_of("a"), group.pack([point]))
+        return Deferred.of(group := groups_of(self._loaded.key.curve)[0], group.pack([point]))
 
     def g2(self, point: GroupPoint) -> Deferred:
-        return Deferred.of(group := self._key.group_of("b_g2"), group.pack([point]))
+        return Deferred.of(group := groups_of(self._loaded.key.curve)[1], group.pack([point]))
 
-    def msm(self, query: str, values: DeviceArray) -> Deferred:
-        stages, group, scalars = self._stages, self._key.group_of(query), self._scalars_of(query, values)
-        result = Deferred.of(group, query)
-        if stages.replaced.msm:
+    def msm(self, name: str, values: DeviceArray) -> Deferred:
+        query = self._queries[name]
+        stream, scalars = query.stream, query.scalars(values, self._count)
+        if self._witness_ready and query.scratch:
+            stream.wait(self._witness_ready)
+        if self._replaced.msm:
             from prover.pipeline.replacing import replaced_msm  # only now, since it imports the vectors
 
-            stream = stages.quotient_stream if query == "h" else stages.witness_stream
-            result = Deferred.of(group, replaced_msm(stages, self._trace, stream, query, scalars))
+            result = Deferred.of(
+                query.group, replaced_msm(self._replaced.msm, self._loaded, self._trace, query, scalars)
+            )
         else:
             # Proofs small enough to batch gain more from recorded launches, and from not waiting for counts.
-            if stages.plan.batch == 1 and not self._classes:
+            if self._loaded.plan.batch == 1 and not self._classes:
                 self._classify()
-            stream, scratch = self._place_for(query)
-            sums, on_host = self._results.room[query]
-            with self._trace.span(stream, f"MSM {query}"):
-                self.plans[query] = plan = self._enqueue_msm(stream, query, sums, scratch, scalars)
-            sums = sums[: self._count * plan.vector_sums]
+            scratch = query.scratch or self._borrow_scratch(query)
+            with self._trace.span(stream, f"MSM {name}"):
+                self.plans[name] = plan = self._enqueue_msm(query, scratch, scalars)
+            sums = query.sums[: self._count * plan.vector_sums]
+            on_host = query.host_sums[self._batch.slot, : len(sums)]
             with self._trace.span(stream, "sums", "download", sums.nbytes):
-                stream.download(on_host[: len(sums)], sums, pinned=True)
-            self.downloads[query] = stream.record()
-        if query == "h":
+                stream.download(on_host, sums, pinned=True)
+            self.downloads[name] = stream.record(), on_host
+            result = Deferred.of(query.group, name)
+        if name == QUOTIENT_QUERY:
             self.release(values)
         return result
 
-    def _place_for(self, query: str) -> tuple[Stream, DeviceArray]:
-        """The stream and the scratch memory of an MSM."""
-        stages = self._stages
-        if stages.side_lanes and not self._witness_ready:
-            self._witness_ready = stages.witness_stream.record()
-        if self._witness_ready and query in stages.side_lanes:
-            stages.side_lanes[query][0].wait(self._witness_ready)
-            return stages.side_lanes[query]
-        stream = stages.quotient_stream if query == "h" else stages.witness_stream
-        if query == "h" and stages.plan.borrows_scratch:
+    def _borrow_scratch(self, query: LoadedQuery) -> DeviceArray:
+        if query.name == QUOTIENT_QUERY and self._loaded.plan.borrows_scratch:
             self.callback(self.release, vector := self.spare())
-            return stream, self._batch.whole(vector).view(U8)
+            return self._batch.arrival_of(vector).buffer.view(U8)
         if self._scratch is None:
-            self._scratch = self.enter_context(stages.scratch.borrow(self._trace, stream))
-        return stream, self._scratch
+            self._scratch = self.enter_context(self._loaded.scratch.borrow(self._trace, query.stream))
+        return self._scratch
 
-    def _enqueue_msm(
-        self, stream: Stream, query: str, sums: DeviceArray, scratch: DeviceArray, scalars: Scalars
-    ) -> Plan:
-        stages, stored = self._stages, self._points_of(query)
+    def _enqueue_msm(self, query: LoadedQuery, scratch: DeviceArray, scalars: Scalars) -> Plan:
+        memory = self._loaded.plan
 
         def enqueue(target: Stream) -> Plan:
-            with stages.residence.open(stored, stream, self._trace) as chunks:
-                bases = Bases(self._key.group_of(query), stored.lengths, chunks, stored.streams, stages.plan.parts)
-                choices = self._classes.get(query), stages.replaced.window_bits
-                return enqueue_msm(target, sums, scratch, bases, scalars, *choices)
+            points = query.multiples or query.points
+            with self._loaded.store.open(points, query.stream, self._trace, self._batch.last_side_upload) as chunks:
+                bases = Bases(query.group, points.lengths, chunks, points.is_streamed, memory.parts)
+                choices = self._classes.get(query.name), self._replaced.window_bits
+                return enqueue_msm(target, query.sums, scratch, bases, scalars, *choices)
 
-        if stages.plan.batch == 1 or self._count not in (1, stages.plan.batch):  # other counts seldom recur
-            return enqueue(stream)
+        if memory.batch == 1 or self._count not in (1, memory.batch):  # other counts seldom recur
+            return enqueue(query.stream)
         # A key that takes batches is resident, and its launches depend on nothing but these.
-        if (key := (query, self._count, scalars.values.address, scratch.address)) not in stages.replays:
-            plan = enqueue(recording := Recording(stream.device))
-            stages.replays[key] = stream.replayer(recording), plan
-        replay, plan = stages.replays[key]
+        if (case := (self._count, scalars.values.address, scratch.address)) not in query.replays:
+            plan = enqueue(recording := Recording(query.stream.device))
+            query.replays[case] = query.stream.replayer(recording), plan
+        replay, plan = query.replays[case]
         replay()
         return plan
 
-    def _points_of(self, query: str) -> Stored:
-        residence = self._stages.residence
-        stored = (residence.shifted or residence.queries)[query]
-        return replace(stored, chunks=[short.points]) if (short := self._condensed.get(query)) else stored
-
-    def _scalars_of(self, query: str, values: DeviceArray) -> Scalars:
-        key = self._key
-        if short := self._condensed.get(query):
-            return Scalars(values, short.wires)
-        if query == "h":
-            return Scalars(values, None, self._count, key.domain_size)
-        if query == "l":
-            return Scalars(values[key.wire_count - key.lengths["l"] :], None, self._count, key.wire_count)
-        return Scalars(values, self._stages.wires[query[0]], self._count, key.wire_count)
-
     def _classify(self) -> None:
         """The one wait in mid-proof: the counts choose the windows. The last proof's H keeps the device busy."""
-        stages, stream, parts, first = self._stages, self._stages.witness_stream, {}, 0
-        members = stages.members | {query: short.members for query, short in self._condensed.items()}
+        loaded, stream = self._loaded, self._loaded.witness_stream
+        found, end = [], 0
         with self._trace.span(stream, "classify"):
-            for query in self._queries:
-                lengths, scalars = self._points_of(query).lengths, self._scalars_of(query, self.witness)
-                parts[query] = slice(first, first := first + 2 * len(lengths))
-                classify(stream, members[query], stages.counts[parts[query]], lengths, scalars)
-        with self._trace.span(stream, "counts", "download", 4 * first):
-            stream.download(stages.host_counts[:first], stages.counts[:first], pinned=True)
+            for query in map(self._queries.__getitem__, witness_queries(self._has_r)):
+                place = slice(end, end := end + 2 * len(query.points.chunks))
+                assert query.members is not None
+                classify(
+                    stream, query.members, loaded.counts[place], query.points.lengths, query.scalars(self.witness, 1)
+                )
+                found.append((query.name, query.members, loaded.host_counts[place]))
+        with self._trace.span(stream, "counts", "download", 4 * end):
+            stream.download(loaded.host_counts[:end], loaded.counts[:end], pinned=True)
         stream.synchronize()
-        for query, part in parts.items():
-            self._classes[query] = Classes(members[query], stages.host_counts[part].reshape(-1, 2).tolist())
+        self._classes = {name: Classes(members, counts.reshape(-1, 2).tolist()) for name, members, counts in found}
 
     def quotient(self, evaluate: Callable[[str], DeviceArray]) -> DeviceArray:
-        stages, batch, stream = self._stages, self._batch, self._stages.quotient_stream
+        loaded, batch, stream = self._loaded, self._batch, self._loaded.quotient_stream
         self.close()  # the witness's MSMs are all enqueued, so their scratch memory goes back
-        for query in stages.side_lanes.keys() & self.downloads.keys():
-            stages.witness_stream.wait(self.downloads[query])
-        self._scratch, self._witness_done = None, stages.witness_stream.record()
+        self._scratch = None
+        for name, (event, _) in self.downloads.items():
+            if self._queries[name].scratch:
+                loaded.witness_stream.wait(event)
+        self._witness_done = loaded.witness_stream.record()
         if self._msms_fill_the_device():
             batch.trace.wait(stream, [self._witness_done], "the witness's MSMs")
         if batch.evaluated:
             batch.release(self.witness, [self._witness_done])
         else:
-            batch.trace.wait(stream, *batch.arrival_of(self.witness))
-        if stages.replaced.quotient:
+            batch.trace.wait(stream, *batch.arrival_of(self.witness).awaited)
+        if self._replaced.quotient:
             from prover.pipeline.replacing import replaced_quotient
 
-            return replaced_quotient(stages, self._trace, evaluate, self)
-        return stages.quotient.compute(stream, evaluate, self)
+            return replaced_quotient(self._replaced.quotient, loaded, self._trace, evaluate, self)
+        return loaded.quotient.compute(stream, evaluate, self)
 
     def _msms_fill_the_device(self) -> bool:
         """Whether they are dense, and spread over several streams. NTTs then find no gaps, and only slow them down."""
-        stages, classes = self._stages, self._classes.get("l")
-        if not classes or 2 * sum(counts[OTHERS] for counts in classes.counts) <= self._key.wire_count:
+        memory, classes = self._loaded.plan, self._classes.get("l")  # which has nearly every wire
+        if not classes or 2 * sum(counts[OTHERS] for counts in classes.counts) <= self._loaded.key.wire_count:
             return False
         # With scratch memory of its own, H's MSM gains more by starting early.
-        return bool(stages.side_lanes) or (self.plans["l"].streams > 1 and stages.plan.scratch_count == 1)
+        return bool(memory.side_scratch_bytes) or (self.plans["l"].streams > 1 and memory.scratch_count == 1)
 
     def evaluate(self, side: str) -> DeviceArray:
         """An assignment's own rows, or the sparse product. The witness goes back after its last use."""
-        batch, stream = self._batch, self._stages.quotient_stream
+        batch, stream = self._batch, self._loaded.quotient_stream
         vector = batch.receive(stream)
-        if not batch.evaluated:
-            with self._trace.span(stream, f"{side.upper()}.w"):
-                self._multiply(stream, side, vector)
-            if side == self._stages.quotient.sides[-1]:
-                batch.release(self.witness, [self._witness_done, stream.record()])
+        if batch.evaluated:
+            batch.last_side_upload = batch.arrival_of(vector).awaited
+            return vector
+        with self._trace.span(stream, f"{side.upper()}.w"):
+            self._multiply(stream, side, vector)
+        if side == self._loaded.quotient.sides[-1]:
+            batch.release(self.witness, [self._witness_done, stream.record()])
         return vector
 
     def _multiply(self, stream: Stream, side: str, product: DeviceArray) -> None:
         """After the constraints come the appended rows: A has each input in one, and B and C are empty there."""
-        key, stages, inputs = self._key, self._stages, self._key.public_count + 1
-        assert stages.matrices and stages.row_count
-        rows = stages.row_count - inputs
+        loaded, key = self._loaded, self._loaded.key
+        assert loaded.matrices and loaded.row_count
+        inputs = key.public_count + 1
+        rows = loaded.row_count - inputs
         stream.fill(product[rows:])
-        least_wire = stages.quotient.least_wire
-        stages.matrices.multiply(stream, self._trace, side, self.witness, product, self._count, least_wire)
+        least_wire = loaded.quotient.least_wire
+        loaded.matrices.multiply(stream, self._trace, side, self.witness, product, self._count, least_wire)
         for i in range(self._count if side == "a" else 0):
             stream.copy(product[i * key.domain_size + rows :], self.witness[i * key.wire_count :][:inputs])
 
     def spare(self) -> DeviceArray:
-        return self._batch.receive(self._stages.quotient_stream)
+        return self._batch.receive(self._loaded.quotient_stream)
 
     def release(self, vector: DeviceArray) -> None:
-        self._batch.release(vector, [self._stages.quotient_stream.record()])
+        self._batch.release(vector, [self._loaded.quotient_stream.record()])
 
     def stage(self, name: str) -> AbstractContextManager[None]:
-        return self._trace.span(self._stages.quotient_stream, name)
+        return self._trace.span(self._loaded.quotient_stream, name)
 
     def last_events(self) -> list[Event]:
         """After these, the device has finished with the batch."""
-        return [self._witness_done, self._stages.quotient_stream.record()]
+        return [self._witness_done, self._loaded.quotient_stream.record()]

@@ -2,35 +2,40 @@
 
 import queue
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from field.device.base import DeviceArray, Event, Stream
 from prover.formats.data import Densities
+from prover.memory.chunks import Awaited
 from prover.memory.pool import PackedInputs
 from prover.memory.ring import Ring
-from prover.pipeline.jobs import Job
+from prover.pipeline.jobs import ProofJob
 from prover.timeline.recorder import Trace
 
 
-@dataclass(frozen=True)
-class Arrival:
-    """A vector that a stream may use after the events."""
+class Arrival(NamedTuple):
+    """A vector, at the start of a buffer, that a stream may use after the awaited events."""
 
     buffer: DeviceArray
     length: int
-    events: list[Event]
-    reason: str
+    awaited: Awaited
 
 
 class Batch:
     """Receives its vectors in order, the witness and then the quotient's, and answers for giving each one back."""
 
-    def __init__(self, jobs: list[Job], trace: Trace, vectors: Ring, takes_sides: bool) -> None:
-        self.jobs, self.trace, self._vectors = jobs, trace, vectors
+    def __init__(self, jobs: list[ProofJob], slot: int, trace: Trace, vectors: Ring, takes_sides: bool) -> None:
+        self.jobs = jobs
+        self.slot = slot
+        """Which copy of each query's `host_sums` it has."""
+        self.trace = trace
         self.assignments = [job.ready.result() for job in jobs]
         self.evaluated = takes_sides and bool(self.assignments[0].sides)
         self.packed = isinstance(self.assignments[0], PackedInputs)
+        self.last_side_upload: Awaited = [], ""
+        """The quotient waits for it, so a key that streams lets it go first."""
         self.next_arrival: Callable[[], Arrival] = self._next_delivered
+        self._vectors = vectors
         self._delivered: queue.SimpleQueue[Arrival | BaseException | None] = queue.SimpleQueue()
         self._delivering = False
         self._held: dict[int, Arrival] = {}
@@ -64,16 +69,11 @@ class Batch:
     def receive(self, stream: Stream) -> DeviceArray:
         arrival = self.next_arrival()
         self._held[arrival.buffer.address] = arrival
-        self.trace.wait(stream, arrival.events, arrival.reason)
+        self.trace.wait(stream, *arrival.awaited)
         return arrival.buffer[: arrival.length]
 
-    def whole(self, vector: DeviceArray) -> DeviceArray:
-        """The buffer that it lies in."""
-        return self._held[vector.address].buffer
-
-    def arrival_of(self, vector: DeviceArray) -> tuple[list[Event], str]:
-        arrival = self._held[vector.address]
-        return arrival.events, arrival.reason
+    def arrival_of(self, vector: DeviceArray) -> Arrival:
+        return self._held[vector.address]
 
     def release(self, vector: DeviceArray, last_uses: list[Event]) -> None:
         self._vectors.give((self._held.pop(vector.address).buffer, last_uses))
@@ -85,11 +85,11 @@ class Batch:
             self._vectors.give((self._held.popitem()[1].buffer, []))
         while self._delivering and (arrival := self._delivered.get()):
             if isinstance(arrival, Arrival):
-                self._vectors.give((arrival.buffer, arrival.events))
+                self._vectors.give((arrival.buffer, arrival.awaited[0]))
         self._delivering = False
         settle()
 
     def close(self) -> None:
-        """`next_arrival` refers back to the batch, which would keep its buffers until the collector next ran."""
+        """`next_arrival` refers back to the batch, which would keep its buffers until the next garbage collection."""
         del self.next_arrival
         self.assignments.clear()

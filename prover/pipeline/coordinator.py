@@ -1,6 +1,6 @@
 """Moves jobs through the pipeline, with a thread for each step so that none waits for another's turn:
 
-    reception: open, read    here: upload, enqueue, collect    finisher: assemble, verify
+    job_queue: open, read    here: upload, enqueue, collect    finisher: assemble, verify
 
 Threads only enqueue device work, and events order it.
 """
@@ -10,30 +10,30 @@ import contextlib
 import functools
 import os
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import Future
 
 import numpy as np
 
 from field.device import DeviceError
-from field.device.base import Event
+from field.device.base import Event, HostArray
 from field.workers import FORKED
 from prover.errors import ClosedError, InputError
-from prover.memory.plan import RESULT_SLOTS
+from prover.memory.plan import DEVICE_BATCHES
 from prover.memory.pool import Assignment
 from prover.memory.ring import Slots
 from prover.pipeline.backend import DeviceBackend
 from prover.pipeline.batch import Arrival, Batch
-from prover.pipeline.crew import Crew
 from prover.pipeline.engine import Engine
 from prover.pipeline.finisher import Finisher, Pending
-from prover.pipeline.intake import Witness
-from prover.pipeline.jobs import Job, Jobs, drop_frames
-from prover.pipeline.reception import Reception
-from prover.pipeline.stages import Results
+from prover.pipeline.job_queue import JobQueue
+from prover.pipeline.jobs import ProofJob, ProofJobs, drop_frames
+from prover.pipeline.thread_pools import ThreadPools
 from prover.pipeline.uploads import arrivals_of
+from prover.pipeline.witnesses import Witness
 from prover.protocol import groth16
 from prover.protocol.derived.source import DerivedChoice
+from prover.protocol.key import QUOTIENT_QUERY
 from prover.protocol.proof import Proof
 from prover.timeline.recorder import Trace
 
@@ -59,16 +59,19 @@ os.register_at_fork(after_in_child=_disown_all)
 
 class Coordinator:
     def __init__(self, engine: Engine) -> None:
-        self.engine, self.jobs, self._crew = engine, Jobs(not engine.overlap), Crew(self._break)
-        self._process, self._closing = os.getpid(), threading.Lock()
+        self.engine = engine
+        self.jobs = ProofJobs(one_at_a_time=not engine.overlap)
+        self._pools = ThreadPools(self._break)
+        self._process = os.getpid()
+        self._closing = threading.Lock()
         self._fault: BaseException | None = None
         # Forming a batch only when the device can soon take it lets small jobs gather meanwhile.
-        self._places = Slots([None] * (RESULT_SLOTS - 1 if engine.overlap else 1))
+        self._slots = Slots(range(DEVICE_BATCHES if engine.overlap else 1))
         _unclosed.add(self)
         try:
-            self._reception = Reception(engine, self.jobs, self._crew, self._on_ready)
-            self._uploader, self._enqueuer, self._collector = map(self._crew.hire, ("upload", "enqueue", "collect"))
-            self._finisher = Finisher(engine, self.jobs, self._crew, self._prove_again)
+            self._queue = JobQueue(engine, self.jobs, self._pools, self._on_ready)
+            self._uploader, self._enqueuer, self._collector = map(self._pools.add, ("upload", "enqueue", "collect"))
+            self._finisher = Finisher(engine, self.jobs, self._pools, self._prove_again)
         except BaseException:
             self.close()
             raise
@@ -84,24 +87,24 @@ class Coordinator:
         """Never blocks. A fault of the witness is the future's, and cancelling the future skips the job if it can."""
         groth16.check_fixed_blinding(self.engine.key.curve, fixed_blinding)
         self._require_usable()
-        self._reception.receive(job := self.jobs.new(fixed_blinding), witness)
+        self._queue.submit(job := self.jobs.new(fixed_blinding), witness)
         return job.outcome
 
     def lend(self, evaluated: bool, timeout: float | None) -> Assignment:
         """Files already submitted get their buffers first: the borrower may wait for their proofs before releasing."""
         self._require_usable()
-        intake = self.engine.intake
-        self._reception.wait_for_earlier(timeout)
-        return intake.lend((intake.circuit.row_count or intake.key.domain_size) if evaluated else None, timeout)
+        reader = self.engine.witnesses
+        self._queue.wait_for_earlier(timeout)
+        return reader.lend((reader.circuit.row_count or reader.key.domain_size) if evaluated else None, timeout)
 
     def _on_ready(self) -> None:
-        self._crew.post(self._uploader, self._start_batch)
+        self._pools.post(self._uploader, self._start_batch)
 
-    def _prove_again(self, job: Job) -> None:
+    def _prove_again(self, job: ProofJob) -> None:
         """For a proof that failed with the derived key. Only a proof without it tells which of the two is at fault."""
         job.retried = True
         try:
-            self._reception.put_back(job)
+            self._queue.append(job)
         except RuntimeError:  # the threads have stopped
             self.jobs.end(job, ClosedError("the prover is closed"))
 
@@ -115,87 +118,85 @@ class Coordinator:
             workers.submit(lambda: None).result()
         for job in jobs:
             job.shared = None
-        self.engine.intake.pool.trim()
+        self.engine.pool.trim()
         try:
-            self.engine.load_again(wanted)
+            self.engine.loaded.close()
+            self.engine.load_choice(choice, wanted)
         except InputError as error:  # which a job would be blamed for
             raise ClosedError(f"the key cannot be loaded again, to try its derived key: {error}") from None
 
     def _start_batch(self) -> None:
-        if not self._reception.has_waiting:  # an earlier batch took this call's job along
+        if not self._queue.has_waiting:  # an earlier batch took this call's job along
             return
         engine = self.engine
         if engine.derived:
             self._follow_derived_choice(engine.derived)
-        self._places.take()
-        if not (jobs := self._reception.admit()):
-            self._places.give(None)
+        slot, loaded = self._slots.take(), engine.loaded
+        if not (jobs := self._queue.next_batch()):
+            self._slots.give(slot)
             return
-        if self._places.free == self._places.size - 1:  # the device is idle
-            engine.stages.rewind()
+        if self._slots.free == self._slots.size - 1:  # the device is idle
+            loaded.rewind()
             with contextlib.suppress(DeviceError):  # the batch's first call reports it
-                engine.recorder.set_anchor(engine.uploader.stream)
-        batch = Batch(jobs, Trace(engine.recorder, jobs[0].number), engine.stages.vectors, not engine.key.derived)
-        start_enqueueing = functools.partial(self._crew.post, self._enqueuer, self._enqueue, batch)
+                engine.recorder.set_anchor(loaded.uploader.stream)
+        batch = Batch(jobs, slot, Trace(engine.recorder, jobs[0].number), loaded.vectors, not engine.key.derived)
+        arrivals = arrivals_of(loaded, batch)
+        start_enqueueing = functools.partial(self._pools.post, self._enqueuer, self._enqueue, batch)
         if not engine.overlap:
-            batch.next_arrival = functools.partial(self._arrive_alone, arrivals_of(engine, batch))
+            batch.next_arrival = functools.partial(self._arrive_alone, arrivals)
             start_enqueueing()
         elif engine.plan.batch > 1:  # such small uploads are not worth a handover between threads
-            batch.next_arrival = arrivals_of(engine, batch).__next__
+            batch.next_arrival = arrivals.__next__
             self._enqueue(batch)
         else:
-            batch.deliver(arrivals_of(engine, batch), start_enqueueing)
+            batch.deliver(arrivals, start_enqueueing)
 
     def _arrive_alone(self, arrivals: Iterator[Arrival]) -> Arrival:
         """Without overlap, an upload starts when the device is idle, and nothing starts until it has ended."""
-        self.engine.settle()
+        self.engine.loaded.settle()
         arrival = next(arrivals)
-        self.engine.settle()
+        self.engine.loaded.settle()
         return arrival
 
     def _enqueue(self, batch: Batch) -> None:
-        key, jobs, results = self.engine.key, batch.jobs, self.engine.stages.results.take()
+        engine, key, jobs = self.engine, self.engine.key, batch.jobs
         try:
             blindings = groth16.draw_blinding(key.curve, [job.fixed_blinding for job in jobs])
             blinding = groth16.Blinding(*np.array(blindings, object).T)
-            with DeviceBackend(self.engine.stages, batch, results, with_b_g1=blinding.r.any()) as backend:
+            with DeviceBackend(engine.loaded, engine.replaced, batch, has_r=blinding.r.any()) as backend:
                 publics = backend.public_values()
                 expected = self._finisher.start_signals(jobs[0], publics[0]) if len(jobs) == 1 else None
                 a, b, c = groth16.prove(backend, key.header, backend.witness, blinding)
             pending = Pending(jobs, publics, a, b, c, backend.plans, expected, bool(key.derived))
             events = backend.downloads, backend.last_events()
         except BaseException as error:
-            batch.abandon(self.engine.settle)
-            self._leave_device(batch, results, error)
+            batch.abandon(engine.loaded.settle)
+            self._leave_device(batch, error)
         else:
-            self._crew.post(self._collector, self._collect, batch, results, pending, *events)
+            self._pools.post(self._collector, self._collect, batch, pending, *events)
 
     def _collect(
-        self, batch: Batch, results: Results, pending: Pending, downloads: dict[str, Event], last: list[Event]
+        self, batch: Batch, pending: Pending, downloads: dict[str, tuple[Event, HostArray]], last: list[Event]
     ) -> None:
-        def fetch_sums(queries: Iterable[str]) -> None:
-            for query in queries:
-                downloads[query].synchronize()
-                pending.sums[query] = results.copy_sums(query, len(batch.jobs) * pending.plans[query].vector_sums)
-
         try:
-            fetch_sums(query for query in downloads if query != "h")
+            of_quotient = downloads.pop(QUOTIENT_QUERY, None)  # a replaced MSM has no download
+            pending.sums.update({name: _copy_when_done(*download) for name, download in downloads.items()})
             self._finisher.start_early(pending)
-            fetch_sums(downloads.keys() & {"h"})  # a replaced MSM has no download
+            if of_quotient:
+                pending.sums[QUOTIENT_QUERY] = _copy_when_done(*of_quotient)
             for event in last:
                 event.synchronize()
             batch.trace.publish()
         except BaseException as error:
-            self.engine.settle()
-            self._leave_device(batch, results, error)
+            self.engine.loaded.settle()
+            self._leave_device(batch, error)
         else:
-            self._leave_device(batch, results)
+            self._leave_device(batch)
             self._finisher.finish(pending)
 
-    def _leave_device(self, batch: Batch, results: Results, error: BaseException | None = None) -> None:
+    def _leave_device(self, batch: Batch, error: BaseException | None = None) -> None:
         batch.close()
-        self.engine.stages.results.give(results)
-        self._places.give(None)
+        self._slots.give(batch.slot)
         if error:
             for job in batch.jobs:
                 self.jobs.end(job, error)
@@ -206,15 +207,15 @@ class Coordinator:
             self._fault = error
             drop_frames(error)
             self.jobs.stop_turns()
-            self._places.close()
-            self.engine.wake_waiters()
+            self._slots.close()
+            self.engine.loaded.wake_waiters()
             self.close_soon()
 
     def has_this_thread(self) -> bool:
-        return self._crew.has_this_thread()
+        return self._pools.has_this_thread()
 
     def close_soon(self) -> None:
-        """For a thread that closing would wait for, or one that may hold a lock of ours, as the collector's may."""
+        """Closes on a new thread: the caller may be one of ours, or a finaliser that interrupts one holding a lock."""
         try:
             threading.Thread(target=self.close, name="close").start()
         except RuntimeError:  # Python is exiting and closes it, or no thread can start
@@ -230,10 +231,15 @@ class Coordinator:
                 job.outcome.cancel()
         with self._closing:
             if self in _unclosed:
-                self.engine.intake.pool.close()
-                self._crew.close()
+                self.engine.pool.close()
+                self._pools.close()
                 self.engine.close()
                 if self._fault:
                     for job in self.jobs.refuse_more():
                         self.jobs.end(job, self._fault)
                 _unclosed.remove(self)
+
+
+def _copy_when_done(download: Event, sums: HostArray) -> HostArray:
+    download.synchronize()
+    return sums.copy()

@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 
 from prover.errors import ProofError, UnsatisfiedError
+from prover.formats.scalars import check_side, check_witness
 from prover.memory.circuit import CircuitFacts
 from prover.memory.pool import Assignment, PackedInputs
 from prover.protocol.key import KeyShape
 from prover.protocol.replaced import Replaced
 from prover.r1cs.analysis import first_failing_row, first_faults
 from prover.r1cs.witness_check import wrong_side_error
-from prover.r1cs.witness_values import check_reduced
 
 
 def unsatisfied(name: str, constraint: int, source: str = "") -> UnsatisfiedError:
@@ -31,8 +31,9 @@ class Diagnosis:
         compiled, structure, constraints = self.circuit.compiled, self.circuit.structure, None
         if compiled and isinstance(assignment, PackedInputs):
             witness = compiled.witness(assignment.inputs)
-        for part, values in {"witness": witness, **sides}.items():
-            check_reduced(name, part, values, self.key.curve)
+        check_witness(name, witness, self.key.curve)
+        for side, rows in sides.items():
+            check_side(name, side, rows, self.key.curve)
         if sides:
             failing = first_failing_row(self.key.scalars, *sides.values())
         else:

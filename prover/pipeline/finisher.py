@@ -11,15 +11,16 @@ from field.device.base import HostArray
 from field.device.host import core_count
 from field.integers import ceil_div
 from field.values.point import GroupPoint
-from field.workers import lane
+from field.workers import thread_name
 from msm.pippenger import finish_msm
 from msm.plan import Plan
 from prover.formats.data import Limbs, ProofPoints
-from prover.pipeline.crew import Crew
 from prover.pipeline.deferred import Deferred
 from prover.pipeline.engine import Engine
-from prover.pipeline.jobs import Job, Jobs
+from prover.pipeline.jobs import ProofJob, ProofJobs
+from prover.pipeline.thread_pools import ThreadPools
 from prover.protocol.groth16 import require_hidden
+from prover.protocol.key import QUOTIENT_QUERY
 from prover.protocol.proof import Proof
 from prover.protocol.verify import Factor
 
@@ -48,7 +49,7 @@ class _Early(NamedTuple):
 class Pending:
     """A batch whose device work is enqueued."""
 
-    jobs: list[Job]
+    jobs: list[ProofJob]
     publics: list[tuple[int, ...]]
     a: Deferred
     b: Deferred
@@ -69,23 +70,27 @@ class Pending:
 
 
 class Finisher:
-    def __init__(self, engine: Engine, jobs: Jobs, crew: Crew, prove_again: Callable[[Job], None]) -> None:
+    def __init__(
+        self, engine: Engine, jobs: ProofJobs, pools: ThreadPools, prove_again: Callable[[ProofJob], None]
+    ) -> None:
+        self._engine = engine
+        self._jobs = jobs
+        self._pools = pools
         self._prove_again = prove_again
-        self._engine, self._jobs, self._crew = engine, jobs, crew
         self._cores = core_count()
-        self._hosts, self._helpers = crew.hire("host", self._cores), crew.hire("helper", self._cores)
+        self._hosts, self._helpers = pools.add("host", self._cores), pools.add("helper", self._cores)
 
-    def _span(self, job: Job, name: str) -> AbstractContextManager[None]:
-        return self._engine.recorder.host(lane(), name, "host", job.number)
+    def _span(self, job: ProofJob, name: str) -> AbstractContextManager[None]:
+        return self._engine.recorder.host(thread_name(), name, "host", job.number)
 
-    def _start(self, job: Job, name: str, task: Callable[[], T]) -> Future[T]:
+    def _start(self, job: ProofJob, name: str, task: Callable[[], T]) -> Future[T]:
         def traced() -> T:
             with self._span(job, name):
                 return task()
 
         return self._helpers.submit(traced)
 
-    def start_signals(self, job: Job, public: Sequence[int]) -> Future[Factor]:
+    def start_signals(self, job: ProofJob, public: Sequence[int]) -> Future[Factor]:
         return self._start(job, "public inputs", functools.partial(self._engine.verifier.factor_of_signals, public))
 
     def start_early(self, pending: Pending) -> None:
@@ -107,7 +112,7 @@ class Finisher:
             return
         with self._span(job, "assemble A, C"):
             a()
-            of_h, rest = pending.c.split("h")
+            of_h, rest = pending.c.split(QUOTIENT_QUERY)
             pending.c = of_h + Deferred.of(rest.group, rest.compute(only, result_of))
 
     def finish(self, pending: Pending) -> None:
@@ -115,7 +120,7 @@ class Finisher:
         count, in_flight = len(pending.jobs), max(1, len(self._jobs))
         step = ceil_div(count, max(1, min(_MOST_GROUPS, self._cores * count // in_flight)))
         for first in range(0, count, step):
-            self._crew.post(self._hosts, self._finish, pending, range(first, min(count, first + step)))
+            self._pools.post(self._hosts, self._finish, pending, range(first, min(count, first + step)))
 
     def _finish(self, pending: Pending, chosen: range) -> None:
         jobs, publics = pending.jobs[chosen.start : chosen.stop], pending.publics[chosen.start : chosen.stop]
@@ -152,7 +157,7 @@ class Finisher:
             return proofs, self._engine.verifier.verify_all(proofs, pending.publics[chosen.start : chosen.stop])
 
     def _outcome(
-        self, pending: Pending, job: Job, points: ProofPoints, public: tuple[int, ...], verified: bool
+        self, pending: Pending, job: ProofJob, points: ProofPoints, public: tuple[int, ...], verified: bool
     ) -> Proof | Exception | None:
         """None where the derived key may be at fault."""
         diagnosis = self._engine.diagnosis
@@ -162,7 +167,7 @@ class Finisher:
                 return None if pending.with_derived else failure
             if job.retried and not pending.with_derived and self._engine.derived:
                 self._engine.derived.reject_as_unfit()
-            if self._engine.forgeable:  # such a key may accept a false witness too
+            if self._engine.forgery_risk:  # such a key may accept a false witness too
                 diagnosis.check_satisfied(job.ready.result())
             require_hidden(points.a, self._engine.key.name)
         except Exception as error:

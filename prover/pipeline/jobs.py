@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 
 from field.workers import SafeFuture
 from prover.errors import ClosedError, InputError, ProofError
-from prover.memory.condensed import Condensed
 from prover.memory.pool import Assignment, Loan
 from prover.memory.ring import Slots
+from prover.pipeline.loaded import LoadedQuery
 from prover.protocol.proof import Proof
 
 _NO_ASSIGNMENT: Future[Assignment] = Future()
@@ -22,13 +22,15 @@ class SharedPass:
     """For jobs that follow one another. The first to reach the device makes the pass, and empties `inputs`."""
 
     inputs: list[Assignment]
-    with_b_g1: bool
-    queries: dict[str, Condensed] = field(default_factory=dict)
+    has_r: bool
+    queries: dict[str, LoadedQuery] = field(default_factory=dict)
     """It stays empty if the witnesses have too many wires that are not bits."""
 
 
 @dataclass(eq=False)
-class Job:
+class ProofJob:
+    """One proof to be made."""
+
     number: int
     fixed_blinding: tuple[int, int] | None
     outcome: "Future[Proof]" = field(default_factory=SafeFuture)
@@ -40,8 +42,8 @@ class Job:
     has_turn: bool = False
     retried: bool = False
     """Whether its proof failed with the derived key, and is being made without."""
-    claimed: threading.Lock = field(default_factory=threading.Lock)
-    """Taken, for good, by the thread that answers for ending the job."""
+    taken: threading.Lock = field(default_factory=threading.Lock)
+    """Acquired once and never released: by the thread that opens the witness, or by an interrupted `submit`."""
 
     def hold(self, loan: Loan | None) -> None:
         self.loan = loan
@@ -49,36 +51,38 @@ class Job:
             loan.hold(self)
 
 
-class Jobs:
+class ProofJobs:
     """Those that have not ended. `end` must run for each, and only once the device has finished with its buffers."""
 
     def __init__(self, one_at_a_time: bool) -> None:
-        self._unfinished: set[Job] = set()
-        self._numbers, self._lock, self._closed = itertools.count(), threading.RLock(), False
+        self._unfinished: set[ProofJob] = set()
+        self._numbers = itertools.count()
+        self._lock = threading.RLock()
+        self._closed = False
         self._turn = Slots([None]) if one_at_a_time else None
 
     def __len__(self) -> int:
         return len(self._unfinished)
 
-    def new(self, fixed_blinding: tuple[int, int] | None) -> Job:
-        return Job(next(self._numbers), fixed_blinding)
+    def new(self, fixed_blinding: tuple[int, int] | None) -> ProofJob:
+        return ProofJob(next(self._numbers), fixed_blinding)
 
     def require_open(self) -> None:
         if self._closed:
             raise ClosedError("the prover is closed")
 
-    def add(self, job: Job) -> None:
+    def add(self, job: ProofJob) -> None:
         with self._lock:
             self.require_open()
             self._unfinished.add(job)
 
-    def take_turn(self, job: Job) -> None:
+    def take_turn(self, job: ProofJob) -> None:
         """Without overlap, waits until the job before has ended."""
         if self._turn:
             self._turn.take()
             job.has_turn = True
 
-    def end(self, job: Job, result: Proof | BaseException) -> None:
+    def end(self, job: ProofJob, result: Proof | BaseException) -> None:
         if isinstance(result, BaseException):
             drop_frames(result)
         if job.loan:
@@ -97,10 +101,10 @@ class Jobs:
                 job.outcome.set_running_or_notify_cancel()  # only this wakes `concurrent.futures.wait`
         self._unfinished.discard(job)
 
-    def unfinished(self) -> list[Job]:
+    def unfinished(self) -> list[ProofJob]:
         return list(self._unfinished)
 
-    def refuse_more(self) -> list[Job]:
+    def refuse_more(self) -> list[ProofJob]:
         """Returns the jobs that are left."""
         with self._lock:
             self._closed = True

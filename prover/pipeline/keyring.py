@@ -15,13 +15,10 @@ from field.device.kinds import Kind, size_of
 from field.parameters import SCALAR_BYTES
 from prover.files.source import Source
 from prover.memory.budget import Budget, BudgetError, Plan, format_size, free_on, parse_size
-from prover.memory.circuit import Calculator
-from prover.memory.parking import ParkedKey
 from prover.memory.transfer import Transfer
-from prover.pipeline.engine import Engine
+from prover.pipeline.engine import Engine, OpenedKey, PinnedKey
 from prover.pipeline.prover import Prover
-from prover.protocol.key import KeyFileSource, KeySource
-from prover.r1cs.source import CircuitSource
+from prover.protocol.key import KeyFileSource
 
 Place = Literal["device", "pinned", "disk"]
 _PLANS = 8
@@ -37,12 +34,6 @@ class KeyFiles:
     r1cs: Source | None = None
     wasm: Source | None = None
     derived: Source | None = None
-
-
-class OpenedKey(NamedTuple):
-    source: KeySource
-    circuit: CircuitSource | None = None
-    calculator: Calculator | None = None
 
 
 def open_files(files: KeyFiles) -> OpenedKey:
@@ -62,24 +53,36 @@ class KeyState:
     """Why its derived key is not used, if that is stale, damaged or unfit."""
 
 
-class _Held(Prover):
+class _ProverOfEngine(Prover):
     def __init__(self, engine: Engine) -> None:
         self._start(engine)
+
+
+class _OnDevice(NamedTuple):
+    engine: Engine
+    prover: Prover
 
 
 @dataclass(eq=False)
 class _Entry:
     files: KeyFiles
-    prover: Prover | None = None
-    parked: ParkedKey | None = None
+    loaded: _OnDevice | None = None
+    pinned: PinnedKey | None = None
+
+    def unload(self) -> None:
+        loaded, self.loaded = self.loaded, None
+        if loaded:
+            loaded.prover.close()
 
 
-class _Share(Budget):
+class _KeyBudget(Budget):
     """One key's budget: the keyring's host account, and the device memory that the other keys leave."""
 
     def __init__(self, keyring: "Keyring", most: int) -> None:
         super().__init__(keyring.device, None, None)
-        self._keyring, self._most, self.host = keyring, most, keyring.host
+        self._keyring = keyring
+        self._most = most
+        self.host = keyring.host
 
     def fit(self, planner: Callable[[], Plan], size_of_plan: Callable[[Plan], int]) -> Plan:
         """Idle keys are unloaded until this one has the plan that it would have on an empty device."""
@@ -91,12 +94,12 @@ class _Share(Budget):
         return alone if size_of_plan(alone) <= self.gpu.limit else planner()
 
     def keep(self, owner: object, size: int) -> bool:
-        if owner not in self._keyring._kept:
+        if owner not in self._keyring._charged_circuits:
             if self.host.room < 2 * size:  # keeping it only speeds up a reload, so leave as much again free
                 return False
             self.host.charge(size)
             weakref.finalize(owner, self.host.refund, size).atexit = False
-            self._keyring._kept.add(owner)
+            self._keyring._charged_circuits.add(owner)
         return True
 
     def on_host(self, kind: Kind, length: int, pinned: bool = True) -> HostArray:
@@ -117,13 +120,15 @@ class Keyring:
         overlap: bool = True,
         open_key: Callable[[KeyFiles], OpenedKey] = open_files,
     ) -> None:
-        self.device, self._transfer, self._overlap, self._open_key = device, transfer, overlap, open_key
+        self.device = device
+        self._options = transfer, overlap
+        self._open_key = open_key
         whole = Budget(device, host_memory, None)
         self.host, self._reserve = whole.host, whole.reserve
         self.device_limit = min(device.memory()[1], sys.maxsize if gpu_memory is None else parse_size(gpu_memory))
         self._entries: list[_Entry] = []
         """The least recently used first."""
-        self._kept: weakref.WeakSet[object] = weakref.WeakSet()
+        self._charged_circuits: weakref.WeakSet[object] = weakref.WeakSet()
 
     def use(self, files: KeyFiles) -> Prover:
         """The key's prover, until another key is used. OutOfMemoryError means that there may be room later."""
@@ -133,25 +138,25 @@ class Keyring:
             entry = _Entry(files)
         self._entries = [*(other for other in self._entries if other is not entry), entry]
         try:
-            entry.prover = entry.prover or self._load(entry)
+            engine, prover = entry.loaded = entry.loaded or self._load(entry)
         finally:
             self._forget_absent()
         # Make room on the host for this key's witnesses. To fit a full window of them, free only the other keys'
         # unused buffers. To fit the two that overlap needs, also evict the other keys themselves.
-        job_bytes, pool = _job_bytes(entry.prover), entry.prover._engine.intake.pool
-        self._trim_pools(entry.prover.window * job_bytes - pool.held_bytes, self._entries[:-1])
+        job_bytes, pool = _job_bytes(engine), engine.pool
+        self._trim_pools(prover.window * job_bytes - pool.held_bytes, self._entries[:-1])
         self._free_host(2 * job_bytes - pool.held_bytes)
-        if self.host.room + pool.held_bytes < job_bytes and entry.parked:
+        if self.host.room + pool.held_bytes < job_bytes and entry.pinned:
             self.evict(files.name)  # this key's pinned copy takes the room that its witnesses need
             return self.use(files)
-        return entry.prover
+        return prover
 
     def pin_buffers(self, prover: Prover) -> None:
         """Pins the witnesses' buffers now, as far as the budget allows, rather than during the first proofs."""
-        intake = prover._engine.intake
-        if job_bytes := _job_bytes(prover):
-            jobs = min(prover.window, (self.host.room + intake.pool.held_bytes) // job_bytes)
-            intake.pool.lend(jobs * intake.job_buffers).release()
+        (engine,) = (each.loaded.engine for each in self._entries if each.loaded and each.loaded.prover is prover)
+        if job_bytes := _job_bytes(engine):
+            jobs = min(prover.window, (self.host.room + engine.pool.held_bytes) // job_bytes)
+            engine.pool.lend(jobs * engine.witnesses.job_buffers).release()
 
     def evict(self, name: str | None = None) -> None:
         """Frees all memory of the key, or of every key."""
@@ -168,44 +173,40 @@ class Keyring:
 
     def states(self) -> list[KeyState]:
         """Any thread may ask."""
-        states = []
-        for entry in self._entries:
-            prover, parked = entry.prover, entry.parked
-            used = max(0, prover._engine.budget.gpu.used - self._reserve) if prover else 0
-            place: Place = "device" if prover else "pinned" if parked else "disk"
-            streamed = prover.memory_plan.streamed_bytes if prover else 0
-            choice = prover._engine.derived if prover else parked and parked.derived
-            parked_bytes, set_aside = parked.nbytes if parked else 0, choice.set_aside if choice else None
-            states.append(KeyState(entry.files.name, place, used, streamed, parked_bytes, set_aside))
-        return states
+        return [self._state_of(entry.files.name, entry.loaded, entry.pinned) for entry in self._entries]
 
-    def _load(self, entry: _Entry) -> Prover:
+    def _state_of(self, name: str, loaded: _OnDevice | None, pinned: PinnedKey | None) -> KeyState:
+        choice = loaded.engine.derived if loaded else pinned.derived if pinned else None
+        rest = pinned.shape.nbytes if pinned else 0, choice.set_aside if choice else None
+        if not loaded:
+            return KeyState(name, "pinned" if pinned else "disk", 0, 0, *rest)
+        used = max(0, loaded.engine.budget.gpu.used - self._reserve)
+        return KeyState(name, "device", used, loaded.engine.plan.streamed_bytes, *rest)
+
+    def _load(self, entry: _Entry) -> _OnDevice:
         most, files = self.device_limit, entry.files
         for _ in range(_PLANS):
-            share = _Share(self, most)
+            budget = _KeyBudget(self, most)
             try:
-                return _Held(self._engine(entry, share))
+                engine = Engine(entry.pinned or self._open_key(files), budget, *self._options)
+                return _OnDevice(engine, _ProverOfEngine(engine))
             except PinningError:  # a smaller plan would stream more of the key, and so pin more
                 raise
             except OutOfMemoryError:  # another process took memory after the plan was made
-                planned = share.gpu.peak - self._reserve
+                planned = budget.gpu.peak - self._reserve
                 most = most if self._unload_idlest() else self._reserve + max(planned, 1) * 7 // 8
             except BudgetError as refusal:
-                if refusal.account == share.gpu.name and refusal.needed <= self.device_limit:
+                if refusal.account == budget.gpu.name and refusal.needed <= self.device_limit:
                     raise OutOfMemoryError(
                         f"{files.name} needs {format_size(refusal.needed)} on {self.device.name}, "
                         "but other processes hold too much of its memory"
                     ) from None
-                if refusal.account == share.gpu.name or not entry.parked:
+                if refusal.account == budget.gpu.name or not entry.pinned:
                     raise
-                entry.parked = None
+                entry.pinned = None
             gc.collect()  # a failed attempt's frames hold its memory
             self.device.release_dropped()
         raise OutOfMemoryError(f"{self.device.name} keeps refusing memory for {files.name}")
-
-    def _engine(self, entry: _Entry, share: _Share) -> Engine:
-        source, circuit, calculator = (entry.parked, None, None) if entry.parked else self._open_key(entry.files)
-        return Engine(source, circuit, share, self._transfer, self._overlap, False, calculator=calculator)
 
     def _device_room(self) -> int:
         others = sum(state.device_bytes for state in self.states())
@@ -217,15 +218,15 @@ class Keyring:
         Only keys that were used even less recently are evicted to make that room.
         """
         for index, entry in enumerate(self._entries[:-1]):
-            if prover := entry.prover:
-                if not entry.parked or entry.parked.shape.derived != prover._engine.key.derived:
-                    entry.parked = None
-                    self._trim_pools(prover._engine.key.nbytes, self._entries[:-1])
-                    self._drop_until(prover._engine.key.nbytes, self._entries[:index])
+            if entry.loaded:
+                engine = entry.loaded.engine
+                if not entry.pinned or entry.pinned.shape.derived != engine.key.derived:
+                    entry.pinned = None
+                    self._trim_pools(engine.key.nbytes, self._entries[:-1])
+                    self._drop_until(engine.key.nbytes, self._entries[:index])
                     with contextlib.suppress(OutOfMemoryError):
-                        entry.parked = prover._engine.park()
-                entry.prover = None
-                prover.close()
+                        entry.pinned = engine.pinned_copy()
+                entry.unload()
                 return True
         return False
 
@@ -233,15 +234,15 @@ class Keyring:
         others = self._entries[:-1]
         self._trim_pools(size, others)
         for entry in others:
-            if self.host.room < size and entry.prover and entry.parked:
-                entry.parked = None
+            if self.host.room < size and entry.loaded and entry.pinned:
+                entry.pinned = None
                 self.device.release_dropped()
         self._drop_until(size, others)
 
     def _trim_pools(self, room: int, entries: Iterable[_Entry]) -> None:
         for entry in entries:
-            if self.host.room < room and entry.prover:
-                entry.prover._engine.intake.pool.trim()
+            if self.host.room < room and entry.loaded:
+                entry.loaded.engine.pool.trim()
                 self.device.release_dropped()
 
     def _drop_until(self, room: int, entries: Iterable[_Entry]) -> None:
@@ -250,14 +251,13 @@ class Keyring:
                 self._drop(entry)
 
     def _drop(self, entry: _Entry) -> None:
-        prover, entry.prover, entry.parked = entry.prover, None, None
-        if prover:
-            prover.close()
+        entry.pinned = None
+        entry.unload()
         self.device.release_dropped()
 
     def _forget_absent(self) -> None:
-        self._entries = [entry for entry in self._entries if entry.prover or entry.parked]
+        self._entries = [entry for entry in self._entries if entry.loaded or entry.pinned]
 
 
-def _job_bytes(prover: Prover) -> int:
-    return prover._engine.intake.job_buffers * prover.memory_plan.vector_length * SCALAR_BYTES
+def _job_bytes(engine: Engine) -> int:
+    return engine.witnesses.job_buffers * engine.plan.vector_length * SCALAR_BYTES

@@ -19,12 +19,12 @@ from prover.display import html_table
 from prover.errors import BatchError, InputError
 from prover.memory.budget import Budget
 from prover.memory.circuit import Calculator
-from prover.memory.plan import RESULT_SLOTS, MemoryPlan
+from prover.memory.plan import DEVICE_BATCHES, MemoryPlan
 from prover.memory.pool import Assignment
 from prover.memory.transfer import Transfer
 from prover.pipeline.coordinator import Coordinator
-from prover.pipeline.engine import Engine
-from prover.pipeline.intake import Witness
+from prover.pipeline.engine import Engine, OpenedKey
+from prover.pipeline.witnesses import Witness
 from prover.protocol.key import KeyFileSource, KeySource
 from prover.protocol.proof import Proof
 from prover.protocol.replaced import MsmFunction, QuotientFunction, Replaced
@@ -69,13 +69,15 @@ class Prover:
         if isinstance(calculator, str | os.PathLike):
             calculator = circom.WitnessCalculator(calculator)
         budget = Budget(get_device(device), host_memory, gpu_memory)
-        self._start(Engine(source, r1cs, budget, transfer, overlap, progress, replaced, calculator))
+        self._start(Engine(OpenedKey(source, r1cs, calculator), budget, transfer, overlap, progress, replaced))
 
     def _start(self, engine: Engine) -> None:
-        self._engine, self.device, key = engine, engine.budget.device, engine.key
+        key = engine.key
+        self._engine = engine
+        self.device = engine.budget.device
         self.wire_count, self.public_count, self.domain_size = key.wire_count, key.public_count, key.domain_size
         self.curve = key.curve
-        self._has_calculator = engine.intake.circuit.calculator is not None
+        self._has_calculator = engine.witnesses.circuit.calculator is not None
         self._coordinator = Coordinator(self._engine)
         # The coordinator's threads do not refer to this object, so a prover that is dropped closes too.
         self._close = weakref.finalize(self, self._coordinator.close_soon)
@@ -107,7 +109,7 @@ class Prover:
         batch = self.memory_plan.batch
         # A batch of small proofs spends most of its time being verified.
         on_host = 1 if batch == 1 else max(3, 3 * core_count() // 4)
-        on_device = (RESULT_SLOTS + on_host) * batch + self.memory_plan.shared_pass - 1
+        on_device = (DEVICE_BATCHES + 1 + on_host) * batch + self.memory_plan.shared_pass - 1
         return on_device + core_count() * self._has_calculator if self._engine.overlap else 1
 
     @property

@@ -15,10 +15,10 @@ from field.device.base import DeviceArray, Stream
 from msm.digits import NO_WIRE
 from msm.pippenger import Scalars
 from prover.formats.data import Limbs
-from prover.pipeline.stages import Stages
+from prover.pipeline.loaded import LoadedKey, LoadedQuery
 from prover.protocol.plain import KeyDomain, call_msm
 from prover.protocol.quotient import Evaluate, Workspace
-from prover.protocol.replaced import name_of
+from prover.protocol.replaced import MsmFunction, QuotientFunction, name_of
 from prover.timeline.recorder import Trace
 
 
@@ -34,28 +34,28 @@ def _timed(trace: Trace, stream: Stream, name: str) -> Iterator[None]:
         yield
 
 
-def replaced_msm(stages: Stages, trace: Trace, stream: Stream, query: str, scalars: Scalars) -> Limbs:
-    function, group, stored = stages.replaced.msm, stages.key.group_of(query), stages.residence.queries[query]
-    assert function
-    rest = points = stream.device.empty(group.affine, sum(stored.lengths))
-    with stages.residence.open(stored, stream, trace) as chunks:
+def replaced_msm(function: MsmFunction, loaded: LoadedKey, trace: Trace, query: LoadedQuery, scalars: Scalars) -> Limbs:
+    stream = query.stream
+    rest = points = stream.device.empty(query.group.affine, sum(query.points.lengths))
+    with loaded.store.open(query.points, stream, trace) as chunks:
         for chunk in chunks:
             stream.copy(rest, chunk)
             rest = rest[len(chunk) :]
-    with _timed(trace, stream, f"{name_of(function)} {query}"):
+    with _timed(trace, stream, f"{name_of(function)} {query.name}"):
         values = _vector_of(scalars.values)
         if scalars.wires is None:
             values = values[: len(points)]
         else:  # a .zkey has infinity for a wire that the matrix lacks, so that wire's own value does no harm
             wires = download(scalars.wires)
             values = values[np.where(wires == NO_WIRE, np.arange(len(wires)), wires)]
-        return download(call_msm(function, query, vector_of_points(group)._of(points), values)._array)
+        return download(call_msm(function, query.name, vector_of_points(query.group)._of(points), values)._array)
 
 
-def replaced_quotient(stages: Stages, trace: Trace, evaluate: Evaluate, space: Workspace) -> DeviceArray:
+def replaced_quotient(
+    function: QuotientFunction, loaded: LoadedKey, trace: Trace, evaluate: Evaluate, space: Workspace
+) -> DeviceArray:
     """It takes the same vectors as the built-in quotient, since those are what the uploader sends."""
-    function, stream, built_in = stages.replaced.quotient, stages.quotient_stream, stages.quotient
-    assert function
+    stream, built_in = loaded.quotient_stream, loaded.quotient
     sides: dict[str, FieldVector] = {}
     for side in built_in.sides:
         vector = evaluate(side)
@@ -70,5 +70,5 @@ def replaced_quotient(stages: Stages, trace: Trace, evaluate: Evaluate, space: W
     with _timed(trace, stream, name_of(function)):
         if "c" not in sides:
             sides["c"] = sides["a"] * sides["b"]
-        copy_into(result, KeyDomain(stages.key).call_quotient(function, sides.__getitem__)._to_plain())
+        copy_into(result, KeyDomain(loaded.key).call_quotient(function, sides.__getitem__)._to_plain())
     return result

@@ -5,6 +5,7 @@ import functools
 import hashlib
 import os
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,9 +28,37 @@ from prover.formats.keys import open_key
 from prover.protocol.forgery import forgery_risk
 from prover.r1cs.source import System
 
-WITNESS_QUERIES = "b_g2", "a", "l", "b_g1"
-QUERIES = "h", "l", "a", "b_g1", "b_g2"
+
+class Query(NamedTuple):
+    """One of a key's vectors of points, over which a proof computes an MSM."""
+
+    name: str
+    in_g2: bool = False
+    side: str | None = None
+    """The matrix for whose wires it has points."""
+    takes_witness: bool = True
+    """Whether its scalars are wires. With no `side`, they are the last ones."""
+    needs_r: bool = False
+    """Whether only a proof with fixed blinding reads it."""
+
+
+QUOTIENT_QUERY = "h"
+QUERIES = {
+    query.name: query
+    for query in (
+        Query("b_g2", in_g2=True, side="b"),
+        Query("a", side="a"),
+        Query("l"),
+        Query(QUOTIENT_QUERY, takes_witness=False),
+        Query("b_g1", side="b", needs_r=True),
+    )
+}
+"""In the order in which they are kept on a device: streaming is cheapest under the longest MSM."""
 _DIGESTED_POINTS = 1024
+
+
+def witness_queries(has_r: bool = True) -> list[str]:
+    return [name for name, query in QUERIES.items() if query.takes_witness and (has_r or not query.needs_r)]
 
 
 @dataclass(frozen=True)
@@ -72,7 +101,7 @@ class KeyShape:
         return root_of_unity(self.log_size, self.header.convention.root_generator, self.curve)
 
     def group_of(self, query: str) -> Group:
-        return groups_of(self.curve)[query == "b_g2"]
+        return groups_of(self.curve)[QUERIES[query].in_g2]
 
     def query_bytes(self, query: str) -> int:
         return self.lengths[query] * size_of(self.group_of(query).affine)
@@ -108,9 +137,10 @@ class KeyShape:
 
     def check_densities(self, name: str, densities: Densities) -> None:
         if self.header.convention.drops_absent_wires:
-            for query, flags in (("a", densities.a), ("b_g1", densities.b)):
+            for query, side in ((name, each.side) for name, each in QUERIES.items() if each.side):
+                flags = getattr(densities, side)
                 if len(flags) != self.wire_count or np.count_nonzero(flags) != self.lengths[query]:
-                    cause = f"it uses {np.count_nonzero(flags)} of {len(flags)} wires in {query[0].upper()},"
+                    cause = f"it uses {np.count_nonzero(flags)} of {len(flags)} wires in {side.upper()},"
                     cause += f" but {self.name} has points for {self.lengths[query]} of {self.wire_count}"
                     raise file_error(name, cause, "use the circuit that the key was made for")
 

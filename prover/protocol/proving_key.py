@@ -37,7 +37,7 @@ class ProvingKey:
 
     def __init__(self, shape: KeyShape, queries: dict[str, PointVector], constraints: Constraints | None) -> None:
         self._shape, self._queries, self._domain = shape, queries, KeyDomain(shape)
-        self.h, self.l, self.a, self.b_g1, self.b_g2 = (queries[query] for query in QUERIES)
+        self.b_g2, self.a, self.l, self.h, self.b_g1 = (queries[query] for query in QUERIES)
         self.verifying_key, self.constraints = shape.header.verifying_key, constraints
         self.beta_g1, self.delta_g1 = shape.header.beta_g1, shape.header.delta_g1
         self.wire_count, self.public_count, self.domain_size = shape.wire_count, shape.public_count, shape.domain_size

@@ -5,21 +5,19 @@ import numpy as np
 from field.parameters import SCALAR_LIMBS
 from prover.errors import ProofError, UnsatisfiedError
 from prover.files.source import AnyPath, file_error, printable
-from prover.formats.bellman.assignment import open_assignment
-from prover.formats.curves import require_same_curve
+from prover.formats.bellman.assignment import AssignmentFile
 from prover.formats.data import Constraints, Limbs
-from prover.formats.detect import Kind, open_as_witness
 from prover.formats.iden3.r1cs import open_r1cs, read_r1cs
-from prover.formats.iden3.wtns import open_witness
 from prover.r1cs.analysis import first_faults
+from prover.r1cs.witness_values import open_witness_file
 
 _LISTED_WIRES = 8
 
 
 def check_witness(circuit: AnyPath, witness: AnyPath) -> int:
     """Raises UnsatisfiedError for the first constraint that fails. Returns how many there are."""
-    open_r1cs(circuit)
-    (_, kind), constraints = open_as_witness(witness), read_r1cs(circuit)
+    file = open_witness_file(witness, open_r1cs(circuit).curve, circuit)
+    constraints = read_r1cs(circuit)
 
     def allocate(things: str, count: int, expected: int) -> Limbs:
         if count != expected:
@@ -27,18 +25,11 @@ def check_witness(circuit: AnyPath, witness: AnyPath) -> int:
             raise file_error(witness, cause, "use files of one circuit, compiled with the same circom --O1 or --O2")
         return np.empty((count, SCALAR_LIMBS), np.uint64)
 
-    sides = []
-    if kind is Kind.WITNESS:
-        file = open_witness(witness, constraints.curve)
-        require_same_curve(witness, file.curve, circuit, constraints.curve)
-        file.read_into(values := allocate("wires", file.wire_count, constraints.wire_count))
-    else:
-        archive, rows = open_assignment(witness), constraints.constraint_count + constraints.public_count + 1
-        require_same_curve(witness, archive.curve, circuit, constraints.curve)
-        values = allocate("wires", archive.wire_count, constraints.wire_count)
-        sides = [allocate("rows", archive.row_count, rows) for _ in "abc"]
-        archive.read_into(values, *sides)
-
+    values, sides = allocate("wires", file.wire_count, constraints.wire_count), []
+    if isinstance(file, AssignmentFile):
+        rows = constraints.constraint_count + constraints.public_count + 1
+        sides = [allocate("rows", file.row_count, rows) for _ in "abc"]
+    file.read_into(values, *sides)
     name = printable(witness)
     row, wrong = first_faults(constraints, values, dict(zip("abc", sides, strict=False)))
     if row is not None:

@@ -1,4 +1,4 @@
-"""A witness that is given as a vector, as integers or as bytes, turned into limbs."""
+"""A witness that is given as a file, a vector, integers or bytes, turned into limbs."""
 
 import os
 from collections.abc import Sequence
@@ -9,13 +9,23 @@ import numpy as np
 from field.fields import fields_of
 from field.parameters import SCALAR_BYTES, SCALAR_LIMBS, Curve
 from prover.errors import InputError
-from prover.files.source import Source, file_error
+from prover.files.source import AnyPath, Source, file_error
+from prover.formats.bellman.assignment import AssignmentFile, assignment_in
 from prover.formats.curves import require_same_curve
 from prover.formats.data import Limbs
-from prover.formats.iden3.wtns import open_witness, witness_in
-from prover.formats.scalars import check_witness, first_unreduced
+from prover.formats.detect import Kind, open_as_witness
+from prover.formats.iden3.wtns import WitnessFile, open_witness, witness_in
+from prover.formats.scalars import check_witness
 
 _NAME = "the witness"
+
+
+def open_witness_file(path: AnyPath, curve: Curve, owner: AnyPath) -> WitnessFile | AssignmentFile:
+    """Reads the header of a .wtns, its JSON or an assignment, for the key or the circuit that is named `owner`."""
+    source, kind = open_as_witness(path)
+    file = assignment_in(source) if kind is Kind.ASSIGNMENT else witness_in(source, curve)
+    require_same_curve(path, file.curve, owner, curve)
+    return file
 
 
 def read_witness(given: object, curve: Curve, key_name: str) -> Limbs:
@@ -46,11 +56,6 @@ def limbs_of_witness(given: object, curve: Curve, key_name: str) -> Limbs:
     return given.to_limbs()
 
 
-def check_reduced(name: str, part: str, values: Limbs, curve: Curve) -> None:
-    if (index := first_unreduced(np.ascontiguousarray(values), curve)) is not None:
-        raise file_error(name, f"value {index} of its {part} is not below the modulus r", "reduce it")
-
-
 def _from_integers(given: Sequence[object] | np.ndarray, curve: Curve) -> Limbs:
     from field.arrays import plain
 
@@ -75,5 +80,5 @@ def _from_bytes(content: bytes, curve: Curve, key_name: str) -> Limbs:
             f"give the content of a .wtns, or plain values of {SCALAR_BYTES} little-endian bytes each",
         )
     limbs = np.require(np.frombuffer(data, np.uint64).reshape(-1, SCALAR_LIMBS), requirements="A")
-    check_witness(source, limbs, curve)
+    check_witness(_NAME, limbs, curve)
     return limbs

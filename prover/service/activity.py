@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Iterable, Mapping
 
-from prover.timeline.span import Instant, Interval, Span, busy_intervals, merged
+from prover.timeline.span import Interval, Span, busy_intervals, merged
 from prover.timeline.timeline import Timeline
 
 _MOST_SPANS = 20_000
@@ -28,7 +28,7 @@ class Activity:
     def between(self, start: float, end: float) -> list[Span]:
         with self._lock:
             spans = [span for span in self._spans if span.end > start and span.start < end]
-        return list(Timeline(spans).between(Instant(start), Instant(max(start, end))).spans)
+        return list(Timeline(spans).between(start, max(start, end)).spans)
 
     def rates(self) -> tuple[float, dict[str, float]]:
         """The busy share, and each kind of transfer's bytes a second, over the last minute or what is kept of it."""

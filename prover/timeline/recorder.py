@@ -61,7 +61,7 @@ class _DeviceSpan(NamedTuple):
         return Span(self.lane, name, kind, start, start + seconds, nbytes, self.proof)
 
 
-class Recorder:
+class SpanRecorder:
     def __init__(self, device: Device) -> None:
         self._device, self._origin = device, time.perf_counter()
         self._unread: collections.deque[Span | _DeviceSpan] = collections.deque(maxlen=MOST_SPANS)
@@ -137,7 +137,7 @@ def _timed(spans: list[Span | _DeviceSpan]) -> Iterator[Span]:
 class Trace:
     """The device's spans for one proof or batch. They are timed by events, and published once all have happened."""
 
-    def __init__(self, recorder: Recorder, proof: int | None) -> None:
+    def __init__(self, recorder: SpanRecorder, proof: int | None) -> None:
         self.recorder, self.proof, self._anchor, self._began = recorder, proof, recorder.anchor, recorder.now()
         self._open: dict[Stream, _OpenSpan] = {}
         self._closed: list[tuple[str, _OpenSpan, Event]] = []

@@ -13,7 +13,7 @@ from field import Fr
 from field.device.cpu import CpuDevice
 from prover import Assignment, Densities, InputError, Prover
 from prover.memory import budget
-from prover.memory.plan import RESULT_SLOTS, STAGING_CHUNKS
+from prover.memory.plan import STAGING_CHUNKS
 from tests.cases import FIXED_R, FIXED_S
 from tests.reference import write_files
 from tests.reference.circuits import with_products
@@ -136,7 +136,7 @@ def eventually(condition):
 
 def grow_pool(prover, buffers):
     """The pool allocates on demand, so its size would otherwise depend on timing."""
-    prover._engine.intake.pool.lend(buffers).release()
+    prover._engine.pool.lend(buffers).release()
 
 
 def accounts(prover):
@@ -145,8 +145,7 @@ def accounts(prover):
 
 def assert_whole(prover):
     engine = prover._engine
-    assert engine.intake.pool.lent == 0
-    for ring in (engine.stages.vectors, engine.stages.scratch, engine.stages.residence.slots):
-        assert ring.free == ring.size
-    assert engine.stages.results.free == RESULT_SLOTS
-    assert len(engine._staging._chunks) == STAGING_CHUNKS
+    assert engine.pool.lent == 0
+    assert [ring.free - ring.size for ring in engine.loaded._rings] == [0] * 4
+    assert prover._coordinator._slots.free == prover._coordinator._slots.size
+    assert len(engine.loaded.staging._chunks) == STAGING_CHUNKS

@@ -8,7 +8,8 @@ import pytest
 from ntt.transform import Transform
 from prover.formats import scalars
 from prover.memory.transfer import Uploader
-from prover.pipeline import backend, finisher, intake, stages
+from prover.pipeline import backend, coordinator, finisher
+from prover.pipeline import witnesses as reading
 from prover.protocol import groth16
 from prover.protocol.verify import Verifier
 from prover.r1cs.products import RowBlock
@@ -29,9 +30,9 @@ STREAM = object()
 
 # The form of witness that reaches the stage, the function that fails, and at which of its calls.
 FAULTS = {
-    "open": ("assignment", intake, "assignment_in", 0),
-    "open a large .wtns": ("witness", intake, "witness_in", 0),
-    "read": ("assignment", intake.Intake, "_densities", 0),
+    "open": ("assignment", reading, "open_witness_file", 0),
+    "open a large .wtns": ("witness", reading, "open_witness_file", 0),
+    "read": ("assignment", reading.WitnessReader, "_densities", 0),
     "range check": ("witness", scalars, "in_parts", 0),
     "staging": ("assignment", np, "copyto", 1),
     **{f"upload {name}": ("assignment", Uploader, "upload", i) for i, name in enumerate(["witness", *"abc"])},
@@ -42,7 +43,7 @@ FAULTS = {
     **{f"NTT {i}": ("witness", Transform, "to_reversed", i) for i in (0, 2)},
     "download counts": ("assignment", STREAM, "download", 0),
     "download sums": ("assignment", STREAM, "download", 1),
-    "collect": ("witness", stages.Results, "copy_sums", 0),
+    "collect": ("witness", coordinator, "_copy_when_done", 0),
     "publish": ("witness", Trace, "publish", 0),
     "blinding": ("witness", groth16, "draw_blinding", 0),
     "assemble": ("witness", finisher, "_assemble", 0),
@@ -80,7 +81,7 @@ def test_a_fault_fails_one_job(device, workload, stage, overlap, monkeypatch):
     form, owner, name, number = FAULTS[stage]
     device, samples = chaotic(device, list(FAULTS).index(stage)), workload.in_turns(3)
     if stage == "open a large .wtns":
-        monkeypatch.setattr(intake, "_MOST_SMALL_WIRES", 0)
+        monkeypatch.setattr(reading, "is_small", lambda _: False)
     transfer = "staged" if stage == "staging" else "pinned"
     with workload.streaming_prover(device, overlap=overlap, transfer=transfer) as prover:
         grow_pool(prover, 4 * len(samples))

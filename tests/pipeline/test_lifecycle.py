@@ -14,7 +14,7 @@ from concurrent.futures import CancelledError
 import pytest
 
 from prover import ClosedError, ForgeableKeyWarning, InputError, ProofError, UnsatisfiedError
-from prover.pipeline.intake import Intake
+from prover.pipeline.witnesses import WitnessReader
 from prover.protocol.key import KeyFileSource
 from prover.timeline import recorder
 from tests.cases import CASE, ROOT
@@ -218,8 +218,8 @@ def test_an_error_does_not_keep_a_dropped_assignment(device, workload, no_cycle_
 @pytest.mark.parametrize("overlap", [True, False])
 def test_a_lent_assignment_overtakes_a_file_that_waits_for_its_buffer(device, workload, overlap, monkeypatch):
     first, second = workload.samples
-    opening, open_file = threading.Event(), Intake.open_file
-    monkeypatch.setattr(Intake, "open_file", lambda *arguments: (opening.set(), open_file(*arguments))[1])
+    opening, open_file = threading.Event(), WitnessReader.open
+    monkeypatch.setattr(WitnessReader, "open", lambda *arguments: (opening.set(), open_file(*arguments))[1])
     with workload.prover_with_buffers(chaotic(device), 1, overlap=overlap) as prover:
         with prover.lend() as lent:
             from_file = in_background(prove, prover, first.files.witness)
@@ -346,8 +346,8 @@ def test_an_interrupted_close_can_be_finished(device, workload, monkeypatch):
 
 
 def test_a_callback_may_close_the_prover(device, workload, monkeypatch):
-    registered, accept = threading.Event(), Intake.accept
-    monkeypatch.setattr(Intake, "accept", lambda *arguments: registered.wait() and accept(*arguments))
+    registered, accept = threading.Event(), WitnessReader.accept
+    monkeypatch.setattr(WitnessReader, "accept", lambda *arguments: registered.wait() and accept(*arguments))
     prover = workload.prover(device)
     prover.submit(workload.samples[0].witness()).add_done_callback(lambda _: prover.close())
     registered.set()

@@ -2,6 +2,7 @@
 
 import itertools
 import threading
+import time
 
 import numpy as np
 import pytest
@@ -9,7 +10,8 @@ import pytest
 from prover import Assignment, BatchError, Densities, InputError, ProofError, Prover, Timeline, UnsatisfiedError
 from prover.formats.keys import open_key
 from prover.memory import plan as memory_plan
-from prover.pipeline.stages import Results
+from prover.memory.transfer import Uploader
+from prover.pipeline import coordinator
 from prover.timeline import recorder
 from tests.cases import CASE
 from tests.pipeline.support import (
@@ -149,7 +151,7 @@ def test_witnesses_are_drawn_lazily(device, workloads, overlap):
     with workload.streaming_prover(chaotic(device), overlap=overlap) as prover:
         proofs = prover.prove_each(witnesses, insecure_blinding=FIXED)
         assert next(proofs).points == workload.samples[0].expected
-        assert next(drawn) <= (memory_plan.RESULT_SLOTS + 1 if overlap else 1)
+        assert next(drawn) <= (memory_plan.DEVICE_BATCHES + 2 if overlap else 1)
 
 
 @pytest.mark.parametrize("overlap", [True, False])
@@ -213,7 +215,7 @@ def test_the_timeline_keeps_only_the_latest_spans(device, workloads, monkeypatch
 
 def test_lone_proofs_replay_what_the_first_one_recorded(device, workload):
     with workload.prover(device) as prover:
-        sample, replays = workload.samples[0], prover._engine.stages.replays
+        sample, replays = workload.samples[0], prover._engine.loaded.queries["h"].replays
         prove(prover, sample.witness())
         recorded = set(replays)
         assert [prove(prover, sample.witness()) for _ in range(6)] == [sample.expected] * 6
@@ -221,7 +223,7 @@ def test_lone_proofs_replay_what_the_first_one_recorded(device, workload):
 
 
 def test_a_small_key_with_multiples_of_its_points_gives_the_same_proofs(device, workload, monkeypatch):
-    monkeypatch.setitem(memory_plan._PARTS, False, memory_plan._PARTS[True])
+    monkeypatch.setattr(memory_plan, "_ON_THE_CPU", memory_plan._ON_THE_CPU._replace(multiples=8))
     samples = workload.in_turns(5)
     with workload.prover(device) as prover:
         assert prover.memory_plan.parts > 1 and "multiples" in repr(prover.memory_plan)
@@ -234,7 +236,7 @@ def test_a_small_key_with_multiples_of_its_points_gives_the_same_proofs(device, 
 
 
 def test_the_quotient_waits_for_the_msms_of_a_dense_witness(device, workload, monkeypatch):
-    monkeypatch.setattr(memory_plan, "_LONGEST_BATCHED", 0)
+    monkeypatch.setattr(memory_plan, "_MOST_SMALL", 0)
     sample = workload.samples[1]
     with workload.prover(chaotic(device, 3)) as prover:
         assert prover.memory_plan.side_scratch_bytes
@@ -257,8 +259,8 @@ def test_a_small_witness_in_an_unusual_form_is_still_proved(device, workloads, t
 
 
 def test_the_collector_assembles_only_while_no_other_job_waits_for_it(device, workloads, monkeypatch):
-    workload, submitted, copy_sums = workloads["bellman"], threading.Event(), Results.copy_sums
-    monkeypatch.setattr(Results, "copy_sums", lambda *given: submitted.wait(PATIENCE) and copy_sums(*given))
+    workload, submitted, copy_sums = workloads["bellman"], threading.Event(), coordinator._copy_when_done
+    monkeypatch.setattr(coordinator, "_copy_when_done", lambda *given: submitted.wait(PATIENCE) and copy_sums(*given))
     with workload.streaming_prover(device) as prover:
         futures = [prover.submit(sample.witness(), insecure_blinding=FIXED) for sample in workload.samples]
         submitted.set()
@@ -278,3 +280,19 @@ def test_a_callers_span_takes_only_the_number_of_a_proof(device, workloads, tmp_
             pass
     prover.timeline.save(tmp_path / "trace.json")
     assert Timeline.load(tmp_path / "trace.json").spans[-1].proof == 3
+
+
+def test_c_is_uploaded_before_all_but_the_first_chunk_of_h(device, workloads, monkeypatch):
+    workload, upload = workloads["bellman"], Uploader.upload
+
+    def slow_for_c(uploader, trace, name, *arguments):
+        if name == "c" and not device.is_gpu:  # time enough for h to go first, if it may
+            uploader.stream._enqueue(lambda: time.sleep(0.2))
+        upload(uploader, trace, name, *arguments)
+
+    monkeypatch.setattr(Uploader, "upload", slow_for_c)
+    with workload.streaming_prover(device) as prover:
+        assert prove(prover, workload.samples[0].evaluated()) == workload.samples[0].expected
+    uploads = [span for span in prover.timeline.spans if span.kind == "upload" and span.proof == 0]
+    (c,), (_, second, *_) = ([span for span in uploads if span.name == name] for name in ("c", "key h"))
+    assert c.end <= second.start + 1e-4

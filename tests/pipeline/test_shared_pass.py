@@ -1,6 +1,7 @@
 """Where the key streams, proofs from inputs share one pass over its witness queries."""
 
 import random
+import threading
 
 import pytest
 
@@ -9,10 +10,9 @@ from prover import Prover, UnsatisfiedError
 from prover.circuit import ConstraintSystem
 from prover.formats.iden3.wtns import write_witness
 from prover.memory.budget import BudgetError
-from prover.pipeline import reception
 from prover.protocol.keygen.setup import SeededSetup
 from prover.r1cs import source
-from tests.pipeline.support import assert_whole, chaotic, prove_each
+from tests.pipeline.support import FIXED, PATIENCE, assert_whole, chaotic, prove_each
 
 COPIES = 500
 
@@ -39,7 +39,6 @@ def inputs_for(seed, wide):
 def provers(device, circuit, monkeypatch):
     """One with the key resident, and one with the least memory."""
     monkeypatch.setattr(source, "_LEAST_STRUCTURED_ROWS", 1)
-    monkeypatch.setattr(reception, "_SHARING_SECONDS", 1)
     key = SeededSetup(device.stream(), source.system_of(circuit), derived=True)
     with pytest.raises(BudgetError) as refusal:
         Prover(key, r1cs=circuit, device=device, gpu_memory=1)
@@ -51,6 +50,16 @@ def provers(device, circuit, monkeypatch):
         assert_whole(tight)
 
 
+def prove_together(prover, witnesses, blinding=None):
+    """No batch is formed until all of them wait for one."""
+    all_wait = threading.Event()
+    prover._coordinator._uploader.post(lambda: all_wait.wait(PATIENCE))
+    futures = [prover.submit(witness, insecure_blinding=blinding) for witness in witnesses]
+    prover._coordinator._queue.wait_for_earlier(PATIENCE)
+    all_wait.set()
+    return [future.exception() or future.result() for future in futures]
+
+
 def passes_over_l(prover):
     uploaded = sum(span.nbytes for span in prover.timeline.spans if (span.name, span.kind) == ("key l", "upload"))
     return uploaded / prover.memory_plan.sizes["l"]
@@ -59,7 +68,7 @@ def passes_over_l(prover):
 @pytest.mark.parametrize(("wide", "passes"), [(1, 1), (200, 3)], ids=["mostly bits", "too many wide wires"])
 def test_the_proofs_are_the_same(provers, wide, passes):
     (roomy, tight), batch = provers, [inputs_for(seed, wide) for seed in range(3)]
-    assert prove_each(tight, batch) == prove_each(roomy, batch)
+    assert [proof.points for proof in prove_together(tight, batch, FIXED)] == prove_each(roomy, batch)
     assert passes_over_l(tight) == passes
 
 
@@ -68,6 +77,6 @@ def test_a_false_witness_fails_alone_and_other_jobs_end_a_group(provers, circuit
     good, false = inputs_for(0, 1), inputs_for(1, 0)
     false["z"][7] ^= 1
     write_witness(file := tmp_path / "good.wtns", circuit.witness(good))  # an array could overtake the inputs
-    results = list(tight.prove_each([good, false, inputs_for(2, 1), file, good, inputs_for(3, 1)]))
+    results = prove_together(tight, [good, false, inputs_for(2, 1), file, good, inputs_for(3, 1)])
     assert [type(result).__name__ for result in results] == ["Proof", UnsatisfiedError.__name__, *["Proof"] * 4]
     assert passes_over_l(tight) == 3

@@ -45,7 +45,7 @@ def test_inputs_give_the_proofs_of_their_witnesses(device, place, overlap):
         mixed = [*batch[:4], circuit.witness(batch[4]), *batch[5:]]
         assert prover.prove_many(mixed, insecure_blinding=FIXED) == expected
         assert_whole(prover)
-        assert (prover._engine.intake.pool.held_bytes == 0) == (place == "device")
+        assert (prover._engine.pool.held_bytes == 0) == (place == "device")
     kinds = {span.kind for span in prover.timeline.spans if span.name == "synthesis"} - {"wait"}
     assert kinds == {"kernel" if place == "device" else "synthesis"}
     assert expected[2].public[0] == (2 * 2 + 3) * (2 + 1)
@@ -90,9 +90,9 @@ def test_cancelling_stops_a_witness_or_keeps_it_from_starting(device):
     class Endless:
         __call__ = circuit.witness
 
-        def compute(self, inputs, cancelled):
+        def compute(self, inputs, cancelled, out):
             if inputs:
-                return circuit.witness(inputs)
+                return circuit.witness(inputs, out)
             begun.append(cancelled)
             all_cancelled.wait(PATIENCE)
             raise CancelledError

@@ -4,13 +4,13 @@ import pytest
 
 from field.device import DeviceError
 from prover.timeline import recorder as recording
-from prover.timeline.recorder import Recorder, Trace
+from prover.timeline.recorder import SpanRecorder, Trace
 
 
 @pytest.fixture
 def recorder(stream, monkeypatch):
     monkeypatch.setattr(recording, "MOST_SPANS", 10)
-    recorder = Recorder(stream.device)
+    recorder = SpanRecorder(stream.device)
     recorder.set_anchor(stream)
     return recorder
 
@@ -58,7 +58,7 @@ def test_ctrl_c_while_reading_loses_no_span(recorder, stream, monkeypatch):
 
 def test_a_delayed_reading_of_the_devices_clock_does_not_shift_the_spans(stream, monkeypatch):
     """The first event happens a minute after it was recorded, as far as the host's clock can tell."""
-    recorder, readings = Recorder(stream.device), iter([0.0, 60.0, 60.0, 60.0])
+    recorder, readings = SpanRecorder(stream.device), iter([0.0, 60.0, 60.0, 60.0])
     monkeypatch.setattr(recorder, "now", lambda: next(readings))
     recorder.set_anchor(stream)
     assert recorder.anchor.time == 60.0

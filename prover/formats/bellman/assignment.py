@@ -11,7 +11,7 @@ from prover.files.source import AnyPath, Source
 from prover.formats.bellman.npz import Member, read_array, read_members
 from prover.formats.data import Densities, Limbs
 from prover.formats.detect import Kind, open_as
-from prover.formats.scalars import check_witness, first_unreduced, require_shape
+from prover.formats.scalars import check_side, check_witness, require_shape
 
 _SCALARS, _FLAGS = ("<u8",), ("|b1", "|u1")
 _TYPES = {
@@ -46,12 +46,11 @@ class AssignmentFile:
         require_shape(witness, self.wire_count)
         self._read("inputs", witness[: self.input_count])
         self._read("aux", witness[self.input_count :])
-        check_witness(self.source, witness, self.curve)
+        check_witness(self.path, witness, self.curve)
         for name, out in (("a", a), ("b", b), ("c", c)):
             require_shape(out, self.row_count)
             self._read(name, out)
-            if (row := first_unreduced(out, self.curve)) is not None:
-                raise self.source.error(f"row {row} of array {name} is not below the modulus r", _EXPORT_AGAIN)
+            check_side(self.path, name, out, self.curve)
 
     def _read(self, name: str, out: np.ndarray) -> None:
         read_array(self.source, self.members[name], out)

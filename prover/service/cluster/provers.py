@@ -23,7 +23,7 @@ from field.workers import Workers
 from prover.errors import InputError
 from prover.files.source import Source
 from prover.memory.budget import parse_size
-from prover.memory.plan import RESULT_SLOTS
+from prover.memory.plan import DEVICE_BATCHES
 from prover.pipeline.keyring import KeyFiles
 from prover.service.activity import shifted
 from prover.service.cluster import worker
@@ -34,7 +34,7 @@ from prover.service.jobs import is_resident
 from prover.service.provers import DeviceStatus, Proved, Settings, Work, settle
 from prover.timeline.span import Span
 
-THREADS = RESULT_SLOTS + 1
+THREADS = DEVICE_BATCHES + 2
 """Of a worker: as many partitions as a `Prover` keeps in flight."""
 _MOST_IN_FLIGHT = 4096
 _BLOCK_BYTES = 2**25

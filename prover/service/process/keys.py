@@ -10,8 +10,8 @@ from prover.filecoin.keys import vet_key
 from prover.filecoin.parameters import Shape
 from prover.files.source import Source, file_error
 from prover.memory.circuit import Calculator
-from prover.pipeline.intake import check_calculator
 from prover.pipeline.keyring import KeyFiles, OpenedKey, open_files
+from prover.pipeline.witnesses import check_calculator
 from prover.protocol.key import KeyShape, KeySource
 from prover.service.jobs import FILECOIN_SHAPES
 

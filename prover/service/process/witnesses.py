@@ -14,8 +14,8 @@ from prover.files.source import Source
 from prover.formats.detect import Kind, kind_of
 from prover.formats.keys import open_key
 from prover.formats.scalars import ints_from_limbs
-from prover.pipeline.intake import Witness
 from prover.pipeline.keyring import KeyFiles
+from prover.pipeline.witnesses import Witness
 from prover.protocol.proof import Proof
 from prover.service.provers import Vanilla, Work
 

@@ -42,9 +42,9 @@ def stand_in_for_filecoin(folder):
 
 def inject(folder):
     from field.device import DeviceError, cpu, selection
-    from prover.pipeline.reception import Reception
+    from prover.pipeline.witnesses import WitnessReader
 
-    get_buffers, memory, gpu = Reception._get_buffers, cpu.CpuDevice.memory, selection._gpu
+    open_witness, memory, gpu = WitnessReader.open, cpu.CpuDevice.memory, selection._gpu
 
     def refuse(*_):
         raise DeviceError("cuEventRecord: an illegal memory access was encountered (700)")
@@ -52,9 +52,9 @@ def inject(folder):
     def is_named(fault, path):
         return (folder / fault).exists() and (folder / fault).read_bytes() == Path(path).read_bytes()
 
-    def faulty_get(reception, job, path):
+    def faulty_open(reader, job, path):
         if not isinstance(path, str | os.PathLike):
-            return get_buffers(reception, job, path)
+            return open_witness(reader, job, path)
         with (folder / "opened").open("a") as log:
             print(path, file=log)
         wait_while(folder, "")
@@ -67,7 +67,7 @@ def inject(folder):
             os.kill(os.getpid(), signal.SIGKILL)
         if is_named("bug", path):
             raise ValueError(int.from_bytes(Path(path).read_bytes()[-32:], "little"))
-        return get_buffers(reception, job, path)
+        return open_witness(reader, job, path)
 
     def shared_memory(device):
         free, total = memory(device)
@@ -78,7 +78,7 @@ def inject(folder):
             raise DeviceError("cuDevicePrimaryCtxRetain: out of memory (2)")
         return gpu(index)
 
-    Reception._get_buffers, cpu.CpuDevice.memory, selection._gpu = faulty_get, shared_memory, full_gpu
+    WitnessReader.open, cpu.CpuDevice.memory, selection._gpu = faulty_open, shared_memory, full_gpu
     if not (folder / "real circuits").exists():
         stand_in_for_filecoin(folder)
 

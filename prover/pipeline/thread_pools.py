@@ -6,15 +6,14 @@ from collections.abc import Callable
 from field.workers import Workers
 
 
-class Crew:
-    """Pools of threads, made in the order in which a job passes them. A pool gives tasks only to later ones, and its
-    tasks may wait for those, so two pools can never be merged."""
+class ThreadPools:
+    """Added in the order in which a job passes them. A task may wait for one in a later pool, so pools stay apart."""
 
     def __init__(self, on_fault: Callable[[BaseException], None]) -> None:
         self._pools: list[Workers] = []
         self._on_fault = on_fault
 
-    def hire(self, name: str, most: int = 1) -> Workers:
+    def add(self, name: str, most: int = 1) -> Workers:
         self._pools.append(workers := Workers(name, most))
         return workers
 
