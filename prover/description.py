@@ -39,7 +39,8 @@ class Description:
     """A title, and facts by name, in words."""
 
     def __init__(self, title: str, facts: Mapping[str, str]) -> None:
-        self.title, self.facts = title, facts
+        self.title = title
+        self.facts = facts
 
     def __repr__(self) -> str:
         width = max(map(len, self.facts))
@@ -75,7 +76,8 @@ def _key_rows(source: Source, kind: Kind, device: str | Device, progress: bool) 
 
 
 def _proving_rows(key: KeyFileSource, device: Device) -> _Rows:
-    shape, constraints = key.shape, key.constraints()
+    shape = key.shape
+    constraints = key.constraints()
     yield "wires", f"{shape.wire_count:,}"
     if constraints:
         yield from _constraint_rows(constraints)

@@ -36,7 +36,8 @@ from prover.service.server.cuzk.calls import KINDS
 from prover.service.server.cuzk.schema import caller
 
 _SECTORS = 3
-_START_SECONDS, _CALL_SECONDS = 300, 24 * 3600
+_START_SECONDS = 300
+_CALL_SECONDS = 24 * 3600
 _WINNING_PAUSE_SECONDS = 5.0
 
 Given = tuple[Statement, list[bytes]]
@@ -83,7 +84,8 @@ def _start_daemon(folder: Path, device: Device, options: BenchOptions) -> Proces
 
 def _serve(folder: Path) -> None:
     logging.basicConfig(level=logging.INFO)
-    settings, door = pickle.loads((folder / "settings").read_bytes()), UnixAddress(folder / "grpc", None)
+    settings = pickle.loads((folder / "settings").read_bytes())
+    door = UnixAddress(folder / "grpc", None)
     options = daemon.DaemonOptions(str(folder), str(folder / "state"), "127.0.0.1", 0, None, None, 1000, None, door)
     daemon.serve(options, lambda: open_provers(None, settings))
 

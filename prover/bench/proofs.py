@@ -30,7 +30,8 @@ from prover.timeline.timeline import Timeline
 PARTITIONS = 10
 _WITNESSES = 2
 _REPEATS = 3
-_SINGLE_PROOFS, _THROUGHPUT_SECONDS = 15, 2.0
+_SINGLE_PROOFS = 15
+_THROUGHPUT_SECONDS = 2.0
 
 
 def open_prover(key: Any, circuit: Any, device: Device, options: BenchOptions) -> Prover:
@@ -135,7 +136,9 @@ def workload_of(log_size: int, device: Device, options: BenchOptions) -> Workloa
 
 def prepare(workload: Workload, device: Device, options: BenchOptions) -> Producer:
     """Generates the circuit, runs its setup, and loads the key."""
-    constraints, densities, evaluated = workload.constraints(), workload.densities(), options.start == "assignment"
+    constraints = workload.constraints()
+    densities = workload.densities()
+    evaluated = options.start == "assignment"
     setup = SeededSetup(device.stream(), constraints, densities)
     circuit = None if evaluated else constraints
     del constraints
@@ -146,7 +149,8 @@ def prepare(workload: Workload, device: Device, options: BenchOptions) -> Produc
 
 def bench_workload(name: str, log_size: int, device: Device, options: BenchOptions) -> Measurement:
     """One proof, or ten. Two witnesses take turns, and each is uploaded afresh."""
-    workload, count = workload_of(log_size, device, options), PARTITIONS if name == "pipeline" else 1
+    workload = workload_of(log_size, device, options)
+    count = PARTITIONS if name == "pipeline" else 1
     with MemoryWatch(device) as watch:
         preparing, producer = timed(lambda: prepare(workload, device, options))
         with producer.prover as prover:
@@ -195,6 +199,7 @@ def bench_files(device: Device, options: BenchOptions) -> Measurement:
             trial = timed(lambda: prover.prove_many([witness] * count))[0]
             count = max(count, int(count * _THROUGHPUT_SECONDS / trial))
             runs = [traced(prover, lambda: prover.prove_many([witness] * count)) for _ in range(_REPEATS)]
-    timeline, rate = median_run(runs), count / statistics.median(seconds for seconds, _ in runs)
+    timeline = median_run(runs)
+    rate = count / statistics.median(seconds for seconds, _ in runs)
     details = {"proofs_per_second": rate, "load_seconds": loading, **details_of(timeline, watch)}
     return Measurement("files", prover.domain_size.bit_length() - 1, singles, True, device, details, timeline)

@@ -29,7 +29,8 @@ from prover.protocol.verify import Verifier
 from prover.service.cluster.prover import ClusterProver
 from prover.service.provers import Settings
 
-_WITNESSES, _REPEATS = 2, 3
+_WITNESSES = 2
+_REPEATS = 3
 _START_SECONDS = 300
 _MEMORY_FOLDER = Path("/dev/shm")
 _BYTES_A_ROW = 400 + 128 * (_WITNESSES + PARTITIONS + 1)
@@ -58,7 +59,9 @@ class _Contest:
 
     @contextlib.contextmanager
     def prove_many(self) -> Iterator[_Run]:
-        files, host, gpu = self.files, self.options.host_memory, self.options.gpu_memory
+        files = self.files
+        host = self.options.host_memory
+        gpu = self.options.gpu_memory
         with Prover(files.key, r1cs=files.r1cs, device=self.device, host_memory=host, gpu_memory=gpu) as prover:
             for _ in range(2):  # the pool grows only as fast as it is pinned
                 prover.prove_many(files.witnesses)
@@ -66,7 +69,8 @@ class _Contest:
 
     @contextlib.contextmanager
     def cluster(self) -> Iterator[_Run]:
-        files, settings = self.files, Settings(self.device.name, self.options.host_memory, self.options.gpu_memory)
+        files = self.files
+        settings = Settings(self.device.name, self.options.host_memory, self.options.gpu_memory)
         with ClusterProver(files.key, files.r1cs, None, settings) as prover:
             _proofs(prover.prove_each(files.witnesses))
             yield lambda: timed(lambda: _proofs(prover.prove_each(files.witnesses)))
@@ -97,7 +101,8 @@ def bench_serving(name: str, log_size: int, device: Device, options: BenchOption
     """Its own time is the daemon's. A ratio is a share of `prove_many`'s throughput."""
     for extra in ("serve", "cluster"):
         require_extra(extra)
-    workload, verified = workload_of(log_size, device, options), True
+    workload = workload_of(log_size, device, options)
+    verified = True
     runs: dict[str, list[float]] = {}
     with _temporary_folder(_BYTES_A_ROW << log_size) as temporary:
         folder = Path(temporary)
@@ -130,7 +135,9 @@ def _temporary_folder(size: int) -> tempfile.TemporaryDirectory[str]:
 
 
 def _save(workload: Workload, folder: Path, device: Device, options: BenchOptions) -> _Files:
-    constraints, densities, evaluated = workload.constraints(), workload.densities(), options.start == "assignment"
+    constraints = workload.constraints()
+    densities = workload.densities()
+    evaluated = options.start == "assignment"
 
     def save_witness(seed: int) -> Path:
         lengths = [constraints.wire_count] + [workload.row_count] * 3 * evaluated

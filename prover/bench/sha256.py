@@ -20,7 +20,8 @@ from prover.protocol.keygen.setup import SeededSetup
 from prover.r1cs.source import system_of
 from prover.timeline.timeline import Timeline
 
-_BLOCKS, _REPEATS = 500, 3
+_BLOCKS = 500
+_REPEATS = 3
 _MESSAGE_BYTES = 55
 """The most that one block holds beside the padding."""
 
@@ -66,7 +67,8 @@ def bench_sha256(device: Device, options: BenchOptions) -> Measurement:
         with prover:
             seeds = range(1 + (options.repeats or _REPEATS))
             warm_up, *runs = [_prove_fresh(prover, circuit, seed, options) for seed in seeds]
-    seconds, timeline = [run.proof[0] for run in runs], median_run([run.proof for run in runs])
+    seconds = [run.proof[0] for run in runs]
+    timeline = median_run([run.proof for run in runs])
     details: dict[str, Any] = {
         "blocks": blocks,
         "constraints": circuit.structure.constraint_count,

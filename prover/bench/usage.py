@@ -18,7 +18,8 @@ class MemoryWatch:
 
     def __init__(self, device: Device) -> None:
         self.peak_host = self.peak_device = 0
-        self._device, self._stop = device, threading.Event()
+        self._device = device
+        self._stop = threading.Event()
         self._is_restarted = False
         self._thread = threading.Thread(target=self._sample, name="memory watch", daemon=True)
 
@@ -37,7 +38,8 @@ class MemoryWatch:
 
     def restart(self) -> int:
         """Forgets both peaks, and returns the host's. The system's own cannot be reset, so now it is sampled too."""
-        self._is_restarted, self.peak_device = True, 0
+        self._is_restarted = True
+        self.peak_device = 0
         self._sample_once()
         return _largest_resident_size()
 

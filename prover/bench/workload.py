@@ -114,7 +114,8 @@ def _write_rows(
 
 @kernel_over(SCALARS, threads=1)
 def _write_witness(block: int, packed_sizes: I64Array, witness: ElementArray, seed: int, inverse_step: int) -> None:
-    sizes, like = _read_sizes(packed_sizes), witness[0]
+    sizes = _read_sizes(packed_sizes)
+    like = witness[0]
     for wire in range(block * _BLOCK, min(sizes.inputs + sizes.private, (block + 1) * _BLOCK)):
         if wire >= sizes.inputs:
             witness[wire] = _value(sizes, like, seed, (wire - sizes.inputs) * inverse_step % sizes.private)
@@ -126,7 +127,9 @@ def _write_witness(block: int, packed_sizes: I64Array, witness: ElementArray, se
 def _write_sides(
     block: int, packed_sizes: I64Array, a: ElementArray, b: ElementArray, c: ElementArray, seed: int
 ) -> None:
-    sizes, zero, one = _read_sizes(packed_sizes), zero_like(a[0]), plain_one_like(a[0])
+    sizes = _read_sizes(packed_sizes)
+    zero = zero_like(a[0])
+    one = plain_one_like(a[0])
     for row in range(block * _BLOCK, min(sizes.constraints, (block + 1) * _BLOCK)):
         y = _value(sizes, one, seed, row % sizes.in_b) if row else one
         is_one = row % _PERIOD >= _ROWS_OF_ZERO
@@ -147,7 +150,8 @@ class Workload:
     @property
     def _sizes(self) -> _Sizes:
         domain = 2**self.log_size
-        rows, inputs = domain * 130_278_869 >> 27, min(328, domain // 32)
+        rows = domain * 130_278_869 >> 27
+        inputs = min(328, domain // 32)
         private = min(domain * 130_169_893 >> 27, rows - inputs) & -2
         step = next(step for step in range(int(0.618 * private), 2 * private) if np.gcd(step, private) == 1)
         return _Sizes(inputs, private, int(0.997 * private) & -2, int(0.254 * private), rows - inputs, step, self.dense)
@@ -164,7 +168,8 @@ class Workload:
 
     def constraints(self) -> Constraints:
         sizes = self._sizes
-        rows, cycles = sizes.constraints, sizes.constraints // _PERIOD + 1
+        rows = sizes.constraints
+        cycles = sizes.constraints // _PERIOD + 1
         a_starts, c_starts = (np.empty(rows + 1, np.int64) for _ in range(2))
         a, c = (np.empty((2, cycles * terms), np.uint32) for terms in (_A_TERMS, _C_TERMS))
         b_wires = np.empty(rows, np.uint32)
@@ -190,17 +195,22 @@ class Workload:
 
     def synthesize(self, assignment: Assignment, seed: int) -> None:
         """Writes one witness into the assignment's arrays, with a, b and c if it has them."""
-        sizes, witness = self._sizes, assignment.witness
+        sizes = self._sizes
+        witness = assignment.witness
         if len(witness) != sizes.inputs + sizes.private or any(
             len(s) < self.row_count for s in assignment.sides.values()
         ):
             raise ValueError(f"{assignment!r} is not of this workload's size")
-        packed, seed, field = np.array(sizes), 16 * seed + 16, fields_of(self.curve).Fr
+        packed = np.array(sizes)
+        seed = 16 * seed + 16
+        field = fields_of(self.curve).Fr
         run_on_host(
             _write_witness[field], len(witness) // _BLOCK + 1, packed, witness, seed, pow(sizes.step, -1, sizes.private)
         )
         if assignment.sides:
             a, b, c = (side[: self.row_count] for side in assignment.sides.values())
             run_on_host(_write_sides[field], len(a) // _BLOCK + 1, packed, a, b, c, seed)
-            a[sizes.constraints :], b[sizes.constraints :], c[sizes.constraints :] = witness[: sizes.inputs], 0, 0
+            a[sizes.constraints :] = witness[: sizes.inputs]
+            b[sizes.constraints :] = 0
+            c[sizes.constraints :] = 0
             assignment.a, assignment.b, assignment.c = a, b, c

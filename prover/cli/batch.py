@@ -103,13 +103,15 @@ def _write_each(
     from prover.cli.outputs import proof_files, write_together
     from prover.files.source import printable
 
-    proofs, code = [], 0
+    proofs = []
+    code = 0
     with tqdm(desc="proving", total=len(witnesses), unit="proof", leave=False, disable=not on_terminal()) as bar:
         for result, witness, paths in zip(results, witnesses, targets, strict=True):
             if isinstance(result, Exception):
                 if exit_code_of(result) == BUG:
                     raise result
-                code, name = max(code, exit_code_of(result)), printable(Path(witness))
+                code = max(code, exit_code_of(result))
+                name = printable(Path(witness))
                 complain(str(result) if name in str(result) else f"{name}: {result}")
             else:
                 write_together(proof_files(result, *paths))

@@ -116,7 +116,9 @@ def bench(
         progress=on_terminal(),
         curve=curve,
     )
-    wrong, last_timeline, used = 0, None, device
+    wrong = 0
+    last_timeline = None
+    used = device
     with compile_progress():
         for size in sizes:
             measurement = run_benchmark(name, size, chosen)
@@ -124,7 +126,8 @@ def bench(
             if json_file is not None:
                 append_line(json_file, json.dumps(measurement.record()))
             wrong += not measurement.verified
-            last_timeline, used = measurement.timeline or last_timeline, repr(measurement.device)
+            last_timeline = measurement.timeline or last_timeline
+            used = repr(measurement.device)
     if wrong:
         raise ProofError(f"{name} gave a wrong result on {used}, in {wrong} of its measurements; try another --device")
     if timeline is not None and last_timeline is not None:

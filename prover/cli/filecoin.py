@@ -128,7 +128,8 @@ def prove(
     with compile_progress():
         job = read_job(statement, inputs, device)
         _say_origin(job.shape, find_key(job.shape, keys))
-        started, budgets = time.perf_counter(), {"host_memory": host_memory, "gpu_memory": gpu_memory}
+        started = time.perf_counter()
+        budgets = {"host_memory": host_memory, "gpu_memory": gpu_memory}
         with open_prover(job.shape, keys, device=device, progress=on_terminal(), **budgets) as prover:
             loaded = time.perf_counter()
             files: Files = [(out, prove(job, prover))]
@@ -184,7 +185,8 @@ def export(
     check_outputs(options.given(r1cs, wtns), None, [*read, *inputs], replaceable=(FileKind.R1CS, FileKind.WITNESS))
     with compile_progress(), all_or_none():
         job = read_job(statement, inputs)
-        values, circuit = job.inputs(partition), circuit_for(job.shape.kind, job.shape.sector_size)
+        values = job.inputs(partition)
+        circuit = circuit_for(job.shape.kind, job.shape.sector_size)
         if wtns is not None:
             circuit.write_wtns(wtns, circuit.witness(values))
         if r1cs is not None:

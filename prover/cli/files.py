@@ -47,7 +47,8 @@ def write_and_say(write_key: Callable[..., str | Path], device: str) -> None:
     from field.device import get_device
     from prover.files.source import printable
 
-    started, chosen = time.perf_counter(), get_device(device)
+    started = time.perf_counter()
+    chosen = get_device(device)
     with compile_progress():
         path = write_key(device=chosen, progress=on_terminal())
     say(f"wrote {printable(path)} on {chosen!r} in {time.perf_counter() - started:.2f} s")

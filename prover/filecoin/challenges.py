@@ -31,7 +31,9 @@ def replica_id(statement: Statement) -> bytes:
 
 def seal_challenges(statement: Statement) -> Indices:
     """For each challenge of all partitions, a row of its node and that node's 14 parents."""
-    shape, replica, seed = statement.shape, replica_id(statement), statement.needs("seed")
+    shape = statement.shape
+    replica = replica_id(statement)
+    seed = statement.needs("seed")
     count = shape.partitions() * shape.challenges
     if statement.registered.synthetic:
         # The seed picks among challenges that comm_r fixed earlier.
@@ -53,7 +55,8 @@ def _synthetic_stream(purpose: bytes, seed: bytes, items: Sequence[int], size: i
 
 def post_challenges(statement: Statement, sectors: Sequence[int]) -> Indices:
     """A row of leaves for each sector. The sectors are in rising order."""
-    shape, randomness = statement.shape, statement.needs("randomness")
+    shape = statement.shape
+    randomness = statement.needs("randomness")
     # Before version 1.2, a sector's challenges depended on its place among all of them.
     step = 0 if statement.api_version == "1.2.0" else shape.paths
     digests = b"".join(
@@ -73,7 +76,8 @@ def post_rows(statement: Statement, partition: int) -> Indices:
 
 def public_inputs(statement: Statement, challenges: Indices | None = None) -> list[list[int]]:
     """A list for each partition, without the constant 1. `challenges` spares deriving those again."""
-    shape, partitions = statement.shape, range(statement.partition_count)
+    shape = statement.shape
+    partitions = range(statement.partition_count)
     if statement.kind == "snap":
         roots = [_integer(statement.needs(name)) for name in ("comm_r_old", "comm_d_new", "comm_r_new")]
         h_select = 1 << shape.h_choices.index(shape.h)

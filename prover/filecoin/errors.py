@@ -13,4 +13,5 @@ class FaultError(ProofError):
 
     def __init__(self, message: str, sectors: Iterable[int] = (), partition: int | None = None) -> None:
         super().__init__(message)
-        self.sectors, self.partition = tuple(sectors), partition
+        self.sectors = tuple(sectors)
+        self.partition = partition

@@ -17,7 +17,8 @@ def digest(job: Job, partition: int = 0) -> dict[str, Any]:
     """In bellman's terms: the inputs include the constant, and the other wires are aux. Only the witness is held."""
     inputs = job.inputs(partition)
     circuit = circuit_for(job.shape.kind, job.shape.sector_size)
-    structure, first_aux = circuit.structure, circuit.structure.public_count + 1
+    structure = circuit.structure
+    first_aux = circuit.structure.public_count + 1
     densities = structure.densities()
     facts = {
         "parameter_id": job.shape.parameter_id,
@@ -31,11 +32,14 @@ def digest(job: Job, partition: int = 0) -> dict[str, Any]:
         "b_input_density": int(np.count_nonzero(densities.b[:first_aux])),
         "sha256_abc": matrix_digests(structure),
     }
-    witness, zeros, ones = circuit.witness(inputs), 0, 0
+    witness = circuit.witness(inputs)
+    zeros = 0
+    ones = 0
     for first in range(first_aux, len(witness), _COUNTED_WIRES):
         low, *high = witness[first : first + _COUNTED_WIRES].T
         small = low[np.bitwise_or.reduce(high) == 0]
-        zeros, ones = zeros + int(np.count_nonzero(small == 0)), ones + int(np.count_nonzero(small == 1))
+        zeros += int(np.count_nonzero(small == 0))
+        ones += int(np.count_nonzero(small == 1))
     return facts | {
         "aux_zero": zeros,
         "aux_one": ones,

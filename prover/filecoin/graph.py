@@ -36,7 +36,8 @@ def parents_of(proof: RegisteredProof, nodes: Sequence[int]) -> Indices:
     feistel_keys = [feistel_seed[8 * i : 8 * i + 8][::-1] for i in range(_FEISTEL_ROUNDS)]
     keys = [drg_seed + node.to_bytes(4, "little") for node in nodes for _ in range(2)]
     draws = chacha(keys, [0, 1] * len(nodes), bytes(12), rounds=8).view("<u8").reshape(len(nodes), -1).tolist()
-    legacy, size = proof.api_version == "1.0.0", proof.shape.nodes
+    legacy = proof.api_version == "1.0.0"
+    size = proof.shape.nodes
     return np.array(
         [
             _drg_parents(node, own_draws, legacy) + _expander_parents(node, size, feistel_keys, legacy)
@@ -49,7 +50,8 @@ def _drg_parents(node: int, draws: list[int], legacy: bool) -> list[int]:
     """The node before, and five at distances whose logarithms are uniform, in a graph five times as large."""
     if node < 2:
         return [0] * DRG_PARENTS
-    position, sampled = node * _SAMPLED, []
+    position = node * _SAMPLED
+    sampled = []
     for i in range(_SAMPLED):
         farthest = min(position, 2 << draws[2 * i] % (position - 1).bit_length())
         nearest = max(2, farthest // 2)
@@ -61,7 +63,8 @@ def _drg_parents(node: int, draws: list[int], legacy: bool) -> list[int]:
 def _expander_parents(node: int, nodes: int, keys: list[bytes], legacy: bool) -> list[int]:
     """A Feistel network permutes the edges, and is applied again while it lands outside them."""
     edges = nodes * EXPANDER_PARENTS
-    half, parents = ceil_div((edges - 1).bit_length(), 2), []
+    half = ceil_div((edges - 1).bit_length(), 2)
+    parents = []
     for edge in range(node * EXPANDER_PARENTS, (node + 1) * EXPANDER_PARENTS):
         while (edge := _feistel(edge, half, keys)) >= edges:
             pass

@@ -157,7 +157,8 @@ def _start_seal_job(statement: Statement, payload: Source, poseidon: Poseidon, p
 def _seal_job(statement: Statement, c1: C1, vanilla: SealVanilla, poseidon: Poseidon) -> Job:
     """`vanilla` may hold only the first partitions."""
     payload, wrapper = c1.payload, c1.wrapper
-    shape, hashes = vanilla.registered.shape, vanilla.hashes
+    shape = vanilla.registered.shape
+    hashes = vanilla.hashes
     held: dict[str, Any] = {name: hashes[name] for name in ("comm_r", "comm_d", "ticket", "seed")}
     try:
         found = Statement(

@@ -38,7 +38,8 @@ def poseidon_table(arity: int, tag: int | None = None) -> Scalars:
 @device_function
 def permute(table: FrArray, width: int, partial_rounds: int, state: FrArray, first: int, step: int) -> Element:
     """The hash of a state with its first keys added, whose element i is at first + i * step. Needs 2 * width such."""
-    spare, at = first + width * step, width + 2 * width * width
+    spare = first + width * step
+    at = width + 2 * width * width
     for turn in range(FULL_ROUNDS + partial_rounds):
         if _HALF <= turn < _HALF + partial_rounds:
             head = square(square(state[first])) * state[first] + table[at]
@@ -80,27 +81,30 @@ def poseidon_paths(
     share: int,
     step: int,
 ) -> None:
-    """Climbs `levels` from each node, which has `stride` leaves under it. A block takes `share` paths.
+    """Hashes up `levels` from each node, which has `stride` leaves under it. A block takes `share` paths.
 
     Each level's nodes go `step` after the last level's, so 0 keeps only the top. Values are not in Montgomery form.
     """
     states = _states()
     for lane in lanes(min(share, count - share * block)):
         item = share * block + lane
-        node, index, sibling = nodes[item], indices[item] // stride, item * row_length + first_sibling
+        node = nodes[item]
+        index = indices[item] // stride
+        sibling = item * row_length + first_sibling
         for level in range(levels):
             index, position = divmod(index, arity)
             states[lane] = table[0]
             for i in range(arity):
                 value = node
                 if i != position:
-                    value, sibling = siblings[sibling], sibling + 1
+                    value = siblings[sibling]
+                    sibling += 1
                 states[lane + (i + 1) * share] = value * radix_like(value) + table[i + 1]
             node = permute(table, arity + 1, partial_rounds, states, lane, share) * plain_one_like(node)
             nodes[item + (level + 1) * step] = node
 
 
-class _Climb(NamedTuple):
+class _Levels(NamedTuple):
     """Levels of one arity that follow each other."""
 
     arity: int
@@ -113,53 +117,64 @@ class _Climb(NamedTuple):
         return row_length, self.first_sibling, self.stride, self.levels, table, self.arity, PARTIAL_ROUNDS[self.arity]
 
 
-def _climbs_of(arities: Sequence[int]) -> list[_Climb]:
-    climbs, first_sibling, stride = [], 0, 1
+def _levels_by_arity(arities: Sequence[int]) -> list[_Levels]:
+    runs = []
+    first_sibling = 0
+    stride = 1
     for arity, group in itertools.groupby(arities):
-        climbs.append(_Climb(arity, levels := len(list(group)), first_sibling, stride))
-        first_sibling, stride = first_sibling + levels * (arity - 1), stride * arity**levels
-    return climbs
+        runs.append(_Levels(arity, levels := len(list(group)), first_sibling, stride))
+        first_sibling += levels * (arity - 1)
+        stride *= arity**levels
+    return runs
 
 
 def ancestors(paths: Paths, arities: Sequence[int]) -> Scalars:
     """(..., levels, 4): the nodes above each leaf, with the root last. It hashes on the host, so it suits few paths."""
-    nodes, level = np.empty((1 + len(arities), *paths.leaf.shape), np.uint64), 0
-    nodes[0], indices, siblings = paths.leaf, np.ascontiguousarray(paths.index), np.ascontiguousarray(paths.siblings)
-    for climb in _climbs_of(arities):
-        arguments = climb.arguments(siblings.shape[-2], poseidon_table(climb.arity, climb.tag))
+    nodes = np.empty((1 + len(arities), *paths.leaf.shape), np.uint64)
+    level = 0
+    nodes[0] = paths.leaf
+    indices = np.ascontiguousarray(paths.index)
+    siblings = np.ascontiguousarray(paths.siblings)
+    for run in _levels_by_arity(arities):
+        arguments = run.arguments(siblings.shape[-2], poseidon_table(run.arity, run.tag))
         count = indices.size
         run_on_host(poseidon_paths, count, nodes[level:], indices, siblings, *arguments, count, 1, count)
-        level += climb.levels
+        level += run.levels
     return np.moveaxis(nodes[1:], 0, -2)
 
 
 class Poseidon:
     """Hashes scalars below r. A GPU takes only large batches: one hash is thousands of dependent products."""
 
-    _FEWEST_FOR_DEVICE, _BATCH, _BATCH_SIBLINGS = 1 << 10, 1 << 15, 1 << 20
+    _FEWEST_FOR_DEVICE = 1 << 10
+    _BATCH = 1 << 15
+    _BATCH_SIBLINGS = 1 << 20
 
     def __init__(self, device: Device) -> None:
-        self._device, self._lock = device, threading.Lock()
+        self._device = device
+        self._lock = threading.Lock()
         self._tables: dict[tuple[int, int | None], DeviceArray] = {}
 
     def __call__(self, preimages: Scalars, tag: int | None = None) -> Scalars:
         """From (..., arity, 4) limbs to (..., 4). The tag is a tree's unless given."""
         *leading, arity, _ = preimages.shape
         paths = Paths(np.zeros(leading, np.int64), preimages[..., 0, :], preimages)
-        return self._climb(paths, [_Climb(arity, levels=1, first_sibling=1, stride=1, tag=tag)])
+        return self._hash_up(paths, [_Levels(arity, levels=1, first_sibling=1, stride=1, tag=tag)])
 
     def roots(self, paths: Paths, arities: Sequence[int]) -> Scalars:
-        return self._climb(paths, _climbs_of(arities))
+        return self._hash_up(paths, _levels_by_arity(arities))
 
-    def _climb(self, paths: Paths, climbs: Sequence[_Climb]) -> Scalars:
-        nodes, indices = paths.leaf.copy().reshape(-1, Fr.limbs), np.ascontiguousarray(paths.index).ravel()
-        count, row_length = len(nodes), paths.siblings.shape[-2]
+    def _hash_up(self, paths: Paths, runs: Sequence[_Levels]) -> Scalars:
+        nodes = paths.leaf.copy().reshape(-1, Fr.limbs)
+        indices = np.ascontiguousarray(paths.index).ravel()
+        count = len(nodes)
+        row_length = paths.siblings.shape[-2]
         siblings = np.ascontiguousarray(paths.siblings).reshape(count, row_length, Fr.limbs)
         if self._device.is_gpu and count >= self._FEWEST_FOR_DEVICE:
-            self._climb_on_device(nodes, indices, siblings, climbs)
+            self._hash_on_device(nodes, indices, siblings, runs)
         else:
-            for climb in climbs:
-                arguments = climb.arguments(row_length, poseidon_table(climb.arity, climb.tag))
+            for run in runs:
+                arguments = run.arguments(row_length, poseidon_table(run.arity, run.tag))
                 run_on_host(poseidon_paths, count, nodes, indices, siblings, *arguments, count, 1, 0)
         return nodes.reshape(paths.leaf.shape)
 
@@ -169,19 +184,20 @@ class Poseidon:
         sizes = (Fr, self._BATCH), (I64, self._BATCH), (Fr, self._BATCH_SIBLINGS)
         return self._device.stream("hashes", urgent=True), [self._device.empty(*size) for size in sizes]
 
-    def _climb_on_device(self, nodes: Scalars, indices: Indices, siblings: Scalars, climbs: Sequence[_Climb]) -> None:
+    def _hash_on_device(self, nodes: Scalars, indices: Indices, siblings: Scalars, runs: Sequence[_Levels]) -> None:
         row_length = siblings.shape[1]
         step = min(self._BATCH, self._BATCH_SIBLINGS // row_length)
         with self._lock:
             stream, buffers = self._workspace
-            for key in {(climb.arity, climb.tag) for climb in climbs} - self._tables.keys():
+            for key in {(run.arity, run.tag) for run in runs} - self._tables.keys():
                 self._tables[key] = stream.to_device(Fr, poseidon_table(*key))
             for rows in (slice(start, start + step) for start in range(0, len(nodes), step)):
-                count, parts = len(nodes[rows]), (nodes[rows], indices[rows], siblings[rows].reshape(-1, Fr.limbs))
+                count = len(nodes[rows])
+                parts = (nodes[rows], indices[rows], siblings[rows].reshape(-1, Fr.limbs))
                 for buffer, part in zip(buffers, parts, strict=True):
                     stream.upload(buffer[: len(part)], part)
-                for climb in climbs:
-                    arguments = climb.arguments(row_length, self._tables[climb.arity, climb.tag])
+                for run in runs:
+                    arguments = run.arguments(row_length, self._tables[run.arity, run.tag])
                     stream.launch_over(poseidon_paths, count, *buffers, *arguments, count, _THREADS, 0)
                 stream.download(nodes[rows], buffers[0][:count])
             stream.synchronize()

@@ -8,7 +8,8 @@ from field.workers import map_in_threads
 
 T = TypeVar("T")
 
-_THREADS, _LEAST_PART_BYTES = 4, 2**24
+_THREADS = 4
+_LEAST_PART_BYTES = 2**24
 
 
 def in_parts(task: Callable[[int, int], T], length: int, item_bytes: int = 1) -> list[T]:

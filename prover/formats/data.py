@@ -22,7 +22,8 @@ class _HasPoints:
 
     def __post_init__(self) -> None:
         for name, degree in self._degrees.items():
-            shaped, given = point_type(self.curve, degree).shaped, getattr(self, name)
+            shaped = point_type(self.curve, degree).shaped
+            given = getattr(self, name)
             vars(self)[name] = tuple(map(shaped, given)) if name == "ic" else shaped(given)
 
     def __setstate__(self, state: dict[str, Any]) -> None:

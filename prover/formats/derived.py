@@ -13,7 +13,8 @@ from prover.files.source import AnyPath, Source, bytes_of
 from prover.formats.data import Limbs
 from prover.formats.key_file import PointSection
 
-MAGIC, VERSION = b"g16d", 1
+MAGIC = b"g16d"
+VERSION = 1
 DERIVE_AGAIN = "make it again with `groth16 derive`, or remove it"
 _HEADER = struct.Struct("<4sI32s32s4Q")
 """The magic, the version, the digests of the key and the circuit, and a count and a checksum for H and then L."""

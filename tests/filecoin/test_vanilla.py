@@ -64,7 +64,7 @@ def test_fabricated_data_differs_between_challenges_and_between_neighbours():
     assert all((each.leaf != each.siblings[:, 0]).any(axis=-1).all() for each in paths)
 
 
-def test_a_device_climbs_paths_in_batches_as_the_host_does(device, monkeypatch):
+def test_a_device_hashes_paths_in_batches_as_the_host_does(device, monkeypatch):
     device = device if device.is_gpu else CpuDevice(chaos_seed=1)
     for name, value in ("_FEWEST_FOR_DEVICE", 1), ("_BATCH_SIBLINGS", 40 * 71):
         monkeypatch.setattr(Poseidon, name, value)

@@ -4,7 +4,8 @@ import math
 import struct
 
 _MASK = 2**64 - 1
-_BLOCK_BYTES, _ROUNDS = 128, 16
+_BLOCK_BYTES = 128
+_ROUNDS = 16
 _INITIAL = [math.isqrt(prime << 128) & _MASK for prime in (2, 3, 5, 7, 11, 13, 17, 19)]
 _PERMUTATIONS = [
     [int(digit, 16) for digit in row]
@@ -35,7 +36,8 @@ def _rotated(word: int, bits: int) -> int:
 
 
 def _compress(chain: list[int], block: bytes, counted_bits: int) -> list[int]:
-    words, v = struct.unpack(">16Q", block), [*chain, *_CONSTANTS[:8]]
+    words = struct.unpack(">16Q", block)
+    v = [*chain, *_CONSTANTS[:8]]
     v[12], v[13] = v[12] ^ counted_bits, v[13] ^ counted_bits
     for turn in range(_ROUNDS):
         order = _PERMUTATIONS[turn % len(_PERMUTATIONS)]

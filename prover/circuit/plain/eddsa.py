@@ -34,7 +34,8 @@ def eddsa_public_key(private_key: bytes, curve: Curve | str = DEFAULT_CURVE) -> 
 
 def eddsa_sign(private_key: bytes, message: int, curve: Curve | str = DEFAULT_CURVE) -> Signature:
     """The message is one integer below r."""
-    edwards, (secret, seed) = edwards_over(curve), _secrets(private_key)
+    edwards = edwards_over(curve)
+    secret, seed = _secrets(private_key)
     message = reduced(message, edwards.curve.r, "the message")
     nonce = int.from_bytes(blake512(seed + message.to_bytes(SCALAR_BYTES, "little")), "little") % edwards.order
     commitment = edwards.multiply(nonce)
@@ -49,8 +50,11 @@ def eddsa_verify(
     edwards = edwards_over(curve)
     if (len(public_key), len(signature)) != (2, 3):
         raise InputError("a public key is (x, y), and a signature is (R.x, R.y, s)")
-    key, commitment, s = (public_key[0], public_key[1]), (signature[0], signature[1]), signature[2]
+    key = (public_key[0], public_key[1])
+    commitment = (signature[0], signature[1])
+    s = signature[2]
     if not (edwards.contains(key) and edwards.contains(commitment) and 0 <= s < edwards.order):
         return False
-    cleared, challenge = edwards.multiply(1 << COFACTOR_BITS, key), poseidon([*commitment, *key, message], curve)
+    cleared = edwards.multiply(1 << COFACTOR_BITS, key)
+    challenge = poseidon([*commitment, *key, message], curve)
     return cleared != IDENTITY and edwards.multiply(s) == edwards.add(commitment, edwards.multiply(challenge, cleared))

@@ -25,11 +25,14 @@ class EdwardsCurve:
         return self.name
 
     def contains(self, point: Pair) -> bool:
-        (x, y), r = point, self.curve.r
+        x, y = point
+        r = self.curve.r
         return 0 <= x < r and 0 <= y < r and (self.a * x * x + y * y - 1 - self.d * x * x * y * y) % r == 0
 
     def add(self, p: Pair, q: Pair) -> Pair:
-        (x1, y1), (x2, y2), r = p, q, self.curve.r
+        x1, y1 = p
+        x2, y2 = q
+        r = self.curve.r
         cross = self.d * x1 * x2 * y1 * y2 % r
         inverse = pow(1 - cross * cross, -1, r)
         return (x1 * y2 + y1 * x2) * (1 - cross) * inverse % r, (y1 * y2 - self.a * x1 * x2) * (1 + cross) * inverse % r

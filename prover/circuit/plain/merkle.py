@@ -30,7 +30,8 @@ class MerkleTree:
         curve: Curve | str = DEFAULT_CURVE,
         empty: Any = 0,
     ) -> None:
-        level, hash = list(leaves), hash or functools.partial(poseidon, curve=curve)
+        level = list(leaves)
+        hash = hash or functools.partial(poseidon, curve=curve)
         least = max(0, len(level) - 1).bit_length()
         self.depth = least if depth is None else operator.index(depth)
         if self.depth < least:
@@ -39,7 +40,8 @@ class MerkleTree:
         """Each one's nodes, and then the node above empty leaves."""
         for _ in range(self.depth):
             self._levels.append(padded := [*level, empty])
-            level, empty = [hash(padded[i : i + 2]) for i in range(0, len(level), 2)], hash([empty, empty])
+            level = [hash(padded[i : i + 2]) for i in range(0, len(level), 2)]
+            empty = hash([empty, empty])
         self.root = level[0] if level else empty
 
     def siblings(self, index: int) -> list[Any]:
@@ -52,7 +54,9 @@ def merkle_root(
     leaf: Any, siblings: Sequence[Any], index: int, hash: Hash | None = None, *, curve: Curve | str = DEFAULT_CURVE
 ) -> Any:
     """The root above leaf number `index`. The hash is by default Poseidon over `curve`."""
-    node, index, hash = leaf, _checked_index(index, len(siblings)), hash or functools.partial(poseidon, curve=curve)
+    node = leaf
+    index = _checked_index(index, len(siblings))
+    hash = hash or functools.partial(poseidon, curve=curve)
     for height, sibling in enumerate(siblings):
         node = hash([sibling, node] if index >> height & 1 else [node, sibling])
     return node

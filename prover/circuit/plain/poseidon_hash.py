@@ -22,7 +22,9 @@ _PARTIAL_ROUNDS = 56, 57, 56, 60, 60, 63, 64, 63, 60, 66, 60, 65, 70, 60, 64, 68
 def circomlib_rounds(inputs: int) -> Rounds:
     if not 1 <= inputs <= len(_PARTIAL_ROUNDS):
         raise InputError(f"Poseidon takes 1 to {len(_PARTIAL_ROUNDS)} values, not {inputs}")
-    width, partial, r = inputs + 1, _PARTIAL_ROUNDS[inputs - 1], BN254.r
+    width = inputs + 1
+    partial = _PARTIAL_ROUNDS[inputs - 1]
+    r = BN254.r
     numbers = grain_numbers(0, r.bit_length(), width, partial)
     keys = round_keys(numbers, width, partial, r)
     xs, ys = (list(itertools.islice(numbers, width)) for _ in range(2))

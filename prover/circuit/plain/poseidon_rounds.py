@@ -35,9 +35,11 @@ class Rounds:
     @classmethod
     def optimised(cls, keys: Sequence[Vector], mds: Matrix, modulus: int) -> Self:
         """From the plain form, in which each round first adds a whole row of keys."""
-        partial, inverse = len(keys) - FULL_ROUNDS, _inverse(mds, modulus)
+        partial = len(keys) - FULL_ROUNDS
+        inverse = _inverse(mds, modulus)
         # Each round's keys move back through the matrix before them. All but one also pass a partial round's S-box.
-        carried, partial_keys = keys[_HALF + partial], []
+        carried = keys[_HALF + partial]
+        partial_keys = []
         for earlier in reversed(keys[_HALF : _HALF + partial]):
             first, *rest = _times(inverse, carried, modulus)
             partial_keys.append(first)
@@ -73,7 +75,9 @@ def _factored(mds: Matrix, rounds: int, modulus: int) -> tuple[Matrix, tuple[tup
     """From the last partial round back, the part of its matrix that leaves element 0 alone joins the round before."""
     minor = tuple(row[1:] for row in mds[1:])
     transposed_inverse = tuple(zip(*_inverse(minor, modulus), strict=True))
-    row, columns, sparse = mds[0][1:], list(zip(*mds[1:], strict=True)), []
+    row = mds[0][1:]
+    columns = list(zip(*mds[1:], strict=True))
+    sparse = []
     for _ in range(rounds):
         row = _times(transposed_inverse, row, modulus)
         sparse.append(((mds[0][0], *row), columns[0]))
@@ -110,7 +114,8 @@ def round_keys(numbers: Iterator[int], width: int, partial_rounds: int, modulus:
 def grain_numbers(s_box: int, bits: int, width: int, partial_rounds: int) -> Iterator[int]:
     """From the Grain shift register, seeded with the hash's description. `s_box` is its code for the fifth power."""
     seed = f"{1:02b}{s_box:04b}{bits:012b}{width:012b}{FULL_ROUNDS:010b}{partial_rounds:010b}{'1' * 30}"
-    words, digits = _grain_words(int(seed, 2)), b""
+    words = _grain_words(int(seed, 2))
+    digits = b""
     for _ in range(10):
         next(words)
     while True:

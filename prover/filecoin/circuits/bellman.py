@@ -32,7 +32,8 @@ def allocated(system: ConstraintSystem, value: Operand, name: str) -> LinearComb
 
 
 def pick(condition: Boolean, if_true: Operand, if_false: Operand) -> LinearCombination:
-    system, difference = condition.system, LinearCombination.of(if_true) - if_false
+    system = condition.system
+    difference = LinearCombination.of(if_true) - if_false
     result = system.hint_product(condition, difference, if_false)
     system.enforce(-difference, condition, if_false - result, "pick")
     return result

@@ -44,7 +44,8 @@ class _BlockRoutine:
 
 @template
 def sha256_block(system: ConstraintSystem, state: Sequence[Word], block: Sequence[Word]) -> WithRoutine[list[Word]]:
-    first_wire, work = system.draft.wire_count, _Compression(system)
+    first_wire = system.draft.wire_count
+    work = _Compression(system)
     result = work.compress(state, block)
     inputs = [2 * bit.wire + bit.negated for word in (*state, *block) for bit in word.bits]
     wires = [work.wire_bits[wire] for wire in range(first_wire, system.draft.wire_count)]
@@ -56,7 +57,8 @@ class _Compression:
     """Builds one block's rows, and notes which bit of the kernel's trace each wire is."""
 
     def __init__(self, system: ConstraintSystem) -> None:
-        self._system, self._slots = system, 0
+        self._system = system
+        self._slots = 0
         self.wire_bits: dict[int, int] = {}
         # Several additions share a row, each shifted past the bits of the one before.
         self._addends: list[tuple[int, LinearCombination]] = []
@@ -155,7 +157,8 @@ def _majority(x: Boolean, y: Boolean, z: Boolean) -> tuple[Boolean, Boolean]:
     for constant, first, second in ((z, x, y), (y, x, z), (x, y, z)):
         if constant.constant:
             return ~_and(~first, ~second), FALSE
-    result, both = hint_gate(_majority_of, x, y, z), _and(y, z)
+    result = hint_gate(_majority_of, x, y, z)
+    both = _and(y, z)
     result.system.enforce(LinearCombination.weighted_sum(((2, both), (-1, y), (-1, z))), x, both - result, "majority")
     return result, both
 

@@ -21,7 +21,8 @@ from prover.r1cs.layout import Layout
 from prover.r1cs.structure import Launch
 
 _HALF = FULL_ROUNDS // 2
-_FEWEST_BLOCKS, _PRODUCTS_A_ROUND = 128, 7
+_FEWEST_BLOCKS = 128
+_PRODUCTS_A_ROUND = 7
 
 
 @template
@@ -102,7 +103,9 @@ class _Routine:
 @functools.cache
 def _routine(arity: int, tag: int) -> _Routine:
     constants = poseidon_constants(arity)
-    (first_key, *first_keys), full_keys, mds = constants.first_keys, constants.full_keys, constants.mds
+    first_key, *first_keys = constants.first_keys
+    full_keys = constants.full_keys
+    mds = constants.mds
     capacity = pow(tag + first_key, 5, CURVE.r) + full_keys[0][0]
     keys = [(capacity, *first_keys), *full_keys[:_HALF], constants.partial_keys, *full_keys[_HALF:]]
     sparse = [(row[0], *column, *row[1:]) for row, column in constants.sparse]

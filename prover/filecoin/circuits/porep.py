@@ -17,7 +17,8 @@ from prover.filecoin.circuits.trees import index_limbs, path, sha256_node, sibli
 from prover.filecoin.parameters import DRG_PARENTS, LABEL_PARENTS, NODE_BYTES, PARENTS, Shape
 from prover.filecoin.vanilla.records import Scalars, SealVanilla, limbs_of
 
-_LAYER_BYTES, _NODE_INDEX_BITS = 4, 64
+_LAYER_BYTES = 4
+_NODE_INDEX_BITS = 64
 
 
 def write_porep(system: ConstraintSystem, shape: Shape) -> None:
@@ -59,7 +60,8 @@ def _challenge(
             parents.append(_column(system, shape.layers))
             path(system, poseidon(parents[-1]), index, comm_c, shape.arities, poseidon)
     with system.namespace("labels"):
-        node_bits, labels = decomposed(system, node, _NODE_INDEX_BITS), []
+        node_bits = decomposed(system, node, _NODE_INDEX_BITS)
+        labels = []
         for layer in range(shape.layers):
             # DRG parents come from this layer, and expander parents from the one before.
             sources = [column[layer] for column in parents[:DRG_PARENTS]]

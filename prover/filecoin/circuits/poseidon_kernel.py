@@ -45,7 +45,9 @@ def poseidon_wires(
     matrices: FrArray,
 ) -> None:
     """Ports 1 .. width - 1 are the preimage. Keys are plain, and matrices in Montgomery form, in the order of use."""
-    state, boxed, first = _tile(), _tile(), block * sharing
+    state = _tile()
+    boxed = _tile()
+    first = block * sharing
     count = min(sharing, copy_count - first)
     for lane in lanes(width * count):
         i, copy = divmod(lane, count)
@@ -54,7 +56,9 @@ def poseidon_wires(
             boxed[lane] = _s_box(witness, bases[first + copy] + 3 * (i - 1), value, keys[width + i])
         else:
             boxed[lane] = keys[0]  # the capacity element is a constant, and comes ready
-    wire, key, matrix = 3 * (width - 1), 2 * width, 0
+    wire = 3 * (width - 1)
+    key = 2 * width
+    matrix = 0
     for turn in range(FULL_ROUNDS + partial_rounds):
         is_partial = _HALF <= turn < _HALF + partial_rounds
         if turn:
@@ -64,7 +68,8 @@ def poseidon_wires(
                 at = bases[first + copy] + wire + 4 * i
                 witness[at] = state[lane]
                 boxed[lane] = _s_box(witness, at + 1, state[lane], keys[key + i])
-            wire, key = wire + 4 * boxes, key + boxes
+            wire += 4 * boxes
+            key += boxes
         barrier()
         if is_partial:
             for lane in lanes(width * count):

@@ -37,12 +37,14 @@ def _compress(trace: I64Array, words: U32Array, constants: U32Array) -> None:
     for t in range(_STATE_WORDS + _BLOCK_WORDS, _STATE_WORDS + _ROUNDS):
         total = words[t - 16] + words[t - 7] + _sigma(trace, at, words[t - 15], 7, 18, words[t - 15] >> 3)
         total += _sigma(trace, at + 2, words[t - 2], 17, 19, words[t - 2] >> 10)
-        trace[at + 4], words[t] = total, total & _MASK
+        trace[at + 4] = total
+        words[t] = total & _MASK
         at += _SCHEDULE_SLOTS
     a_sum, b, c, d, e_sum, f, g, h = words[0], words[1], words[2], words[3], words[4], words[5], words[6], words[7]
     for t in range(_ROUNDS):
         a, e = a_sum & _MASK, e_sum & _MASK
-        choice, majority = e & f | ~e & g, a & (b | c) | b & c
+        choice = e & f | ~e & g
+        majority = a & (b | c) | b & c
         trace[at], trace[at + 3], trace[at + 4], trace[at + 7], trace[at + 8] = e_sum, choice, a_sum, majority, b & c
         t1 = h + _sigma(trace, at + 1, e, 6, 11, _rotated(e, 25)) + choice + constants[t] + words[_STATE_WORDS + t]
         t2 = _sigma(trace, at + 5, a, 2, 13, _rotated(a, 22)) + majority
@@ -66,7 +68,9 @@ def sha256_wires(
     wire_count: int,
 ) -> None:
     """An input bit is 2 * wire + negated. A wire's is 2 * (64 * slot + bit) + negated."""
-    words, trace, place = _words(), _trace(), place_of(ports, port_count, bases, copy)
+    words = _words()
+    trace = _trace()
+    place = place_of(ports, port_count, bases, copy)
     for i in lanes(_STATE_WORDS + _BLOCK_WORDS):
         words[i] = 0
     barrier()
@@ -77,7 +81,8 @@ def sha256_wires(
     for _ in lanes(1):
         _compress(trace, words, constants)
     barrier()
-    like, base = witness[0], bases[copy]
+    like = witness[0]
+    base = bases[copy]
     for i in lanes(wire_count):
         code = wire_bits[i]
         witness[base + i] = raw_element(like, ((trace[code >> 7] >> (code >> 1 & 63) ^ code) & 1,))

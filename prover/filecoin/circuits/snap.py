@@ -61,9 +61,11 @@ def _update(system: ConstraintSystem, shape: Shape, public: Sequence[Operand]) -
 
 def _challenge_bits(system: ConstraintSystem, shape: Shape, comm_r: Operand, partition: Operand) -> list[list[Boolean]]:
     """The low bits of each challenge, cut from hashes of the new comm_r and a counter."""
-    length, field_bits = shape.node_bits - shape.partition_bits, system.curve.r.bit_length()
+    length = shape.node_bits - shape.partition_bits
+    field_bits = system.curve.r.bit_length()
     per_digest = (field_bits - 1) // length
-    digests, challenges = ceil_div(shape.challenges, per_digest), []
+    digests = ceil_div(shape.challenges, per_digest)
+    challenges = []
     with system.namespace("challenge bits"):
         for i in range(digests):
             counter = allocated(system, partition * digests + i, "counter")
@@ -85,7 +87,8 @@ def _challenge(system: ConstraintSystem, shape: Shape, index: Sequence[Boolean],
         with system.namespace(name):
             _include(system, leaf, index, root, shape.arities, poseidon)
     with system.namespace("data"):
-        levels, row = _levels_below_apex(shape), shared.apex_leaves
+        levels = _levels_below_apex(shape)
+        row = shared.apex_leaves
         for bit in reversed(index[levels : shape.node_bits - shape.partition_bits]):
             row = [pick(bit, high, low) for low, high in zip(row, row[len(row) // 2 :], strict=False)]
         _include(system, data, index[:levels], row[0], shape.data_arities[:levels], sha256_node)

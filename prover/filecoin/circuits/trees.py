@@ -51,7 +51,8 @@ def path(
     system: ConstraintSystem, leaf: Operand, index: Operand, root: Operand, arities: Sequence[int], node_hash: Hash
 ) -> None:
     """Shows that a leaf lies under a root, at a public index. The siblings are its private inputs."""
-    node, bits = leaf, list[Boolean]()
+    node = leaf
+    bits = list[Boolean]()
     for arity in arities:
         position = low_bits(system, index, arity.bit_length() - 1, len(bits))
         node = node_hash(_inserted(node, position, siblings(system, arity)))

@@ -38,7 +38,8 @@ def _list(name: str, item: np.dtype[Any], length: int) -> list[Any]:
 
 def _merkle_layout(arities: Sequence[int], subtrees: int) -> np.dtype[Any]:
     """A tag says in how many lists the levels come. With one, the root and the leaf come first."""
-    base, levels = len(arities) - subtrees, []
+    base = len(arities) - subtrees
+    levels = []
     for i, arity in enumerate(arities):
         if i == 0 or i >= base:
             levels.append((f"path length {i}", _constant(base if i == 0 else 1)))
@@ -110,9 +111,12 @@ def _read_merkle(records: Records, arities: Sequence[int]) -> MerkleProofs:
 
 
 def _write_merkle(records: Records, proofs: MerkleProofs, arities: Sequence[int]) -> None:
-    records["root"], records["leaf"], positions = proofs.root, proofs.leaf, positions_of(proofs.index, arities)
+    records["root"] = proofs.root
+    records["leaf"] = proofs.leaf
+    positions = positions_of(proofs.index, arities)
     for i, siblings in enumerate(levels_of(proofs.siblings, arities)):
-        records[f"siblings {i}"], records[f"position {i}"] = siblings, positions[..., i]
+        records[f"siblings {i}"] = siblings
+        records[f"position {i}"] = positions[..., i]
 
 
 def read_post(payloads: Sequence[Source], shape: Shape) -> PostVanilla:
@@ -158,7 +162,8 @@ def read_update(payloads: Sequence[Source], shape: Shape) -> UpdateVanilla:
 
 def write_update(vanilla: UpdateVanilla, shape: Shape) -> list[bytes]:
     records = _blank(shape, shape.partitions())
-    records["comm_c"], records["apex"] = vanilla.comm_c, vanilla.apex_leaves
+    records["comm_c"] = vanilla.comm_c
+    records["apex"] = vanilla.apex_leaves
     for name, arities in _trees(shape).items():
         _write_merkle(records["challenges"][name], getattr(vanilla, name), arities)
     return [record.tobytes() for record in records]

@@ -34,17 +34,17 @@ def _differ(left: Scalars, right: Scalars) -> Mask:
     return np.asarray((left != right).any(axis=-1))
 
 
-def _misleads(proofs: MerkleProofs, root: Scalars, reached: Scalars) -> Mask:
+def _misses_root(proofs: MerkleProofs, root: Scalars, reached: Scalars) -> Mask:
     unreduced = ~(is_scalar(proofs.leaf) & is_scalar(proofs.siblings).all(axis=-1))
     return unreduced | _differ(proofs.root, root) | _differ(reached, root)
 
 
-def _uncommitted(comm_r: Scalars, comm_c: Scalars, root: Scalars, poseidon: Poseidon) -> Mask:
+def _misses_comm_r(comm_r: Scalars, comm_c: Scalars, root: Scalars, poseidon: Poseidon) -> Mask:
     return ~(is_scalar(comm_c) & is_scalar(root)) | _differ(poseidon(pairs_of(comm_c, root)), comm_r)
 
 
-def _usual(hashes: Scalars) -> Scalars:
-    """The hash that most of the rows hold, so that the odd one out takes the blame."""
+def _most_common(hashes: Scalars) -> Scalars:
+    """The hash that most of the rows hold, so that an error names the row that differs."""
     distinct, counts = np.unique(hashes.reshape(-1, hashes.shape[-1]), axis=0, return_counts=True)
     return np.asarray(distinct[counts.argmax()])
 
@@ -53,7 +53,8 @@ def check_post(
     statement: Statement, vanilla: PostVanilla, challenges: Indices, reached: Scalars, poseidon: Poseidon
 ) -> None:
     """Reports every faulty sector, so that one more try without them succeeds. The paths' hashes end in `reached`."""
-    numbers, paths = vanilla.numbers.tolist(), vanilla.paths
+    numbers = vanilla.numbers.tolist()
+    paths = vanilla.paths
     misplaced = paths.index != challenges
     if misplaced.mean() > 0.5 and misplaced.any(axis=1).all():
         cause = "the vanilla proof answers other challenges; check the randomness and the API version"
@@ -62,16 +63,17 @@ def check_post(
     findings = [
         (_differ(vanilla.comm_r, stated), "its comm_r is not the statement's"),
         (
-            _uncommitted(vanilla.comm_r, vanilla.comm_c, vanilla.comm_r_last, poseidon),
+            _misses_comm_r(vanilla.comm_r, vanilla.comm_c, vanilla.comm_r_last, poseidon),
             "comm_c and comm_r_last do not hash to comm_r",
         ),
         (misplaced, "the path is not the challenged node's"),
-        (_misleads(paths, vanilla.comm_r_last[:, None], reached), "the path does not lead to comm_r_last"),
+        (_misses_root(paths, vanilla.comm_r_last[:, None], reached), "the path does not lead to comm_r_last"),
     ]
     by_sector = np.array([wrong.reshape(len(numbers), -1).any(axis=1) for wrong, _ in findings])
     if not (rows := np.flatnonzero(by_sector.any(axis=0)).tolist()):
         return
-    faulty, (wrong, cause) = [numbers[row] for row in rows], findings[by_sector[:, rows[0]].argmax()]
+    faulty = [numbers[row] for row in rows]
+    wrong, cause = findings[by_sector[:, rows[0]].argmax()]
     place = f"sector {faulty[0]}" + (f", challenge {wrong[rows[0]].argmax()}" if wrong.ndim > 1 else "")
     others = ", ".join(map(str, faulty[1:_SECTORS_NAMED]))
     if len(faulty) > _SECTORS_NAMED:
@@ -83,8 +85,9 @@ def check_post(
 
 
 def check_seal(statement: Statement, vanilla: SealVanilla, challenges: Indices, poseidon: Poseidon) -> None:
-    sector, shape = statement.needs("sector"), statement.shape
-    comm_c, comm_r_last = _usual(vanilla.columns.root), _usual(vanilla.replica.root)
+    sector = statement.needs("sector")
+    shape = statement.shape
+    comm_c, comm_r_last = _most_common(vanilla.columns.root), _most_common(vanilla.replica.root)
     for wrong, cause in _seal_findings(shape, vanilla, challenges, comm_c, comm_r_last, poseidon):
         if wrong.any():
             row, *column = np.argwhere(wrong)[0].tolist()
@@ -92,7 +95,7 @@ def check_seal(statement: Statement, vanilla: SealVanilla, challenges: Indices, 
             cause = cause.format(node=_node_name(*column), layer=1 + sum(column)) if column else cause
             place = f"sector {sector}, partition {partition}, challenge {challenge}"
             raise FaultError(f"{place}: {cause}; {MAKE_AGAIN}", [sector], partition)
-    if _uncommitted(limbs_of(vanilla.hashes["comm_r"]), comm_c, comm_r_last, poseidon):
+    if _misses_comm_r(limbs_of(vanilla.hashes["comm_r"]), comm_c, comm_r_last, poseidon):
         raise FaultError(f"sector {sector}: comm_c and comm_r_last do not hash to comm_r; {MAKE_AGAIN}", [sector])
 
 
@@ -106,16 +109,17 @@ def _seal_findings(
     shape: Shape, vanilla: SealVanilla, challenges: Indices, comm_c: Scalars, comm_r_last: Scalars, poseidon: Poseidon
 ) -> Findings:
     data, replica, columns, labels = vanilla.data, vanilla.replica, vanilla.columns, vanilla.labels
-    nodes, layers = challenges[:, 0], range(shape.layers)
+    nodes = challenges[:, 0]
+    layers = range(shape.layers)
     yield (data.index != nodes) | (replica.index != nodes), "a path is not that of the node that the seed challenges"
     yield columns.index != challenges, "the column's path is not that of {node}"
     comm_d = limbs_of(vanilla.hashes["comm_d"])
-    yield _misleads(data, comm_d, sha_roots(data)), "the data's path does not lead to comm_d"
+    yield _misses_root(data, comm_d, sha_roots(data)), "the data's path does not lead to comm_d"
     for proofs, root, cause in (
         (replica, comm_r_last, "the replica's path does not lead to comm_r_last"),
         (columns, comm_c, "the path of {node} does not lead to comm_c"),
     ):
-        yield _misleads(proofs, root, poseidon.roots(proofs, shape.arities)), cause
+        yield _misses_root(proofs, root, poseidon.roots(proofs, shape.arities)), cause
     unhashed = ~is_scalar(labels).all(axis=-1) | _differ(poseidon(labels), columns.leaf)
     yield unhashed, "the labels of {node} do not hash to its column's leaf"
 
@@ -143,14 +147,18 @@ def check_update(statement: Statement, vanilla: UpdateVanilla, poseidon: Poseido
 
 
 def _update_findings(statement: Statement, vanilla: UpdateVanilla, poseidon: Poseidon) -> Findings:
-    shape, old, data, new = statement.shape, vanilla.old, vanilla.data, vanilla.new
+    shape = statement.shape
+    old = vanilla.old
+    data = vanilla.data
+    new = vanilla.new
     comm_r_old, comm_r_new, comm_d_new = (limbs_of(statement.needs(f"comm_{x}")) for x in ("r_old", "r_new", "d_new"))
     for proofs, comm_r, age in (old, comm_r_old, "old"), (new, comm_r_new, "new"):
-        root, reached = _usual(proofs.root), poseidon.roots(proofs, shape.arities)
-        yield _misleads(proofs, root, reached), f"the {age} replica's path does not lead to its root"
-        wrong = _uncommitted(comm_r, vanilla.comm_c, root, poseidon)
+        root = _most_common(proofs.root)
+        reached = poseidon.roots(proofs, shape.arities)
+        yield _misses_root(proofs, root, reached), f"the {age} replica's path does not lead to its root"
+        wrong = _misses_comm_r(comm_r, vanilla.comm_c, root, poseidon)
         yield wrong, f"comm_c and the {age} replica's root do not hash to comm_r_{age}"
-    yield _misleads(data, comm_d_new, sha_roots(data)), "the data's path does not lead to comm_d_new"
+    yield _misses_root(data, comm_d_new, sha_roots(data)), "the data's path does not lead to comm_d_new"
     nodes = hashing.update_challenges(shape, comm_r_new)
     yield (old.index != nodes) | (data.index != nodes) | (new.index != nodes), "a path is not the challenged node's"
     factors = hashing.update_factors(comm_d_new, comm_r_old, nodes >> shape.node_bits - shape.h)

@@ -1,6 +1,6 @@
 """Valid vanilla proofs of any sector size, made in moments, for tests and benchmarks.
 
-No sector exists. The challenges are taken first, and trees are grown around them, which the chain never allows.
+No sector exists. The challenges are taken first, and trees are built around them, which the chain never allows.
 """
 
 import dataclasses
@@ -32,13 +32,14 @@ def fabricate(
 ) -> tuple[Statement, list[bytes]]:
     """A whole statement and its vanilla proofs. A WindowPoSt fills one partition, unless `sectors` says how many."""
     entry = registered_proof_for(proof) if isinstance(proof, Shape) else proof
-    shape, maker = entry.shape, _Maker(seed, poseidon_on(get_device(device)))
+    shape = entry.shape
+    fabricator = _Fabricator(seed, poseidon_on(get_device(device)))
     statement = Statement(shape.kind, registered_proof=entry.number, miner=None if shape.kind == "snap" else _MINER)
     if shape.kind == "porep":
-        return maker.seal(statement)
+        return fabricator.seal(statement)
     if shape.kind == "snap":
-        return maker.update(statement)
-    return maker.post(statement, (sectors or shape.sectors) if shape.kind == "window" else 1)
+        return fabricator.update(statement)
+    return fabricator.post(statement, (sectors or shape.sectors) if shape.kind == "window" else 1)
 
 
 def _siblings(children: Scalars, index: Indices) -> Scalars:
@@ -54,9 +55,12 @@ class _WholeTree:
     """
 
     def __init__(self, runs: Scalars, arities: Sequence[int], hasher: Hasher) -> None:
-        self.arities, self.levels, self.widths = arities, [runs], [int(np.prod(arities))]
+        self.arities = arities
+        self.levels = [runs]
+        self.widths = [int(np.prod(arities))]
         for level, arity in enumerate(arities):
-            width, places = self.widths[-1] // arity, np.arange(arity)
+            width = self.widths[-1] // arity
+            places = np.arange(arity)
             children = np.arange(0, width, max(1, width // len(runs)))[:, None, None] * arity + places
             self.levels.append(hasher(self.nodes(level, children, np.arange(2)[:, None] + np.bitwise_count(places))))
             self.widths.append(width)
@@ -67,16 +71,18 @@ class _WholeTree:
         return self.levels[level][run, (np.bitwise_count(index) if parity is None else parity) % 2]
 
     def open(self, leaves: Indices) -> MerkleProofs:
-        index, siblings = leaves, []
+        index = leaves
+        siblings = []
         for level, arity in enumerate(self.arities):
             siblings.append(_siblings(self.nodes(level, (index - index % arity)[..., None] + np.arange(arity)), index))
             index = index // arity
         return MerkleProofs(leaves, self.nodes(0, leaves), np.concatenate(siblings, axis=-2), self.nodes(-1, index))
 
 
-class _Maker:
+class _Fabricator:
     def __init__(self, seed: int, poseidon: Hasher) -> None:
-        self.rng, self.poseidon = np.random.default_rng(seed), poseidon
+        self.rng = np.random.default_rng(seed)
+        self.poseidon = poseidon
 
     def random(self, *leading: int) -> Scalars:
         """Of 254 bits, as labels and data are."""
@@ -87,23 +93,27 @@ class _Maker:
     def runs(self, shape: Shape) -> Scalars:
         return self.random(min(_RUNS, shape.nodes), 2)
 
-    def grow(self, shape: Shape, leaves: Indices, values: Scalars) -> MerkleProofs:
+    def tree_around(self, shape: Shape, leaves: Indices, values: Scalars) -> MerkleProofs:
         """Hashes up from known leaves, inventing each missing sibling. Leaves past `shape.nodes` start more trees."""
-        index, node, siblings = leaves, values, []
+        index = leaves
+        node = values
+        siblings = []
         for arity in shape.arities:
             parents, rows = np.unique(index // arity, return_inverse=True)
             children = self.random(len(parents), arity)
             children[rows, index % arity] = node
             siblings.append(_siblings(children[rows], index))
-            index, node = index // arity, self.poseidon(children)[rows]
+            index = index // arity
+            node = self.poseidon(children)[rows]
         return MerkleProofs(leaves % shape.nodes, values, np.concatenate(siblings, axis=-2), node)
 
     def post(self, statement: Statement, count: int) -> tuple[Statement, list[bytes]]:
-        shape, numbers = statement.shape, np.arange(1, count + 1, dtype=np.uint64)
+        shape = statement.shape
+        numbers = np.arange(1, count + 1, dtype=np.uint64)
         statement = dataclasses.replace(statement, randomness=self.random().tobytes())
         leaves = post_challenges(statement, numbers.tolist()) + shape.nodes * np.arange(count)[:, None]
         distinct, rows = np.unique(leaves, return_inverse=True)
-        paths = self.grow(shape, leaves, self.random(len(distinct))[rows])
+        paths = self.tree_around(shape, leaves, self.random(len(distinct))[rows])
         comm_c, comm_r_last = self.random(count), paths.root[:, 0]
         comm_r = self.poseidon(pairs_of(comm_c, comm_r_last))
         sectors = tuple(zip(numbers.tolist(), (row.tobytes() for row in comm_r), strict=True))
@@ -111,7 +121,8 @@ class _Maker:
         return dataclasses.replace(statement, sectors=sectors), payloads
 
     def seal(self, statement: Statement) -> tuple[Statement, list[bytes]]:
-        shape, entry = statement.shape, statement.registered
+        shape = statement.shape
+        entry = statement.registered
         if entry.synthetic and shape.sector_size != SECTOR_SIZES[0]:
             raise InputError("synthetic challenges follow from comm_r, so only a 2KiB sector's can be fabricated")
         data = _WholeTree(self.runs(shape), shape.data_arities, sha_pairs)
@@ -128,13 +139,14 @@ class _Maker:
             for node, family in zip(sealed.tolist(), rows, strict=True):
                 preimage = hashing.label_preimage(labels[family[1:]], layer)
                 labels[family[0], layer] = hashing.label_of(replica, layer, node, preimage)
-        columns = self.grow(shape, families, self.poseidon(labels)[rows])
-        encoded = self.grow(shape, sealed, hashing.encoded(labels[rows[:, 0], -1], data.nodes(0, sealed)))
+        columns = self.tree_around(shape, families, self.poseidon(labels)[rows])
+        encoded = self.tree_around(shape, sealed, hashing.encoded(labels[rows[:, 0], -1], data.nodes(0, sealed)))
         comm_r = self.poseidon(pairs_of(columns.root[0, 0], encoded.root[0]))
         statement = dataclasses.replace(statement, comm_r=comm_r.tobytes())
 
         nodes = seal_challenges(statement)[:, 0]
-        chosen, layers = np.searchsorted(sealed, nodes), np.array([*range(shape.layers), shape.layers - 1])
+        chosen = np.searchsorted(sealed, nodes)
+        layers = np.array([*range(shape.layers), shape.layers - 1])
         labels = labels[rows[chosen]]
         vanilla = SealVanilla(
             entry,
@@ -150,7 +162,8 @@ class _Maker:
 
     def update(self, statement: Statement) -> tuple[Statement, list[bytes]]:
         """The challenges follow from the new replica, so all three trees are whole."""
-        shape, comm_c = statement.shape, self.random()
+        shape = statement.shape
+        comm_c = self.random()
         old = _WholeTree(self.runs(shape), shape.arities, self.poseidon)
         data = _WholeTree(self.runs(shape), shape.data_arities, sha_pairs)
         comm_r_old = self.poseidon(pairs_of(comm_c, old.root))
@@ -159,7 +172,8 @@ class _Maker:
         new = _WholeTree(hashing.encoded(old.levels[0], data.levels[0], factors), shape.arities, self.poseidon)
         comm_r_new = self.poseidon(pairs_of(comm_c, new.root))
 
-        nodes, apex = hashing.update_challenges(shape, comm_r_new), np.arange(shape.partitions() * shape.apex_leaves)
+        nodes = hashing.update_challenges(shape, comm_r_new)
+        apex = np.arange(shape.partitions() * shape.apex_leaves)
         apex_leaves = data.nodes(data.widths.index(len(apex)), apex.reshape(-1, shape.apex_leaves))
         payloads = write_update(
             UpdateVanilla(comm_c, apex_leaves, *(tree.open(nodes) for tree in (old, data, new))), shape

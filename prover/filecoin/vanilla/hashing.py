@@ -44,7 +44,8 @@ def sha_roots(paths: Paths) -> Scalars:
     """Of paths in a binary tree."""
     node = paths.leaf
     for level in range(paths.siblings.shape[-2]):
-        pairs, on_the_right = pairs_of(node, paths.siblings[..., level, :]), paths.index >> level & 1 == 1
+        pairs = pairs_of(node, paths.siblings[..., level, :])
+        on_the_right = paths.index >> level & 1 == 1
         node = sha_pairs(np.where(on_the_right[..., None, None], pairs[..., ::-1, :], pairs))
     return node
 
@@ -82,7 +83,8 @@ def update_factors(comm_d_new: Scalars, comm_r_old: Scalars, regions: Indices) -
 
 def update_challenges(shape: Shape, comm_r_new: Scalars) -> Indices:
     """A row for each partition: its number, above bits cut from hashes of comm_r_new. The circuit derives them too."""
-    bits, partitions = shape.node_bits - shape.partition_bits, shape.partitions()
+    bits = shape.node_bits - shape.partition_bits
+    partitions = shape.partitions()
     in_digest = (CURVE.r.bit_length() - 1) // bits
     counters = np.arange(partitions * ceil_div(shape.challenges, in_digest))
     digests = Fr.unpack(_prf(comm_r_new, counters), montgomery=False)

@@ -34,7 +34,8 @@ def _read_hash(text: U8Array, at: int, end: int, hashes: U8Array, first: int) ->
     """Reads 32 bytes and a closing bracket, and returns where they end, or 0 if something else is there."""
     for i in range(_HASH_BYTES):
         at = _skip_space(text, at, end)
-        start, value = at, 0
+        start = at
+        value = 0
         while at < end and value < 256 and 0 <= text[at] - _ZERO <= 9:
             value = 10 * value + text[at] - _ZERO
             at += 1
@@ -80,11 +81,15 @@ def lift_hashes(
         at += 1
         after, length = _read_run(text, at, end, hashes, found) if byte == _OPEN and not quoted else (0, 0)
         if after:
-            at, number, found = after, 1 + found * RUN_LIMIT + length, found + max(length, 1)
+            at = after
+            number = 1 + found * RUN_LIMIT + length
+            found += max(length, 1)
             rest[kept] = _MINUS
-            digits, scale = 1, 10
+            digits = 1
+            scale = 10
             while scale <= number:
-                digits, scale = digits + 1, scale * 10
+                digits += 1
+                scale *= 10
             for place in range(digits):
                 rest[kept + digits - place] = _ZERO + number % 10
                 number //= 10
@@ -92,8 +97,10 @@ def lift_hashes(
             kept += digits + 2
             continue
         if quoted and byte == _BACKSLASH and at < end:
-            rest[kept], byte = byte, text[at]
-            at, kept = at + 1, kept + 1
+            rest[kept] = byte
+            byte = text[at]
+            at += 1
+            kept += 1
         elif byte == _QUOTE:
             quoted = not quoted
         elif not quoted and byte == _MINUS:
@@ -107,7 +114,8 @@ def lift_hashes(
 
 def split_hashes(text: bytes, most_rest: int) -> tuple[bytes | None, NDArray[np.uint64]]:
     """The JSON that is left, or None if it passes `most_rest` bytes; and the hashes' limbs."""
-    rest, counts = np.empty(most_rest, np.uint8), np.zeros(3, np.int64)
+    rest = np.empty(most_rest, np.uint8)
+    counts = np.zeros(3, np.int64)
     hashes = np.empty((len(text) // _SHORTEST_HASH + 1, _HASH_BYTES), np.uint8)
     run_on_host(lift_hashes, 1, np.frombuffer(text, np.uint8), len(text), rest, most_rest, hashes, counts)
     read, kept, found = counts.tolist()

@@ -25,7 +25,8 @@ from prover.formats.key_file import (
 )
 
 _COUNT_BYTES = 4
-_HEADER_POINT_BYTES, _QUERY_POINT_BYTES = header_point_bytes(BLS12_381), query_point_bytes(BLS12_381)
+_HEADER_POINT_BYTES = header_point_bytes(BLS12_381)
+_QUERY_POINT_BYTES = query_point_bytes(BLS12_381)
 _IC_COUNT_OFFSET = sum(_HEADER_POINT_BYTES.values())
 _IC_OFFSET = _IC_COUNT_OFFSET + _COUNT_BYTES
 _SCANNED_POINTS = 4096
@@ -74,7 +75,8 @@ def open_params(source: Source) -> KeyFile:
     header = read_header(source)
     counts = {name: section.count for name, section in sections.items()}
     input_count = len(header.verifying_key.ic)
-    domain_size, wire_count = counts["h"] + 1, input_count + counts["l"]
+    domain_size = counts["h"] + 1
+    wire_count = input_count + counts["l"]
     if domain_size.bit_count() != 1 or domain_size < input_count:
         raise source.error(f"is damaged: section h has {counts['h']:,} points, not one less than a domain's size")
     if not (input_count <= counts["a"] <= wire_count and counts["b_g1"] == counts["b_g2"] <= wire_count):

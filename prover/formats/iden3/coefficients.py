@@ -26,7 +26,8 @@ class CoefficientTable:
 
     def __init__(self, source: Source, curve: Curve, one: int = 1) -> None:
         """`one` is how the file stores 1."""
-        self._source, self._curve = source, curve
+        self._source = source
+        self._curve = curve
         # With a random seed, no file can make the hash table's keys collide.
         self._seed = secrets.randbits(63)
         self._count = np.zeros(1, np.int64)
@@ -50,7 +51,8 @@ class CoefficientTable:
     def _grow(self, needed: int) -> None:
         if needed > _MAX_COEFFICIENTS:
             raise self._source.error("has more than 2^31 distinct coefficients", "split the circuit")
-        known, capacity = self._values[: self._count[0]], 1 << (needed - 1).bit_length()
+        known = self._values[: self._count[0]]
+        capacity = 1 << (needed - 1).bit_length()
         self._values = np.empty((capacity, SCALAR_LIMBS), np.uint64)
         self._slots = np.zeros(2 * capacity, np.uint32)
         self._count[0] = 0
@@ -58,7 +60,9 @@ class CoefficientTable:
 
     def _insert(self, values: Limbs) -> NDArray[np.uint32]:
         ids = np.empty(len(values), np.uint32)
-        limbs, table, slots = values.view(np.int64), self._values.view(np.int64), self._slots
+        limbs = values.view(np.int64)
+        table = self._values.view(np.int64)
+        slots = self._slots
         run_on_host(_find_or_add, 1, ids, limbs, len(values), table, self._count, slots, len(slots), self._seed)
         return ids
 

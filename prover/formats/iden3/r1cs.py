@@ -86,7 +86,8 @@ def read_r1cs(path: AnyPath) -> Constraints:
             raise source.error(
                 f"is damaged: constraint {sums[term] // _SIDES} names wire {wires[term]}, of {wire_count:,} wires"
             )
-        ids, sides = table.ids_of(coefficients), sums % _SIDES
+        ids = table.ids_of(coefficients)
+        sides = sums % _SIDES
         for side, (wire_column, id_column) in enumerate(columns):
             chosen = np.flatnonzero(sides == side)
             wire_column.extend(wires[chosen])
@@ -194,7 +195,8 @@ def _matrices_of(constraints: Constraints) -> tuple[SparseMatrix, ...]:
 
 def _encode_in_chunks(constraints: Constraints) -> Iterator[Words]:
     a, b, c = matrices = _matrices_of(constraints)
-    terms_before, first = a.row_starts + b.row_starts + c.row_starts, 0
+    terms_before = a.row_starts + b.row_starts + c.row_starts
+    first = 0
     while first < constraints.constraint_count:
         end = int(np.searchsorted(terms_before, terms_before[first] + CHUNK_TERMS))
         end = min(end, first + CHUNK_TERMS, constraints.constraint_count)
@@ -207,7 +209,8 @@ def _encode_rows(matrices: tuple[SparseMatrix, ...], coefficients: Limbs, first:
     sides = np.repeat(np.arange(len(lengths)) % _SIDES, lengths)
     terms = np.empty((len(sides), _TERM_WORDS), np.uint32)
     for side, matrix in enumerate(matrices):
-        span, chosen = slice(matrix.row_starts[first], matrix.row_starts[end]), np.flatnonzero(sides == side)
+        span = slice(matrix.row_starts[first], matrix.row_starts[end])
+        chosen = np.flatnonzero(sides == side)
         terms[chosen, 0] = matrix.wires[span]
         terms[chosen, 1:] = coefficients[matrix.coefficient_ids[span]].view(np.uint32)
     return np.insert(terms.ravel(), row_starts_from(lengths)[:-1] * _TERM_WORDS, lengths)

@@ -38,7 +38,7 @@ class WitnessFile:
         """Fill exactly wire_count rows, and check that they can be a witness."""
         require_shape(out, self.wire_count)
         self.source.read_into(self.offset, out)
-        check_witness(self.path, out, self.curve)
+        check_witness(self.source, out, self.curve)
 
 
 class _JsonWitnessFile(WitnessFile):
@@ -52,7 +52,7 @@ class _JsonWitnessFile(WitnessFile):
             numbers = (parse_number(self.source, value, f"the value of wire {wire}") for wire, value in chunk)
             # Any larger number becomes r, which fits the limbs and fails the range check.
             out[first : first + _CHUNK_VALUES] = limbs_from_ints(min(number, self.curve.r) for number in numbers)
-        check_witness(self.path, out, self.curve)
+        check_witness(self.source, out, self.curve)
 
 
 def open_witness(path: AnyPath, curve: Curve = DEFAULT_CURVE) -> WitnessFile:
@@ -99,7 +99,8 @@ def read_if_usual(path: AnyPath, out: Limbs, curve: Curve) -> bool:
     For a small proof, parsing each header would cost more than the read. `open_witness` judges any other file.
     """
     expected = _usual_start(len(out), curve)
-    start, beyond = bytearray(len(expected)), bytearray(1)
+    start = bytearray(len(expected))
+    beyond = bytearray(1)
     try:
         descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)  # a named pipe would wait for a writer
         try:
