@@ -1,27 +1,29 @@
-"""Uncompressed points between their encodings in key files and Montgomery limbs, in place on the device.
+"""The uncompressed encodings of `field.values.codec`, for many points at once, in place on the device.
 
-Little-endian Montgomery (snarkjs) is our own layout, and only needs checking. Big-endian (bellman) holds plain
-coordinates, c1 before c0: a coordinate's bytes in reverse. Where a coordinate leaves three
-bits spare they are Zcash's flags. Otherwise there are none, and infinity is all zeros, as on Ethereum.
+Montgomery's is our own layout, and only needs checking. The big-endian one has each coordinate's bytes in reverse.
 """
 
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import extending
 
 from field.curve import Affine, AffineArray, is_affine_infinity, is_on_curve
+from field.device.base import DeviceArray, Stream
 from field.device.kernel import kernel_over
-from field.device.kinds import I64Array, from_limbs, limbs_of
+from field.device.kinds import I64, I64Array, from_limbs, limbs_of
 from field.device.language import atomic_add, device_function, lanes
 from field.element import constant, is_zero, modulus_like, plain_one_like, radix_like, raw_below, zero_like
 from field.fields import COORDINATES, Element, layout_of
+from field.groups import group_of
+from field.values.codec import NOT_REDUCED
+from field.values.point import OFF_CURVE
 
 _THREADS = 128
 
-FAULT_COUNT, FAULT_INDEX, FAULT_CAUSE, INFINITY_COUNT = range(4)
-"""The slots of the report that `decode_points` adds to. The index and cause are those of one faulty point."""
-NOT_CANONICAL, OFF_CURVE = range(2)
+_COUNT, _INDEX, _OFF_CURVE = range(3)
+"""The slots of a report: how many points are faulty, and the index and fault of one."""
 
 _infinity_flag_like = constant(lambda field: (0, field.radix // 4 * (field.curve.spare_bits >= 3))[-field.degree :])
 
@@ -55,11 +57,32 @@ def decode_points(block: int, points: AffineArray, count: int, big_endian: int, 
         if big_endian:
             x, y = x * radix_like(x), y * radix_like(y)
             points[i] = Affine(x, y)
-        if not canonical or unflagged_zero or not is_on_curve(Affine(x, y)):
-            if atomic_add(report, FAULT_COUNT, 1) == 0:
-                report[FAULT_INDEX], report[FAULT_CAUSE] = first + i, OFF_CURVE if canonical else NOT_CANONICAL
-        elif is_zero(y):
-            atomic_add(report, INFINITY_COUNT, 1)
+        faulty = not canonical or unflagged_zero or not is_on_curve(Affine(x, y))
+        if faulty and atomic_add(report, _COUNT, 1) == 0:
+            report[_INDEX] = first + i
+            report[_OFF_CURVE] = 1 if canonical else 0
+
+
+class Decoder:
+    """Decodes points in place, in any number of pieces, and keeps their faults on the device until it is asked."""
+
+    def __init__(self, big_endian: bool) -> None:
+        self._big_endian = big_endian
+        self._report: DeviceArray | None = None
+
+    def decode(self, stream: Stream, points: DeviceArray, first: int = 0) -> None:
+        if self._report is None:
+            self._report = stream.to_device(I64, np.zeros(3, np.int64))
+        kernel = decode_points[group_of(points.kind).field]
+        stream.launch_over(kernel, len(points), points, len(points), self._big_endian, self._report, first)
+
+    def check(self, stream: Stream, where: str = "") -> None:
+        """Raises ValueError if a point since the last check was faulty. `where` follows its number."""
+        count, index, off_curve = (0, 0, 0) if self._report is None else stream.to_host(self._report)
+        self._report = None
+        if count:
+            fault = OFF_CURVE if off_curve else f"is compressed, or {NOT_REDUCED} or a wrong flag"
+            raise ValueError(f"point {index}{where} {fault}" + f" ({count} points are faulty)" * int(count > 1))
 
 
 @kernel_over(COORDINATES, _THREADS)

@@ -30,7 +30,10 @@ class FieldType(LimbsType):
     """A field of an odd prime, or with `base` its extension by u^2 = -1, whose elements are stored as c0, then c1."""
 
     def __init__(self, name: str, modulus: int, base: "FieldType | None" = None, curve: Curve | None = None) -> None:
-        self.modulus, self.base, self.degree, self._curve = modulus, base or self, 2 if base else 1, curve
+        self.modulus = modulus
+        self.base = base or self
+        self.degree = 2 if base else 1
+        self._curve = curve
         self.bits = modulus.bit_length()
         # Limbs are moved in pairs, and a sum of two elements must fit them.
         self.component_limbs = 2 * ceil_div(self.bits + 1, 128)
@@ -70,7 +73,8 @@ class FieldType(LimbsType):
 
     def pack(self, components: Iterable[int], montgomery: bool = True) -> NDArray[np.uint64]:
         """Integers as a row of limbs an element. Fp2 takes two integers for each."""
-        factor, size = self.radix if montgomery else 1, 8 * self.component_limbs
+        factor = self.radix if montgomery else 1
+        size = 8 * self.component_limbs
         modulus = self.modulus
         raw = bytearray().join([(int(each) * factor % modulus).to_bytes(size, "little") for each in components])
         return np.frombuffer(raw, np.uint64).reshape(-1, self.limbs)
@@ -78,7 +82,8 @@ class FieldType(LimbsType):
     def unpack(self, limbs: NDArray[np.uint64], montgomery: bool = True) -> list[int]:
         """The inverse of `pack`."""
         factor = self._radix_inverse if montgomery else 1
-        raw, size = limbs.tobytes(), 8 * self.component_limbs
+        raw = limbs.tobytes()
+        size = 8 * self.component_limbs
         return [int.from_bytes(raw[i : i + size], "little") * factor % self.modulus for i in range(0, len(raw), size)]
 
 

@@ -16,7 +16,8 @@ def round_up(value: int, multiple: int) -> int:
 def inverses_of(values: Sequence[int], modulus: int) -> list[int]:
     """Montgomery's trick: one inversion for all, and three products each."""
     *before, total = itertools.accumulate(values, lambda a, b: a * b % modulus, initial=1)
-    inverse, inverses = pow(total, -1, modulus), []
+    inverse = pow(total, -1, modulus)
+    inverses = []
     for value, earlier in zip(reversed(values), reversed(before), strict=True):
         inverses.append(inverse * earlier % modulus)
         inverse = inverse * value % modulus

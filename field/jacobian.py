@@ -13,8 +13,10 @@ _Jacobian = tuple[Element, Element, Element]
 def double_jacobian(x: Element, y: Element, z: Element) -> _Jacobian:
     """dbl-2009-l, with a product for one of its squares: 3M + 4S."""
     xx, yy, yz = square(x), square(y), y * z
-    twice_yy, slope = yy + yy, xx + xx + xx
-    s, w = (x + x) * twice_yy, square(twice_yy)
+    twice_yy = yy + yy
+    slope = xx + xx + xx
+    s = (x + x) * twice_yy
+    w = square(twice_yy)
     new_x = square(slope) - s - s
     return new_x, slope * (s - new_x) - w - w, yz + yz
 
@@ -30,6 +32,7 @@ def run_and_rise(x: Element, y: Element, z: Element, q: Affine) -> tuple[Element
 def add_jacobian(x: Element, y: Element, z: Element, run: Element, rise: Element) -> _Jacobian:
     """The rest of madd-2004-hmv: 5M + 2S."""
     run2 = square(run)
-    run3, scaled_x = run * run2, x * run2
+    run3 = run * run2
+    scaled_x = x * run2
     new_x = square(rise) - run3 - scaled_x - scaled_x
     return new_x, cross(rise, scaled_x - new_x, y, run3), z * run

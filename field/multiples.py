@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,7 +30,9 @@ _MINUS_ONE = 3
 @device_function
 def _divide(dividend: Element, divisor: Element) -> tuple[Element, Element]:
     """Long division of plain scalars, as integers. The divisor is below r / 2, or above the dividend."""
-    quotient, rest, one = zero_like(dividend), zero_like(dividend), plain_one_like(dividend)
+    quotient = zero_like(dividend)
+    rest = zero_like(dividend)
+    one = plain_one_like(dividend)
     if raw_below(dividend, divisor):
         return quotient, dividend
     for bit in range(scalar_bits(dividend) - 1, -1, -1):
@@ -72,7 +74,9 @@ def add_multiples(
     A scalar is cut into `parts` by the base, one for each image. `digits` has room for those of one sum.
     """
     for i in range(count):
-        first, length, total = i * terms * parts, 0, infinity_like(points[0].x)
+        first = i * terms * parts
+        length = 0
+        total = infinity_like(points[0].x)
         for term in range(terms):
             rest = scalars[i * terms + term]
             for at in range(term * parts, (term + 1) * parts):
@@ -101,18 +105,25 @@ def _splitting(group: Group) -> tuple[NDArray[np.uint64], int, int]:
 
 
 def sum_multiples(group: Group, terms: Sequence[tuple[Sequence[int], NDArray[np.uint64]]]) -> NDArray[np.uint64]:
-    """Several short sums in one call. A term has a scalar for each sum, and a point for each or one for all.
-
-    The points have order r.
-    """
-    count, (base, parts, bits) = len(terms[0][0]), _splitting(group)
-    points = np.empty((count, len(terms), parts, 2 * group.field.limbs), np.uint64)
+    """Several short sums in one call. A term has a scalar for each sum, and a point for each or one for all."""
+    points = np.empty((len(terms[0][0]), len(terms), 2 * group.field.limbs), np.uint64)
     for index, (_, term_points) in enumerate(terms):
-        points[:, index, 0] = term_points
-    by_sum = itertools.chain.from_iterable(zip(*(scalars for scalars, _ in terms), strict=True))
-    scalars = group.scalars.pack(by_sum, montgomery=False)
-    sums, digits = np.empty((count, points.shape[-1]), np.uint64), np.empty(len(terms) * parts * bits, np.uint8)
-    run_on_host(add_multiples[group.field], 1, sums, count, points, scalars, len(terms), base, parts, digits, bits)
+        points[:, index] = term_points
+    by_sum = zip(*(scalars for scalars, _ in terms), strict=True)
+    return sums_of_rows(group, points, itertools.chain.from_iterable(by_sum))
+
+
+def sums_of_rows(group: Group, points: NDArray[np.uint64], scalars: Iterable[int]) -> NDArray[np.uint64]:
+    """For each row of a matrix of points of order r, the sum of each times its scalar. The scalars go row by row."""
+    count, terms, limbs = points.shape
+    base, parts, bits = _splitting(group)
+    packed = group.scalars.pack(scalars, montgomery=False)
+    if len(packed) != count * terms:  # the kernel checks no bounds
+        raise ValueError(f"{count * terms} points have {len(packed)} scalars")
+    images = np.repeat(points, parts, axis=1)
+    sums = np.empty((count, limbs), np.uint64)
+    digits = np.empty(terms * parts * bits, np.uint8)
+    run_on_host(add_multiples[group.field], 1, sums, count, images, packed, terms, base, parts, digits, bits)
     return sums
 
 
@@ -128,7 +139,8 @@ def multiply_by_table(
 ) -> None:
     """The table has 2^bits - 1 points for each window of the scalars: one for each nonzero digit."""
     for lane in lanes(min(_THREADS, count - block * _THREADS)):
-        scalar, total = scalars[block * _THREADS + lane], infinity_like(table[0].x)
+        scalar = scalars[block * _THREADS + lane]
+        total = infinity_like(table[0].x)
         for window in range(ceil_div(scalar_bits(scalar), bits)):
             digit = raw_bits(scalar, window * bits, min(bits, scalar_bits(scalar) - window * bits))
             if digit:
@@ -140,10 +152,12 @@ class FixedBase:
     """Multiples of one point, from a table sized for `count` of them."""
 
     def __init__(self, stream: Stream, group: Group, base: GroupPoint, count: int) -> None:
-        self._kernel, field = multiply_by_table[group.field], group.scalars
+        self._kernel = multiply_by_table[group.field]
+        field = group.scalars
         doublings = np.repeat(group.pack([base]), field.bits, axis=0)
         run_on_host(_double_repeatedly[group.field], 1, doublings, field.bits)
-        self._table, self._bits = stream.to_device(group.affine, doublings), 1
+        self._table = stream.to_device(group.affine, doublings)
+        self._bits = 1
         bits = max(1, min(_MOST_TABLE_BITS, count.bit_length() - 4))
         digits = np.arange(1, 2**bits, dtype=np.uint64)
         scalars = np.zeros((ceil_div(field.bits, bits), len(digits), field.limbs + 1), np.uint64)
@@ -154,7 +168,8 @@ class FixedBase:
         table = stream.device.empty(group.affine, len(on_device))
         self.multiply(stream, table, on_device)
         stream.synchronize()
-        self._table, self._bits = table, bits
+        self._table = table
+        self._bits = bits
 
     def multiply(self, stream: Stream, multiples: DeviceArray, scalars: DeviceArray) -> None:
         count = len(scalars)

@@ -99,7 +99,9 @@ def outsiders(stream: Stream, points: DeviceArray) -> NDArray[np.intp]:
 
 
 def outsiders_on_host(group: Group, points: NDArray[np.uint64]) -> NDArray[np.intp]:
-    flags, field, count = np.zeros(len(points), np.uint8), group.field, len(points)
+    flags = np.zeros(len(points), np.uint8)
+    field = group.field
+    count = len(points)
     if not is_whole_curve(field):
         bits = eigenvalue_of(field).bit_length()
         run_on_host(flag_outsiders[field], ceil_div(count, _THREADS), flags, points, count, bits)

@@ -28,8 +28,11 @@ class Domain:
     ) -> None:
         if (size := operator.index(size)) < 1 or size.bit_count() != 1:
             raise ValueError(f"a domain's size is a power of two, such as {1 << max(0, size).bit_length()}, not {size}")
-        self.size, self.curve, self.device = size, curve_named(curve), get_device(device)
-        self.field, log_size = fields_of(self.curve).Fr, size.bit_length() - 1
+        self.size = size
+        self.curve = curve_named(curve)
+        self.device = get_device(device)
+        self.field = fields_of(self.curve).Fr
+        log_size = size.bit_length() - 1
         root = root_of_unity(log_size, curve=self.curve) if root is None else nonzero("root", root, self.field)
         check_root(root, log_size, self.curve.r)
         self.root: Scalar = self.field(root)

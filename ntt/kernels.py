@@ -90,7 +90,8 @@ def _declare_pass(name: str, to_reversed: bool, quad: Callable[..., None]) -> Ke
         fine_bits: int,
     ) -> None:
         # A tile is [matrix][row][column], with as many neighbouring columns as fit, then as many matrices.
-        tile, column_bits = _new_tile(values), min(low, TILE_BITS - stages)
+        tile = _new_tile(values)
+        column_bits = min(low, TILE_BITS - stages)
         row_mask, column_mask = (1 << stages) - 1, (1 << column_bits) - 1
         first_column = (block << column_bits) & (1 << low) - 1
         corner = (block >> low - column_bits << TILE_BITS - column_bits + low) + first_column
@@ -114,7 +115,8 @@ def _declare_pass(name: str, to_reversed: bool, quad: Callable[..., None]) -> Ke
             _top_stage(tile, 1 << column_bits + stages - 1)
         for lane in lanes(TILE):
             row, column = lane >> column_bits, lane & column_mask
-            i, value = corner + (row << low) + column, tile[lane]
+            i = corner + (row << low) + column
+            value = tile[lane]
             if to_reversed:
                 value = _twisted(value, twist, row & row_mask, first_column + column, low, stages, fine_bits)
             if i < length:

@@ -52,15 +52,18 @@ def ntt(
         raise ValueError(f"bit_reversed is 'input', 'output' or None, not {bit_reversed!r}")
     if out is not None and out is not values:
         _check_out(out, values)
-    shift, root = nonzero("coset", coset, field), None if root is None else nonzero("root", root, field)
+    shift = nonzero("coset", coset, field)
+    root = None if root is None else nonzero("root", root, field)
     if isinstance(values, PointVector):
         return _over_points(values, out, root, shift, bool(inverse), bit_reversed)
-    log_size, source = len(values).bit_length() - 1, values._array
-    transform = kept_transform(values.device, field, log_size, root, shift, bool(inverse))
+    log_size = len(values).bit_length() - 1
+    source = values._array
+    transform = cached_transform(values.device, field, log_size, root, shift, bool(inverse))
     # A shift belongs to the coefficients, which a transform has in bit-reversed order. With none, either way serves.
     to_natural = not inverse if shift != 1 else bit_reversed != "output"
     result = values._of(empty_like(source)) if out is None else out
-    reverse_before, reverse_after = to_natural != (bit_reversed == "input"), to_natural == (bit_reversed == "output")
+    reverse_before = to_natural != (bit_reversed == "input")
+    reverse_after = to_natural == (bit_reversed == "output")
     with working_on(values.device, source, target := result._array) as stream:
         if target.address != source.address:
             stream.copy(target, source)
@@ -106,7 +109,7 @@ def _check_out(out: Vector, values: Vector) -> None:
         raise ValueError("out may be the values themselves, but cannot overlap a part of them")
 
 
-def kept_transform(
+def cached_transform(
     device: Device, field: FieldType, log_size: int, root: int | None, shift: int, inverse: bool
 ) -> Transform:
     """Making the tables takes longer than using them, so they stay in the workspace."""
@@ -129,7 +132,9 @@ def kept_transform(
 def _over_points(
     points: PointVector, out: Vector | None, root: int | None, shift: int, inverse: bool, bit_reversed: Reversed
 ) -> Vector:
-    field, size, log_size = points.group.scalars, len(points), len(points).bit_length() - 1
+    field = points.group.scalars
+    size = len(points)
+    log_size = len(points).bit_length() - 1
     r = field.modulus
     root = root_of_unity(log_size, curve=field.curve) if root is None else root
     check_root(root, log_size, r)

@@ -32,7 +32,7 @@ def point_butterflies(
     half: int,
     constants: ScalarArray,
 ) -> None:
-    """Gentleman-Sande: (p, q) becomes (p + q, p - q), and each difference is listed with the factor that it is owed.
+    """Gentleman-Sande: (p, q) becomes (p + q, p - q), and each difference is listed with its twiddle, for later.
 
     The constants are the root and the scale. Only the first of a stage's 2^stage runs has yet to be scaled.
     """
@@ -50,7 +50,8 @@ def point_butterflies(
 
 def points_to_reversed(stream: Stream, points: DeviceArray, root: int, scale: int) -> None:
     """In place, from natural to bit-reversed order. Waits for the result."""
-    group, butterflies = group_of(points.kind), len(points) // 2
+    group = group_of(points.kind)
+    butterflies = len(points) // 2
     multiplier = Multiplier(stream, group, butterflies)
     places, twiddles = (allocate(stream.device, kind, multiplier.capacity) for kind in (U32, group.scalars))
     constants = stream.to_device(group.scalars, group.scalars.pack([root, scale]))

@@ -120,7 +120,9 @@ class Polynomial:
         if not isinstance(domain, Domain):
             raise TypeError(f"expected a Domain, not {type(domain).__name__}")
         # Horner's rule in x^size, whose steps are summed in twice as long a run each time.
-        steps, hop, factor = self.coefficients.copy(), len(domain), -domain.vanishing_at(0)
+        steps = self.coefficients.copy()
+        hop = len(domain)
+        factor = -domain.vanishing_at(0)
         while hop < len(steps):
             steps[:-hop] = steps[:-hop] + steps[hop:] * factor
             hop, factor = 2 * hop, factor * factor

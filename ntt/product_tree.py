@@ -18,7 +18,8 @@ def _widened_values(level: FieldVector, width: int) -> FieldVector:
 
 class ProductTree:
     def __init__(self, points: FieldVector) -> None:
-        self._count, self._leaves = len(points), 1 << max(0, len(points) - 1).bit_length()
+        self._count = len(points)
+        self._leaves = 1 << max(0, len(points) - 1).bit_length()
         level = resized_runs(-resized(points, self._leaves), 1, 2)
         level[1::2], level[::2] = level[::2], 1
         self._levels: list[tuple[int, FieldVector]] = []
@@ -39,7 +40,8 @@ class ProductTree:
         reversed_coefficients = resized(coefficients, length)[::-1]
         level = product(reversed_coefficients, reciprocal(self._root, length))[length - self._leaves : length]
         for size, values in reversed(self._levels):
-            parents, (left, right) = _widened_values(level, 2 * size), _halves(values)
+            parents = _widened_values(level, 2 * size)
+            left, right = _halves(values)
             children = transformed(level.concatenate([parents * right, parents * left]), 4 * size, inverse=True)
             level = resized_runs(children, 4 * size, size, skip=size)
         return level[: self._count]
@@ -48,6 +50,7 @@ class ProductTree:
         """The coefficients of the sum of weight * vanishing / (t - x)."""
         level = resized_runs(resized(weights, self._leaves), 1, 2)
         for size, values in self._levels:
-            (left, right), (left_node, right_node) = _halves(_widened_values(level, 2 * size)), _halves(values)
+            left, right = _halves(_widened_values(level, 2 * size))
+            left_node, right_node = _halves(values)
             level = transformed(left * right_node + right * left_node, 4 * size, inverse=True)
         return level[: self._count][::-1]

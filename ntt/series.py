@@ -4,12 +4,13 @@ import numpy as np
 
 from field.arrays.elements import FieldVector
 from field.arrays.storage import working_on
-from ntt.one_call import kept_transform
+from ntt.one_call import cached_transform
 
 
 def resized(coefficients: FieldVector, length: int) -> FieldVector:
     """A copy that is cut short, or padded with zeros."""
-    result, kept = coefficients.zeros(length, device=coefficients.device), min(length, len(coefficients))
+    result = coefficients.zeros(length, device=coefficients.device)
+    kept = min(length, len(coefficients))
     result[:kept] = coefficients[:kept]
     return result
 
@@ -23,7 +24,7 @@ def resized_runs(runs: FieldVector, width: int, new_width: int, skip: int = 0) -
 
 def transformed(runs: FieldVector, width: int, inverse: bool = False) -> FieldVector:
     """In place, each run's values in bit-reversed order, which serves a product as well as any; or back."""
-    transform = kept_transform(runs.device, runs.field, width.bit_length() - 1, None, 1, inverse)
+    transform = cached_transform(runs.device, runs.field, width.bit_length() - 1, None, 1, inverse)
     with working_on(runs.device, runs._array) as stream:
         (transform.to_natural if inverse else transform.to_reversed)(stream, runs._array)
     return runs

@@ -45,7 +45,8 @@ class _Pass:
 
 def _stage_counts(log_size: int) -> list[int]:
     """The fewest passes, from the top bits down. The last, which reads whole tiles in order, takes all that it can."""
-    stages, left = [min(log_size, TILE_BITS)], max(0, log_size - TILE_BITS)
+    stages = [min(log_size, TILE_BITS)]
+    left = max(0, log_size - TILE_BITS)
     for later in reversed(range(ceil_div(left, _STRIDED_STAGES))):
         share = ceil_div(left, later + 1)
         if later and share < _STRIDED_STAGES:
@@ -56,7 +57,8 @@ def _stage_counts(log_size: int) -> list[int]:
 
 
 def _plan_passes(log_size: int, whole_twist_bits: int, twist_last: bool) -> list[_Pass]:
-    passes, low = [], log_size
+    passes = []
+    low = log_size
     for stages in _stage_counts(log_size):
         low -= stages
         if low == 0:

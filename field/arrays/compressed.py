@@ -30,7 +30,8 @@ def _square_roots(squares: FieldVector) -> FieldVector:
 
 
 def compress_points(group: Group, points: DeviceArray) -> bytes:
-    encoding, coordinates = flags_of(group.curve), vector_over(group.field)._of(points.view(group.field))
+    encoding = flags_of(group.curve)
+    coordinates = vector_over(group.field)._of(points.view(group.field))
     x, y = coordinates[::2], coordinates[1::2]
     flags = np.where(y == 0, encoding.infinity, np.where(_is_larger(y), encoding.larger_y, encoding.smaller_y))
     little_endian = x.to_limbs().view(np.uint8)
@@ -40,7 +41,9 @@ def compress_points(group: Group, points: DeviceArray) -> bytes:
 
 def decompress_points(group: Group, encoded: Rows, device: Device) -> DeviceArray:
     """Where no point has that x, the result is off the curve."""
-    encoding, curve, vector = flags_of(group.curve), group.curve, vector_over(group.field)
+    encoding = flags_of(group.curve)
+    curve = group.curve
+    vector = vector_over(group.field)
     little_endian = (encoded[:, ::-1] if encoding.byte_order == "big" else encoded).copy()
     flags = little_endian[:, -1] >> 8 - encoding.bits
     little_endian[:, -1] &= 0xFF >> encoding.bits

@@ -18,6 +18,7 @@ from field.device.kinds import U8, U8Array
 from field.device.language import lanes
 from field.element import one_like, square
 from field.fields import EVERY_FIELD, ElementArray, FieldType, Fp, Fp2, Fr, fields_of
+from field.groups import groups_of
 from field.values.point import GroupPoint
 from field.values.scalar import Scalar
 
@@ -43,7 +44,9 @@ class FieldVector(Vector):
     field: ClassVar[FieldType]
 
     def __init_subclass__(cls) -> None:
-        cls._kind, cls._prime, cls._shape = cls.field, cls.field.base, (2,) * (cls.field.degree - 1)
+        cls._kind = cls.field
+        cls._prime = cls.field.base
+        cls._width = cls.field.degree
 
     @classmethod
     def from_bytes(
@@ -66,9 +69,11 @@ class FieldVector(Vector):
     @classmethod
     def random(cls, length: int, seed: int | None = None, *, device: str | Device = "auto") -> Self:
         """Uniform values, the same for one seed on every device. They are predictable, so never use them as secrets."""
-        prime, generator = cls._prime, np.random.PCG64(seed)
+        prime = cls._prime
+        generator = np.random.PCG64(seed)
         limbs = np.empty((checked_length(length) * cls.field.degree, prime.limbs), np.uint64)
-        top, filled = prime.modulus >> 64 * (prime.limbs - 1), 0
+        top = prime.modulus >> 64 * (prime.limbs - 1)
+        filled = 0
         while filled < len(limbs):
             drawn = generator.random_raw((len(limbs) - filled, prime.limbs))
             drawn[:, -1] >>= np.uint64(64 - top.bit_length())
@@ -91,7 +96,8 @@ class FieldVector(Vector):
 
     @classmethod
     def _flatten(cls, values: Iterable[Any]) -> list[int]:
-        integers, modulus = plain.flatten(values, cls._shape, cls.field.modulus), cls.field.modulus
+        modulus = cls.field.modulus
+        integers = plain.flatten(values, modulus, pairs=cls._width == 2)
         if integers and min(integers) < 0:
             return [integer + modulus if -modulus < integer < 0 else integer for integer in integers]
         return integers
@@ -130,8 +136,8 @@ class FieldVector(Vector):
     __rmul__ = __mul__
 
     def _times_point(self, point: GroupPoint) -> Any:
-        # By its public name, since vectors of points are built on this module.
-        points = pkgutil.resolve_name(f"field.{type(point).__name__}Vector")
+        vector_of_points = pkgutil.resolve_name("field.arrays.points:vector_of_points")  # which imports this module
+        points = vector_of_points(groups_of(point.curve)[point.degree - 1])
         return points([point], device=self.device) * self
 
     def _fold(self, how: int, other: "FieldVector") -> Any:

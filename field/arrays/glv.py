@@ -48,7 +48,8 @@ def _lattice(curve: Curve) -> tuple[int, Pair, Pair]:
 @functools.cache
 def _beta(group: Group) -> tuple[int, ...]:
     """Of the two cube roots of unity in Fp, the one that goes with lambda in this group."""
-    image, p = group.generator * _lattice(group.curve)[0], group.curve.p
+    image = group.generator * _lattice(group.curve)[0]
+    p = group.curve.p
     before, after = (point.x if group.field.degree == 1 else point.x[0] for point in (group.generator, image))
     return (after * pow(before, -1, p) % p, 0)[: group.field.degree]
 
@@ -169,9 +170,13 @@ class Multiplier:
     """The constants and scratch memory for multiplying up to `count` points at a time."""
 
     def __init__(self, stream: Stream, group: Group, count: int) -> None:
-        curve, device, field = group.curve, stream.device, group.field
+        curve = group.curve
+        device = stream.device
+        field = group.field
         _, (a, b), (c, d) = _lattice(curve)
-        self._stream, self._field, self.capacity = stream, field, max(1, min(count, MOST_AT_ONCE))
+        self._stream = stream
+        self._field = field
+        self.capacity = max(1, min(count, MOST_AT_ONCE))
         self._windows = ceil_div(max(abs(a) + abs(c), abs(b) + abs(d)).bit_length(), _WINDOW_BITS)
         self._duals = stream.to_device(group.scalars, group.scalars.pack([d, -b], montgomery=False))
         over_r = pow(curve.r, -1, curve.p)
@@ -192,7 +197,8 @@ class Multiplier:
 
     def multiply_at(self, points: DeviceArray, places: DeviceArray | None, scalars: DeviceArray) -> None:
         """The same for points[places[i]], with at most `capacity` places."""
-        count, threads = len(places or points), self._blocks * self._width
+        count = len(places or points)
+        threads = self._blocks * self._width
         self._stream.launch_over(
             split_scalars[self._field.base],
             count,

@@ -1,55 +1,43 @@
 """Python integers as plain limbs. An error gives a value's position and never the value, which may be a secret."""
 
 import operator
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from field.fields import FieldType
-from field.values.scalar import Scalar
-
-Shape = tuple[int, ...]
-"""How a value nests its integers: () in a prime field, (2,) for Fp2 or G1, and (2, 2) for G2."""
-
-_SHAPE_NAMES = {(): "an integer", (2,): "a pair of integers"}
+from field.values.fp2 import Fp2Value
+from field.values.scalar import Scalar, integer_in
 
 
 class UnreducedError(ValueError):
     def __init__(self, index: int, prime: FieldType) -> None:
         super().__init__(index, prime)
-        self.index, self.prime = index, prime
+        self.index = index
+        self.prime = prime
 
     def __str__(self) -> str:
         return f"value {self.index} is negative or not below the modulus of {self.prime}: pass reduce=True to reduce it"
 
 
-def _integers_of(value: Any, shape: Shape, modulus: int | None) -> Iterator[int]:
-    if not shape:
-        if isinstance(value, Scalar) and modulus not in (None, value.modulus):
-            raise TypeError
-        yield operator.index(value)
-        return
-    if not isinstance(value, tuple | list) or len(value) != shape[0]:
-        raise TypeError
-    for part in value:
-        yield from _integers_of(part, shape[1:], modulus)
-
-
-def flatten(values: Iterable[Any], shape: Shape = (), modulus: int | None = None) -> list[int]:
-    """A `Scalar` must have the modulus, if one is given."""
+def flatten(values: Iterable[Any], modulus: int | None = None, pairs: bool = False) -> list[int]:
+    """The integers of some integers or scalars, or of pairs of them. A scalar must have the modulus, if it is given."""
     values = values.tolist() if isinstance(values, np.ndarray) else list(values)
-    if not shape and set(map(type, values)) <= {int}:
+    if not pairs and set(map(type, values)) <= {int}:
         return values
     integers: list[int] = []
     for i, value in enumerate(values):
+        if isinstance(value, Scalar | Fp2Value) and modulus not in (None, value.modulus):
+            raise TypeError(f"value {i} belongs to another field: convert it with int(), or a vector with tolist()")
         try:
-            integers += _integers_of(value, shape, modulus)
+            if pairs and (not isinstance(value, tuple | list) or len(value) != 2):
+                raise TypeError
+            integers += [integer_in(part, modulus) for part in value] if pairs and modulus else [operator.index(value)]
         except TypeError:
-            if isinstance(value, Scalar) and not shape:
-                raise TypeError(f"value {i} belongs to another field, {value.field_name}") from None
-            raise TypeError(f"value {i}, of type {type(value).__name__}, is not {_SHAPE_NAMES[shape]}") from None
+            form = "a pair of integers" if pairs else "an integer"
+            raise TypeError(f"value {i}, of type {type(value).__name__}, is not {form}") from None
     return integers
 
 

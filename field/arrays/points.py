@@ -4,8 +4,6 @@ import functools
 from collections.abc import Iterable
 from typing import Any, ClassVar, Self
 
-import numpy as np
-
 from field import encoding
 from field.arrays import rows
 from field.arrays.compressed import compress_points, decompress_points
@@ -16,7 +14,7 @@ from field.arrays.storage import allocate, copy_of, download, run, upload, worki
 from field.arrays.vector import Vector, common_length, twin_on, whole_values
 from field.device import get_device
 from field.device.base import Device, DeviceArray
-from field.device.kinds import I64, size_of
+from field.device.kinds import size_of
 from field.groups import G1, G2, Group, groups_of
 from field.multiples import FixedBase
 from field.subgroup import outsiders
@@ -24,18 +22,14 @@ from field.values.point import GroupPoint
 
 _LEAST_FOR_A_TABLE = 64
 """With fewer multiples of one point, making a table costs more than it saves."""
-_NOT_CANONICAL = "compressed, which needs compressed=True, or has a coordinate that is not below the modulus"
 
 
-def _decode(points: DeviceArray, big_endian: bool, group: Group) -> None:
+def _decode(points: DeviceArray, big_endian: bool) -> None:
     """In place. Raises for a point that is not on its curve."""
-    report = upload(points.device, I64, np.zeros(4, np.int64))
-    run(encoding.decode_points[group.field], len(points), points, len(points), big_endian, report, 0)
-    found = download(report)
-    if found[encoding.FAULT_COUNT]:
-        off_curve = found[encoding.FAULT_CAUSE] == encoding.OFF_CURVE
-        fault = "not on the curve" if off_curve else _NOT_CANONICAL
-        raise ValueError(f"point {found[encoding.FAULT_INDEX]} is {fault}")
+    with working_on(points.device, points) as stream:
+        decoder = encoding.Decoder(big_endian)
+        decoder.decode(stream, points)
+        decoder.check(stream)
 
 
 class PointVector(Vector):
@@ -44,7 +38,9 @@ class PointVector(Vector):
     group: ClassVar[Group]
 
     def __init_subclass__(cls) -> None:
-        cls._kind, cls._prime, cls._shape = cls.group.affine, cls.group.field.base, (2,) * cls.group.field.degree
+        cls._kind = cls.group.affine
+        cls._prime = cls.group.field.base
+        cls._width = 2 * cls.group.field.degree
 
     @classmethod
     def from_bytes(cls, data: bytes, *, compressed: bool = False, device: str | Device = "auto") -> Self:
@@ -54,7 +50,7 @@ class PointVector(Vector):
         if compressed:
             points = decompress_points(cls.group, raw, get_device(device))
         else:
-            _decode(points := upload(get_device(device), cls._kind, raw), True, cls.group)
+            _decode(points := upload(get_device(device), cls._kind, raw), big_endian=True)
         cls._check_members(points)
         return cls._of(points)
 
@@ -74,7 +70,8 @@ class PointVector(Vector):
 
     @classmethod
     def _multiples_of(cls, base: GroupPoint, scalars: FieldVector) -> Self:
-        out, factors = allocate(scalars.device, cls._kind, len(scalars)), scalars._to_plain()
+        out = allocate(scalars.device, cls._kind, len(scalars))
+        factors = scalars._to_plain()
         with working_on(scalars.device) as stream:
             table = FixedBase(stream, cls.group, base, len(out))
             table.multiply(stream, out, factors)
@@ -90,7 +87,7 @@ class PointVector(Vector):
                 raise TypeError(f"value {index}: {error}") from None
             if point and not any(point.integers):  # its limbs would pass for infinity's
                 raise ValueError(f"point {index} is not on the curve: for infinity, give the group's `infinity`")
-            integers += point.integers or [0] * 2 * point.degree
+            integers += point.integers or [0] * cls._width
         return integers
 
     def tolist(self) -> list[GroupPoint]:
@@ -98,7 +95,7 @@ class PointVector(Vector):
 
     @classmethod
     def _check_members(cls, array: DeviceArray) -> None:
-        _decode(array, False, cls.group)  # which changes nothing
+        _decode(array, big_endian=False)  # only tests the curve
         with working_on(array.device, array) as stream:
             found = outsiders(stream, array)
         if len(found):

@@ -31,7 +31,8 @@ def move_rows(
 @kernel(_THREADS)
 def compare_rows(block: int, orders: U8Array, a: U32Array, b: U32Array, b_step: int, count: int, width: int) -> None:
     for lane in lanes(min(_THREADS, count - block * _THREADS)):
-        i, order = block * _THREADS + lane, EQUAL
+        i = block * _THREADS + lane
+        order = EQUAL
         for word in range(width):
             x, y = a[i * width + word], b[i * b_step * width + word]
             if x != y:
@@ -56,7 +57,8 @@ def reverse_order(array: DeviceArray) -> None:
 
 
 def _move(out: DeviceArray, source: DeviceArray, indices: Indices, scatter: bool) -> None:
-    width, on_device = size_of(out.kind) // 8, upload(out.device, I64, indices)
+    width = size_of(out.kind) // 8
+    on_device = upload(out.device, I64, indices)
     limbs = len(indices) * width
     run(move_rows, limbs, out.view(I64), source.view(I64), on_device, limbs, width, scatter)
 

@@ -15,7 +15,8 @@ from field.integers import ceil_div
 SUM, PRODUCT, DOT, HORNER = range(4)
 """DOT sums products with a second array. HORNER goes from the last value down, and that array holds its point."""
 
-_THREADS, _RUN = 128, 32
+_THREADS = 128
+_RUN = 32
 
 
 @kernel_over(EVERY_FIELD, _THREADS)
@@ -35,7 +36,9 @@ def fold_runs(
     runs = ceil_div(count, _RUN)
     for lane in lanes(min(_THREADS, runs - block * _THREADS)):
         run = block * _THREADS + lane
-        first, length, before = run * _RUN, min(_RUN, count - run * _RUN), run + 1 if how == HORNER else run - 1
+        first = run * _RUN
+        length = min(_RUN, count - run * _RUN)
+        before = run + 1 if how == HORNER else run - 1
         total = one_like(values[0]) if how == PRODUCT else zero_like(values[0])
         if running and 0 <= before < runs:
             total = totals[before]

@@ -25,7 +25,8 @@ class _HostMemory:
     """NumPy keeps this as the base of its array, and so the memory alive."""
 
     def __init__(self, interface: Interface, array: DeviceArray) -> None:
-        self.__array_interface__, self._array = interface, array
+        self.__array_interface__ = interface
+        self._array = array
 
 
 def export(array: DeviceArray) -> Any:
@@ -63,7 +64,9 @@ def check_shape(kind: Kind, dtype: np.dtype[Any], shape: tuple[int, ...]) -> Non
 
 def _check_layout(kind: Kind, interface: Interface, alignment: int) -> tuple[int, int]:
     """Returns the length and the address."""
-    shape, strides, (address, read_only) = tuple(interface["shape"]), interface.get("strides"), interface["data"]
+    shape = tuple(interface["shape"])
+    strides = interface.get("strides")
+    address, read_only = interface["data"]
     check_shape(kind, np.dtype(interface["typestr"]), shape)
     length, width = shape
     if length and strides and (strides[1] != _LIMB.itemsize or (length > 1 and strides[0] != width * _LIMB.itemsize)):

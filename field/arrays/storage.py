@@ -23,7 +23,9 @@ class Storage:
     """The owner of a vector's memory, which its views have in common."""
 
     def __init__(self, device: Device, memory: object) -> None:
-        self.device, self.memory, self.shared = device, memory, False
+        self.device = device
+        self.memory = memory
+        self.shared = False
 
     def share(self) -> None:
         if not self.shared:
@@ -55,7 +57,8 @@ def working_on(device: Device, *arrays: DeviceArray) -> Iterator[Stream]:
     """This thread's stream, once others have finished with the arrays. Waits for its work at the end."""
     if any(isinstance(array.owner, Storage) and array.owner.shared for array in arrays):
         wait_for_others(device)
-    streams, key = vars(_of_thread), f"{os.getpid()} {id(device)}"  # a CPU stream's thread does not survive a fork
+    streams = vars(_of_thread)
+    key = f"{os.getpid()} {id(device)}"  # a CPU stream's thread does not survive a fork
     if key not in streams:
         streams[key] = device.stream("vectors")
     try:

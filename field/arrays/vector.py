@@ -1,7 +1,6 @@
 """What vectors of field elements and of points have in common: making, indexing, comparing and converting them."""
 
 import abc
-import math
 import operator
 import pkgutil
 from collections.abc import Iterable, Iterator
@@ -29,7 +28,8 @@ class Vector(abc.ABC):
 
     _kind: ClassVar[Kind]
     _prime: ClassVar[FieldType]
-    _shape: ClassVar[plain.Shape]
+    _width: ClassVar[int]
+    """How many integers a value has."""
 
     __array_ufunc__ = None  # NumPy then leaves `array * vector` to us
 
@@ -37,9 +37,9 @@ class Vector(abc.ABC):
         """From integers, or tuples of them. Each must be nearer to 0 than the modulus is, unless `reduce` is set."""
         if isinstance(values, bytes | bytearray | memoryview | str) or not isinstance(values, Iterable):
             raise TypeError(f"expected a list of values, not {type(values).__name__}: see also from_bytes and zeros")
-        if isinstance(values, np.ndarray) and values.ndim > 1 + len(self._shape):
+        if isinstance(values, np.ndarray) and values.ndim > self._width.bit_length():
             raise TypeError(f"expected a list of values, not an array of shape {values.shape}: see also from_limbs")
-        limbs = plain.plain_limbs(self._prime, self._flatten(values), reduce, math.prod(self._shape))
+        limbs = plain.plain_limbs(self._prime, self._flatten(values), reduce, self._width)
         self._array = stored(self._from_plain(upload(get_device(device), self._kind, limbs)))
 
     @classmethod
@@ -57,7 +57,7 @@ class Vector(abc.ABC):
         array = upload(get_device(device), cls._kind, limbs)
         if len(unreduced := cls._unreduced(array)):
             if not reduce:
-                raise plain.UnreducedError(int(unreduced[0]) // math.prod(cls._shape), cls._prime)
+                raise plain.UnreducedError(int(unreduced[0]) // cls._width, cls._prime)
             integers = cls._prime.unpack(limbs.reshape(-1, cls._prime.limbs)[unreduced], montgomery=False)
             reduced = upload(array.device, cls._prime, cls._prime.pack(integers, montgomery=False))
             rows.scatter(array.view(cls._prime), reduced, unreduced)
@@ -72,7 +72,7 @@ class Vector(abc.ABC):
         array = sharing.adopt(cls._kind, limbs)
         if check:
             if len(unreduced := cls._unreduced(array)):
-                index = unreduced[0] // math.prod(cls._shape)
+                index = unreduced[0] // cls._width
                 raise ValueError(f"the limbs of value {index} are not below the modulus of {cls._prime}")
             cls._check_members(array)
         return cls._of(array)
@@ -93,7 +93,8 @@ class Vector(abc.ABC):
             if not isinstance(part, cls):
                 raise TypeError(f"expected parts of type {cls.__name__}, not {type(part).__name__}")
             check_same_device(parts[0], part)
-        whole, start = empty_like(parts[0]._array, sum(map(len, parts))), 0
+        whole = empty_like(parts[0]._array, sum(map(len, parts)))
+        start = 0
         for part in parts:
             copy_into(whole[start : start + len(part)], part._array)
             start += len(part)
@@ -185,7 +186,7 @@ class Vector(abc.ABC):
         raise ValueError("the truth of a vector is ambiguous: use len(), or compare it and use any() or all()")
 
     def __repr__(self) -> str:
-        shown = _SHOWN if len(self._shape) < 1 else 1
+        shown = _SHOWN if self._width == 1 else 1
         if len(self) > 2 * shown:
             texts = [*map(abbreviate, self[:shown]), "...", *map(abbreviate, self[-shown:])]
         else:
@@ -199,7 +200,8 @@ class Vector(abc.ABC):
         return next(iter(part)) if isinstance(index, int | np.integer) else part
 
     def __setitem__(self, index: Any, values: Any) -> None:
-        place, source = self._locate(index), self._operand(values)._array
+        place = self._locate(index)
+        source = self._operand(values)._array
         length = place.stop - place.start if isinstance(place, slice) else len(place)
         if len(source) not in (1, length):
             raise ValueError(f"lengths differ: {len(source)} values for {length} places")

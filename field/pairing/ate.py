@@ -28,7 +28,8 @@ class MillerValue(NamedTuple):
 
 def miller_value(curve: Curve, p: NDArray[np.uint64], q: NDArray[np.uint64], cores: int = 1) -> MillerValue:
     """Of the pairs (p[i], q[i]), which are rows of affine points of G1 and of G2."""
-    field, steps = fields_of(curve).Fp2, _steps_of(curve)
+    field = fields_of(curve).Fp2
+    steps = _steps_of(curve)
     finite = np.hstack([p, q])[p.any(axis=1) & q.any(axis=1)]
     values: list[Fp12Limbs] = []
     for first in range(0, len(finite) or 1, _MOST_AT_ONCE):

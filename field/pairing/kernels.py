@@ -54,7 +54,8 @@ def _choose_times_xi(a: Any) -> Any:
     assert imaginary == 1 and rest <= 1
 
     def times_xi(a: Any) -> Any:
-        (c0, c1), scaled = components(a), a
+        c0, c1 = components(a)
+        scaled = a
         for _ in range(doublings):
             scaled += scaled
         return (scaled + a if rest else scaled) + from_components(-c1, c0)
@@ -95,7 +96,8 @@ def _cyclotomic_square(registers: ElementArray, out: int, a: int) -> None:
         registers[DEGREE * out + 2 * i] = square(low) + _times_xi(square(high))
         registers[DEGREE * out + (2 * i + 3) % DEGREE] = _times_xi(mixed) if i == 2 else mixed
     for k in range(DEGREE):
-        t, old = registers[DEGREE * out + k], registers[DEGREE * a + k]
+        t = registers[DEGREE * out + k]
+        old = registers[DEGREE * a + k]
         half = t + old if k & 1 else t - old
         registers[DEGREE * out + k] = t + half + half
 
@@ -136,8 +138,11 @@ def _set_line(registers: ElementArray, line: int, of_y: Element, of_x: Element, 
 def _double_with_tangent(registers: ElementArray, line: int, pairs: ElementArray, at: int) -> None:
     """T = 2 T, and the tangent's value at P into `line` (Costello, Lange and Naehrig, eprint 2009/615)."""
     x, y, z = pairs[at + 2], pairs[at + 3], pairs[at + 4]
-    xx, yy, twice_y = square(x), square(y), y + y
-    e, h = square(z) * _three_b_like(z), twice_y * z
+    xx = square(x)
+    yy = square(y)
+    twice_y = y + y
+    e = square(z) * _three_b_like(z)
+    h = twice_y * z
     three_e, twice_e, twice_yy = e + e + e, e + e, yy + yy
     pairs[at + 2] = x * twice_y * (yy - three_e)
     pairs[at + 3] = square(yy + three_e) - (three_e + three_e) * twice_e
@@ -152,7 +157,8 @@ def _add_with_chord(registers: ElementArray, line: int, pairs: ElementArray, at:
     qx, qy = pairs[at + 5 + 2 * addend], pairs[at + 6 + 2 * addend]
     run, rise = x - qx * z, y - qy * z
     run2 = square(run)
-    run3, scaled_x = run * run2, x * run2
+    run3 = run * run2
+    scaled_x = x * run2
     h = run3 + z * square(rise) - scaled_x - scaled_x
     pairs[at + 2] = run * h
     pairs[at + 3] = rise * (scaled_x - h) - run3 * y
@@ -162,7 +168,8 @@ def _add_with_chord(registers: ElementArray, line: int, pairs: ElementArray, at:
 
 @_called
 def _start_pair(pairs: ElementArray, at: int, given: ElementArray, first: int) -> None:
-    (px, py), q = components(given[first]), Affine(given[first + 1], given[first + 2])
+    px, py = components(given[first])
+    q = Affine(given[first + 1], given[first + 2])
     pairs[at], pairs[at + 1] = from_components(px, zero_like(px)), from_components(py, zero_like(py))
     pairs[at + 2], pairs[at + 3], pairs[at + 4] = q.x, q.y, one_like(q.x)
     for addend in range(MINUS_PSI_PSI_Q + 1):

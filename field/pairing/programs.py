@@ -69,7 +69,8 @@ class Fp12:
 
     def __pow__(self, exponent: int) -> "Fp12":
         """For an exponent of 1 or more, in the cyclotomic subgroup."""
-        digits, result = signed_digits(exponent)[1:], self
+        digits = signed_digits(exponent)[1:]
+        result = self
         inverse = self.conjugate() if -1 in digits else self
         for digit in digits:
             result = self.program.record(CYCLOTOMIC_SQUARE, result.number)
@@ -82,7 +83,8 @@ class Program:
     """Records a formula once, then computes it for any arguments, on any thread."""
 
     def __init__(self, curve: Curve, formula: Callable[..., Fp12], argument_count: int) -> None:
-        self.curve, self._first_free = curve, 1 + argument_count
+        self.curve = curve
+        self._first_free = 1 + argument_count
         self._recorded: list[tuple[int, int, int]] = []
         self._assign_registers(formula(*(Fp12(self, 1 + i) for i in range(argument_count))).number)
 
@@ -93,15 +95,20 @@ class Program:
     def _assign_registers(self, result: int) -> None:
         """A value's register is used again after its last reader, so that all of them stay in the cache."""
         last_reader = {value: step for step, (_, *read) in enumerate(self._recorded) for value in read}
-        registers, free, steps = list(range(self._first_free)), list[int](), []
+        registers = list(range(self._first_free))
+        free = list[int]()
+        steps = []
         for step, (operation, a, b) in enumerate(self._recorded):
             registers.append(free.pop() if free else max(registers) + 1)
             steps.append((operation, registers[a], registers[b], registers[-1]))
             free += [registers[value] for value in {a, b} - {result} if last_reader[value] == step]
-        self._steps, self._result, self._size = np.array(steps, np.int64), registers[result], max(registers) + 1
+        self._steps = np.array(steps, np.int64)
+        self._result = registers[result]
+        self._size = max(registers) + 1
 
     def __call__(self, *arguments: Fp12Limbs) -> Fp12Limbs:
-        field, count = fields_of(self.curve).Fp2, len(self._steps)
+        field = fields_of(self.curve).Fp2
+        count = len(self._steps)
         registers = np.empty((self._size, DEGREE, field.limbs), np.uint64)
         registers[: self._first_free] = _frobenius_factors(self.curve), *arguments
         run_on_host(run_program[field], 1, registers, self._steps, count)

@@ -11,14 +11,17 @@ from field.values.scalar import Scalar, integer_in
 
 def _operator(function: Callable[[int, int, int, int], tuple[int, int]]) -> Callable[["Fp2Value", Any], Any]:
     def apply(self: "Fp2Value", other: Any) -> Any:
-        if type(other) is tuple:
-            other = map(operator.index, other)
-        elif type(other) is not type(self):
-            if not isinstance(other, int | Scalar | numbers.Integral):
-                return NotImplemented
-            other = integer_in(other, self.modulus), 0
-        c0, c1 = function(*self, *other)
-        return type(self)((c0 % self.modulus, c1 % self.modulus))
+        cls = type(self)
+        if type(other) is cls:
+            c, d = other
+        elif type(other) is tuple:
+            c, d = map(operator.index, other)
+        elif isinstance(other, int | Scalar | numbers.Integral):
+            c, d = integer_in(other, cls.modulus), 0
+        else:
+            return NotImplemented
+        c0, c1 = function(self[0], self[1], c, d)
+        return cls((c0 % cls.modulus, c1 % cls.modulus))
 
     return apply
 

@@ -57,6 +57,8 @@ class GroupPoint(tuple[Any, ...]):
     """Of the coordinates' field: 1 in G1, and 2 in G2."""
     size: ClassVar[int]
     """In bytes, uncompressed. A compressed point takes half."""
+    _coordinate: ClassVar[Any]
+    """The type that gives a coordinate its field's arithmetic."""
 
     @classmethod
     def shaped(cls, value: Any) -> Self:
@@ -81,7 +83,7 @@ class GroupPoint(tuple[Any, ...]):
     def of(cls, value: Any) -> Self:
         """Tests that the value is a point of the group."""
         point = cls.shaped(value)
-        if not point._is_reduced:
+        if not all(0 <= integer < cls.curve.p for integer in point.integers):
             raise ValueError("the point has a coordinate that is negative or not below the modulus")
         if not point.is_on_curve:
             raise ValueError(f"the point {OFF_CURVE} of {cls.__name__}")
@@ -96,7 +98,7 @@ class GroupPoint(tuple[Any, ...]):
     @property
     def integers(self) -> Sequence[int]:
         """(x, y) or (x.c0, x.c1, y.c0, y.c1). Infinity has none."""
-        return (*self[0], *self[1]) if self and self.degree == 2 else tuple(self)
+        return self[0] + self[1] if self and self.degree == 2 else tuple(self)
 
     @classmethod
     def decode(cls, data: bytes, montgomery: bool = False) -> Self:
@@ -141,13 +143,10 @@ class GroupPoint(tuple[Any, ...]):
     def is_on_curve(self) -> bool:
         if not self:
             return True
-        x, y, _ = self._jacobian()
-        return self._is_reduced and bool(y * y % self.curve.p == self.curve.y_squared(x))
-
-    @property
-    def _is_reduced(self) -> bool:
+        x, y = map(self._coordinate, self)
+        p = self.curve.p
         integers = self.integers
-        return not integers or (min(integers) >= 0 and max(integers) < self.curve.p)
+        return min(integers) >= 0 and max(integers) < p and y * y % p == self.curve.y_squared(x)
 
     def _operand(self, other: Any) -> Self:
         return self.shaped(other) if isinstance(other, GroupPoint) else self.of(other)
@@ -158,9 +157,7 @@ class GroupPoint(tuple[Any, ...]):
         return self
 
     def _jacobian(self) -> _Jacobian:
-        if not self:
-            return ()
-        return (*self, 1) if self.degree == 1 else tuple(map(fp2_type(self.curve.p), (*self, (1, 0))))
+        return tuple(map(self._coordinate, (*self, 1 if self.degree == 1 else (1, 0)))) if self else ()
 
     @classmethod
     def _from_jacobian(cls, point: _Jacobian) -> Self:
@@ -231,7 +228,8 @@ def point_type(curve: Curve, degree: int) -> type[GroupPoint]:
     """Calling it on coordinates checks nothing: see `of`. Its name is its group's path from `field`."""
     name = f"G{degree}" if curve == DEFAULT_CURVE else f"{curve.aliases[0]}.G{degree}"
     traits = {"curve": curve, "degree": degree, "size": degree * curve.g1_bytes}
-    return type(name, (GroupPoint,), {"__slots__": (), **traits})
+    coordinate = int if degree == 1 else fp2_type(curve.p)
+    return type(name, (GroupPoint,), {"__slots__": (), "_coordinate": coordinate, **traits})
 
 
 def _restore_version_1(curve: Curve, degree: int, coordinates: tuple[Any, ...]) -> GroupPoint:

@@ -55,11 +55,9 @@ class DeviceBackend(contextlib.ExitStack):
         joined = ints_from_limbs(np.concatenate(values))
         return [tuple(joined[i * count : (i + 1) * count]) for i in range(self._count)]
 
-    def g1(self, point: GroupPoint) -> Deferred:
-        return Deferred.of(group := groups_of(self._loaded.key.curve)[0], group.pack([point]))
-
-    def g2(self, point: GroupPoint) -> Deferred:
-        return Deferred.of(group := groups_of(self._loaded.key.curve)[1], group.pack([point]))
+    def point(self, known: GroupPoint) -> Deferred:
+        group = groups_of(known.curve)[known.degree - 1]
+        return Deferred.of(group, group.pack([known]))
 
     def msm(self, name: str, values: DeviceArray) -> Deferred:
         query = self._queries[name]

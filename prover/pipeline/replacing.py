@@ -48,7 +48,7 @@ def replaced_msm(function: MsmFunction, loaded: LoadedKey, trace: Trace, query: 
         else:  # a .zkey has infinity for a wire that the matrix lacks, so that wire's own value does no harm
             wires = download(scalars.wires)
             values = values[np.where(wires == NO_WIRE, np.arange(len(wires)), wires)]
-        return download(call_msm(function, query.name, vector_of_points(query.group)._of(points), values)._array)
+        return query.group.pack([call_msm(function, query.name, vector_of_points(query.group)._of(points), values)])
 
 
 def replaced_quotient(

@@ -3,6 +3,8 @@
 It has the functions of `verify.Arithmetic`. No other module imports arkworks.
 """
 
+import itertools
+import operator
 import secrets
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -12,7 +14,7 @@ from py_arkworks_bls12381 import GT, G1Point, G2Point, Scalar
 from field.parameters import BLS12_381, SCALAR_BYTES
 from field.values.point import GroupPoint, point_type
 
-_Pairs = Sequence[tuple[GroupPoint, GroupPoint]]
+_Pairs = list[tuple[G1Point, G2Point]]
 
 _WIDTH = BLS12_381.coordinate_bytes
 _BUCKETS, _ROUNDS = 64, 11
@@ -37,22 +39,20 @@ def _random_sums_are_in_g1(points: Sequence[G1Point]) -> bool:
     return True
 
 
-def scale(points: Sequence[GroupPoint], scalars: Sequence[int]) -> list[GroupPoint]:
-    return [_store(_load(point) * _scalar(scalar)) for point, scalar in zip(points, scalars, strict=True)]
-
-
 def combiner(points: Sequence[GroupPoint]) -> Callable[[Sequence[int]], GroupPoint]:
     loaded = list(map(_load, points))
     return lambda scalars: _store(G1Point.multiexp_unchecked(loaded, list(map(_scalar, scalars))))
 
 
-def factor(pairs: _Pairs) -> _Pairs:
-    """arkworks has no Miller loop apart from the final exponentiation, so all of the work waits for `product`."""
-    return pairs
+def factor(pairs: Sequence[tuple[GroupPoint, GroupPoint]], weights: Sequence[int] = ()) -> _Pairs:
+    """arkworks has no Miller loop apart from the final exponentiation, so the pairs wait for `product`."""
+    left = [_load(p) for p, _ in pairs]
+    left[: len(weights)] = map(operator.mul, left, map(_scalar, weights))
+    return list(zip(left, (_load(q) for _, q in pairs), strict=True))
 
 
 def product(factors: Sequence[_Pairs]) -> tuple[int, ...]:
-    left, right = ([_load(pair[side]) for pairs in factors for pair in pairs] for side in (0, 1))
+    left, right = map(list, zip(*itertools.chain(*factors), strict=True))
     return _integers(bytes.fromhex(str(GT.multi_pairing(left, right))))
 
 

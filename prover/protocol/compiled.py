@@ -10,7 +10,7 @@ from field.device.kernel import Kernel
 from field.device.precompile import load_kernels
 from field.fields import fields_of
 from field.groups import Group, groups_of
-from field.multiples import add_multiples, sum_multiples
+from field.multiples import add_multiples, sums_of_rows
 from field.pairing import ate
 from field.pairing.kernels import miller_loop, run_program
 from field.parameters import Curve
@@ -40,11 +40,6 @@ def in_subgroup(points: Sequence[GroupPoint]) -> list[bool]:
     return [index not in outsiders for index in range(len(points))]
 
 
-def scale(points: Sequence[GroupPoint], scalars: Sequence[int]) -> list[GroupPoint]:
-    group = _group_of(points[0])
-    return group.unpack(sum_multiples(group, [(scalars, group.pack(points))]))
-
-
 def combiner(points: Sequence[GroupPoint]) -> Callable[[Sequence[int]], GroupPoint]:
     group = _group_of(points[0])
     limbs = group.pack(points)
@@ -53,19 +48,15 @@ def combiner(points: Sequence[GroupPoint]) -> Callable[[Sequence[int]], GroupPoi
         from msm.one_call import msm
 
         return functools.partial(msm, vector_of_points(group).from_montgomery_limbs(limbs, check=False))
-
-    def combine(scalars: Sequence[int]) -> GroupPoint:
-        terms = [([scalar], point) for scalar, point in zip(scalars, limbs, strict=True)]
-        return group.unpack(sum_multiples(group, terms))[0]
-
-    return combine
+    return lambda scalars: group.unpack(sums_of_rows(group, limbs[None], scalars))[0]
 
 
-def factor(pairs: Sequence[tuple[GroupPoint, GroupPoint]]) -> ate.MillerValue:
-    left, right = zip(*pairs, strict=True)
-    curve = left[0].curve
-    g1, g2 = groups_of(curve)
-    return ate.miller_value(curve, g1.pack(left), g2.pack(right))
+def factor(pairs: Sequence[tuple[GroupPoint, GroupPoint]], weights: Sequence[int] = ()) -> ate.MillerValue:
+    g1, g2 = groups_of(pairs[0][0].curve)
+    left = g1.pack(p for p, _ in pairs)
+    if weights:
+        left[: len(weights)] = sums_of_rows(g1, left[: len(weights), None], weights)
+    return ate.miller_value(g1.curve, left, g2.pack(q for _, q in pairs))
 
 
 def product(factors: Sequence[ate.MillerValue]) -> tuple[int, ...]:

@@ -19,9 +19,7 @@ Point = Any
 
 
 class Backend(Protocol[Scalars]):
-    def g1(self, point: GroupPoint) -> Point: ...
-
-    def g2(self, point: GroupPoint) -> Point: ...
+    def point(self, known: GroupPoint) -> Point: ...
 
     def msm(self, query: str, scalars: Scalars) -> Point:
         """The sum of the query's points, each times its scalar. Of a witness, a query takes the wires that it has."""
@@ -47,8 +45,8 @@ def prove(
 ) -> tuple[Point, Point, Point]:
     """The points A, B and C of Groth's "On the Size of Pairing-based Non-interactive Arguments", section 3.2."""
     r, s, t, inverse_t = blinding
-    alpha, beta_g1, delta_g1 = map(backend.g1, (key.verifying_key.alpha_g1, key.beta_g1, key.delta_g1))
-    beta, delta = map(backend.g2, (key.verifying_key.beta_g2, key.verifying_key.delta_g2))
+    alpha, beta_g1, delta_g1 = map(backend.point, (key.verifying_key.alpha_g1, key.beta_g1, key.delta_g1))
+    beta, delta = map(backend.point, (key.verifying_key.beta_g2, key.verifying_key.delta_g2))
 
     b = beta + s * delta + backend.msm("b_g2", witness)
     a = alpha + backend.msm("a", witness)

@@ -10,11 +10,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from field import encoding
 from field.device.base import DeviceArray, Stream
-from field.device.kinds import I64, size_of
+from field.device.kinds import size_of
+from field.encoding import Decoder
 from field.fields import FieldType, fields_of
-from field.groups import Group, group_of, groups_of
+from field.groups import Group, groups_of
 from field.parameters import Curve
 from msm.digits import NO_WIRE
 from ntt.domain import root_of_unity
@@ -187,31 +187,25 @@ class PointDecoder:
     """Decodes a file's points on the device, and gathers their faults until a query's end."""
 
     def __init__(self, name: str, big_endian: bool, remedy: str) -> None:
-        self._name, self._big_endian, self._remedy = name, big_endian, remedy
-        self._report: DeviceArray | None = None
+        self._name = name
+        self._remedy = remedy
+        self._decoder = Decoder(big_endian)
 
     def decode(self, stream: Stream, first: int, points: DeviceArray, raw: DeviceArray) -> None:
-        if self._report is None:
-            self._report = stream.to_device(I64, np.zeros(4, np.int64))
         stream.copy(points, raw.view(points.kind))
-        arguments = points, len(points), self._big_endian, self._report, first
-        stream.launch_over(encoding.decode_points[group_of(points.kind).field], len(points), *arguments)
+        self._decoder.decode(stream, points, first)
 
     def conclude(self, stream: Stream, query: str) -> None:
-        if self._report is None:
-            return
-        report, self._report = stream.to_host(self._report), None
-        if faults := report[encoding.FAULT_COUNT]:
-            off_curve = report[encoding.FAULT_CAUSE] == encoding.OFF_CURVE
-            cause = f"point {report[encoding.FAULT_INDEX]} of section {query}"
-            cause += " is not on the curve" if off_curve else " has a coordinate not below the modulus, or a wrong flag"
-            cause += f" ({faults} points there are faulty)" if faults > 1 else ""
-            raise file_error(self._name, cause, self._remedy)
+        try:
+            self._decoder.check(stream, f" of section {query}")
+        except ValueError as error:
+            raise file_error(self._name, str(error), self._remedy) from None
 
 
 class KeyFileSource(KeySource):
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.path, self._file = path, (file := open_key(path))
+        self.path = path
+        self._file = file = open_key(path)
         lengths = {query: section.count for query, section in file.sections.items()}
         self.shape = KeyShape(str(path), file.header, file.domain_size, file.wire_count, file.public_count, lengths)
         self._decoder = PointDecoder(

@@ -28,7 +28,8 @@ def check_key(path: AnyPath, device: str | Device = "auto", progress: bool = Fal
         _check_twins(path, read_key_header(path))
         count += 2
     if kind in PROVING_KEYS:
-        source, stream = KeyFileSource(path), get_device(device).stream()
+        source = KeyFileSource(path)
+        stream = get_device(device).stream()
         source.constraints()  # Reading them tests every index and coefficient.
         with bytes_bar("checking the key", source.shape.nbytes, progress) as bar:
             for query in source.shape.lengths:
@@ -40,7 +41,8 @@ def check_key(path: AnyPath, device: str | Device = "auto", progress: bool = Fal
 
 def _check_twins(path: AnyPath, header: KeyHeader) -> None:
     """beta and delta are stored in both groups."""
-    key, arithmetic = header.verifying_key, arithmetic_on(header.curve)
+    key = header.verifying_key
+    arithmetic = arithmetic_on(header.curve)
     if flaw := first_flaw({"point beta_g1": header.beta_g1, "point delta_g1": header.delta_g1}):
         raise file_error(path, flaw, _DISTRUST)
     pairs = (header.beta_g1, key.delta_g2), (header.delta_g1, key.beta_g2)

@@ -17,9 +17,12 @@ _PIECE_POINTS = {True: 2**19, False: 2**13}
 
 def query_pieces(stream: Stream, source: KeySource, query: str) -> Iterator[tuple[int, DeviceArray]]:
     """The index of each piece's first point, and its points. Each piece overwrites the one before."""
-    device, length, raw_size = stream.device, source.shape.lengths[query], source.raw_size(query)
+    device = stream.device
+    length = source.shape.lengths[query]
+    raw_size = source.raw_size(query)
     room = max(1, min(length, _PIECE_POINTS[device.is_gpu]))
-    points, raw = device.empty(source.shape.group_of(query).affine, room), device.empty(U8, room * raw_size)
+    points = device.empty(source.shape.group_of(query).affine, room)
+    raw = device.empty(U8, room * raw_size)
     staging = device.pinned(U8, room * raw_size)
     for first in range(0, length, room):
         count = min(room, length - first)

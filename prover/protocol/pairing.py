@@ -14,7 +14,8 @@ from prover.errors import InputError
 from prover.protocol.verify import arithmetic_on, flaws
 
 # The second release's pickles of BN254's values name this class in that module.
-AteGT, sys.modules[f"{__name__}.ate"] = Gt, sys.modules[__name__]
+AteGT = Gt
+sys.modules[f"{__name__}.ate"] = sys.modules[__name__]
 
 
 def pairing(p: Any, q: Any, *, curve: str | Curve | None = None) -> Gt:

@@ -9,6 +9,7 @@ import numpy as np
 
 from field.arrays.elements import FieldVector, vector_over
 from field.arrays.points import PointVector
+from field.values.point import GroupPoint
 from ntt.domain import root_of_unity
 from ntt.one_call import ntt
 from prover.errors import ProofError
@@ -19,17 +20,18 @@ from prover.protocol.replaced import MsmFunction, QuotientFunction, name_of
 
 def plain_quotient(a: FieldVector, b: FieldVector, c: FieldVector) -> FieldVector:
     """The coefficients of (a b - c) / (X^n - 1). The divisor vanishes on the domain, but is constant on a coset."""
-    g, r = a.field.curve.root_generator, a.field.modulus
+    g = a.field.curve.root_generator
+    r = a.field.modulus
     a, b, c = (ntt(ntt(values, inverse=True), coset=g) for values in (a, b, c))
     return ntt((a * b - c) / (pow(g, len(a), r) - 1), inverse=True, coset=g)
 
 
-def call_msm(msm: MsmFunction, query: str, points: PointVector, scalars: FieldVector) -> PointVector:
-    """The result as a vector of one point, which has been checked to be in the group."""
+def call_msm(msm: MsmFunction, query: str, points: PointVector, scalars: FieldVector) -> GroupPoint:
+    """The result, which has been checked to be in the group."""
     result: Any = msm(points, scalars)
     try:
         (point,) = result if isinstance(result, PointVector) else [result]
-        return type(points)([point], device=points.device)
+        return type(points)([point], device=points.device).tolist()[0]
     except (TypeError, ValueError) as error:
         raise ProofError(
             f"the replaced MSM, {name_of(msm)}, did not return a point of {points.group} for the query {query}: {error}"
@@ -45,7 +47,9 @@ class KeyDomain:
     @functools.cached_property
     def _step(self) -> int:
         """k, where the root of `ntt` is the key's root to the power k. It is found a bit at a time (Pohlig-Hellman)."""
-        key, r, k = self.key, self.key.curve.r, 0
+        key = self.key
+        r = self.key.curve.r
+        k = 0
         target = root_of_unity(key.log_size, curve=key.curve)
         for bit in range(key.log_size):
             if pow(target * pow(key.root, -k, r), key.domain_size >> bit + 1, r) != 1:
@@ -66,7 +70,9 @@ class KeyDomain:
     def call_quotient(self, quotient: QuotientFunction, evaluate: Callable[[str], FieldVector]) -> FieldVector:
         """The scalars of the H query."""
         a, b, c = (self.in_ntt_order(evaluate(side)) for side in "abc")
-        vector, size, device = vector_over(self.key.scalars), len(a), a.device
+        vector = vector_over(self.key.scalars)
+        size = len(a)
+        device = a.device
         h = quotient(a, b, c)
         if not isinstance(h, vector) or len(h) not in (size - 1, size):
             raise ProofError(

@@ -45,7 +45,8 @@ class Proof:
         return f"<Groth16 proof {self.to_bytes()[:8].hex()}... of {len(self.public)} public values>"
 
     def _repr_html_(self) -> str:
-        data, more = self.to_bytes(), len(self.public) - _SHOWN_PUBLIC
+        data = self.to_bytes()
+        more = len(self.public) - _SHOWN_PUBLIC
         size = self.points.curve.coordinate_bytes
         rows = {"A": data[:size].hex(), "B": data[size:-size].hex(), "C": data[-size:].hex()}
         rows["public"] = ", ".join(map(str, self.public[:_SHOWN_PUBLIC])) + f" and {more:,} more" * (more > 0)

@@ -36,12 +36,18 @@ class ProvingKey:
     """The queries `a`, `b_g1`, `b_g2`, `l` and `h` as vectors, with the key's single points and its circuit."""
 
     def __init__(self, shape: KeyShape, queries: dict[str, PointVector], constraints: Constraints | None) -> None:
-        self._shape, self._queries, self._domain = shape, queries, KeyDomain(shape)
+        self._shape = shape
+        self._queries = queries
+        self._domain = KeyDomain(shape)
         self.b_g2, self.a, self.l, self.h, self.b_g1 = (queries[query] for query in QUERIES)
-        self.verifying_key, self.constraints = shape.header.verifying_key, constraints
+        self.verifying_key = shape.header.verifying_key
+        self.constraints = constraints
         self.beta_g1, self.delta_g1 = shape.header.beta_g1, shape.header.delta_g1
-        self.wire_count, self.public_count, self.domain_size = shape.wire_count, shape.public_count, shape.domain_size
-        self.curve, self.device = shape.curve, self.h.device
+        self.wire_count = shape.wire_count
+        self.public_count = shape.public_count
+        self.domain_size = shape.domain_size
+        self.curve = shape.curve
+        self.device = self.h.device
         self._densities: Densities | None = None
         if constraints and shape.header.convention.drops_absent_wires:
             self._densities = densities_of(constraints)
@@ -50,8 +56,10 @@ class ProvingKey:
     @classmethod
     def load(cls, path: AnyPath, *, r1cs: CircuitSource | None = None, device: str | Device = "auto") -> Self:
         """Reads a .zkey or a .params, and tests every point for its group. A .params has no circuit: give `r1cs`."""
-        source, chosen = KeyFileSource(path), get_device(device)
-        shape, constraints = source.shape, source.constraints() if r1cs is None else constraints_of(r1cs)
+        source = KeyFileSource(path)
+        chosen = get_device(device)
+        shape = source.shape
+        constraints = source.constraints() if r1cs is None else constraints_of(r1cs)
         if r1cs is not None and constraints:
             shape.check_constraints(name_of_circuit(r1cs), constraints)
         warn_if_forgeable(path, shape.header.verifying_key)
@@ -111,9 +119,10 @@ class ProvingKey:
         """A verified proof, one step after another on this thread. `Prover` gives the same proofs faster."""
         Replaced(msm, quotient)
         groth16.check_fixed_blinding(self.curve, insecure_blinding)
-        values, (blinding,) = self.witness(witness), groth16.draw_blinding(self.curve, [insecure_blinding])
+        values = self.witness(witness)
+        (blinding,) = groth16.draw_blinding(self.curve, [insecure_blinding])
         a, b, c = groth16.prove(_PlainBackend(self, values, msm, quotient), self._shape.header, values, blinding)
-        return self.proof(a[0], b[0], c[0], values)
+        return self.proof(a, b, c, values)
 
     def _circuit(self) -> Constraints:
         if self.constraints is None:
@@ -124,10 +133,12 @@ class ProvingKey:
         """In the order of the constraints. A has a row for each input after them, and then all is zero."""
         if side not in ("a", "b", "c"):
             raise InputError(f"a side is a, b or c, not {side!r}")
-        constraints, limbs = self._circuit(), witness.to_limbs()
+        constraints = self._circuit()
+        limbs = witness.to_limbs()
         if side == "c" and constraints.c is None:
             return self._rows("a", witness) * self._rows("b", witness)
-        rows, count = np.zeros((self.domain_size, limbs.shape[1]), np.uint64), constraints.constraint_count
+        rows = np.zeros((self.domain_size, limbs.shape[1]), np.uint64)
+        count = constraints.constraint_count
         rows[:count] = product_of(constraints, side, limbs)
         if side == "a":
             rows[count : count + self.public_count + 1] = limbs[: self.public_count + 1]
@@ -140,20 +151,17 @@ class ProvingKey:
 
 @dataclass(frozen=True)
 class _PlainBackend:
-    """Scalars are an `FrVector`, and a point is a vector of one."""
+    """Scalars are an `FrVector`."""
 
     key: ProvingKey
     witness: FieldVector
     msm_function: MsmFunction
     quotient_function: QuotientFunction
 
-    def g1(self, point: GroupPoint) -> PointVector:
-        return type(self.key.a)([point], device=self.key.device)
+    def point(self, known: GroupPoint) -> GroupPoint:
+        return known
 
-    def g2(self, point: GroupPoint) -> PointVector:
-        return type(self.key.b_g2)([point], device=self.key.device)
-
-    def msm(self, query: str, scalars: FieldVector) -> PointVector:
+    def msm(self, query: str, scalars: FieldVector) -> GroupPoint:
         taken = scalars if query == "h" else scalars[self.key.wires(query)]
         return call_msm(self.msm_function, query, self.key._queries[query], taken)
 

@@ -59,11 +59,12 @@ class Quotient(abc.ABC):
         """Returns one of the vectors that it took, having released the others."""
 
 
-class _CosetMover:
+class _ToCoset:
     """From a polynomial's values on the domain to its values on the coset `shift` times the domain."""
 
     def __init__(self, stream: Stream, key: KeyShape, shift: int) -> None:
-        field, r = key.scalars, key.curve.r
+        field = key.scalars
+        r = key.curve.r
         inverse = pow(key.root, -1, r), shift, pow(key.domain_size, -1, r)
         self._interpolate_and_shift = Transform(stream, field, key.log_size, *inverse)
         self._evaluate = Transform(stream, field, key.log_size, key.root)
@@ -81,11 +82,17 @@ class MonomialQuotient(Quotient):
     On the coset of g, a b interpolates to c + (g^n - 1) h. So c is only interpolated, and never moves to the coset.
     """
 
-    sides, least_vectors, transforms = "abc", 2, 4
+    sides = "abc"
+    least_vectors = 2
+    transforms = 4
 
     def __init__(self, stream: Stream, key: KeyShape) -> None:
-        field, r, g, n = key.scalars, key.curve.r, key.header.convention.root_generator, key.domain_size
-        self._log_size, self._to_coset = key.log_size, _CosetMover(stream, key, g)
+        field = key.scalars
+        r = key.curve.r
+        g = key.header.convention.root_generator
+        n = key.domain_size
+        self._log_size = key.log_size
+        self._to_coset = _ToCoset(stream, key, g)
         inverse = stream, field, key.log_size, pow(key.root, -1, r)
         scale = pow(n * (pow(g, n, r) - 1), -1, r)
         self._interpolate_product = Transform(*inverse, pow(g, -1, r), scale * field.radix)
@@ -110,10 +117,13 @@ class OddLagrangeQuotient(Quotient):
     """snarkjs's: H is in a Lagrange basis that includes the division, so the scalars are the values of a b - c at the
     odd powers of the root of order 2n. The key has no matrix C, so c is taken to be a b on the domain."""
 
-    sides, spares, least_vectors, transforms = "ab", 1, 3, 2
+    sides = "ab"
+    spares = 1
+    least_vectors = 3
+    transforms = 2
 
     def __init__(self, stream: Stream, key: KeyShape) -> None:
-        self._to_coset = _CosetMover(stream, key, half_step(key))
+        self._to_coset = _ToCoset(stream, key, half_step(key))
         self._radix = stream.to_device(key.scalars, key.scalars.pack([key.scalars.radix]))
 
     def compute(self, stream: Stream, evaluate: Evaluate, space: Workspace) -> DeviceArray:
@@ -146,12 +156,19 @@ class DerivativeQuotient(Quotient):
     the scalar is zero in every row where the other wires leave both a and b at zero.
     """
 
-    sides, spares, least_vectors, transforms = "ab", 1, 3, 2
-    least_wire, kernels = 1, (multiply_by_degree,)
+    sides = "ab"
+    spares = 1
+    least_vectors = 3
+    transforms = 2
+    least_wire = 1
+    kernels = (multiply_by_degree,)
 
     def __init__(self, stream: Stream, key: KeyShape) -> None:
-        field, r, n = key.scalars, key.curve.r, key.domain_size
-        self._log_size, scale = key.log_size, field.radix**2 * pow(n * n, -1, r)
+        field = key.scalars
+        r = key.curve.r
+        n = key.domain_size
+        self._log_size = key.log_size
+        scale = field.radix**2 * pow(n * n, -1, r)
         self._interpolate = Transform(stream, field, key.log_size, pow(key.root, -1, r), scale=scale)
         self._evaluate = Transform(stream, field, key.log_size, key.root)
 

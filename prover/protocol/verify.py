@@ -29,14 +29,11 @@ class Arithmetic(Protocol):
     def in_subgroup(self, points: Sequence[GroupPoint]) -> list[bool]:
         """For points on their curve. The other functions need them in their subgroup."""
 
-    def scale(self, points: Sequence[GroupPoint], scalars: Sequence[int]) -> list[GroupPoint]:
-        """Each point of G1 times its own scalar."""
-
     def combiner(self, points: Sequence[GroupPoint]) -> Callable[[Sequence[int]], GroupPoint]:
         """The function from scalars to the sum of scalar * point, in G1."""
 
-    def factor(self, pairs: Sequence[tuple[GroupPoint, GroupPoint]]) -> Factor:
-        """Stands for the product of e(p, q) over the pairs."""
+    def factor(self, pairs: Sequence[tuple[GroupPoint, GroupPoint]], weights: Sequence[int] = ()) -> Factor:
+        """Stands for the product of e(p, q) over the pairs. The first ones are raised to the `weights`."""
 
     def product(self, factors: Sequence[Factor]) -> tuple[int, ...]:
         """As `Gt.coefficients`."""
@@ -154,16 +151,16 @@ class Verifier:
         The weights sum to 1, which leaves the right side as it is.
         """
         proofs, publics = zip(*claims, strict=True)
-        a, c, public = [proofs[0].a], proofs[0].c, publics[0]
+        c, public = proofs[0].c, publics[0]
+        weights = []
         if len(claims) > 1:
             r = self.key.curve.r
             weights = secret_integers(len(claims) - 1, _WEIGHT_BITS)
             weights.append((1 - sum(weights)) % r)
-            a = self._arithmetic.scale([proof.a for proof in proofs], weights)
             c = self._arithmetic.combiner([proof.c for proof in proofs])(weights)
             public = [sum(map(operator.mul, weights, map(int, column))) % r for column in zip(*publics, strict=True)]
-        pairs = [*zip(a, (proof.b for proof in proofs), strict=True), self._pair_of_signals(public)]
-        return self.accepts([self._arithmetic.factor([*pairs, (c, self._minus_delta)])])
+        pairs = [*((proof.a, proof.b) for proof in proofs), self._pair_of_signals(public), (c, self._minus_delta)]
+        return self.accepts([self._arithmetic.factor(pairs, weights)])
 
     def _pair_of_signals(self, public: Sequence[int]) -> tuple[GroupPoint, GroupPoint]:
         return self._combine_ic([1, *map(int, public)]), self._minus_gamma

@@ -11,10 +11,11 @@ from hypothesis import strategies as st
 from field import G1, G2, encoding
 from field.curve import AffineArray, PointArray, add, add_affine, double, to_affine
 from field.device.kernel import kernel_over
-from field.device.kinds import I64
 from field.device.language import lanes
 from field.fields import COORDINATES
 from field.multiples import FixedBase, sum_multiples
+from field.values.codec import NOT_REDUCED
+from field.values.point import OFF_CURVE
 from tests.constants import P, R
 from tests.field.values import multiply
 from tests.oracle import LOGARITHMS, generator_times, upload_plain, upload_points
@@ -101,17 +102,18 @@ def encoded(group, logarithm, big_endian):
 
 def decode(stream, group, encodings, big_endian):
     points = stream.to_device(group.affine, np.frombuffer(bytearray().join(encodings), np.uint8))
-    report = stream.to_device(I64, np.zeros(4, np.int64))
-    stream.launch_over(encoding.decode_points[group.field], len(points), points, len(points), big_endian, report, 1000)
-    return points, stream.to_host(report)
+    decoder = encoding.Decoder(big_endian)
+    decoder.decode(stream, points, first=1000)
+    decoder.check(stream)
+    return points
 
 
 @pytest.mark.parametrize("big_endian", [False, True])
 def test_encodings_round_trip(stream, group, big_endian):
     logarithms = SPECIAL * 17
     encodings = [encoded(group, each, big_endian) for each in logarithms]
-    points, report = decode(stream, group, encodings, big_endian)
-    assert (report[encoding.FAULT_COUNT], report[encoding.INFINITY_COUNT]) == (0, 17)
+    points = decode(stream, group, encodings, big_endian)
+    assert [generator_times(group, each).to_bytes(montgomery=not big_endian) for each in logarithms] == encodings
     assert_points(stream, group, points, logarithms)
     stream.launch_over(encoding.encode_big_endian[group.field], len(points), points, len(points))
     assert stream.to_host(points).tobytes() == b"".join(encoded(group, each, True) for each in logarithms)
@@ -120,28 +122,29 @@ def test_encodings_round_trip(stream, group, big_endian):
 def faulty_encodings(group, big_endian):
     good, order = encoded(group, 5, big_endian), "big" if big_endian else "little"
     for at in range(0, len(good), 48):
-        for excess, cause in ((P, encoding.NOT_CANONICAL), (1, encoding.OFF_CURVE)):
+        for excess, cause in ((P, NOT_REDUCED), (1, OFF_CURVE)):
             value = int.from_bytes(good[at : at + 48], order) + excess
             yield good[:at] + value.to_bytes(48, order) + good[at + 48 :], cause
     half = len(good) // 2
-    yield good[:half] + bytes(half), encoding.OFF_CURVE
-    yield P.to_bytes(48, order) + bytes(len(good) - 48), encoding.NOT_CANONICAL
+    yield good[:half] + bytes(half), OFF_CURVE
+    yield P.to_bytes(48, order) + bytes(len(good) - 48), NOT_REDUCED
     if big_endian:
         for flag in (0x80, 0x40, 0x20):
-            yield bytes([good[0] | flag]) + good[1:], encoding.NOT_CANONICAL
+            yield bytes([good[0] | flag]) + good[1:], NOT_REDUCED
         for flags in (0xC0, 0x60):
-            yield bytes([flags]) + bytes(len(good) - 1), encoding.NOT_CANONICAL
-        yield b"\x40" + bytes(len(good) - 2) + b"\x01", encoding.NOT_CANONICAL
-        yield bytes(len(good)), encoding.OFF_CURVE
+            yield bytes([flags]) + bytes(len(good) - 1), NOT_REDUCED
+        yield b"\x40" + bytes(len(good) - 2) + b"\x01", NOT_REDUCED
+        yield bytes(len(good)), OFF_CURVE
 
 
 @pytest.mark.parametrize("big_endian", [False, True])
 def test_faulty_encodings_are_reported(stream, group, big_endian):
     good = encoded(group, 1, big_endian)
     for faulty, cause in faulty_encodings(group, big_endian):
-        _, report = decode(stream, group, [good, good, faulty, good], big_endian)
-        found = report[[encoding.FAULT_COUNT, encoding.FAULT_INDEX, encoding.FAULT_CAUSE, encoding.INFINITY_COUNT]]
-        assert found.tolist() == [1, 1002, cause, 0], faulty.hex()
+        with pytest.raises(ValueError, match=f"^point 1002 .*{cause}"):
+            decode(stream, group, [good, good, faulty, good], big_endian)
+        with pytest.raises(ValueError, match=cause):  # the host's codec agrees
+            group.generator.decode(faulty, montgomery=not big_endian)
 
 
 @pytest.mark.parametrize(("base", "count"), [(7, 1), (7, 2**6), (-1, 2**10), (0, 2**5)])

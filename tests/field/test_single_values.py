@@ -10,9 +10,9 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from py_ecc.bls import g2_primitives
 
-from field import G1, G2, Fp, Fp2, Fr, bn254
+from field import G1, G2, Fp, Fp2, Fp2Vector, Fr, FrVector, bn254
 from tests.field.arrays.support import curve_points
-from tests.field.ecc import ecc_multiple, ecc_point, every_group
+from tests.field.ecc import LIBRARIES, ecc_multiple, ecc_point, every_group
 
 integers = st.integers(-(2**256), 2**256) | st.integers(-3, 3)
 
@@ -103,3 +103,27 @@ def test_points_read_well_and_misuse_is_explained():
     ]:
         with pytest.raises(error, match=message):
             misuse()
+
+
+@pytest.mark.parametrize("field", [Fp2, bn254.Fp2], ids=str)
+@settings(max_examples=10, deadline=None, derandomize=True)
+@given(a=st.tuples(integers, integers), b=st.tuples(integers, integers), exponent=st.integers(0, 2**64))
+def test_values_of_fp2_equal_py_eccs(field, a, b, exponent):
+    reference = LIBRARIES[field.curve].FQ2
+    for operation in (operator.add, operator.sub, operator.mul, operator.truediv)[: 4 if any(b) else 3]:
+        expected = operation(reference(a), reference(b)).coeffs
+        assert operation(field(a), field(b)) == operation(a, field(b)) == operation(field(a), b) == expected
+    assert field(a) ** exponent == (reference(a) ** exponent).coeffs
+    assert (field(a) ** 2).square_root() in (field(a), -field(a))
+    assert pickle.loads(pickle.dumps(field(a))) * 2 == field(a) + a
+
+
+def test_a_vector_gives_scalars_and_lists_integers(device):
+    v, w = FrVector([3, 5], device=device), FrVector([-1, -1], device=device)
+    assert 1 / v[0] == Fr(3).inverse() and v.sum() / 3 == Fr(8) / 3 and (v @ v) ** -1 == 1 / Fr(34)
+    assert w[0] + w[1] == w.sum() == sum(w) and 1 / v.prod() == 1 / Fr(15) and v[:0].sum() - 1 == w[0]
+    assert {type(value) for value in (*v.tolist(), *np.asarray(v))} == {int}
+    assert sum(3 * value for value in w) % Fr.modulus == Fr(-6)
+    pairs = Fp2Vector([(1, 2), (3, 4)], device=device)
+    assert pairs[0] + pairs[1] == pairs.sum() == (4, 6) and pairs[0] * pairs[1] == pairs.prod() == Fp2((-5, 10))
+    assert (pairs / pairs[0])[0] == (1, 0) and type(pairs.tolist()[0]) is tuple

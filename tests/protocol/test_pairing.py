@@ -28,8 +28,8 @@ def g1_of(x, y):
     return bn254.G1((x, y)) if x or y else bn254.G1.infinity
 
 
-def product(arithmetic, pairs):
-    return arithmetic.product([arithmetic.factor(pairs)])
+def product(arithmetic, pairs, weights):
+    return arithmetic.product([arithmetic.factor(pairs, weights)])
 
 
 def test_eip_196():
@@ -38,7 +38,7 @@ def test_eip_196():
     for given, expected in additions:
         assert compiled.combiner([g1_of(*given[:2]), g1_of(*given[2:])])([1, 1]) == g1_of(*expected)
     for (x, y, scalar), expected in products:
-        assert compiled.scale([g1_of(x, y)], [scalar % BN254.r]) == [g1_of(*expected)]
+        assert compiled.combiner([g1_of(x, y)])([scalar % BN254.r]) == g1_of(*expected)
 
 
 def test_eip_197():
@@ -64,7 +64,7 @@ def test_our_pairing_on_bls12_381_equals_arkworks(count):
     draw = random.Random(count)
     pairs = [tuple(draw.randrange(BLS12_381.r) * group.generator for group in (G1, G2)) for _ in range(count)]
     pairs += [(G1.infinity, G2.generator), (G1.generator, G2.infinity)]
-    assert product(compiled, pairs) == product(arkworks, pairs)
+    assert product(compiled, pairs, [3**100, 0]) == product(arkworks, pairs, [3**100, 0])
 
 
 def test_values_of_two_curves_do_not_mix():
@@ -81,8 +81,9 @@ def test_sums_of_multiples(curve, length):
     logarithms = [draw.choice([0, 1, 2, curve.r - 1]) for _ in range(length)]
     scalars = [draw.choice([0, 1, curve.r - 1, draw.randrange(curve.r)]) for _ in range(length)]
     expected = generator * sum(map(int.__mul__, logarithms, scalars))
+    multiples = {each: each * generator for each in set(logarithms)}
     for arithmetic in {compiled, arithmetic_on(curve)}:
-        assert arithmetic.combiner(arithmetic.scale([generator] * length, logarithms))(scalars) == expected
+        assert arithmetic.combiner([multiples[each] for each in logarithms])(scalars) == expected
 
 
 def test_points_of_bn254s_twist_outside_g2_are_found():

@@ -52,7 +52,8 @@ def spread_rows(
 @kernel_over(SCALARS, 256)
 def carry_columns(block: int, values: ElementArray, columns: I64Array, count: int) -> None:
     for lane in lanes(min(256, count - 256 * block)):
-        i, value = 256 * block + lane, zero_like(values[0])
+        i = 256 * block + lane
+        value = zero_like(values[0])
         for word in range(_WORDS - 1, -1, -1):
             value = value * _word_like(value) + raw_element(value, (columns[_WORDS * i + word],))
         values[i] = value
@@ -73,7 +74,9 @@ class Columns:
     """Evaluates the wires' polynomials at tau: a matrix's transpose times the Lagrange polynomials' values there."""
 
     def __init__(self, stream: Stream, constraints: System, lagrange: DeviceArray) -> None:
-        self._stream, self._constraints, self._field = stream, constraints, lagrange.kind
+        self._stream = stream
+        self._constraints = constraints
+        self._field = lagrange.kind
         if isinstance(constraints, Structure):
             self._loaded = LoadedStructure(constraints, stream, stream.device.empty)
             self._coefficients = stream.to_device(self._field, self._field.pack([1]))
@@ -86,7 +89,8 @@ class Columns:
 
     def _scaled(self, weights: DeviceArray, factor: int) -> Iterator[tuple[int, DeviceArray]]:
         """Rows' weights times a factor, a piece at a time, each with its offset."""
-        stream, scale = self._stream, self._stream.to_device(self._field, self._field.pack([factor]))
+        stream = self._stream
+        scale = self._stream.to_device(self._field, self._field.pack([factor]))
         for row in range(0, len(weights) if factor else 0, _STEP):
             piece = self._piece[: min(_STEP, len(weights) - row)]
             vectors.multiply(stream, piece, weights[row:][: len(piece)], scale)
@@ -123,13 +127,16 @@ class Columns:
 
     def values(self, flags: NDArray[np.bool_] | None = None) -> Limbs:
         """What has been added, for every wire or every flagged one."""
-        stream, system = self._stream, self._constraints
+        stream = self._stream
+        system = self._constraints
         flags = np.ones(system.wire_count, np.bool_) if flags is None else flags
-        result, filled = np.empty((np.count_nonzero(flags), SCALAR_LIMBS), np.uint64), 0
+        result = np.empty((np.count_nonzero(flags), SCALAR_LIMBS), np.uint64)
+        filled = 0
         staging = stream.device.pinned(self._field, len(self._piece))
         for first in range(0, system.wire_count, _STEP):
             kept = flags[first : first + _STEP]
-            values, count = self._piece[: len(kept)], int(np.count_nonzero(kept))
+            values = self._piece[: len(kept)]
+            count = int(np.count_nonzero(kept))
             stream.launch_over(
                 carry_columns[self._field], len(kept), values, self._columns[_WORDS * first :], len(kept)
             )

@@ -65,7 +65,8 @@ def setup(circuit: CircuitSource, path: AnyPath, *, device: str | Device = "auto
 
 
 def _check_limits(constraints: System, convention: Convention, path: AnyPath) -> None:
-    inputs, most_rows = constraints.public_count + 1, 2 ** (constraints.curve.two_adicity - 1)
+    inputs = constraints.public_count + 1
+    most_rows = 2 ** (constraints.curve.two_adicity - 1)
     require_matrix_c(constraints)
     if constraints.constraint_count + inputs > most_rows:
         raise file_error(path, f"a key can have at most {most_rows:,} rows", "split the circuit")
@@ -100,9 +101,11 @@ class Setup(KeySource):
         r = curve.r
         self._secrets = secret = _Secrets(*(randomness.randrange(1, r) for _ in range(5)))
         self._constraints = constraints if convention.holds_matrices and isinstance(constraints, Constraints) else None
-        inputs, inverse_delta = constraints.public_count + 1, pow(secret.delta, -1, r)
+        inputs = constraints.public_count + 1
+        inverse_delta = pow(secret.delta, -1, r)
         log_size = (constraints.constraint_count + inputs - 1).bit_length()
-        size, generator = 2**log_size, convention.root_generator
+        size = 2**log_size
+        generator = convention.root_generator
         root = root_of_unity(log_size, generator, curve)
 
         columns = Columns(stream, constraints, lagrange_values(stream, field, log_size, root, secret.tau))
@@ -134,15 +137,19 @@ class Setup(KeySource):
         from field.arrays.elements import vector_over  # only now: a plain setup needs no vectors
         from prover.protocol.derived.folding import Folding, constant_column
 
-        shape, scalars, inputs = self.shape, vector_over(self._field), self.shape.public_count + 1
-        size, rows, r = shape.domain_size, system.constraint_count + inputs, self._curve.r
+        shape = self.shape
+        scalars = vector_over(self._field)
+        inputs = self.shape.public_count + 1
+        size = shape.domain_size
+        rows = system.constraint_count + inputs
+        r = self._curve.r
         home = device if device.memory()[0] > _DERIVING_VECTORS * size * SCALAR_BYTES else get_device("cpu")
         if "h" in self._scalars:
             h = scalars.from_limbs(self._scalars["h"], device=home)
         else:
             h = scalars.powers(self._secrets.tau, size, device=home) * (self._h_scale % r)
             h[size - 1] = 0
-        # The columns hold L, but also IC's share, and will get a share for A's constant. Neither belongs there.
+        # The public wires' columns hold IC's terms, and A's constant will be added to wire 0. L must have neither.
         excess = self._field.unpack(columns.values(np.arange(shape.wire_count) < inputs), montgomery=False)
         for side, weights in Folding(shape, system, home).weights(h):
             if side == "h":
@@ -159,7 +166,9 @@ class Setup(KeySource):
         self.shape = replace(shape, lengths=lengths, derived="its derived key")
 
     def _header(self, stream: Stream, convention: Convention, inputs_over_delta: list[int]) -> KeyHeader:
-        secret, r, (g1, g2) = self._secrets, self._curve.r, groups_of(self._curve)
+        secret = self._secrets
+        r = self._curve.r
+        g1, g2 = groups_of(self._curve)
         to_ic = secret.delta * pow(secret.gamma, -1, r)
         ic = [value * to_ic for value in inputs_over_delta]
         alpha, beta, delta, *ic_points = self._multiples(stream, g1, [secret.alpha, secret.beta, secret.delta, *ic])
@@ -169,7 +178,8 @@ class Setup(KeySource):
         )
 
     def _multiples(self, stream: Stream, group: Group, scalars: list[int]) -> list[GroupPoint]:
-        points, plain = stream.device.empty(group.affine, len(scalars)), self._field.pack(scalars, montgomery=False)
+        points = stream.device.empty(group.affine, len(scalars))
+        plain = self._field.pack(scalars, montgomery=False)
         self._bases[group].multiply(stream, points, on_device := stream.to_device(self._field, plain))
         result = group.unpack(stream.to_host(points))
         del on_device
@@ -189,7 +199,8 @@ class Setup(KeySource):
 
     def decode(self, stream: Stream, query: str, first: int, points: DeviceArray, raw: DeviceArray) -> None:
         if query not in self._scalars:
-            tau, r = self._secrets.tau, self._curve.r
+            tau = self._secrets.tau
+            r = self._curve.r
             vectors.fill_powers(
                 stream, raw.view(self._field), tau, self._h_scale * pow(tau, first, r) * pow(self._field.radix, -1, r)
             )

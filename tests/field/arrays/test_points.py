@@ -100,10 +100,10 @@ def test_misuse_is_explained(device):
         (lambda: a * a, TypeError, "FrVector, not of G1Vector"),
         (lambda: a * [1, 2], ValueError, "lengths differ"),
         (lambda: a * R, ValueError, "out of range for Fr"),
-        (lambda: a + 1, TypeError, "a pair of integers"),
+        (lambda: a + 1, TypeError, r"is \(x, y\) in integers"),
         (lambda: G1Vector([None, (x, y + P)], device=device), ValueError, "value 1 is .* modulus of Fp"),
         (lambda: G1Vector([(0, 0)], device=device), ValueError, "for infinity, give"),
-        (lambda: G2Vector([G1.generator], device=device), TypeError, "pairs"),
+        (lambda: G2Vector([G1.generator], device=device), TypeError, "value 0: expected a point of G2, not of G1"),
     ]:
         with pytest.raises(error, match=message):
             misuse()
