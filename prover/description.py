@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from field.device import Device, get_device
+from field.parameters import DEFAULT_CURVE
 from prover.display import html_table
 from prover.errors import InputError
 from prover.files.source import FETCH_AGAIN, AnyPath, Source, printable
@@ -113,7 +114,7 @@ def _other_rows(path: AnyPath, kind: Kind) -> _Rows:
             yield from _constraint_rows(read_r1cs(path))
             yield "domain", f"2^{(circuit.constraint_count + circuit.public_count).bit_length()}"
     elif kind is Kind.WITNESS:
-        witness = open_witness(path)
+        witness = open_witness(path, DEFAULT_CURVE)
         yield "curve", witness.curve.name
         yield "wires", f"{witness.wire_count:,}"
     elif kind is Kind.ASSIGNMENT:

@@ -111,10 +111,10 @@ def _prove_remotely(
     from prover.cli.outputs import check_outputs, proof_files, timeline_file, write_together
     from prover.errors import InputError, ProofError
     from prover.files.source import printable
-    from prover.formats.detect import Kind, kind_of, open_as_witness
+    from prover.formats.detect import JSON_KINDS, kind_of, open_as_witness
     from prover.service import Client
 
-    if kind_of(witness) is not Kind.INPUT_JSON:  # the daemon takes that for a key with its .wasm
+    if kind_of(witness) not in JSON_KINDS:  # the daemon takes inputs for a key with its .wasm
         open_as_witness(witness)
     check_outputs(outputs, timeline, [witness])
     started = time.perf_counter()
@@ -122,7 +122,7 @@ def _prove_remotely(
         job = client.submit(key, witness, priority=priority, reduce_inputs=reduce_inputs)
         try:
             (proof,) = client.wait(job)
-        except KeyboardInterrupt:
+        except (KeyboardInterrupt, SystemExit):
             with (
                 Client(url, patience=0, expose_token_and_witnesses=may_expose) as impatient,
                 contextlib.suppress(OSError),

@@ -4,8 +4,9 @@ import functools
 from collections.abc import Iterable
 
 import numpy as np
+from numpy.typing import NDArray
 
-from field.parameters import DEFAULT_CURVE, SCALAR_BYTES, SCALAR_LIMBS, Curve
+from field.parameters import SCALAR_BYTES, SCALAR_LIMBS, Curve
 from prover.files.parts import in_parts
 from prover.files.source import AnyPath, file_error
 from prover.formats.data import Limbs
@@ -31,27 +32,29 @@ def _modulus_limbs(curve: Curve) -> Limbs:
     return limbs_from_ints([curve.r]).ravel()
 
 
-def first_unreduced(values: Limbs, curve: Curve = DEFAULT_CURVE) -> int | None:
+def unreduced(values: Limbs, curve: Curve) -> NDArray[np.bool_]:
+    """Whether each scalar along the last axis is r or more."""
+    modulus = _modulus_limbs(curve)
+    found = np.array(values[..., -1] >= modulus[-1])  # The top limb settles all but values next to r, such as -1.
+    if found.any():
+        is_larger = np.True_
+        for limb, bound in zip(values[found].T, modulus, strict=True):
+            is_larger = (limb > bound) | ((limb == bound) & is_larger)
+        found[found.copy()] = is_larger
+    return found
+
+
+def first_unreduced(values: Limbs, curve: Curve) -> int | None:
     """The index of the first value that is r or more."""
-    found = in_parts(
-        functools.partial(_first_unreduced_within, values, _modulus_limbs(curve)), len(values), SCALAR_BYTES
-    )
-    return next((index for index in found if index is not None), None)
 
+    def first_within(start: int, stop: int) -> int | None:
+        for first in range(start, stop, _CHECK_CHUNK):
+            chunk = values[first : min(stop, first + _CHECK_CHUNK)]
+            if chunk[:, -1].max() >= _modulus_limbs(curve)[-1] and (found := unreduced(chunk, curve)).any():
+                return first + int(found.argmax())
+        return None
 
-def _first_unreduced_within(values: Limbs, modulus: Limbs, start: int, stop: int) -> int | None:
-    for first in range(start, stop, _CHECK_CHUNK):
-        chunk = values[first : min(stop, first + _CHECK_CHUNK)]
-        # The top limb settles all but values next to r, such as -1.
-        if chunk[:, -1].max() < modulus[-1]:
-            continue
-        suspects = np.flatnonzero(chunk[:, -1] >= modulus[-1])
-        unreduced = np.ones(len(suspects), np.bool_)
-        for limb, bound in zip(chunk[suspects].T, modulus, strict=True):
-            unreduced = (limb > bound) | ((limb == bound) & unreduced)
-        if unreduced.any():
-            return first + int(suspects[unreduced.argmax()])
-    return None
+    return next((index for index in in_parts(first_within, len(values), SCALAR_BYTES) if index is not None), None)
 
 
 def require_shape(values: Limbs, count: int) -> None:

@@ -34,7 +34,7 @@ def test_exports_read_back(tmp_path, curve):
     circuit = cubic(curve).repeat(2)
     circuit.write_r1cs(tmp_path / "c.r1cs")
     circuit.write_wtns(tmp_path / "w.wtns", witness := circuit.witness({"x": [3, 1], "y": [35, 7]}))
-    open_witness(tmp_path / "w.wtns").read_into(read := np.empty_like(witness))
+    open_witness(tmp_path / "w.wtns", BLS12_381).read_into(read := np.empty_like(witness))
     constraints = read_r1cs(tmp_path / "c.r1cs")
     assert np.array_equal(read, witness) and (constraints.wire_count, constraints.public_count) == (7, 2)
     assert constraints.curve == curve and rows_of(constraints) == rows_of(circuit.constraints)

@@ -8,6 +8,7 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
+from field.parameters import BLS12_381
 from prover.errors import InputError
 from prover.formats.bellman.assignment import open_assignment
 from prover.formats.iden3.wtns import open_witness
@@ -57,7 +58,7 @@ def with_patch(original, path, number, offset, replacement):
 
 
 def load_witness(path):
-    file = open_witness(path)
+    file = open_witness(path, BLS12_381)
     values = np.empty((file.wire_count, 4), np.uint64)
     file.read_into(values)
     return values

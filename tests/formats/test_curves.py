@@ -33,7 +33,7 @@ def test_a_zkey_holds_its_published_verifying_key(folder):
 
 def test_key_circuit_and_witness_agree():
     circuit, from_key = read_r1cs(poseidon("circuit.r1cs")), read_constraints(open_key(poseidon("circuit.zkey")))
-    assert circuit.curve is from_key.curve is open_witness(poseidon("witness.wtns")).curve is BN254
+    assert circuit.curve is from_key.curve is open_witness(poseidon("witness.wtns"), BLS12_381).curve is BN254
     assert all(rows_of(from_key, side) == rows_of(circuit, side) for side in "ab")
     assert ints_from_limbs(from_key.coefficients[:2]) == [1, BN254.r - 1]
     witness = ints_from_limbs(load_witness(poseidon("witness.wtns")))

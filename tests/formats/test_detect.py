@@ -1,3 +1,4 @@
+import functools
 import gzip
 import json
 import lzma
@@ -5,16 +6,19 @@ import os
 
 import pytest
 
+from field.parameters import BLS12_381
 from prover.errors import InputError
 from prover.formats.bellman.assignment import open_assignment
 from prover.formats.detect import KEYS, Kind, kind_of
+from prover.formats.iden3 import wtns
 from prover.formats.iden3.r1cs import read_r1cs
-from prover.formats.iden3.wtns import open_witness
 from prover.formats.keys import open_key
 from prover.formats.proofs import read_proofs, read_publics
 from prover.formats.verifying_keys import read_verifying_key
 from tests.cases import CASE, data_file
 from tests.formats.support import refused, saved
+
+open_witness = functools.partial(wtns.open_witness, curve=BLS12_381)
 
 SAMPLES = {
     Kind.ZKEY: "snarkjs/multiplier/circuit.zkey",

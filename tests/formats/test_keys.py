@@ -19,7 +19,7 @@ def test_real_keys_agree_with_their_other_files(case):
     key = open_key(case.key)
     assert key.header.convention.name == case.convention
     assert key.header.verifying_key == read_verifying_key(case.vk) == read_verifying_key(case.key)
-    assert key.wire_count == open_witness(case.witness).wire_count
+    assert key.wire_count == open_witness(case.witness, BLS12_381).wire_count
 
 
 @pytest.mark.parametrize("convention", ["snarkjs", "bellman"])

@@ -9,6 +9,7 @@ import re
 import numpy as np
 import pytest
 
+from field.parameters import BLS12_381
 from prover import InputError, ProofError, Prover
 from prover.formats.iden3.r1cs import read_r1cs
 from prover.formats.iden3.zkey import read_constraints
@@ -65,7 +66,7 @@ def damaged(original, seed):
 
 def assert_safe_for_kernels(constraints):
     assert constraints.public_count < constraints.wire_count
-    assert first_unreduced(constraints.coefficients) is None
+    assert first_unreduced(constraints.coefficients, BLS12_381) is None
     for matrix in filter(None, (constraints.a, constraints.b, constraints.c)):
         assert len(matrix.row_starts) == constraints.constraint_count + 1
         assert matrix.row_starts[0] == 0 and (np.diff(matrix.row_starts) >= 0).all()
@@ -84,11 +85,11 @@ def check_key(path):
 
 
 def check_witness(path):
-    assert first_unreduced(load_witness(path)) is None
+    assert first_unreduced(load_witness(path), BLS12_381) is None
 
 
 def check_assignment(path):
-    assert all(first_unreduced(values) is None for values in load_assignment(path)[:4])
+    assert all(first_unreduced(values, BLS12_381) is None for values in load_assignment(path)[:4])
 
 
 def proof_check(case):

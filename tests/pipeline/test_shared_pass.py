@@ -6,6 +6,7 @@ import threading
 import pytest
 
 from field import Fr
+from field.parameters import BLS12_381
 from prover import Prover, UnsatisfiedError
 from prover.circuit import ConstraintSystem
 from prover.formats.iden3.wtns import write_witness
@@ -76,7 +77,9 @@ def test_a_false_witness_fails_alone_and_other_jobs_end_a_group(provers, circuit
     _, tight = provers
     good, false = inputs_for(0, 1), inputs_for(1, 0)
     false["z"][7] ^= 1
-    write_witness(file := tmp_path / "good.wtns", circuit.witness(good))  # an array could overtake the inputs
+    write_witness(
+        file := tmp_path / "good.wtns", circuit.witness(good), BLS12_381
+    )  # an array could overtake the inputs
     results = prove_together(tight, [good, false, inputs_for(2, 1), file, good, inputs_for(3, 1)])
     assert [type(result).__name__ for result in results] == ["Proof", UnsatisfiedError.__name__, *["Proof"] * 4]
     assert passes_over_l(tight) == 3

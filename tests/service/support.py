@@ -16,6 +16,7 @@ import httpx
 import psutil
 import pytest
 
+from field.parameters import BLS12_381
 from prover.bench.processes import DaemonProcess
 from prover.formats.iden3.wtns import write_witness
 from prover.formats.keys import open_key
@@ -43,7 +44,7 @@ def fill_key_folder(folder):
 def product_witness(folder, number, error=0):
     """For `multiplier`. Its one public signal is `number * SECRET`."""
     path = folder / f"{number}{'-false' * error}.wtns"
-    write_witness(path, limbs_from_ints([1, number * SECRET + error, number, SECRET]))
+    write_witness(path, limbs_from_ints([1, number * SECRET + error, number, SECRET]), BLS12_381)
     return path
 
 

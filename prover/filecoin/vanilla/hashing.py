@@ -14,6 +14,7 @@ from prover.filecoin.parameters import CURVE, DRG_PARENTS, LABEL_PARENTS, NODE_B
 from prover.filecoin.poseidon import poseidon_on
 from prover.filecoin.poseidon_constants import PRF_TAG
 from prover.filecoin.vanilla.records import Indices, Paths, Scalars, limbs_of
+from prover.formats.scalars import unreduced
 
 Hasher = Callable[[Scalars], Scalars]
 """From (..., arity, 4) to (..., 4)."""
@@ -32,12 +33,7 @@ def pairs_of(left: Scalars, right: Scalars) -> Scalars:
 
 
 def is_scalar(limbs: Scalars) -> NDArray[np.bool_]:
-    """Whether each is below r."""
-    top = CURVE.r >> 64 * (Fr.limbs - 1)
-    below = np.array(limbs[..., -1] < top)
-    if (tied := limbs[..., -1] == top).any():
-        below[tied] = [int.from_bytes(value.tobytes(), "little") < CURVE.r for value in limbs[tied]]
-    return below
+    return ~unreduced(limbs, CURVE)
 
 
 def sha_roots(paths: Paths) -> Scalars:

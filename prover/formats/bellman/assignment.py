@@ -1,7 +1,6 @@
 """bellman's ProvingAssignment as a NumPy archive (.npz): a witness with its rows already evaluated."""
 
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import numpy as np
 
@@ -23,7 +22,6 @@ _EXPORT_AGAIN = "export the assignment again, as docs/formats.md describes"
 
 @dataclass(frozen=True)
 class AssignmentFile:
-    path: Path
     row_count: int
     """With the rows appended for the inputs, without padding."""
     input_count: int
@@ -46,11 +44,11 @@ class AssignmentFile:
         require_shape(witness, self.wire_count)
         self._read("inputs", witness[: self.input_count])
         self._read("aux", witness[self.input_count :])
-        check_witness(self.path, witness, self.curve)
+        check_witness(self.source.path, witness, self.curve)
         for name, out in (("a", a), ("b", b), ("c", c)):
             require_shape(out, self.row_count)
             self._read(name, out)
-            check_side(self.path, name, out, self.curve)
+            check_side(self.source.path, name, out, self.curve)
 
     def _read(self, name: str, out: np.ndarray) -> None:
         read_array(self.source, self.members[name], out)
@@ -73,7 +71,7 @@ def assignment_in(source: Source) -> AssignmentFile:
         raise source.error("array inputs is empty, but must start with the constant 1", _EXPORT_AGAIN)
     if rows < inputs:
         raise source.error(f"has {rows:,} rows, too few to end with one for each of {inputs:,} inputs", _EXPORT_AGAIN)
-    return AssignmentFile(source.path, rows, inputs, inputs + aux, source, members)
+    return AssignmentFile(rows, inputs, inputs + aux, source, members)
 
 
 def write_assignment(

@@ -12,7 +12,7 @@ from field.device.language import device_function
 from field.element import radix_like
 from field.fields import SCALARS, ElementArray, fields_of
 from field.integers import ceil_div
-from field.parameters import DEFAULT_CURVE, SCALAR_LIMBS, Curve
+from field.parameters import SCALAR_LIMBS, Curve
 from prover.files.source import Source
 from prover.formats.data import Limbs
 from prover.formats.scalars import first_unreduced, limbs_from_ints
@@ -110,7 +110,7 @@ def _find_or_add(
         ids[index] = candidate
 
 
-def scaled(values: Limbs, factor: int, curve: Curve = DEFAULT_CURVE) -> Limbs:
+def scaled(values: Limbs, factor: int, curve: Curve) -> Limbs:
     """Each value times the factor, modulo r."""
     products = np.array(values, order="C")
     blocks = ceil_div(len(products), _PRODUCTS_PER_BLOCK)

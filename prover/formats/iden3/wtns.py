@@ -5,11 +5,10 @@ import os
 import re
 import struct
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import numpy as np
 
-from field.parameters import DEFAULT_CURVE, SCALAR_BYTES, Curve
+from field.parameters import SCALAR_BYTES, Curve
 from prover.files.output import open_outputs
 from prover.files.source import HEAD_BYTES, AnyPath, Source, bytes_of
 from prover.formats.data import Limbs
@@ -23,12 +22,12 @@ _HEADER, _VALUES = 1, 2
 _WIRE_COUNT = struct.Struct("<I")
 _JSON_START = re.compile(rb'\s*\[\s*"?\s*(0[xX])?0*1\s*"?\s*[,\]]')
 """A list that starts with the constant wire's 1."""
+_JSON_END = re.compile(rb"[^,\s]\s*\]")
 _CHUNK_VALUES = 1 << 16
 
 
 @dataclass(frozen=True)
 class WitnessFile:
-    path: Path
     wire_count: int
     curve: Curve
     source: Source = field(repr=False)
@@ -38,7 +37,7 @@ class WitnessFile:
         """Fill exactly wire_count rows, and check that they can be a witness."""
         require_shape(out, self.wire_count)
         self.source.read_into(self.offset, out)
-        check_witness(self.source, out, self.curve)
+        check_witness(self.source.path, out, self.curve)
 
 
 class _JsonWitnessFile(WitnessFile):
@@ -52,15 +51,15 @@ class _JsonWitnessFile(WitnessFile):
             numbers = (parse_number(self.source, value, f"the value of wire {wire}") for wire, value in chunk)
             # Any larger number becomes r, which fits the limbs and fails the range check.
             out[first : first + _CHUNK_VALUES] = limbs_from_ints(min(number, self.curve.r) for number in numbers)
-        check_witness(self.source, out, self.curve)
+        check_witness(self.source.path, out, self.curve)
 
 
-def open_witness(path: AnyPath, curve: Curve = DEFAULT_CURVE) -> WitnessFile:
+def open_witness(path: AnyPath, curve: Curve) -> WitnessFile:
     source, _ = open_as_witness(path)
     return witness_in(open_as(source, Kind.WITNESS.value, Kind.WITNESS, Kind.PUBLIC_JSON)[0], curve)
 
 
-def witness_in(source: Source, curve: Curve = DEFAULT_CURVE) -> WitnessFile:
+def witness_in(source: Source, curve: Curve) -> WitnessFile:
     """`curve` is for a witness that names none. Compare the result's own with the key's."""
     if not source.head.startswith(b"wtns"):
         return _json_witness_in(source, curve)
@@ -70,7 +69,7 @@ def witness_in(source: Source, curve: Curve = DEFAULT_CURVE) -> WitnessFile:
     values = container.section(_VALUES, "values", wire_count * SCALAR_BYTES)
     if wire_count == 0:
         raise source.error("holds no values, not even the constant wire's")
-    return WitnessFile(source.path, wire_count, curve, source, values.offset)
+    return WitnessFile(wire_count, curve, source, values.offset)
 
 
 def _json_witness_in(source: Source, curve: Curve) -> WitnessFile:
@@ -79,9 +78,9 @@ def _json_witness_in(source: Source, curve: Curve) -> WitnessFile:
     if not _JSON_START.match(ascii_of(data[:HEAD_BYTES])) or data.count(b"[") > 1 or b"{" in data:
         cause = "expected a witness, but the file is not a flat JSON list that starts with the constant wire's 1"
         raise source.error(cause, how_to_compute_witness())
-    if b"]" not in data:
-        raise source.error("is truncated: its JSON list does not end")
-    return _JsonWitnessFile(source.path, data.count(b",") + 1, curve, source, offset=0)
+    if not _JSON_END.search(ascii_of(data[-HEAD_BYTES:])):
+        raise source.error("is truncated or not valid JSON: its list does not end in a value and a bracket")
+    return _JsonWitnessFile(data.count(b",") + 1, curve, source, offset=0)
 
 
 @functools.lru_cache
@@ -112,7 +111,7 @@ def read_if_usual(path: AnyPath, out: Limbs, curve: Curve) -> bool:
     return size == len(start) + out.nbytes and start == expected and not witness_flaw(out, curve)
 
 
-def write_witness(path: AnyPath, values: Limbs, curve: Curve = DEFAULT_CURVE) -> None:
+def write_witness(path: AnyPath, values: Limbs, curve: Curve) -> None:
     require_shape(values, len(values))
     with open_outputs([path], private=True) as (file,):
         file.write(_usual_start(len(values), curve))

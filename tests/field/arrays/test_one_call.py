@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from field import FpVector, FrVector, G1Vector
+from field.parameters import BLS12_381
 from msm import msm, runner
 from ntt import ntt, root_of_unity
 from prover import InputError, Prover
@@ -82,7 +83,7 @@ def prover(device):
 
 @pytest.fixture(scope="module")
 def wires():
-    file = open_witness(WTNS)
+    file = open_witness(WTNS, BLS12_381)
     file.read_into(limbs := np.empty((file.wire_count, 4), np.uint64))
     return ints_from_limbs(limbs)
 

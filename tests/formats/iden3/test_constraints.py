@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from field.parameters import BLS12_381
 from prover.formats.data import Constraints, SparseMatrix
 from prover.formats.iden3.coefficients import scaled
 from prover.formats.iden3.r1cs import open_r1cs, read_r1cs, write_r1cs, write_r1cs_rows
@@ -149,7 +150,9 @@ def test_writers_refuse_what_they_cannot_write(tmp_path):
 def test_scaling_agrees_with_integers(factor):
     generator = random.Random(0)
     values = [0, 1, R - 1, *(2**bits - 1 for bits in range(255)), *(generator.randrange(R) for _ in range(1000))]
-    assert ints_from_limbs(scaled(limbs_from_ints(values), factor)) == [value * factor % R for value in values]
+    assert ints_from_limbs(scaled(limbs_from_ints(values), factor, BLS12_381)) == [
+        value * factor % R for value in values
+    ]
 
 
 def test_an_r1cs_needs_no_labels_even_for_wires_in_no_constraint(tmp_path):

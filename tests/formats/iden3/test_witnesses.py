@@ -25,14 +25,14 @@ NEAR_R = [R + sign * (1 << bit) for bit in (0, 63, 64, 128, 192) for sign in (1,
 def test_range_check_agrees_with_integers(value):
     values = limbs_from_ints([R - 1, 5, value, value])
     assert ints_from_limbs(values) == [R - 1, 5, value, value]
-    assert first_unreduced(values) == (2 if value >= R else None)
+    assert first_unreduced(values, BLS12_381) == (2 if value >= R else None)
 
 
 @pytest.mark.parametrize("count", [1, 125, 126, 9000])
 def test_both_readers_agree_on_either_side_of_the_head(count, tmp_path):
     values = limbs_from_ints([1, *range(R - count + 1, R)])
-    write_witness(path := tmp_path / "witness", values)
-    open_witness(path).read_into(parsed := np.zeros_like(values))
+    write_witness(path := tmp_path / "witness", values, BLS12_381)
+    open_witness(path, BLS12_381).read_into(parsed := np.zeros_like(values))
     assert read_if_usual(path, quick := np.zeros_like(values), BLS12_381)
     assert (parsed == values).all() and (quick == values).all()
 
@@ -56,17 +56,17 @@ def test_a_long_witness_is_read_and_checked_in_parts(count, tmp_path, monkeypatc
     monkeypatch.setattr(parts, "_LEAST_PART_BYTES", 2**18)
     assert len(parts.in_parts(range, count, 32)) == 4
     values, path = limbs_from_ints([1, *range(R - count + 1, R)]), tmp_path / "witness"
-    write_witness(path, values)
+    write_witness(path, values, BLS12_381)
     assert (load_witness(path) == values).all()
     for wire in (count - 1, count // 2, count // 2 - 1):
         values[wire] = limbs_from_ints([R])
-        write_witness(path, values)
+        write_witness(path, values, BLS12_381)
         with refused(path, f"wire {wire} is not below"):
             load_witness(path)
 
 
 def test_a_long_witness_is_read_while_python_exits(tmp_path):
-    write_witness(tmp_path / "witness", np.repeat(limbs_from_ints([1]), 2**20, axis=0))
+    write_witness(tmp_path / "witness", np.repeat(limbs_from_ints([1]), 2**20, axis=0), BLS12_381)
     script = """
 import atexit, sys
 from tests.formats.support import load_witness
@@ -81,15 +81,15 @@ atexit.register(lambda: print(load_witness(sys.argv[1]).sum()))
 def test_range_check_covers_long_and_empty_arrays():
     values = np.repeat(limbs_from_ints([R - 1]), 600_000, axis=0)
     values[-1] = limbs_from_ints([R])
-    assert first_unreduced(values) == len(values) - 1
-    assert first_unreduced(limbs_from_ints([])) is None
+    assert first_unreduced(values, BLS12_381) == len(values) - 1
+    assert first_unreduced(limbs_from_ints([]), BLS12_381) is None
 
 
 @pytest.mark.parametrize("case", CASES, ids=str)
 def test_witnesses_hold_their_public_signals_and_are_written_back_exactly(case, tmp_path):
     values, (public,) = load_witness(case.witness), read_publics(case.public)
     assert ints_from_limbs(values[: len(public) + 1]) == [1, *public]
-    write_witness(tmp_path / "witness", values)
+    write_witness(tmp_path / "witness", values, BLS12_381)
     assert (tmp_path / "witness").read_bytes() == case.witness.read_bytes()
 
 
@@ -100,15 +100,15 @@ def test_damaged_witnesses(tmp_path):
     with refused(path, "wire 3", "modulus"):
         load_witness(with_patch(original, path, 2, 96, R.to_bytes(32, "little")))
     with refused(path, "section 2"):
-        open_witness(with_patch(original, path, 1, 36, u32(2**32 - 1)))
-    write_witness(path, limbs_from_ints([]))
+        open_witness(with_patch(original, path, 1, 36, u32(2**32 - 1)), BLS12_381)
+    write_witness(path, limbs_from_ints([]), BLS12_381)
     with refused(path, "no values"):
-        open_witness(path)
+        open_witness(path, BLS12_381)
 
 
 @pytest.mark.parametrize("values", [[SECRET, 5], [1, R + SECRET]], ids=["wire 0", "unreduced"])
 def test_messages_hold_no_witness_value(values, tmp_path):
-    write_witness(tmp_path / "wtns", limbs_from_ints(values))
+    write_witness(tmp_path / "wtns", limbs_from_ints(values), BLS12_381)
     for path in tmp_path / "wtns", saved(tmp_path / "json", json.dumps([*map(str, values)]).encode()):
         with pytest.raises(InputError) as caught:
             load_witness(path)
@@ -117,7 +117,7 @@ def test_messages_hold_no_witness_value(values, tmp_path):
 
 def test_a_buffer_of_another_size_is_refused():
     with pytest.raises(ValueError, match="shape"):
-        open_witness(CASE["multiplier"].witness).read_into(np.empty((5, 4), np.uint64))
+        open_witness(CASE["multiplier"].witness, BLS12_381).read_into(np.empty((5, 4), np.uint64))
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -152,3 +152,8 @@ def test_snarkjs_export_takes_the_curve_that_it_is_given():
 def test_wrong_witnesses_in_json(text, words, tmp_path):
     with refused(tmp_path / "witness", words):
         load_witness(saved(tmp_path / "witness", text.encode()))
+
+
+def test_a_trailing_comma_is_not_counted_as_a_wire(tmp_path):
+    with refused(tmp_path / "witness", "not valid JSON"):
+        open_witness(saved(tmp_path / "witness", b'["1", "2",\n]\n'), BN254)
