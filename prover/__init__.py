@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from prover.protocol.pairing import Gt, pairing, pairing_check
     from prover.protocol.proof import Proof
     from prover.protocol.proving_key import ProvingKey
-    from prover.protocol.verify_given import load_proof, load_verifying_key, verify
+    from prover.protocol.verify_given import load_proof, load_verifying_key, verify, verify_many
     from prover.timeline.timeline import Timeline, plot_stacked
 
 __all__ = [
@@ -52,6 +52,7 @@ __all__ = [
     "plot_stacked",
     "setup",
     "verify",
+    "verify_many",
 ]
 
 # Imported on first use, so that `groth16 --help` need not wait for Numba.
@@ -74,5 +75,6 @@ _MODULES = {
     "plot_stacked": "timeline.timeline",
     "setup": "protocol.keygen.setup",
     "verify": "protocol.verify_given",
+    "verify_many": "protocol.verify_given",
 }
 __getattr__ = lazy_names(__name__, _MODULES)

@@ -58,7 +58,7 @@ def final_exponentiation(factors: Sequence[MillerValue]) -> Gt:
 
 def _raised_product(*values: Fp12) -> Fp12:
     f = functools.reduce(Fp12.__mul__, values)
-    f = f.conjugate() * f.inverse()  # p^6 - 1
+    f = f.conjugate() / f  # p^6 - 1
     f = f.frobenius(2) * f  # p^2 + 1, into the cyclotomic subgroup
     curve = f.program.curve
     if curve.family == "BN":

@@ -5,10 +5,12 @@ from typing import Self, SupportsIndex
 
 from field.fields import fields_of
 from field.pairing.programs import Fp12, Fp12Limbs, Program, program_of
-from field.parameters import DEFAULT_CURVE, Curve, curve_named
+from field.parameters import CURVES, DEFAULT_CURVE, Curve, curve_named
 from field.values.scalar import integer_in
 
 _ONE = (1, *[0] * 11)
+_ZERO = (0,) * 6
+"""In Fp6."""
 
 
 class Gt:
@@ -32,6 +34,35 @@ class Gt:
     @property
     def is_one(self) -> bool:
         return self.coefficients == _ONE
+
+    def to_bytes(self, *, compressed: bool = False) -> bytes:
+        """The coefficients, little-endian. c0 + c1 w over Fp6 compresses to (c0 + 1) / c1, and 1 to zero."""
+        values = self.coefficients
+        if compressed:
+            values = _quotient((values[0] + 1, *values[1:6], *_ZERO), (*values[6:], *_ZERO), self.curve)[:6]
+        return b"".join(value.to_bytes(self.curve.coordinate_bytes, "little") for value in values)
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> Self:
+        """The length tells the curve, and whether it is compressed. Tests that the value has order r."""
+        data = bytes(memoryview(data))
+        curves = {count * curve.coordinate_bytes: curve for curve in CURVES for count in (6, 12)}
+        if not (curve := curves.get(len(data))):
+            sizes = ", ".join(f"{size} on {curve}" for size, curve in curves.items())
+            raise ValueError(f"a value of the pairing has one of these lengths: {sizes}; not {len(data)}")
+        width = curve.coordinate_bytes
+        values = tuple(int.from_bytes(data[at : at + width], "little") for at in range(0, len(data), width))
+        if max(values) >= curve.p:
+            raise ValueError("the value has a coefficient that is not below the modulus")
+        if len(values) == 6:  # b gives (b + w) / (b - w)
+            values = _quotient((*values, 1, *_ZERO[1:]), (*values, -1, *_ZERO[1:]), curve) if any(values) else _ONE
+        value = cls(curve, _limbs_of(values, curve))
+        # `**` is right only in the cyclotomic subgroup, so that is tested first.
+        if not all(
+            Gt(curve, program_of(curve, test, 1)(value._limbs)).is_one for test in (_cyclotomic_power, _power_r)
+        ):
+            raise ValueError(f"the value is outside the subgroup of order r of {curve}")
+        return value
 
     def __mul__(self, other: "Gt") -> "Gt":
         if not isinstance(other, Gt):
@@ -61,6 +92,21 @@ class Gt:
 
     def __repr__(self) -> str:
         return f"<{self.curve}'s Gt {self.coefficients[0]:#x}, ...>"
+
+
+def _cyclotomic_power(f: Fp12) -> Fp12:
+    """To p^4 - p^2 + 1."""
+    return f.frobenius(4) * f / f.frobenius(2)
+
+
+def _power_r(f: Fp12) -> Fp12:
+    return f**f.program.curve.r
+
+
+def _quotient(dividend: Sequence[int], divisor: Sequence[int], curve: Curve) -> tuple[int, ...]:
+    """In Fp12, on coefficients. A divisor of zero gives zero."""
+    limbs = program_of(curve, Fp12.__truediv__, 2)(_limbs_of(dividend, curve), _limbs_of(divisor, curve))
+    return Gt(curve, limbs).coefficients
 
 
 def _limbs_of(coefficients: Sequence[int], curve: Curve) -> Fp12Limbs:

@@ -50,6 +50,9 @@ class Fp12:
     def __mul__(self, other: "Fp12") -> "Fp12":
         return self.program.record(MULTIPLY, self.number, other.number)
 
+    def __truediv__(self, other: "Fp12") -> "Fp12":
+        return self * other.inverse()
+
     def frobenius(self, times: int) -> "Fp12":
         """To the power p^times."""
         for _ in range(times):

@@ -4,7 +4,7 @@ import json
 import operator
 import os
 from collections.abc import Iterable, Mapping
-from typing import Any, Protocol, TypeVar, runtime_checkable
+from typing import Any, Protocol, TypeGuard, TypeVar, runtime_checkable
 
 from field.parameters import DEFAULT_CURVE, Curve
 from prover.errors import InputError
@@ -53,6 +53,36 @@ def verify(
     return verifier.verify(points, load_signals(public, curve, expected=len(verifier.key.ic)))
 
 
+def verify_many(
+    key: VerifyingKey | Content,
+    publics: Iterable[Any] | Content,
+    proofs: Iterable[Any] | Content,
+    *,
+    insecure_key: bool = False,
+) -> list[bool]:
+    """A verdict for each proof, from one batch. A false proof passes with chance 2^-128.
+
+    `publics` and `proofs` are each a list of what `verify` takes, or one file of several, as `groth16 verify` reads it.
+    """
+    verifier = load_verifier(key, insecure_key)
+    return verifier.verify_all(load_proofs(proofs, verifier.key.curve), load_publics(publics, verifier.key))
+
+
+def load_proofs(proofs: Iterable[Any] | Content, curve: Curve) -> list[ProofPoints]:
+    if not _is_list(proofs):
+        return read_proofs(_source(proofs, "the proofs"), curve)
+    return [_points(proof, curve, f"proof {index}") for index, proof in enumerate(proofs)]
+
+
+def load_publics(publics: Iterable[Any] | Content, key: VerifyingKey) -> list[list[int]]:
+    if not _is_list(publics):
+        return read_publics(_source(publics, _SIGNALS), key.curve)
+    return [
+        load_signals(public, key.curve, len(key.ic), f"{_SIGNALS} of proof {index}")
+        for index, public in enumerate(publics)
+    ]
+
+
 def load_verifying_key(key: VerifyingKey | Content) -> VerifyingKey:
     """From any form that `verify` takes. Warns if anyone can forge its proofs."""
     return forgery.load_verifying_key(_key_or_source(key))
@@ -67,20 +97,24 @@ def load_proof(proof: HasPoints | ProofPoints | Content) -> ProofPoints:
     return _points(proof, DEFAULT_CURVE)
 
 
-def _points(proof: object, curve: Curve) -> ProofPoints:
+def _points(proof: object, curve: Curve, role: str = _PROOF) -> ProofPoints:
     if isinstance(proof, HasPoints):
         return proof.points
     if isinstance(proof, ProofPoints):
         return proof
-    source = _source(proof, _PROOF)
+    source = _source(proof, role)
     return _only(read_proofs(source, curve), source)
 
 
-def load_signals(public: object, curve: Curve, expected: int | None = None) -> list[int]:
-    if isinstance(public, Iterable) and not isinstance(public, str | bytes | bytearray | memoryview | Mapping):
+def load_signals(public: object, curve: Curve, expected: int | None = None, role: str = _SIGNALS) -> list[int]:
+    if _is_list(public):
         public = [int(value) if isinstance(value, bool) else value for value in public]
-    source = _source(public, _SIGNALS)
+    source = _source(public, role)
     return _only(read_publics(source, curve, expected), source)
+
+
+def _is_list(given: object) -> TypeGuard[Iterable[Any]]:
+    return isinstance(given, Iterable) and not isinstance(given, str | bytes | bytearray | memoryview | Mapping)
 
 
 def _key_or_source(key: VerifyingKey | Content) -> VerifyingKey | Source:
@@ -124,5 +158,7 @@ def _as_json(value: Any) -> object:
 
 def _only(found: list[T], source: Source) -> T:
     if len(found) != 1:
-        raise source.error(f"is for {len(found):,} proofs", "give one at a time, or use `groth16 verify`")
+        raise source.error(
+            f"is for {len(found):,} proofs", "give one at a time, or use `verify_many` or `groth16 verify`"
+        )
     return found[0]

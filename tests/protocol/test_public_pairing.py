@@ -1,15 +1,19 @@
 """Pairings as users call them."""
 
 import json
+import pickle
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from field import G1, G2, bn254
+from field import G1, G2, G1Vector, G2Vector, bn254
+from field.arrays.elements import vector_over
 from field.groups import groups_of
-from prover import InputError, load_proof, load_verifying_key, pairing, pairing_check
-from tests.cases import ROOT
+from field.pairing import ate, gt
+from field.pairing.programs import Program
+from prover import Gt, InputError, load_proof, load_verifying_key, pairing, pairing_check
+from tests.cases import ROOT, data_file
 from tests.field.arrays.support import curve_points
 from tests.field.ecc import LIBRARIES, ecc_point, every_curve
 
@@ -63,3 +67,67 @@ def test_points_are_tested():
     ]:
         with pytest.raises(InputError, match=message):
             misuse()
+
+
+@every_curve
+@pytest.mark.parametrize("length", [0, 1, 2, 23])
+def test_vectors_give_the_product(curve, length, device, monkeypatch):
+    monkeypatch.setattr(ate, "_MOST_AT_ONCE", 10)
+    first, second = groups_of(curve)
+    a, b = (vector_over(first.scalars).random(length, seed, device=device) for seed in (1, 2))
+    a[3::7], b[5::9] = 0, 0
+    p, q = a * first.generator, b * second.generator
+    assert pairing(p, q) == pairing(first.generator, second.generator) ** (a @ b)
+    assert pairing_check([(p, q), (-(a @ b) * first.generator, second.generator)])
+
+
+def test_vectors_must_match(device):
+    p, q = G1Vector.zeros(3, device=device), G2Vector.zeros(3, device=device)
+    for misuse, message in [
+        (lambda: pairing(p, q[:1]), "lengths differ: 3 points of G1 and 1 of G2"),
+        (lambda: pairing(p, G2.generator), "lengths differ"),
+        (lambda: pairing(q, p), "expected a vector over G1, not a G2Vector"),
+        (lambda: pairing(p, bn254.G2Vector.zeros(3, device=device)), r"not a bn254\.G2Vector"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            misuse()
+
+
+def test_its_bytes_are_blstrs():
+    given = json.loads(data_file("snarkpack/pairing-of-generators.json").read_text())
+    value = pairing(G1.generator, G2.generator)
+    assert (value.to_bytes().hex(), value.to_bytes(compressed=True).hex()) == (given["transcript"], given["compressed"])
+
+
+@every_curve
+def test_a_value_survives_bytes_and_pickles(curve):
+    first, second = groups_of(curve)
+    for value in pairing(5 * first.generator, second.generator), Gt.one(curve):
+        copies = [Gt.from_bytes(value.to_bytes(compressed=each)) for each in (False, True)]
+        assert type(value) is Gt and {value} == {*copies, pickle.loads(pickle.dumps(value))}
+        assert [copy.curve for copy in copies] == [curve] * 2
+
+
+@every_curve
+def test_bytes_outside_the_group_are_refused(curve):
+    def encoded(*values):
+        return b"".join(value.to_bytes(curve.coordinate_bytes, "little") for value in values)
+
+    def into_cyclotomic(f):
+        f = f.conjugate() / f
+        return f.frobenius(2) * f
+
+    cyclotomic = Gt(curve, Program(curve, into_cyclotomic, 1)(gt._limbs_of(range(12), curve)))
+    good = pairing(*(group.generator for group in groups_of(curve))).coefficients
+    for data, message in [
+        (encoded(*[0] * 12), "outside the subgroup"),
+        (encoded(curve.p - 1, *[0] * 11), "outside the subgroup"),
+        (encoded(*range(12)), "outside the subgroup"),
+        (encoded(*range(6)), "outside the subgroup"),
+        (cyclotomic.to_bytes(), "outside the subgroup"),
+        (cyclotomic.to_bytes(compressed=True), "outside the subgroup"),
+        (encoded(good[0] + curve.p, *good[1:]), "not below the modulus"),
+        (encoded(*good)[1:], "one of these lengths"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            Gt.from_bytes(data)

@@ -1,6 +1,7 @@
 """`prover.verify` takes each of its arguments as callers have it."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -64,3 +65,23 @@ def test_a_file_may_be_named_like_json(tmp_path, monkeypatch):
 def test_wrong_arguments_are_named(position, value, words):
     with pytest.raises(InputError, match=words):
         prover.verify(*FILES[:position], value, *FILES[position + 1 :])
+
+
+def test_many_proofs_get_a_verdict_each(tmp_path):
+    proof = prover.load_proof(SMALL.proof_fixed)
+    data, false = proof_to_bytes(proof), prover.ProofPoints(proof.a, proof.b, proof.c - proof.c)
+    proofs = [proof, data, false, SMALL.proof_fixed, prover.Proof(proof, ())]
+    publics = [[33], SMALL.public, (33,), ["34"], np.array([33])]
+    assert prover.verify_many(SMALL.vk, publics, iter(proofs)) == [True, True, False, False, True]
+    (tmp_path / "publics").write_text("[[33], [1], [33]]")
+    assert prover.verify_many(SMALL.vk, tmp_path / "publics", data * 3) == [True, False, True]
+    assert prover.verify_many(SMALL.vk, [], []) == []
+    forgeable = replace(key := prover.load_verifying_key(SMALL.vk), delta_g2=key.gamma_g2)
+    for arguments, words in [
+        ((key, [[33]], [proof, proof]), "2 proofs but 1 lists"),
+        ((key, [33], [proof]), "the public signals of proof 0 cannot be of type int"),
+        ((key, [[33], [33]], [proof, data[1:]]), "proof 1: expected a proof"),
+        ((forgeable, [[33]], [proof]), "anyone can forge"),
+    ]:
+        with pytest.raises(InputError, match=words):
+            prover.verify_many(*arguments)
