@@ -10,6 +10,7 @@ from string import Template
 
 from field.parameters import BLS12_381, BN254
 from field.values.point import GroupPoint
+from prover.errors import InputError
 from prover.formats.data import ProofPoints, VerifyingKey
 from prover.protocol.verify_given import Content, HasPoints, load_proof, load_signals, load_verifier
 
@@ -168,6 +169,11 @@ def _literal(parts: dict[str, list[int]]) -> str:
 def calldata(public: Iterable[int | str] | Content, proof: HasPoints | ProofPoints | Content) -> str:
     """The arguments of `verifyProof`, as snarkjs prints them. Each may have any form that `prover.verify` takes."""
     points = load_proof(proof)
+    for name, point in ("A", points.a), ("B", points.b), ("C", points.c):
+        try:
+            point.of(point)
+        except ValueError as error:  # a precompile would use up all the gas
+            raise InputError(f"the proof's {name} cannot be sent: {error}; get the proof again") from None
     chain, signals = _PRECOMPILES[points.curve], load_signals(public, points.curve)
     a, b, c = chain.encode(points.a), chain.encode(points.b), chain.encode(points.c)
     return f"{_array(a)},[{_array(b[: len(a)])},{_array(b[len(a) :])}],{_array(c)},{_array(signals, ',')}"

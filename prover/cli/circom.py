@@ -16,14 +16,16 @@ if TYPE_CHECKING:
 Wasm = Annotated[str, options.input_file("WASM", "The witness calculator that `circom --wasm` wrote.")]
 Inputs = Annotated[str, options.input_file("INPUT", "The circuit's inputs, as a JSON object.")]
 TimeLimit = Annotated[
-    float | None, Option(metavar="SECONDS", help="The most time for the witness. By default it follows the circuit.")
+    float | None,
+    Option(metavar="SECONDS", help="The most CPU time for the witness. By default it follows the circuit."),
 ]
 MemoryLimit = Annotated[
     str | None, Option(metavar="SIZE", help="The most memory for the .wasm. By default it follows the circuit.")
 ]
+ReduceInputs = Annotated[bool, Option("--reduce-inputs", help="Take an input of r or more modulo r.")]
 
 
-def _calculator(wasm: str, time_limit: float | None, memory_limit: str | None) -> "WitnessCalculator":
+def _calculator(wasm: str, time_limit: float | None, memory_limit: str | None, reduce: bool) -> "WitnessCalculator":
     from prover.circom import WitnessCalculator
 
     size = None
@@ -31,7 +33,7 @@ def _calculator(wasm: str, time_limit: float | None, memory_limit: str | None) -
         from prover.memory.budget import parse_size
 
         size = parse_size(memory_limit)
-    return WitnessCalculator(wasm, log=say, time_limit=time_limit, memory_limit=size)
+    return WitnessCalculator(wasm, log=say, time_limit=time_limit, memory_limit=size, reduce_inputs=reduce)
 
 
 def witness(
@@ -40,6 +42,7 @@ def witness(
     output: Annotated[str, options.output_file("WITNESS", "the witness (.wtns).")],
     time_limit: TimeLimit = None,
     memory_limit: MemoryLimit = None,
+    reduce_inputs: ReduceInputs = False,
 ) -> None:
     """Compute a witness from a circom circuit's inputs."""
     from prover.circom import read_inputs
@@ -49,7 +52,7 @@ def witness(
 
     given = read_inputs(inputs)
     check_outputs([output], None, [wasm, inputs], replaceable=[Kind.WITNESS])
-    calculator = _calculator(wasm, time_limit, memory_limit)
+    calculator = _calculator(wasm, time_limit, memory_limit, reduce_inputs)
     values = calculator(given)
     write_witness(output, values, calculator.curve)
 
@@ -68,6 +71,7 @@ def fullprove(
     insecure_blinding: options.InsecureBlinding = None,
     time_limit: TimeLimit = None,
     memory_limit: MemoryLimit = None,
+    reduce_inputs: ReduceInputs = False,
 ) -> None:
     """Compute a witness, then prove, verify and write the proof."""
     from prover.circom import read_inputs
@@ -76,7 +80,7 @@ def fullprove(
     from prover.formats.curves import require_same_curve
 
     blinding, given = options.parse_blinding(insecure_blinding), read_inputs(inputs)
-    calculator = _calculator(wasm, time_limit, memory_limit)
+    calculator = _calculator(wasm, time_limit, memory_limit, reduce_inputs)
     wait_for_witness = calculator.start(given)  # It is computed while Numba and the key load.
     start_gpu_early(device)
 

@@ -6,6 +6,7 @@ import sys
 import pytest
 
 import prover
+from field.parameters import BN254
 from prover.circom import calldata, verifier_contract
 from prover.cli.app import app
 from prover.cli.snarkjs import pointer_for
@@ -112,3 +113,21 @@ def test_python_says_what_it_wants_in_place_of_a_path_or_bytes(device):
     assert "read_inputs" in str(refusal.value)
     with pytest.raises(prover.InputError, match=r"path of a \.zkey .*not bytes"):
         prover.Prover(KEY.read_bytes())
+
+
+def test_an_input_of_r_or_more_needs_its_flag(groth16, tmp_path):
+    (tmp_path / "input.json").write_text(json.dumps({"p": str(BN254.r + 3), "q": 5}))
+    for line in ("witness", WASM, "input.json", "w.wtns"), ("fullprove", "input.json", WASM, KEY, "p.json", "s.json"):
+        assert "'p' is not below the modulus" in groth16(*line).error(2)
+        assert groth16(*line, "--reduce-inputs").code == 0
+    assert json.loads((tmp_path / "s.json").read_text()) == ["15"]
+    assert (tmp_path / "w.wtns").stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.parametrize("point", "abc")
+def test_calldata_refuses_a_point_off_its_curve(point, groth16, tmp_path):
+    proof = json.loads(CASE["mixed"].proof_fixed.read_text())
+    proof[f"pi_{point}"][0] = proof[f"pi_{point}"][1]
+    (tmp_path / "proof.json").write_text(json.dumps(proof))
+    outcome = groth16("export-calldata", CASE["mixed"].public, "proof.json")
+    assert f"{point.upper()} cannot be sent: the point is not on the curve" in outcome.error(2) and not outcome.stdout
