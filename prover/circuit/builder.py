@@ -1,7 +1,6 @@
 """The constraint system that a circuit is written against."""
 
 import math
-import warnings
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -195,8 +194,7 @@ class ConstraintSystem:
             for signal, part in zip(declared, parts[:-1], strict=True)
         }
         circuit = Circuit(self.draft.finish(ports), signals)
-        if warning := check_bound(circuit.template, signals):
-            warnings.warn(warning, stacklevel=2)
+        check_bound(circuit.template, signals)
         return circuit
 
     def __repr__(self) -> str:

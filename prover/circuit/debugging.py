@@ -81,8 +81,8 @@ def failure_at(
     return Failure(row, name, a, b, c, source, dict(list(values.items())[:_WIRES_SHOWN]), curve)
 
 
-def check_bound(template: Template, signals: Mapping[str, Signal]) -> str | None:
-    """Refuses a hint that no constraint binds. Returns a warning of such inputs, which a proof may well ignore."""
+def check_bound(template: Template, signals: Mapping[str, Signal]) -> None:
+    """Refuses a hint or an input that no constraint binds."""
     inputs = [signal.wires.ravel() for signal in signals.values() if signal.role != "public output"]
     outputs = [signal.wires.ravel() for signal in signals.values() if signal.role == "public output"]
     unbound = template.unbound
@@ -90,19 +90,17 @@ def check_bound(template: Template, signals: Mapping[str, Signal]) -> str | None
         free = template.unbound_without(_rows_of_outputs(template, np.concatenate(outputs)))
         unbound = np.union1d(unbound, np.setdiff1d(free, np.concatenate([*inputs, *outputs])))
     if not len(unbound):
-        return None
-    hints = np.setdiff1d(unbound, np.concatenate([unbound[:0], *inputs]))
-    unbound = hints if len(hints) else unbound
+        return
     named = dict(_named(unbound[:_WIRES_SHOWN], signals))
     shown = [
         f"input {named[wire]}" if wire in named else f"the hint at {place_of(template.hint_source(wire))}"
         for wire in unbound[:_WIRES_SHOWN].tolist()
     ]
     more = f" and {len(unbound) - len(shown):,} more" * (len(unbound) > len(shown))
-    message = f"no constraint binds {', '.join(dict.fromkeys(shown))}{more}: the circuit holds for any value there"
-    if len(hints):
-        raise InputError(message)
-    return message
+    raise InputError(
+        f"no constraint binds {', '.join(dict.fromkeys(shown))}{more}: the circuit holds for any value there; "
+        "if that is meant, say so with system.enforce(value, 0, 0)"
+    )
 
 
 def _rows_of_outputs(template: Template, outputs: Wires) -> NDArray[np.bool_]:

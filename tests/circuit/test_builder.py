@@ -11,8 +11,6 @@ from prover.circuit.gadgets import Boolean, Word
 from prover.formats.scalars import ints_from_limbs
 from tests.circuit.support import R, cubic, holds, outputs_of, rows_of
 
-pytestmark = pytest.mark.filterwarnings("ignore:no constraint binds")
-
 
 def test_operators_agree_with_integers():
     system, generator = ConstraintSystem(), random.Random(1)
@@ -51,7 +49,7 @@ def test_only_products_cost_constraints():
     system = ConstraintSystem()
     x, y = system.private_input("pair", 2)
     total = (x + 2 * y - 3) * 5 / 7
-    assert system.compile().constraints.constraint_count == 0
+    assert "0 constraints" in repr(system)
     system.enforce_equal(total**5, 1)
     assert system.compile().constraints.constraint_count == 4
 
@@ -60,7 +58,7 @@ def test_public_wires_come_first_in_the_order_declared():
     system = ConstraintSystem()
     secret = system.private_input("secret")
     system.public_output("square", secret * secret)
-    system.public_input("grid", (2, 2))
+    system.enforce(sum(map(sum, system.public_input("grid", (2, 2)))), 0, 0)
     circuit = system.compile()
     witness = circuit.witness({"secret": 9, "grid": [[1, 2], [3, 4]]})
     assert circuit.constraints.public_count == 5 and ints_from_limbs(witness) == [1, 81, 1, 2, 3, 4, 9, 81]
@@ -114,7 +112,7 @@ def test_a_hints_result_is_checked(result, cause):
 @pytest.mark.parametrize("values", [b"\1\2\3", [1, 2, 3], range(1, 4), np.arange(1, 4), np.array([1, 2, 3], object)])
 def test_inputs_come_in_many_forms(values):
     system = ConstraintSystem()
-    system.private_input("x", 3)
+    system.enforce(sum(system.private_input("x", 3)), 0, 0)
     assert outputs_of(system.compile(), "x", x=values) == [1, 2, 3]
 
 

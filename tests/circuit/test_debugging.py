@@ -1,5 +1,4 @@
 import runpy
-import warnings
 
 import pytest
 
@@ -99,13 +98,12 @@ def careless(system, value):
         (lambda system, x: system.private_input("y", 100), r"input y\[0\], .* and 94 more"),
     ],
 )
-def test_an_input_that_no_constraint_binds_gets_a_warning(mistake, named):
+def test_an_input_that_no_constraint_binds_is_refused(mistake, named):
     system = ConstraintSystem()
     byte(x := system.private_input("x"))
     mistake(system, x)
-    with pytest.warns(UserWarning, match=f"no constraint binds {named}") as caught:
+    with pytest.raises(InputError, match=f"no constraint binds {named}"):
         system.compile()
-    assert caught[0].filename == __file__
 
 
 @pytest.mark.parametrize(
@@ -115,21 +113,21 @@ def test_an_input_that_no_constraint_binds_gets_a_warning(mistake, named):
         lambda system, x: system.public_output("y", system.hint(abs, x) + x),
         lambda system, x: careless(system, system.private_input("y")),
         lambda system, x: system.public_output("y", careless(system, x)),
-        lambda system, x: (system.private_input("y", 100), system.hint(abs, x)),
     ],
 )
 def test_a_hint_that_no_constraint_binds_is_refused(mistake):
     system = ConstraintSystem()
     byte(x := system.private_input("x"))
     mistake(system, x)
-    with pytest.raises(InputError, match=r"no constraint binds the hint at test_debugging.py:\d+:"):
+    with pytest.raises(InputError, match=r"no constraint binds .*the hint at test_debugging.py:\d+:"):
         system.compile()
 
 
-def test_a_sound_circuit_gets_no_warning():
+def test_a_sound_circuit_compiles():
     system = ConstraintSystem()
     x, y = system.private_input("x"), system.private_input("y")
     system.enforce(inverse := careless(system, x), x, 1)
     system.public_output("out", [inverse, y, is_zero(x)])
-    with warnings.catch_warnings(action="error"):
-        system.compile()
+    system.enforce(system.public_input("message"), 0, 0)
+    circuit = system.compile()
+    assert circuit.first_failure(circuit.witness({"x": 1, "y": 2, "message": 3})) is None
