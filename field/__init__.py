@@ -15,32 +15,5 @@ if TYPE_CHECKING:
     from field.fields import Fp, Fp2, Fr
     from field.groups import G1, G2
 
-__all__ = [
-    "G1",
-    "G2",
-    "Fp",
-    "Fp2",
-    "Fp2Vector",
-    "FpVector",
-    "Fr",
-    "FrVector",
-    "G1Vector",
-    "G2Vector",
-    "get_device",
-    "workspace",
-]
-
 # Imported on first use: a verifier needs `field.parameters` but not Numba, and a proof needs no vectors.
-_MODULES = {
-    "get_device": "device",
-    "workspace": "device.kept",
-    **dict.fromkeys(("Fp", "Fp2", "Fr"), "fields"),
-    **dict.fromkeys(("G1", "G2"), "groups"),
-    **dict.fromkeys(("FpVector", "Fp2Vector", "FrVector"), "arrays.elements"),
-    **dict.fromkeys(("G1Vector", "G2Vector"), "arrays.points"),
-}
-__getattr__ = lazy_names(__name__, _MODULES)
-
-
-def __dir__() -> list[str]:
-    return sorted({*globals(), *__all__})
+__getattr__, __dir__, __all__ = lazy_names(__name__)

@@ -1,18 +1,30 @@
 """Public names that a package imports only when they are first used."""
 
 import importlib
+import re
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
-HOMES: dict[str, dict[str, str]] = {}
-"""For each package, the module that defines each of its lazy names. The kernel cache follows these as imports."""
 NOT_ON_WINDOWS = "numba-groth16 does not run on Windows itself; install and run it in WSL 2"
 
+_IMPORT = re.compile(r"^ *(?:from ([\w.]+) )?import (\([^)]*\)|.*)", re.MULTILINE)
 
-def lazy_names(package: str, modules: Mapping[str, str]) -> Callable[[str], Any]:
-    """The package's `__getattr__`, from each name's module within it."""
-    homes = HOMES[package] = {name: f"{package}.{module}" for name, module in modules.items()}
+
+def imports_in(source: str) -> Iterator[tuple[str, str]]:
+    """The module and the name of each import, as ruff lays them out. A plain `import name` has no module.
+
+    Parsing each file instead would take a tenth of a warm command's time.
+    """
+    for module, names in _IMPORT.findall(re.sub(r"#.*", "", source)):
+        yield from ((module, name) for name in re.findall(r"([\w.]+)(?: as \w+)?", names))
+
+
+def lazy_names(package: str) -> tuple[Callable[[str], Any], Callable[[], list[str]], list[str]]:
+    """Its `__getattr__`, `__dir__` and `__all__`: the names that it imports from within itself, if only for typing."""
+    source = Path(str(sys.modules[package].__file__)).read_text()
+    homes = {name: home for home, name in imports_in(source) if home.startswith(f"{package}.") and home != __name__}
 
     def find(name: str) -> Any:
         if name not in homes:
@@ -24,4 +36,4 @@ def lazy_names(package: str, modules: Mapping[str, str]) -> Callable[[str], Any]
         except AttributeError as error:  # Python would report only "cannot import name", and drop the cause
             raise ImportError(f"{homes[name]} does not load: {error}") from error
 
-    return find
+    return find, lambda: [*homes], sorted(homes)

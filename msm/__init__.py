@@ -7,6 +7,5 @@ from field.lazy import lazy_names
 if TYPE_CHECKING:
     from msm.one_call import msm
 
-__all__ = ["msm"]
-
-__getattr__ = lazy_names(__name__, {"msm": "one_call"})  # a proof needs no vectors
+# Imported on first use: a proof needs no vectors.
+__getattr__, __dir__, __all__ = lazy_names(__name__)

@@ -10,7 +10,5 @@ if TYPE_CHECKING:
     from ntt.one_call import ntt
     from ntt.polynomial import Polynomial
 
-__all__ = ["Domain", "Polynomial", "ntt", "root_of_unity"]
-
-# A proof needs no vectors.
-__getattr__ = lazy_names(__name__, {"ntt": "one_call", "Domain": "cosets", "Polynomial": "polynomial"})
+# Imported on first use: a proof needs no vectors.
+__getattr__, __dir__, __all__ = lazy_names(__name__)

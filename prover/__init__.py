@@ -26,55 +26,5 @@ if TYPE_CHECKING:
     from prover.protocol.verify_given import load_proof, load_verifying_key, verify, verify_many
     from prover.timeline.timeline import Timeline, plot_stacked
 
-__all__ = [
-    "Assignment",
-    "BatchError",
-    "ClosedError",
-    "Densities",
-    "DerivedKeyWarning",
-    "ForgeableKeyWarning",
-    "Gt",
-    "InputError",
-    "Proof",
-    "ProofError",
-    "ProofPoints",
-    "Prover",
-    "ProvingKey",
-    "Timeline",
-    "UnsatisfiedError",
-    "VerifyingKey",
-    "derive",
-    "describe",
-    "load_proof",
-    "load_verifying_key",
-    "pairing",
-    "pairing_check",
-    "plot_stacked",
-    "setup",
-    "verify",
-    "verify_many",
-]
-
-# Imported on first use, so that `groth16 --help` need not wait for Numba.
-_MODULES = {
-    "Assignment": "memory.pool",
-    "Densities": "formats.data",
-    "Gt": "protocol.pairing",
-    "Proof": "protocol.proof",
-    "ProvingKey": "protocol.proving_key",
-    "ProofPoints": "formats.data",
-    "Prover": "pipeline.prover",
-    "Timeline": "timeline.timeline",
-    "VerifyingKey": "formats.data",
-    "derive": "protocol.derived.derive",
-    "describe": "description",
-    "load_proof": "protocol.verify_given",
-    "load_verifying_key": "protocol.verify_given",
-    "pairing": "protocol.pairing",
-    "pairing_check": "protocol.pairing",
-    "plot_stacked": "timeline.timeline",
-    "setup": "protocol.keygen.setup",
-    "verify": "protocol.verify_given",
-    "verify_many": "protocol.verify_given",
-}
-__getattr__ = lazy_names(__name__, _MODULES)
+# Imported on first use: `groth16 --help` need not wait for Numba.
+__getattr__, __dir__, __all__ = lazy_names(__name__)

@@ -9,7 +9,4 @@ if TYPE_CHECKING:
     from prover.circom.evm import calldata, verifier_contract
     from prover.circom.inputs import read_inputs
 
-__all__ = ["WitnessCalculator", "calldata", "read_inputs", "verifier_contract"]
-
-_MODULES = {"WitnessCalculator": "calculator", "read_inputs": "inputs", "calldata": "evm", "verifier_contract": "evm"}
-__getattr__ = lazy_names(__name__, _MODULES)
+__getattr__, __dir__, __all__ = lazy_names(__name__)

@@ -16,33 +16,5 @@ if TYPE_CHECKING:
     from prover.filecoin.vanilla.fabricate import fabricate
     from prover.filecoin.verifying import verify
 
-__all__ = [
-    "SHAPES",
-    "FaultError",
-    "Job",
-    "Shape",
-    "Statement",
-    "derive",
-    "digest",
-    "fabricate",
-    "find_key",
-    "key_origin",
-    "open_prover",
-    "prove",
-    "public_inputs",
-    "read_job",
-    "setup",
-    "verify",
-]
-
 # Imported on first use: a verifier, and the daemon's front end, need no Numba.
-_MODULES = {
-    "public_inputs": "challenges",
-    **dict.fromkeys(("Job", "read_job"), "job"),
-    **dict.fromkeys(("find_key", "key_origin"), "keys"),
-    **dict.fromkeys(("derive", "open_prover", "prove", "setup"), "proving"),
-    "digest": "facts",
-    "fabricate": "vanilla.fabricate",
-    "verify": "verifying",
-}
-__getattr__ = lazy_names(__name__, _MODULES)
+__getattr__, __dir__, __all__ = lazy_names(__name__)

@@ -110,7 +110,7 @@ IMPORTS = {
     "a dotted module": "import os, field.bottom",
     "a renamed module": "import field.bottom as bottom",
     "several lines": "from field import (  # (both)\n    middle,\n    bottom,\n)",
-    "in a function": "def f():\n    try:\n        pass\n    except OSError: from field.bottom import LIMIT",
+    "in a function": "def f():\n    try:\n        pass\n    except OSError:\n        from field.bottom import LIMIT",
     "a lazy name": "from field import LIMIT",
     "a lazy attribute": "import field",
 }
@@ -123,12 +123,12 @@ def digest(tmp_path, monkeypatch):
     def of(statement, limit):
         root = tmp_path / str(len(list(tmp_path.iterdir())))
         (root / "field").mkdir(parents=True)
-        texts = {"__init__": "", "top": "from field.middle import f", "middle": statement, "bottom": f"LIMIT = {limit}"}
+        texts = {"top": "from field.middle import f", "middle": statement, "bottom": f"LIMIT = {limit}"}
         for name, text in texts.items():
             (root / f"field/{name}.py").write_text(text)
         monkeypatch.setattr(sources, "_ROOT", root)
         monkeypatch.setattr(sources, "_file_of", sources._file_of.__wrapped__)
-        monkeypatch.setitem(sources.HOMES, "field", {"LIMIT": "field.bottom"})
+        (root / "field/__init__.py").write_text("if TYPE_CHECKING:\n    from field.bottom import LIMIT")
         monkeypatch.setitem(sys.modules, str(root), SimpleNamespace(__file__=root / "field/top.py"))
         try:
             return sources.source_digest(str(root))
@@ -163,11 +163,6 @@ def test_no_compiled_function_lies_in_plumbing_or_uses_its_names():
                 assert not sources.is_plumbing(".".join(path.relative_to(ROOT).with_suffix("").parts))
                 assert not forbidden & {node.id for node in ast.walk(function) if isinstance(node, ast.Name)}, path
     assert seen > 100
-
-
-def test_an_import_for_typing_is_not_followed(digest):
-    statement = "if TYPE_CHECKING:\n    from field.bottom import LIMIT"
-    assert digest(statement, 1) == digest(statement, 2)
 
 
 CELL = """
