@@ -99,6 +99,12 @@ DRIVER = f"""(module
 """
 
 
+def add_record(journal: bytearray, logged: str | bytes) -> None:
+    """As the runtime would, for a text or a scalar."""
+    if len(journal) < JOURNAL_BYTES:
+        journal += bytes([VALUE, *logged]) if isinstance(logged, bytes) else bytes([TEXT, *logged.encode(), 0])
+
+
 def read_journal(journal: bytes) -> Iterator[tuple[int, str]]:
     """Each record's kind and text. Control characters, which could drive a terminal, become spaces."""
     at = 0

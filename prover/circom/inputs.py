@@ -14,9 +14,9 @@ import numpy as np
 
 from field.parameters import SCALAR_LIMBS
 from prover.errors import InputError
-from prover.files.source import Readable, Source, printable
+from prover.files.source import Readable, printable
 from prover.formats.data import Limbs
-from prover.formats.detect import Kind, open_as
+from prover.formats.detect import JSON_KINDS, open_as
 from prover.formats.json_values import load_json, read_json_bytes
 from prover.formats.scalars import limbs_from_ints
 
@@ -43,7 +43,7 @@ class _RefusedError(Exception):
 
 def read_inputs(path: Readable) -> dict[str, Any]:
     """An input.json, with its numbers exact. It warns where snarkjs would round one."""
-    source = Source.of(path)
+    source, _ = open_as(path, "a circuit's inputs, as a JSON object", *JSON_KINDS)
     if source.size > MAX_NAMES and read_json_bytes(source).count(b":") > MAX_NAMES:
         raise source.error(f"has more than {MAX_NAMES:,} names", "give arrays of buses as flat lists")
     large: list[int | Decimal] = []
@@ -66,12 +66,8 @@ def read_inputs(path: Readable) -> dict[str, Any]:
         inputs = load_json(source, remedy="mend the file", object_pairs_hook=members, **hooks)
     except _RefusedError as refusal:
         raise source.error(*refusal.args) from None
-    except InputError:
-        open_as(source, Kind.INPUT_JSON.value, Kind.INPUT_JSON)  # It names a file of another kind.
-        raise
     if not isinstance(inputs, dict):
-        found = "a JSON list" if isinstance(inputs, list) else "one JSON value"
-        raise source.error(f"expected a circuit's inputs, but the file is {found}", 'write {"signal": value}')
+        raise source.error("expected a circuit's inputs, but the file is a JSON list", 'write {"signal": value}')
     if large:
         rounded = [signal for signal, values in signals_of(inputs).items() if any(map(_would_be_rounded, values))]
         subject = quoted(rounded[0]) + f" and {len(rounded) - 1:,} more" * (len(rounded) > 1)

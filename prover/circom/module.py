@@ -6,13 +6,12 @@ from collections.abc import Iterator
 
 import numpy as np
 import wasmtime
-from numpy.typing import NDArray
 
 from field.parameters import CURVES, SCALAR_BYTES, Curve
 from prover.circom import glue
 from prover.circom.limits import Stop
 from prover.circom.sandbox import COMPILE_AGAIN, MAX_MEMORY, WASM_ERRORS, Instance, Sandbox, cause_of
-from prover.circom.signals import Signals
+from prover.circom.signals import Signals, name_hash
 from prover.errors import InputError, ProofError
 from prover.files.source import Source, printable
 from prover.formats.curves import unsupported_curve
@@ -54,8 +53,15 @@ class Module:
         with self._running(stop, bytearray()) as instance:
             return self._inspect(instance)
 
-    def compute(self, records: NDArray[np.void], witness: Limbs, curve: Curve, journal: bytearray, stop: Stop) -> None:
-        """Fills the witness. What the circuit logs goes to `journal`, even if it then fails."""
+    def compute(
+        self, sizes: dict[str, int], inputs: Limbs, witness: Limbs, curve: Curve, journal: bytearray, stop: Stop
+    ) -> None:
+        """Fills the witness, from signals of these sizes. What the circuit logs goes to `journal`, even if it fails."""
+        counts = np.array(list(sizes.values()), np.int64)
+        records = np.empty(len(inputs), glue.RECORD)
+        records["hash"] = np.repeat(np.array(list(map(name_hash, sizes)), np.uint64), counts)
+        records["index"] = np.arange(len(records)) - np.repeat(np.cumsum(counts) - counts, counts)
+        records["value"] = inputs
         with self._running(stop, journal) as instance:
             instance.call("driver", "begin")
             for first in range(0, len(records), glue.CHUNK):

@@ -5,7 +5,7 @@ import contextlib
 import itertools
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -37,8 +37,12 @@ class Signals:
     """For each name's hash, the places of its values among all the inputs. A bus's span holds those of its fields."""
     count: int
     module: Path
+    first: int = 0
+    """The circuit's signal at place 0."""
     may_be_empty: frozenset[int] = frozenset()
     """In a table without sizes, the names that share a start. All but one of them have no values."""
+    names: Mapping[int, str] = field(default_factory=dict)
+    """By their hashes, where the circuit has them."""
 
     @classmethod
     def from_table(cls, table: bytes, has_sizes: bool, count: int, module: Path) -> "Signals":
@@ -46,18 +50,20 @@ class Signals:
         layout = _ENTRY if has_sizes else _ENTRY_WITHOUT_SIZE
         entries = np.frombuffer(table, layout, len(table) // layout.itemsize)
         entries = np.sort(entries[entries["hash"] != 0], order="first")
-        starts = [first - int(entries["first"][0]) for first in entries["first"].tolist()]
+        first = int(entries["first"][0]) if len(entries) else 0
+        starts = [start - first for start in entries["first"].tolist()]
         hashes = entries["hash"].tolist()
         if has_sizes:
             stops = [start + size for start, size in zip(starts, entries["size"].tolist(), strict=True)]
-            return cls(dict(zip(hashes, map(range, starts, stops), strict=True)), count, module)
+            return cls(dict(zip(hashes, map(range, starts, stops), strict=True)), count, module, first)
         sharing = collections.Counter(starts)
         following = dict(itertools.pairwise([*sharing, count]))
         spans = {key: range(start, following[start]) for key, start in zip(hashes, starts, strict=True)}
-        return cls(spans, count, module, frozenset(key for key, span in spans.items() if sharing[span.start] > 1))
+        may_be_empty = frozenset(key for key, span in spans.items() if sharing[span.start] > 1)
+        return cls(spans, count, module, first, may_be_empty)
 
-    def match(self, sizes: Mapping[str, int]) -> list[int]:
-        """The names' hashes. Fails unless signals of these sizes give every input once."""
+    def match(self, sizes: Mapping[str, int]) -> list[str]:
+        """The names that have values, in the circuit's order. Fails unless they give every input once."""
         hashes, placed = {name: name_hash(name) for name in sizes}, []
         for name, size in sizes.items():
             if (span := self.spans.get(hashes[name])) is None:
@@ -75,7 +81,7 @@ class Signals:
                 )
         if sum(sizes.values()) != self.count:
             raise InputError(f"the inputs lack {self._missing(hashes) or 'values that the circuit takes'}")
-        return list(hashes.values())
+        return [name for _, _, name in placed]
 
     def _instead_of(self, name: str, given: Mapping[str, int]) -> str:
         if name_hash(bare := name.removeprefix("main.").strip()) in self.spans:
@@ -99,7 +105,7 @@ class Signals:
         prefixes = {""}  # a field of a bus is named like those beside it
         ends = {end for key in listed for end in (self.spans[key].start, self.spans[key].stop)}
         prefixes |= {name[: name.rfind(".") + 1] for name, span in known.items() if ends & {span.start, span.stop}}
-        candidates = (prefix + word for word in _words_near(self.module) for prefix in prefixes)
+        candidates = self.names.values() or (prefix + word for word in _words_near(self.module) for prefix in prefixes)
         names = {key: name for name in candidates if (key := name_hash(name)) in listed} if listed else {}
         words = [quoted(names[key]) if key in names else self._describe(key) for key in listed]
         text = ", ".join(words) + f" and {more:,} more" * (more > 0)

@@ -7,17 +7,17 @@ from typer import Option
 
 from field.device.host import start_gpu_early
 from prover.cli import options
-from prover.cli.console import report, say
+from prover.cli.console import on_terminal, report, say
 from prover.cli.verify import InsecureKey
 
 if TYPE_CHECKING:
     from prover.circom import WitnessCalculator
 
-Wasm = Annotated[str, options.input_file("WASM", "The witness calculator that `circom --wasm` wrote.")]
+Wasm = Annotated[str, options.input_file("WASM", "What `circom --wasm` wrote, or a graph of circom-witnesscalc.")]
 Inputs = Annotated[str, options.input_file("INPUT", "The circuit's inputs, as a JSON object.")]
 TimeLimit = Annotated[
     float | None,
-    Option(metavar="SECONDS", help="The most CPU time for the witness. By default it follows the circuit."),
+    Option(metavar="SECONDS", help="The most CPU time for a witness. By default it follows the circuit."),
 ]
 MemoryLimit = Annotated[
     str | None, Option(metavar="SIZE", help="The most memory for the .wasm. By default it follows the circuit.")
@@ -25,7 +25,9 @@ MemoryLimit = Annotated[
 ReduceInputs = Annotated[bool, Option("--reduce-inputs", help="Take an input of r or more modulo r.")]
 
 
-def _calculator(wasm: str, time_limit: float | None, memory_limit: str | None, reduce: bool) -> "WitnessCalculator":
+def open_calculator(
+    wasm: str, time_limit: float | None, memory_limit: str | None, reduce_inputs: bool
+) -> "WitnessCalculator":
     from prover.circom import WitnessCalculator
 
     size = None
@@ -33,7 +35,9 @@ def _calculator(wasm: str, time_limit: float | None, memory_limit: str | None, r
         from prover.memory.budget import parse_size
 
         size = parse_size(memory_limit)
-    return WitnessCalculator(wasm, log=say, time_limit=time_limit, memory_limit=size, reduce_inputs=reduce)
+    return WitnessCalculator(
+        wasm, log=say, time_limit=time_limit, memory_limit=size, reduce_inputs=reduce_inputs, progress=on_terminal()
+    )
 
 
 def witness(
@@ -52,7 +56,7 @@ def witness(
 
     given = read_inputs(inputs)
     check_outputs([output], None, [wasm, inputs], replaceable=[Kind.WITNESS])
-    calculator = _calculator(wasm, time_limit, memory_limit, reduce_inputs)
+    calculator = open_calculator(wasm, time_limit, memory_limit, reduce_inputs)
     values = calculator(given)
     write_witness(output, values, calculator.curve)
 
@@ -80,7 +84,7 @@ def fullprove(
     from prover.formats.curves import require_same_curve
 
     blinding, given = options.parse_blinding(insecure_blinding), read_inputs(inputs)
-    calculator = _calculator(wasm, time_limit, memory_limit, reduce_inputs)
+    calculator = open_calculator(wasm, time_limit, memory_limit, reduce_inputs)
     wait_for_witness = calculator.start(given)  # It is computed while Numba and the key load.
     start_gpu_early(device)
 

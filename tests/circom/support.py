@@ -32,6 +32,12 @@ def compile_circuit(folder, source, *flags):
     return folder / "circuit_js" / "circuit.wasm"
 
 
+def edge_values(r):
+    """Around each place where the module or the player changes its way of computing, and their negatives."""
+    centres = 1, 63, 254, 2**31, 2**32, 2**62, 2**63, 2**64, 2**127, 2**253, r // 2
+    return sorted({sign * (centre + step) % r for centre in centres for step in (-1, 0, 1) for sign in (1, -1)})
+
+
 def run_in_evm(jobs):
     """Each job has a contract's `source` and `calls` to it, as calldata text. See evm.cjs for the rest."""
     node_package("solc"), node_package("@ethereumjs/evm")

@@ -115,7 +115,7 @@ def test_a_misspelt_signal_is_told_with_the_one_that_is_missing():
 def test_sizes_follow_from_the_starts_in_the_table_of_the_first_modules(tmp_path):
     table = b"".join(struct.pack("<QI", *entry) for entry in [(name_hash("b"), 5), (0, 0), (name_hash("a"), 2)])
     signals = Signals.from_table(table, has_sizes=False, count=7, module=tmp_path / "first.wasm")
-    assert signals.match({"a": 3, "b": 4}) == [name_hash("a"), name_hash("b")]
+    assert signals.match({"b": 4, "a": 3}) == ["a", "b"]
     with pytest.raises(InputError, match="'a' has 4 values, but the circuit takes 3"):
         signals.match({"a": 4, "b": 3})
 
@@ -124,7 +124,7 @@ def test_inputs_of_no_values_share_a_start_in_that_table(tmp_path):
     starts = {"v": 2, "a": 2, "u": 3, "b": 3, "last": 4}
     table = b"".join(struct.pack("<QI", name_hash(name), start) for name, start in starts.items())
     signals = Signals.from_table(table, has_sizes=False, count=2, module=tmp_path / "first.wasm")
-    assert signals.match({"v": 0, "a": 1, "u": 0, "b": 1, "last": 0}) == list(map(name_hash, starts))
+    assert signals.match({"v": 0, "a": 1, "u": 0, "b": 1, "last": 0}) == ["a", "b"]
     with pytest.raises(InputError, match="the inputs lack"):
         signals.match({"v": 0, "a": 0, "b": 1})
 
