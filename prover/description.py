@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from field.device import Device, get_device
 from field.parameters import DEFAULT_CURVE
+from prover import circom
 from prover.display import html_table
 from prover.errors import InputError
 from prover.files.source import FETCH_AGAIN, AnyPath, Source, printable
@@ -23,14 +24,14 @@ from prover.protocol.key import KeyFileSource
 
 _Rows = Iterator[tuple[str, str]]
 
-_OTHERS = Kind.R1CS, Kind.WITNESS, Kind.ASSIGNMENT, Kind.PROOF_JSON, Kind.PUBLIC_JSON
+_CALCULATORS = Kind.WASM, Kind.GRAPH
+_OTHERS = *_CALCULATORS, Kind.R1CS, Kind.WITNESS, Kind.ASSIGNMENT, Kind.PROOF_JSON, Kind.PUBLIC_JSON
 _TITLES = {
     Kind.ASSIGNMENT: "an assignment (.npz)",
     Kind.PUBLIC_JSON: "public signals, or a witness in JSON",
     Kind.UNKNOWN: "a proof, as the bytes of its points",
 }
 _REMEDIES = {
-    Kind.WASM: "name the circuit's .r1cs or key",
     Kind.INPUT_JSON: "if it holds a circuit's inputs, name the witness that is computed from it",
     Kind.UNKNOWN: f"check the path, or {FETCH_AGAIN}. For vanilla proofs, use `groth16 filecoin digest`",
 }
@@ -58,7 +59,10 @@ def describe(path: AnyPath, *, device: str | Device = "auto", progress: bool = F
     kind = kind_of(content)
     facts = {"size": f"{source.size:,} bytes" + f" ({format_size(source.size)})" * (source.size >= 1024)}
     try:
-        facts |= _key_rows(source, kind, device, progress) if kind in KEYS else _other_rows(path, kind)
+        if kind in KEYS:
+            facts |= _key_rows(source, kind, device, progress)
+        else:
+            facts |= _calculator_rows(source, progress) if kind in _CALCULATORS else _other_rows(path, kind)
     except InputError:  # A file with no signature was only tried as a proof.
         open_as(content, "a key, a circuit, a witness, a proof or public signals", *KEYS, *_OTHERS, remedies=_REMEDIES)
         raise
@@ -100,6 +104,14 @@ def _constraint_rows(constraints: Constraints) -> _Rows:
     matrices = {"A": constraints.a, "B": constraints.b, "C": constraints.c}
     yield "constraints", f"{constraints.constraint_count:,}"
     yield "terms", ", ".join(f"{len(matrix.wires):,} in {side}" for side, matrix in matrices.items() if matrix)
+
+
+def _calculator_rows(source: Source, progress: bool) -> _Rows:
+    calculator = circom.WitnessCalculator(source, progress=progress)
+    yield "curve", calculator.curve.name
+    yield "wires", f"{calculator.wire_count:,}"
+    yield "inputs", f"{calculator.input_count:,}"
+    yield "witnesses", calculator.prepare()
 
 
 def _other_rows(path: AnyPath, kind: Kind) -> _Rows:

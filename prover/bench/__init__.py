@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Callable
 
 from field.device import Device, get_device
+from prover.bench.circom import bench_circom
 from prover.bench.filecoin import bench_filecoin
 from prover.bench.kernels import bench_msm, bench_ntt
 from prover.bench.measurement import BenchOptions, Measurement
@@ -46,6 +47,7 @@ _FILECOIN = {f"filecoin-{kind}": functools.partial(bench_filecoin, kind) for kin
 _UNSIZED: dict[str, Callable[[Device, BenchOptions], Measurement]] = {
     "sha256": bench_sha256,
     "files": bench_files,
+    "circom": bench_circom,
     **_FILECOIN,
     "filecoin-curio": _bench_curio,
 }
@@ -63,6 +65,7 @@ _USED = {
     **dict.fromkeys(_FILECOIN, _PROVING | {"sector_size", "save"}),
     "filecoin-curio": _PROVING | {"sector_size"},
     "files": _PROVING | {"key", "witness", "r1cs"},
+    "circom": _PROVING | {"key", "calculator", "inputs", "r1cs"},
 }
 _FLAGS = {"start": "from", "overlap": "no-overlap"}
 

@@ -39,6 +39,8 @@ class BenchOptions:
     progress: bool = False
     sector_size: str = "32GiB"
     curve: str = DEFAULT_CURVE.name
+    calculator: Path | None = None
+    inputs: tuple[Path, ...] = ()
 
     @property
     def chosen_curve(self) -> Curve:

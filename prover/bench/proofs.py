@@ -7,7 +7,7 @@ import functools
 import itertools
 import statistics
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from typing import Any
 
@@ -21,20 +21,24 @@ from prover.bench.workload import Workload
 from prover.errors import InputError
 from prover.formats.data import Densities
 from prover.memory.budget import Budget
+from prover.memory.circuit import Calculator
 from prover.memory.plan import CircuitNeeds, plan_memory
 from prover.memory.pool import Assignment
 from prover.pipeline.prover import Prover
+from prover.pipeline.witnesses import Witness
 from prover.protocol.keygen.setup import SeededSetup
 from prover.timeline.timeline import Timeline
 
 PARTITIONS = 10
+SINGLE_PROOFS = 15
 _WITNESSES = 2
 _REPEATS = 3
-_SINGLE_PROOFS = 15
 _THROUGHPUT_SECONDS = 2.0
 
 
-def open_prover(key: Any, circuit: Any, device: Device, options: BenchOptions) -> Prover:
+def open_prover(
+    key: Any, circuit: Any, device: Device, options: BenchOptions, calculator: Calculator | None = None
+) -> Prover:
     return Prover(
         key,
         r1cs=circuit,
@@ -44,6 +48,7 @@ def open_prover(key: Any, circuit: Any, device: Device, options: BenchOptions) -
         transfer=options.transfer,
         overlap=options.overlap,
         progress=options.progress,
+        calculator=calculator,
     )
 
 
@@ -188,18 +193,28 @@ def bench_files(device: Device, options: BenchOptions) -> Measurement:
     """One warm proof of the user's own circuit, and the rate of many. Each reads the witness from its file."""
     if not options.key or not options.witness:
         raise InputError("the files benchmark needs a key and a witness")
-    witness = options.witness
+    return bench_key("files", [options.witness], device, options)
+
+
+def bench_key(
+    name: str, witnesses: Sequence[Witness], device: Device, options: BenchOptions, calculator: Calculator | None = None
+) -> Measurement:
+    """One warm proof with the options' key, and the rate of many. The witnesses take turns."""
+    turns = itertools.cycle(witnesses)
+
+    def prove_many() -> None:
+        prover.prove_many(itertools.islice(turns, count))
+
     with MemoryWatch(device) as watch:
-        loading, prover = timed(lambda: open_prover(options.key, options.r1cs, device, options))
+        loading, prover = timed(lambda: open_prover(options.key, options.r1cs, device, options, calculator))
         with prover:
-            prover.prove(witness)
-            singles = [timed(lambda: prover.prove(witness))[0] for _ in range(options.repeats or _SINGLE_PROOFS)]
+            prover.prove(witnesses[0])
+            singles = [timed(lambda: prover.prove(next(turns)))[0] for _ in range(options.repeats or SINGLE_PROOFS)]
             count = prover.window
-            prover.prove_many([witness] * count)  # pins the buffers of a full window
-            trial = timed(lambda: prover.prove_many([witness] * count))[0]
-            count = max(count, int(count * _THROUGHPUT_SECONDS / trial))
-            runs = [traced(prover, lambda: prover.prove_many([witness] * count)) for _ in range(_REPEATS)]
+            prove_many()  # pins the buffers of a full window
+            count = max(count, int(count * _THROUGHPUT_SECONDS / timed(prove_many)[0]))
+            runs = [traced(prover, prove_many) for _ in range(_REPEATS)]
     timeline = median_run(runs)
     rate = count / statistics.median(seconds for seconds, _ in runs)
     details = {"proofs_per_second": rate, "load_seconds": loading, **details_of(timeline, watch)}
-    return Measurement("files", prover.domain_size.bit_length() - 1, singles, True, device, details, timeline)
+    return Measurement(name, prover.domain_size.bit_length() - 1, singles, True, device, details, timeline)

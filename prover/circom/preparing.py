@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 import psutil
 
-from field.device.cache import cached
+from field.device.cache import cached, lookup
 from field.device.host import python_command
 from field.device.sources import source_digest
 from prover.circom.limits import Stop
@@ -28,15 +28,15 @@ from prover.circom.trace.layout import Layout
 from prover.circom.trace.tracer import trace
 from prover.display import steps_bar
 
-_NAME = "witness-program"
-_PROGRAM, _REASON = b"program\n", b"reason\n"
+_NAME, _LIMIT_NAME = "witness-program", "witness-limit"
+_PROGRAM, _REASON, _LIMIT = b"program\n", b"reason\n", b"limit\n"
 """A cache entry starts with one of these. Before it, the process writes a line for each step of its work."""
 _STEPS = 100
 _RECURSION_LIMIT = 20_000
 
 
 class Order(NamedTuple):
-    """All that a program depends on, beside the module or graph itself."""
+    """What has been read from the module or graph, and the limits on making its program."""
 
     r: int
     wire_count: int
@@ -48,8 +48,17 @@ class Order(NamedTuple):
 
 def prepare(code: bytes, order: Order, progress: bool, stop: Stop) -> Program:
     """Raises NoProgramError, with the reason, if there can be none."""
-    identity = f"{hashlib.sha256(code).hexdigest()} {order} {source_digest(__name__)}"
-    entry = cached(_NAME, identity, lambda: _in_another_process(code, order, progress, stop))
+    identity = f"{hashlib.sha256(code).hexdigest()} {source_digest(__name__)}"
+
+    def make() -> bytes:
+        """That a limit was reached is kept under that limit, so a program serves all limits."""
+        limited = f"{identity} {order}"
+        entry = lookup(_LIMIT_NAME, limited) or _in_another_process(code, order, progress, stop)
+        if entry.startswith(_LIMIT):
+            raise NoProgramError(cached(_LIMIT_NAME, limited, lambda: entry).removeprefix(_LIMIT).decode())
+        return entry
+
+    entry = cached(_NAME, identity, make)
     if not entry.startswith(_PROGRAM):
         raise NoProgramError(entry.removeprefix(_REASON).decode())
     return Program.from_bytes(entry.removeprefix(_PROGRAM))
@@ -73,7 +82,7 @@ def _in_another_process(code: bytes, order: Order, progress: bool, stop: Stop) -
     except OSError as error:
         raise NoProgramError(f"could not be traced this time ({error.strerror})") from None
     if child.returncode == -signal.SIGXCPU:
-        return _REASON + f"takes more than {order.seconds:g} s to trace".encode()
+        return _LIMIT + f"takes more than {order.seconds:g} s to trace".encode()
     if child.returncode:
         raise NoProgramError(f"could not be traced this time (the tracer ended with {child.returncode})")
     return entry
@@ -103,7 +112,7 @@ def serve() -> None:
             out.write(b"\n")
         out.flush()
 
-    too_large = _REASON + f"takes more than {order.memory / 2**20:,.0f} MiB to trace".encode()
+    too_large = _LIMIT + f"takes more than {order.memory / 2**20:,.0f} MiB to trace".encode()
     try:
         entry = _PROGRAM + make_program(code, order, advance).to_bytes()
     except NoProgramError as reason:

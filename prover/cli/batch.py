@@ -6,9 +6,9 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Exit, Option
+from typer import BadParameter, Exit, Option
 
-from prover.cli import options
+from prover.cli import circom, options
 from prover.cli.console import BUG, compile_progress, complain, exit_code_of, on_terminal, say
 from prover.cli.streams import is_standard_input
 
@@ -20,13 +20,21 @@ if TYPE_CHECKING:
 def batch(
     key: options.Key,
     witnesses: Annotated[
-        list[str], options.input_file("WITNESS...", "Witnesses (.wtns or JSON) or assignments (.npz).")
+        list[str],
+        options.input_file("WITNESS...", "Witnesses (.wtns or JSON), assignments (.npz), or inputs for --calculator."),
     ],
     out: Annotated[str, Option("--out", metavar="DIR", help="Where each witness's proof and public signals go.")],
     concat: Annotated[
         str | None,
         Option(metavar="FILE", help="Also write the compressed proofs end to end, and their public signals into DIR."),
     ] = None,
+    calculator: Annotated[
+        str | None,
+        Option(metavar="FILE", help="circom's .wasm, or a graph, to compute witnesses from input.json files."),
+    ] = None,
+    time_limit: circom.TimeLimit = None,
+    memory_limit: circom.MemoryLimit = None,
+    reduce_inputs: circom.ReduceInputs = False,
     r1cs: options.R1cs = None,
     device: options.Devices = "auto",
     cluster: options.Cluster = None,
@@ -42,23 +50,31 @@ def batch(
     from prover import Prover
     from prover.cli.outputs import check_outputs, output_directory, timeline_file, write_together
     from prover.formats.detect import Kind, kind_of
+    from prover.pipeline.witnesses import check_calculator
+    from prover.protocol.key import KeyFileSource
     from prover.service.cluster.prover import ClusterProver
     from prover.service.exposure import require_private_cluster
     from prover.service.provers import Settings
 
     require_private_cluster(cluster, cluster_expose_unauthenticated)
+    is_shared_out = cluster is not None or device == "all"
+    if (time_limit, memory_limit) != (None, None) and (is_shared_out or calculator is None):
+        raise BadParameter("--time-limit and --memory-limit are for a --calculator on one device")
     blinding = options.parse_blinding(insecure_blinding)
     suffix = "bin" if kind_of(key) is Kind.PARAMS else "json"  # the form that the key's own verifier reads
     with output_directory(out) as folder, compile_progress():
         targets = [(folder / f"{name}.proof.{suffix}", folder / f"{name}.public.json") for name in _names(witnesses)]
         concatenated = [] if concat is None else [concat, str(folder / f"{Path(concat).stem}.publics.json")]
         paths = [*(str(path) for pair in targets for path in pair), *concatenated]
-        check_outputs(paths, timeline, options.given(key, r1cs, *witnesses))
+        check_outputs(paths, timeline, options.given(key, r1cs, calculator, *witnesses))
         opened: AbstractContextManager[Prover | ClusterProver]
-        if cluster is not None or device == "all":
-            opened = ClusterProver(
-                key, r1cs, cluster, Settings(device, host_memory, gpu_memory, transfer, not no_overlap)
-            )
+        own = (
+            None if calculator is None else circom.open_calculator(calculator, time_limit, memory_limit, reduce_inputs)
+        )
+        if is_shared_out:
+            check_calculator(own, KeyFileSource(key).shape)
+            settings = Settings(device, host_memory, gpu_memory, transfer, not no_overlap)
+            opened = ClusterProver(key, r1cs, cluster, settings, calculator, reduce_inputs)
         else:
             opened = Prover(
                 key,
@@ -69,6 +85,7 @@ def batch(
                 transfer=transfer,
                 overlap=not no_overlap,
                 progress=on_terminal(),
+                calculator=own,
             )
         with opened as prover:
             started = time.perf_counter()

@@ -22,6 +22,7 @@ Name = Literal[
     "serving",
     "sha256",
     "files",
+    "circom",
     "filecoin-porep",
     "filecoin-window",
     "filecoin-winning",
@@ -37,12 +38,19 @@ def bench(
         Name,
         Argument(
             metavar="NAME",
-            help="An MSM, a transform, one proof (partition), ten (pipeline, serving), SHA-256 blocks, your files, "
-            "or Filecoin's circuits (filecoin-porep, -window, -winning, -snap; -curio goes through a daemon).",
+            help="An MSM, a transform, one proof (partition), ten (pipeline, serving), SHA-256 blocks, your witness "
+            "(files) or inputs (circom), or Filecoin's circuits (filecoin-porep, -window, -winning, -snap; -curio goes "
+            "through a daemon).",
         ),
     ],
-    key: Annotated[str | None, Argument(metavar="KEY", help="For files: a proving key.")] = None,
-    witness: Annotated[str | None, Argument(metavar="WITNESS", help="For files: a witness or assignment.")] = None,
+    key: Annotated[str | None, Argument(metavar="KEY", help="For files and circom: a proving key.")] = None,
+    files: Annotated[
+        list[str] | None,
+        Argument(
+            metavar="FILE...",
+            help="For files: a witness or assignment. For circom: the .wasm or graph, then inputs, which take turns.",
+        ),
+    ] = None,
     log_sizes: Annotated[
         list[int] | None,
         Option("--log-size", metavar="N", min=0, max=_LARGEST_LOG_SIZE, help="Measure at size 2^N. May be repeated."),
@@ -84,8 +92,9 @@ def bench(
     no_overlap: options.NoOverlap = False,
 ) -> None:
     """Time a workload, and check its result."""
-    inputs = options.given(key, witness, r1cs)
-    sizes = _sizes(name, log_sizes or [], has_inputs=bool(inputs), has_witness=witness is not None)
+    paths = [Path(each) for each in files or ()]
+    inputs = options.given(key, *files or (), r1cs)
+    sizes = _sizes(name, log_sizes or [], has_inputs=bool(inputs), file_count=len(paths))
     if blocks is not None and name != "sha256":
         raise BadParameter("it is only for sha256", param_hint="'--blocks'")
 
@@ -111,7 +120,9 @@ def bench(
         repeats=repeats,
         save=_path(save),
         key=_path(key),
-        witness=_path(witness),
+        witness=paths[0] if name == "files" else None,
+        calculator=paths[0] if name == "circom" else None,
+        inputs=tuple(paths[1:]),
         r1cs=_path(r1cs),
         progress=on_terminal(),
         curve=curve,
@@ -137,10 +148,14 @@ def bench(
     say(f"measured on {used}")
 
 
-def _sizes(name: Name, log_sizes: list[int], has_inputs: bool, has_witness: bool) -> list[int | None]:
+def _sizes(name: Name, log_sizes: list[int], has_inputs: bool, file_count: int) -> list[int | None]:
     if name == "files":
-        if not has_witness or log_sizes:
+        if file_count != 1 or log_sizes:
             raise BadParameter("files takes a KEY and a WITNESS, and no --log-size", param_hint="'NAME'")
+        return [None]
+    if name == "circom":
+        if file_count < 2 or log_sizes:
+            raise BadParameter("circom takes a KEY, a CALCULATOR and an INPUT, and no --log-size", param_hint="'NAME'")
         return [None]
     if name == "sha256" or name.startswith("filecoin-"):
         if has_inputs or log_sizes:

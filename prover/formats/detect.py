@@ -44,6 +44,8 @@ KEYS_WITH_HEADER = *PROVING_KEYS, Kind.VERIFYING_KEY
 VERIFYING_KEYS = Kind.VERIFYING_KEY, Kind.VERIFYING_KEY_JSON, Kind.VERIFYING_KEY_COMPRESSED
 KEYS = *PROVING_KEYS, *VERIFYING_KEYS
 JSON_KINDS = Kind.PROOF_JSON, Kind.VERIFYING_KEY_JSON, Kind.PUBLIC_JSON, Kind.INPUT_JSON
+JSON_OBJECTS = Kind.INPUT_JSON, Kind.PROOF_JSON, Kind.VERIFYING_KEY_JSON
+"""Any may hold inputs: those of a circuit that verifies proofs have a proof's or a key's names."""
 
 _SIGNATURES: dict[bytes | tuple[bytes, ...], Kind] = {
     b"zkey": Kind.ZKEY,

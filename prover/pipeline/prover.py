@@ -43,7 +43,7 @@ class Prover:
 
     `msm(points, scalars)` and `quotient(a, b, c)` replace those stages by functions over the public vectors, and
     `window_bits` forces the built-in MSM's window. `calculator` computes a witness from a dict of inputs: it is the
-    path of circom's .wasm, or a function.
+    path of circom's .wasm or of a graph, or a function.
     """
 
     def __init__(
@@ -67,7 +67,7 @@ class Prover:
             raise InputError(f"the key is the path of a .zkey or a .params, not {type(key).__name__}")
         source = key if isinstance(key, KeySource) else KeyFileSource(key)
         if isinstance(calculator, str | os.PathLike):
-            calculator = circom.WitnessCalculator(calculator)
+            calculator = circom.WitnessCalculator(calculator, progress=progress)
         budget = Budget(get_device(device), host_memory, gpu_memory)
         self._start(Engine(OpenedKey(source, r1cs, calculator), budget, transfer, overlap, progress, replaced))
 
@@ -86,7 +86,8 @@ class Prover:
     def prove(self, witness: Witness, *, insecure_blinding: Blinding = None) -> Proof:
         """The verified proof of a file (.wtns, .npz), an `Assignment`, an `FrVector`, integers, bytes, limbs or inputs.
 
-        `insecure_blinding` fixes (r, s), for tests: such a proof does not hide the witness.
+        Inputs are a dict or, for a calculator, an input.json. `insecure_blinding` fixes (r, s), for tests: such a proof
+        does not hide the witness.
         """
         future = self._coordinator.submit(witness, insecure_blinding)
         try:

@@ -13,12 +13,13 @@ import numpy as np
 from field.device import DeviceError
 from field.parameters import SCALAR_LIMBS
 from field.workers import thread_name
+from prover import circom
 from prover.errors import InputError, ProofError, UnsatisfiedError
 from prover.files.source import AnyPath, file_error
 from prover.formats.bellman.assignment import AssignmentFile
 from prover.formats.curves import require_same_curve
 from prover.formats.data import Densities, Limbs
-from prover.formats.detect import Kind, kind_of
+from prover.formats.detect import JSON_OBJECTS, Kind, kind_of
 from prover.formats.iden3.wtns import WitnessFile, read_if_usual
 from prover.formats.scalars import check_witness
 from prover.memory.circuit import Calculator, CircuitFacts
@@ -72,7 +73,7 @@ class WitnessReader:
         """Waits for the job's buffers, if it needs any."""
         if isinstance(witness, str | os.PathLike):
             return self._open_file(job, witness)
-        return self._open_inputs(job, witness) if isinstance(witness, Mapping) else self.accept(witness)
+        return self._open_inputs(job, lambda: witness) if isinstance(witness, Mapping) else self.accept(witness)
 
     def _span(self, job: ProofJob, name: str, kind: SpanKind, nbytes: int = 0) -> AbstractContextManager[None]:
         return self.recorder.host(thread_name(), name, kind, job.number, nbytes)
@@ -97,7 +98,9 @@ class WitnessReader:
         try:
             file = open_for_key(path, self.key, self.circuit.row_count is not None)
         except InputError:
-            if self.takes_inputs and kind_of(path) is Kind.INPUT_JSON:
+            if self.circuit.calculator and kind_of(path) in JSON_OBJECTS:
+                return self._open_inputs(job, lambda: circom.read_inputs(path))
+            if self.circuit.compiled and kind_of(path) is Kind.INPUT_JSON:
                 remedy = "give them as a dict, which prover.circom.read_inputs(path) makes"
                 raise file_error(path, "holds inputs, not a witness", remedy) from None
             raise
@@ -113,13 +116,14 @@ class WitnessReader:
 
         return read
 
-    def _open_inputs(self, job: ProofJob, inputs: Mapping[str, Any]) -> Opened:
+    def _open_inputs(self, job: ProofJob, read: Callable[[], Mapping[str, Any]]) -> Opened:
         """Unless the device computes the witness, it needs a buffer, which bounds how many are computed ahead."""
         circuit, compiled = self.circuit, self.circuit.compiled
         if compiled and circuit.synthesizes:
 
             def pack() -> Assignment:
                 with self._span(job, "inputs", "synthesis"):
+                    inputs = read()
                     return PackedInputs(compiled.pack(inputs), densities=circuit.densities, inputs=inputs)
 
             return pack
@@ -130,9 +134,9 @@ class WitnessReader:
         def compute() -> Assignment:
             with self._span(job, "synthesis", "synthesis"):
                 if hasattr(calculator, "compute"):  # a `WitnessCalculator`, which can be stopped
-                    calculator.compute(inputs, job.outcome.cancelled, out=lent.witness)
+                    calculator.compute(read(), job.outcome.cancelled, out=lent.witness)
                 else:
-                    lent.witness[:] = self.accept(_call_hiding_values(calculator, inputs)).witness
+                    lent.witness[:] = self.accept(_call_hiding_values(calculator, read())).witness
                 return self.accept(lent)
 
         return compute

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import subprocess
 import sys
 
@@ -10,9 +11,11 @@ from field.parameters import BN254
 from prover.circom import calldata, verifier_contract
 from prover.cli.app import app
 from prover.cli.snarkjs import pointer_for
+from prover.formats.iden3.wtns import write_witness
+from prover.formats.scalars import limbs_from_ints
 from tests import command
 from tests.cases import CASE, ROOT, run_snarkjs
-from tests.circom.support import FACTORS, QUIRKS
+from tests.circom.support import FACTORS, QUIRKS, compile_circuit
 
 groth16 = command.groth16
 
@@ -107,10 +110,51 @@ def test_a_circuits_inputs_are_never_taken_for_an_output(groth16, tmp_path):
     assert (tmp_path / "input.json").read_bytes() == INPUTS.read_bytes()
 
 
-def test_python_says_what_it_wants_in_place_of_a_path_or_bytes(device):
-    with prover.Prover(KEY, calculator=WASM, device=device) as opened, pytest.raises(prover.InputError) as refusal:
-        opened.prove(INPUTS)
-    assert "read_inputs" in str(refusal.value)
+def test_a_batch_of_inputs_in_which_a_bad_one_fails_alone(groth16, tmp_path):
+    texts = {"a": '{"p": 3, "q": 5}', "false": '{"p": 1, "q": 5}', "torn": '{"p": 3', "b": '{"p": "7", "q": 11}'}
+    for name, text in texts.items():
+        (tmp_path / f"{name}.json").write_text(text)
+    groth16("witness", WASM, INPUTS, "c.wtns")
+    files = [*(f"{name}.json" for name in texts), "c.wtns"]
+    code, _, stderr = groth16("batch", KEY, *files, "--calculator", WASM, "--out", "out")
+    assert code == 2 and "false.json: the inputs fail an assert" in stderr and "torn.json: " in stderr
+    publics = {path.name[0]: json.loads(path.read_text()) for path in tmp_path.glob("out/*.public.json")}
+    assert publics == {"a": ["15"], "b": ["77"], "c": [str(2**32 + 1)]}
+
+
+def test_info_says_how_witnesses_are_computed(groth16):
+    text = groth16("info", WASM).stdout
+    assert re.search(r"inputs +2\n +witnesses +by a program of \d+ instructions\n", text)
+
+
+def test_bench_times_the_witness_one_proof_and_the_rate(groth16, tmp_path, monkeypatch):
+    monkeypatch.setattr("prover.bench.proofs._THROUGHPUT_SECONDS", 0)
+    assert "an INPUT" in groth16("bench", "circom", KEY, WASM).error(2)
+    assert groth16("bench", "circom", KEY, WASM, INPUTS, "--repeats", 1, "--json", "line").code == 0
+    record = json.loads((tmp_path / "line").read_text())
+    assert record["verified"] and min(record["witness_seconds"], record["proofs_per_second"]) > 0
+    (tmp_path / "false.json").write_text('{"p": 1, "q": 5}')
+    assert "fail an assert" in groth16("bench", "circom", KEY, WASM, INPUTS, "false.json").error(1)
+
+
+def test_check_names_signals_unless_the_sym_is_of_another_compilation(groth16, tmp_path, monkeypatch):
+    monkeypatch.setattr("prover.formats.iden3.symbols._PIECE_BYTES", 7)
+    source = """template T() { signal input a, b; signal copy <== a; signal square <== copy * b;
+        signal output out <== square * b; } component main = T();"""
+    compile_circuit(tmp_path, source, "--r1cs", "--sym", "--O1")
+    write_witness("false.wtns", limbs_from_ints([1, 21, 2, 3, 7]), BN254)
+    names = "on wires 2 (main.a), 3 (main.b), 4 (main.square);"
+    assert names in groth16("check", "circuit.r1cs", "false.wtns").error(1)
+    symbols = tmp_path / "circuit.sym"
+    symbols.write_bytes(symbols.read_bytes().replace(b"\n", b"\r\n").strip())
+    assert names in groth16("check", "circuit.r1cs", "false.wtns").error(1)
+    compile_circuit(tmp_path, source, "--sym", "--O0")
+    assert "3 (main.b), 4;" in groth16("check", "circuit.r1cs", "false.wtns").error(1)
+
+
+def test_python_proves_from_an_input_file_and_wants_a_keys_path(device):
+    with prover.Prover(KEY, calculator=WASM, device=device) as opened:
+        assert opened.prove(INPUTS).public == (2**32 + 1,)
     with pytest.raises(prover.InputError, match=r"path of a \.zkey .*not bytes"):
         prover.Prover(KEY.read_bytes())
 

@@ -66,6 +66,13 @@ def open_r1cs(path: AnyPath) -> R1csFile:
     return R1csFile(container, curve, wire_count, public_count, constraint_count, has_custom_gates)
 
 
+def read_labels(file: R1csFile, wires: Iterable[int]) -> dict[int, int]:
+    """The numbers that these wires' signals had before circom simplified the circuit."""
+    start = file.container.section(_LABELS, "labels", file.wire_count * _LABEL_BYTES).offset
+    read = file.container.source.read
+    return {wire: int.from_bytes(read(start + wire * _LABEL_BYTES, _LABEL_BYTES), "little") for wire in wires}
+
+
 def read_r1cs(path: AnyPath) -> Constraints:
     container, curve, wire_count, public_count, constraint_count, has_custom_gates = open_r1cs(path)
     source = container.source

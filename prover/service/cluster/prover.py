@@ -29,13 +29,23 @@ _PAUSE_SECONDS = 1.0
 class ClusterProver:
     """Returns once the workers that are there have loaded the key. Those that join later load it on demand."""
 
-    def __init__(self, key: AnyPath, r1cs: AnyPath | None, address: str | None, settings: Settings) -> None:
+    def __init__(
+        self,
+        key: AnyPath,
+        r1cs: AnyPath | None,
+        address: str | None,
+        settings: Settings,
+        calculator: AnyPath | None = None,
+        reduce_inputs: bool = False,
+    ) -> None:
         open_key(key)
         require_extra("cluster")
         from prover.service.cluster.provers import open_cluster
 
         # Named by its path, so that the keys of two batches stay resident side by side.
-        self._files = KeyFiles(str(Path(key).absolute()), Source.at(key), None if r1cs is None else Source.at(r1cs))
+        others = (None if path is None else Source.at(path) for path in (r1cs, calculator))
+        self._files = KeyFiles(str(Path(key).absolute()), Source.at(key), *others)
+        self._reduce_inputs = reduce_inputs
         self._cluster = open_cluster(address, settings)
         self._workers: set[str] = set()
         try:
@@ -56,7 +66,9 @@ class ClusterProver:
         pending: collections.deque[tuple[AnyPath, Future[Proved]]] = collections.deque()
 
         def submit(witness: AnyPath) -> Future[Proved]:
-            return self._cluster.prove(self._files, Work(Path(witness), os.fspath(witness), blinding=insecure_blinding))
+            path, name = Path(witness), os.fspath(witness)
+            work = Work(path, name, blinding=insecure_blinding, reduce_inputs=self._reduce_inputs)
+            return self._cluster.prove(self._files, work)
 
         def next_result() -> Proof | Exception:
             witness, future = pending.popleft()

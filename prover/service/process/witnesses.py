@@ -11,7 +11,7 @@ from prover.errors import InputError, ProofError
 from prover.filecoin.job import Job, read_job
 from prover.filecoin.statement import Statement
 from prover.files.source import Source
-from prover.formats.detect import Kind, kind_of
+from prover.formats.detect import JSON_OBJECTS, kind_of
 from prover.formats.keys import open_key
 from prover.formats.scalars import ints_from_limbs
 from prover.pipeline.keyring import KeyFiles
@@ -20,8 +20,6 @@ from prover.protocol.proof import Proof
 from prover.service.provers import Vanilla, Work
 
 _KEPT_JOBS = 3
-_JSON_OBJECTS = Kind.INPUT_JSON, Kind.PROOF_JSON, Kind.VERIFYING_KEY_JSON
-"""A circuit that verifies proofs has inputs with their names."""
 
 
 class Given(NamedTuple):
@@ -41,7 +39,7 @@ class Witnesses:
         if work.vanilla:
             job, number = self._job(work, work.vanilla), work.vanilla.partition
             return Given(job.inputs(number), functools.partial(job.snark, number))
-        if files.wasm and kind_of(work.path) in _JSON_OBJECTS:
+        if files.wasm and kind_of(work.path) in JSON_OBJECTS:
             from prover.circom.inputs import field_elements, read_inputs, signals_of
 
             inputs = read_inputs(work.path)
