@@ -130,18 +130,23 @@ class WitnessCalculator:
         require_shape(witness, self.wire_count)
         self._prepare_if_it_pays(cancelled)
         journal = bytearray()
+        deadline = time.thread_time() + self.time_limit
 
-        def fill(stop: Stop) -> None:
-            if self._player and self._player.play(inputs.values, witness, journal, stop):
-                return
-            if isinstance(self._circuit, Graph):
-                raise CancelledError  # Nothing else ends its program.
+        def check_limits() -> None:
+            if cancelled and cancelled():
+                raise CancelledError
+            if time.thread_time() > deadline:
+                raise self._out_of_time()
+
+        def run_module(stop: Stop) -> None:
+            assert isinstance(self._circuit, Module)  # A graph's program never gives up.
             began = time.thread_time()
             self._circuit.compute(inputs.sizes, inputs.values, witness, self.curve, journal, stop)
             self._module_seconds += time.thread_time() - began
 
         try:
-            self._limited(fill, cancelled)
+            if not (self._player and self._player.play(inputs.values, witness, journal, check_limits)):
+                self._limited(run_module, cancelled)
         finally:
             if self._log and isinstance(self._circuit, Module):
                 for line in self._circuit.logged_lines(journal):
@@ -180,6 +185,8 @@ class WitnessCalculator:
         try:
             return run_limited(task, self.time_limit, cancelled)
         except TimeLimitError:
-            cause = f"gave no witness within {self.time_limit:g} s of CPU time"
-            remedy = "look for an endless loop in the circuit, or raise the time limit"
-            raise self._source.error(cause, remedy) from None
+            raise self._out_of_time() from None
+
+    def _out_of_time(self) -> InputError:
+        cause = f"gave no witness within {self.time_limit:g} s of CPU time"
+        return self._source.error(cause, "look for an endless loop in the circuit, or raise the time limit")

@@ -61,9 +61,11 @@ def read_inputs(path: Readable) -> dict[str, Any]:
             large.append(value)
         return value
 
-    hooks = {"parse_int": functools.partial(number, int), "parse_float": functools.partial(number, _decimal)}
+    whole, other = functools.partial(number, int), functools.partial(number, _decimal)
     try:
-        inputs = load_json(source, remedy="mend the file", object_pairs_hook=members, **hooks)
+        inputs = load_json(
+            source, remedy="mend the file", object_pairs_hook=members, parse_int=whole, parse_float=other
+        )
     except _RefusedError as refusal:
         raise source.error(*refusal.args) from None
     if not isinstance(inputs, dict):

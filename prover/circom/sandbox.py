@@ -109,8 +109,9 @@ class Sandbox:
 def _close(engines: list[_Engine]) -> None:
     while engines:
         engine, modules = engines.pop()
-        for each in (*modules.values(), engine):
-            each.close()
+        for module in modules.values():
+            module.close()
+        engine.close()
 
 
 class Instance:

@@ -14,7 +14,6 @@ from field.device.cache import observe_compiles
 from field.parameters import BLS12_381, BN254
 from prover import InputError, ProofError
 from prover.circom import WitnessCalculator
-from prover.circom.limits import Stop
 from prover.circom.program import operations as op
 from prover.circom.program.player import Player
 from prover.circom.program.stored import NoProgramError, Program
@@ -279,7 +278,7 @@ def test_a_program_with_a_place_out_of_range_is_refused(instruction):
 )
 def test_the_player_tests_the_indices_that_depend_on_values(code, is_played):
     witness = np.zeros((1, 4), np.uint64)
-    assert Player(program_of(*code), BN254).play(limbs_from_ints([5]), witness, bytearray(), Stop()) == is_played
+    assert Player(program_of(*code), BN254).play(limbs_from_ints([5]), witness, bytearray(), print) == is_played
 
 
 @pytest.mark.slow

@@ -45,7 +45,9 @@ def _members(message: bytes) -> Iterator[tuple[int, Any]]:
     reader = Reader(message)
     while reader.at < len(message):
         number, kind = divmod(reader.number(), 8)
-        yield number, {_VARINT: reader.number, _SIZED: reader.sized}[kind]()
+        if kind not in (_VARINT, _SIZED):
+            raise ValueError
+        yield number, reader.sized() if kind == _SIZED else reader.number()
 
 
 def _fields(message: bytes) -> dict[int, Any]:
@@ -111,14 +113,16 @@ class Graph:
         return curve, wire_count, signals
 
     def _signals(self, inputs: Iterator[tuple[str, range]]) -> Signals:
-        spans, names, characters = {}, {}, 0
+        spans: dict[int, range] = {}
+        names: dict[int, str] = {}
+        characters = 0
         for name, span in inputs:
             characters += len(name)
             if len(names) == MAX_NAMES or characters > MAX_NAME_CHARACTERS or span.stop > MAX_INPUTS:
                 raise OverflowError
-            if span.start < 0 or name_hash(name) in spans:
-                raise ValueError
             key = name_hash(name)
+            if span.start < 0 or key in spans:
+                raise ValueError
             spans[key] = span
             names[key] = name
         count = max((span.stop for span in spans.values()), default=0)

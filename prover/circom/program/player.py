@@ -1,6 +1,7 @@
 """Playing a witness program on one core, without the GIL."""
 
 import functools
+from collections.abc import Callable
 
 import numpy as np
 
@@ -8,20 +9,22 @@ from field.device.cpu import run_on_host
 from field.device.cpu_compiler import load_kernel
 from field.device.kernel import kernel_over
 from field.device.kinds import I64Array, U32Array
-from field.device.language import atomic_add, device_function
+from field.device.language import device_function
 from field.element import inline_product, raw_bits
 from field.fields import SCALARS, ElementArray, fields_of
 from field.parameters import SCALAR_LIMBS, Curve
 from prover.circom import glue
-from prover.circom.limits import Stop
 from prover.circom.program import operations as op
 from prover.circom.program.stored import Program
 from prover.circom.program.values import WIDE, WORD_LIMIT, element_of, product, wide_result, word_of, word_product
 from prover.formats.data import Limbs
 from prover.formats.scalars import ints_from_limbs, limbs_from_ints
 
-_STOP, _DONE, _LOGGED, _STACK = range(4)
+_STATUS, _AT, _FIRST_SIGNAL, _DEPTH, _LOGGED, _STACK = range(6)
 """Places in a play's state. The stack has a caller's place and first signal for each call in progress."""
+_PAUSED, _DONE, _GAVE_UP = range(3)
+_STEPS, _STEPS_A_WIDE_RESULT = 1 << 24, 256
+"""The player pauses after about a tenth of a second, so that it can be stopped."""
 _MOST_CALLS = 256
 _MOST_LOGGED = 1 << 17
 _SMALL_INVERSES = 4096
@@ -71,11 +74,14 @@ def play_program(
     log: ElementArray,
     state: I64Array,
 ) -> None:
-    """`factors` has the constants in Montgomery form. Unless it sets _DONE, the witness is not complete."""
+    """`factors` has the constants in Montgomery form. The first `input_count` slots lack their words."""
     for slot in range(input_count):
         words[slot] = word_of(wide[slot])
-    at = first_signal = depth = 0
-    while True:
+    at, first_signal, depth = state[_AT], state[_FIRST_SIGNAL], state[_DEPTH]
+    state[_STATUS] = _GAVE_UP
+    steps = _STEPS
+    while steps > 0:
+        steps -= 1
         code, target, a, b = program[4 * at], program[4 * at + 1], program[4 * at + 2], program[4 * at + 3]
         x, y = words[a], words[b]
         at += 1
@@ -130,12 +136,10 @@ def play_program(
                 at = target
             continue
         elif code == op.JUMP:
-            if target < at and atomic_add(state, _STOP, 0):
-                return
             at = target
             continue
         elif code == op.CALL:
-            if depth == _MOST_CALLS or atomic_add(state, _STOP, 0):
+            if depth == _MOST_CALLS:
                 return
             state[_STACK + 2 * depth] = at
             state[_STACK + 2 * depth + 1] = first_signal
@@ -145,7 +149,7 @@ def play_program(
             continue
         elif code == op.RETURN:
             if depth == 0:
-                state[_DONE] = 1
+                state[_STATUS] = _DONE
                 return
             depth -= 1
             at = state[_STACK + 2 * depth]
@@ -174,8 +178,13 @@ def play_program(
                 words[target] = word
                 continue
             result = wide_result(code, element_of(x, wide[a]), element_of(y, wide[b]), y)
+            steps -= _STEPS_A_WIDE_RESULT
         words[target] = word_of(result)
         wide[target] = result
+    state[_STATUS] = _PAUSED
+    state[_AT] = at
+    state[_FIRST_SIGNAL] = first_signal
+    state[_DEPTH] = depth
 
 
 @functools.cache
@@ -203,8 +212,11 @@ class Player:
         self._wires[program.signals] = np.arange(len(program.signals))
         self._log_length = _MOST_LOGGED if op.LOG in program.code[:, 0] else 0
 
-    def play(self, inputs: Limbs, witness: Limbs, journal: bytearray, stop: Stop) -> bool:
-        """Whether it could fill the witness. Only then is what the circuit logs added to `journal`."""
+    def play(self, inputs: Limbs, witness: Limbs, journal: bytearray, on_pause: Callable[[], object]) -> bool:
+        """Whether it could fill the witness. Only then is what the circuit logs added to `journal`.
+
+        `on_pause` may end the play by raising.
+        """
         program = self.program
         if (len(inputs), len(witness)) != (program.input_count, len(program.signals)):
             raise ValueError("the program is of another circuit")
@@ -214,12 +226,14 @@ class Player:
         wide[program.variable_count :] = program.constants
         log = np.empty((self._log_length, SCALAR_LIMBS), np.uint64)
         state = np.zeros(_STACK + 2 * _MOST_CALLS, np.int64)
-        slots = words, wide, len(inputs), program.variable_count, self._factors, self._inverses
-        outputs = self._wires, len(self._wires), witness, log
-        with stop.by(functools.partial(state.put, _STOP, 1)):
-            run_on_host(self._kernel, 1, program.code, len(program.code), *slots, *outputs, state)
-        if state[_DONE]:
+        play = functools.partial(run_on_host, self._kernel, 1, program.code, len(program.code), words, wide)
+        rest = program.variable_count, self._factors, self._inverses, self._wires, len(self._wires), witness, log, state
+        play(len(inputs), *rest)
+        while state[_STATUS] == _PAUSED:
+            on_pause()
+            play(0, *rest)
+        if state[_STATUS] == _DONE:
             logged = log[: state[_LOGGED]]
             for value, message in zip(logged[::2], logged[1::2, 0].tolist(), strict=True):
                 glue.add_record(journal, program.messages[message - 1] if message else value.tobytes())
-        return bool(state[_DONE])
+        return bool(state[_STATUS] == _DONE)

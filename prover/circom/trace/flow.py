@@ -78,9 +78,13 @@ class Flow:
         if value >= 0:
             return not self.follow(then if bool(value) != test.negated else otherwise)
         fork = Fork(self.memory, self.builder)
-        self._side_path(value, not test.negated, lambda: self.follow(then) and fork.arrive())
-        if self.follow(otherwise):
-            fork.arrive()
+
+        def take(arm: Block) -> None:
+            if self.follow(arm):
+                fork.arrive()
+
+        self._side_path(value, not test.negated, lambda: take(then))
+        take(otherwise)
         return not fork.join()
 
     def _side_path(self, value: int, truth: bool, path: Callable[[], object]) -> None:
