@@ -1,7 +1,10 @@
 """A circuit's inputs, in every form that snarkjs or circom's own JavaScript takes. No message holds a value."""
 
+import array
 import collections
+import contextlib
 import functools
+import itertools
 import math
 import operator
 import re
@@ -61,7 +64,8 @@ def read_inputs(path: Readable) -> dict[str, Any]:
             large.append(value)
         return value
 
-    whole, other = functools.partial(number, int), functools.partial(number, _decimal)
+    whole = functools.cache(functools.partial(number, int))  # Long lists are mostly of bits or bytes.
+    other = functools.partial(number, _decimal)
     try:
         inputs = load_json(
             source, remedy="mend the file", object_pairs_hook=members, parse_int=whole, parse_float=other
@@ -119,6 +123,9 @@ def _named(name: str, value: Any, depth: int) -> Iterator[tuple[str, list[Any]]]
         for key, member in value.items():
             yield from _named(f"{name}.{key}" if depth else str(key), member, depth + 1)
         return
+    if type(value) is list and _PLAIN.issuperset(map(type, value)):
+        yield name, value
+        return
     values = _flattened(name, value, depth, [])
     buses = 0 if _PLAIN.issuperset(map(type, values)) else sum(isinstance(each, Mapping) for each in values)
     if not buses:
@@ -129,8 +136,8 @@ def _named(name: str, value: Any, depth: int) -> Iterator[tuple[str, list[Any]]]
         yield from _buses(name, value, depth)
 
 
-def _buses(name: str, array: Any, depth: int) -> Iterator[tuple[str, list[Any]]]:
-    for index, member in enumerate(array):
+def _buses(name: str, members: Any, depth: int) -> Iterator[tuple[str, list[Any]]]:
+    for index, member in enumerate(members):
         yield from (_named if isinstance(member, Mapping) else _buses)(f"{name}[{index}]", member, depth + 1)
 
 
@@ -163,6 +170,8 @@ def _check_depth(name: str, depth: int) -> None:
 
 def field_elements(signals: Mapping[str, list[Any]], modulus: int, reduce: bool) -> Limbs:
     """All the signals' values, in order. A negative one counts from the modulus."""
+    with contextlib.suppress(TypeError, OverflowError):
+        return _from_words(list(itertools.chain.from_iterable(signals.values())))
     integers: list[int] = []
     for name, values in signals.items():
         own = _integers(name, values)
@@ -175,10 +184,14 @@ def field_elements(signals: Mapping[str, list[Any]], modulus: int, reduce: bool)
                 "signals, or reduce it with --reduce-inputs (reduce_inputs=True)"
             )
         integers += [value % modulus for value in own] if beyond or least < 0 else own
-    if max(integers, default=0) >> 64:
-        return limbs_from_ints(integers)
-    limbs = np.zeros((len(integers), SCALAR_LIMBS), np.uint64)
-    limbs[:, 0] = integers
+    return limbs_from_ints(integers) if max(integers, default=0) >> 64 else _from_words(integers)
+
+
+def _from_words(values: list[Any]) -> Limbs:
+    """It refuses all but integers from 0 to 2^64 - 1."""
+    words = array.array("Q", values)
+    limbs = np.zeros((len(words), SCALAR_LIMBS), np.uint64)
+    limbs[:, 0] = words
     return limbs
 
 

@@ -27,6 +27,8 @@ EXPRESSIONS = [
     *(f"a {name} ({constant})" for name in BINARY for constant in CONSTANTS[name == "/" :]),
     *(f"({constant}) {name} b" for name in BINARY for constant in CONSTANTS),
     *(f"a {name} ({constant})" for name in "\\%" for constant in CONSTANTS[1:]),
+    *(text.format(constant) for text in ("a * ({}) + b", "a - b * ({})", "a * b - ({})") for constant in CONSTANTS),
+    *("a * b + a", "b + a * a", "a - b * b", "a * b - b"),
     *(f"(a >> ({constant})) & 1" for constant in CONSTANTS),
     *(
         "b != 0 ? a \\ b : 7",
@@ -255,13 +257,17 @@ def program_of(*code):
 
 
 @pytest.mark.parametrize(
-    "instruction", [(op.ADD, 2, 0, 0), (op.ADD, 1, 5, 0), (op.ADD, 1, 0, 5), (op.JUMP, 2, 0, 0), (op.LABEL, 0, 0, 0)]
+    "instruction",
+    [
+        *((op.AND, 2, 0, 0), (op.AND, 1, 5, 0), (op.AND, 1, 0, 5), (op.JUMP, 2, 0, 0), (op.LABEL, 0, 0, 0)),
+        *((op.MULTIPLY_ADD + 5, 1, 0, 0), (op.MULTIPLY_ADD, 2, 0, 0)),
+    ],
 )
 def test_a_program_with_a_place_out_of_range_is_refused(instruction):
     with pytest.raises(NoProgramError, match="damaged"):
         program_of(instruction)
     with pytest.raises(NoProgramError, match="damaged"):
-        dataclasses.replace(program_of(), code=np.array([(op.ADD, 1, 0, 0)], np.uint32))
+        dataclasses.replace(program_of(), code=np.array([(op.AND, 1, 0, 0)], np.uint32))
 
 
 @pytest.mark.parametrize(

@@ -194,7 +194,7 @@ def translate(code: bytes, r: int, input_count: int, advance: Callable[[float], 
     if wires[0] != 1 or reader.at != len(reader.data):
         raise NoProgramError(_DAMAGED)
     main = builder.finish(inputs[1:], wires, has_signals=True)
-    return link(main, np.arange(len(wires), dtype=np.uint32), len(wires), [], [])
+    return link(main, r, np.arange(len(wires), dtype=np.uint32), len(wires), [], [])
 
 
 def _value(builder: Builder, kind: int, node: dict[int, Any], inputs: list[int], values: list[int]) -> int:

@@ -7,7 +7,8 @@ import array
 import collections
 import graphlib
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,7 +20,7 @@ from prover.formats.scalars import limbs_from_ints
 
 
 def link(
-    main: Routine, signals: NDArray[np.uint32], signal_count: int, messages: list[str], exceptions: list[str]
+    main: Routine, r: int, signals: NDArray[np.uint32], signal_count: int, messages: list[str], exceptions: list[str]
 ) -> Program:
     """`main` takes the inputs, and `signals` has each wire's."""
     callees = {}
@@ -30,13 +31,15 @@ def link(
             pending += callees[routine]
     callers_first = list(graphlib.TopologicalSorter(callees).static_order())[::-1]
     wired = _wired_signals(callers_first, signals, signal_count)
-    linker = _Linker()
+    linker = _Linker(r)
     for routine in callers_first:
         linker.add(routine, wired.get(routine, {}))
     code = np.frombuffer(linker.code, np.int32).reshape(-1, 4)
     for place, routine in linker.calls:
         code[place, 1] = linker.starts[routine]
+    adds_constant = code[:, 0] < 0
     code[code < 0] = linker.slot_count + ~code[code < 0]
+    code[adds_constant, 0] += op.MULTIPLY_ADD
     constants = limbs_from_ints(linker.constants)
     return Program(
         code.view(np.uint32), constants, signals, len(main.parameters), linker.slot_count, messages, exceptions
@@ -84,7 +87,8 @@ def _wired_signals(
 
 
 class _Linker:
-    def __init__(self) -> None:
+    def __init__(self, r: int) -> None:
+        self._r = r
         self.code = array.array("i")
         """Constant number n stands as the slot ~n, until the variables have been counted."""
         self.constants = {0: ~0}
@@ -112,9 +116,16 @@ class _Linker:
         def slot(value: int) -> int:
             return slots[value] if value < 0 else self.constants.setdefault(value, ~len(self.constants))
 
+        def multiply_add(target: int, a: int, b: int, c: int) -> None:
+            emit((c if c < 0 else op.MULTIPLY_ADD + c, target, a, b))
+
         labels, jumps = {}, []
         emit = self.code.extend
-        for kind, target, a, b in code:
+        zero, one = slot(0), slot(1)
+        for kind, target, a, b in _fused(code, self._shared[routine], self._r):
+            if isinstance(kind, _Addend):
+                multiply_add(slots[target], slot(a), slot(b), slot(kind.value))
+                continue
             if kind <= op.LAST_TO_WRITE:
                 target = slots[target]
             elif kind == op.LABEL:
@@ -122,17 +133,17 @@ class _Linker:
                 continue
             elif kind == op.CALL:
                 for parameter, argument in zip(target.routine.parameters, target.arguments, strict=True):
-                    emit((op.MOVE, self._shared_slot(target.routine, parameter), slot(argument), ~0))
+                    multiply_add(self._shared_slot(target.routine, parameter), slot(argument), one, zero)
                 self.calls.append((len(self.code) // 4, target.routine))
-                emit((op.CALL, 0, slot(target.first_signal), ~0))
+                emit((op.CALL, 0, slot(target.first_signal), zero))
                 for theirs, ours in target.results.items():
                     if ours in slots:
-                        emit((op.MOVE, slots[ours], self._shared_slot(target.routine, theirs), ~0))
+                        multiply_add(slots[ours], self._shared_slot(target.routine, theirs), one, zero)
                 continue
             elif kind <= op.LAST_TO_JUMP:
                 jumps.append(len(self.code) + 1)
             emit((kind, target, slot(a), slot(b)))
-        emit((op.RETURN, 0, ~0, ~0))
+        emit((op.RETURN, 0, zero, zero))
         for at in jumps:
             self.code[at] = labels[self.code[at]]
 
@@ -186,3 +197,32 @@ def _with_outputs(routine: Routine, code: list[Instruction], wired: dict[int, in
                 yield from outputs.get(value, ())
         elif kind <= op.LAST_TO_WRITE and target in outputs:
             yield from outputs[target]
+
+
+class _Addend(NamedTuple):
+    """In the place of an instruction's code, for a * b + value."""
+
+    value: int
+
+
+def _fused(code: list[Instruction], shared: Iterable[int], r: int) -> list[tuple[int | _Addend, Any, int, int]]:
+    """Sums, products and moves as multiply-adds. A sum takes in the product before it, if nothing else uses that."""
+    operands = itertools.chain.from_iterable(each[1].arguments if each[0] == op.CALL else each[2:] for each in code)
+    uses = collections.Counter(itertools.chain(operands, shared))
+    fused: list[tuple[int | _Addend, Any, int, int]] = []
+    for before, (kind, target, a, b) in itertools.pairwise([(op.LABEL, 0, 0, 0), *code]):
+        if kind == op.SUBTRACT and b >= 0:
+            kind, b = op.ADD, -b % r
+        _, product, x, y = before
+        may_fuse = before[0] == op.MULTIPLY and uses[product] == 1
+        if kind == op.ADD and may_fuse and product in (a, b):
+            fused[-1] = _Addend(b if product == a else a), target, x, y
+        elif kind == op.SUBTRACT and may_fuse and product == b and y >= 0:
+            fused[-1] = _Addend(a), target, x, -y % r
+        elif kind in (op.ADD, op.SUBTRACT):
+            fused.append((_Addend(a), target, b, 1 if kind == op.ADD else r - 1))
+        elif kind in (op.MULTIPLY, op.MOVE):
+            fused.append((_Addend(0), target, a, b if kind == op.MULTIPLY else 1))
+        else:
+            fused.append((kind, target, a, b))
+    return fused

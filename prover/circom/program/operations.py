@@ -32,7 +32,10 @@ REQUIRE, REQUIRE_EQUAL, GIVE_UP = range(27, 30)
 LOG = 30
 """The program's message b, counted from 1, or else the value a."""
 LABEL = 31
-"""Only until the program is linked."""
+MULTIPLY_ADD = 32
+"""MULTIPLY_ADD + c writes a * b + c. Most of a program is thus one operation, which the player need not dispatch."""
+UNLINKED = ADD, SUBTRACT, MULTIPLY, MOVE, LABEL
+"""These are gone once the program is linked."""
 
 
 def arithmetic(r: int) -> dict[int, Callable[[int, int], int]]:

@@ -16,7 +16,17 @@ from field.parameters import SCALAR_LIMBS, Curve
 from prover.circom import glue
 from prover.circom.program import operations as op
 from prover.circom.program.stored import Program
-from prover.circom.program.values import WIDE, WORD_LIMIT, element_of, product, wide_result, word_of, word_product
+from prover.circom.program.values import (
+    WIDE,
+    WORD_LIMIT,
+    are_words,
+    element_of,
+    product,
+    wide_result,
+    word_of,
+    word_product,
+    word_sum,
+)
 from prover.formats.data import Limbs
 from prover.formats.scalars import ints_from_limbs, limbs_from_ints
 
@@ -57,6 +67,19 @@ def _word_result(code: int, x: int, y: int) -> int:
     return WIDE
 
 
+@device_function
+def _multiply_add_words(program: U32Array, at: int, words: I64Array) -> int:
+    """Plays as far as there is nothing else to do. In a loop of its own, nothing is spilt from the registers."""
+    while program[4 * at] >= op.MULTIPLY_ADD:
+        word = word_product(words[program[4 * at + 2]], words[program[4 * at + 3]])
+        total = word_sum(word, words[program[4 * at] - op.MULTIPLY_ADD])
+        if not are_words(word, total):
+            break
+        words[program[4 * at + 1]] = total
+        at += 1
+    return at
+
+
 @kernel_over(SCALARS, threads=1)
 def play_program(
     block: int,
@@ -81,36 +104,29 @@ def play_program(
     state[_STATUS] = _GAVE_UP
     steps = _STEPS
     while steps > 0:
-        steps -= 1
+        stop = _multiply_add_words(program, at, words)
+        steps -= stop - at + 1
+        at = stop
         code, target, a, b = program[4 * at], program[4 * at + 1], program[4 * at + 2], program[4 * at + 3]
         x, y = words[a], words[b]
         at += 1
-        if code == op.ADD:
-            if x != WIDE and y != WIDE and -WORD_LIMIT <= x + y < WORD_LIMIT:
-                words[target] = x + y
-                continue
-            result = element_of(x, wide[a]) + element_of(y, wide[b])
-        elif code == op.SUBTRACT:
-            if x != WIDE and y != WIDE and -WORD_LIMIT <= x - y < WORD_LIMIT:
-                words[target] = x - y
-                continue
-            result = element_of(x, wide[a]) - element_of(y, wide[b])
-        elif code == op.MULTIPLY:
+        if code >= op.MULTIPLY_ADD:
+            c = code - op.MULTIPLY_ADD
             word = word_product(x, y)
-            if -WORD_LIMIT <= word < WORD_LIMIT:
-                words[target] = word
-                continue
-            if x == 1:
+            if are_words(word, word):
+                result = element_of(word, wide[a])
+            elif y == 1:
+                result = element_of(x, wide[a])
+            elif y == -1:
+                result = -element_of(x, wide[a])
+            elif x == 1:
                 result = element_of(y, wide[b])
             elif b >= first_constant:
                 result = inline_product(element_of(x, wide[a]), factors[b - first_constant])
             else:
                 result = product(element_of(x, wide[a]), element_of(y, wide[b]))
-        elif code == op.MOVE:
-            words[target] = x
-            if x == WIDE:
-                wide[target] = wide[a]
-            continue
+            if words[c] != 0:
+                result += element_of(words[c], wide[c])
         elif code == op.BIT:
             words[target] = x >> min(y, 63) & 1 if x >= 0 else raw_bits(element_of(x, wide[a]), y, 1)
             continue
@@ -174,7 +190,7 @@ def play_program(
             result = inverses[x] if x >= 0 else -inverses[-x]
         else:
             word = _word_result(code, x, y)
-            if -WORD_LIMIT <= word < WORD_LIMIT:
+            if are_words(word, word):
                 words[target] = word
                 continue
             result = wide_result(code, element_of(x, wide[a]), element_of(y, wide[b]), y)

@@ -47,9 +47,10 @@ class Program:
         return bool(
             0 <= self.input_count <= self.variable_count <= MAX_SLOTS
             and kinds[-1:].tolist() == [op.RETURN]
-            and kinds.max() < op.LABEL
+            and not np.isin(kinds, op.UNLINKED).any()
+            and kinds.max() < op.MULTIPLY_ADD + slot_count
             and self.code[:, 2:].max() < slot_count
-            and (targets[kinds <= op.LAST_TO_WRITE] < self.variable_count).all()
+            and (targets[(kinds <= op.LAST_TO_WRITE) | (kinds >= op.MULTIPLY_ADD)] < self.variable_count).all()
             and (targets[(kinds > op.LAST_TO_WRITE) & (kinds <= op.LAST_TO_JUMP)] < len(self.code)).all()
             and (self.signals < MAX_SIGNALS).all()
         )

@@ -65,6 +65,15 @@ def word_product(typer: Any, a: Any, b: Any) -> Any:
     return I64(I64, I64), codegen
 
 
+word_sum = extending.intrinsic(lambda typer, a, b: (I64(I64, I64), lambda _, builder, __, args: builder.add(*args)))
+"""It wraps, as Numba's own sum need not. So a word plus WIDE is no word."""
+
+
+@device_function
+def are_words(a: int, b: int) -> bool:
+    return bool(word_sum(a, WORD_LIMIT) | word_sum(b, WORD_LIMIT) >= 0)
+
+
 @extending.intrinsic
 def _as_word(typer: Any, a: Any) -> Any:
     """Limbs in two's complement, or WIDE if they are out of a word's range."""

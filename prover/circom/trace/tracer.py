@@ -46,7 +46,7 @@ def trace(layout: Layout, inputs: range, advance: Callable[[float], object]) -> 
     circuit = _Circuit(layout, advance)
     main = _Tracer(circuit, Lifted([], 1), 0).main(inputs)
     exceptions = [reason for reason in circuit.reasons if reason != ASSERT_FAILS]
-    return link(main, layout.signals, layout.signal_count, list(circuit.messages), exceptions)
+    return link(main, layout.r, layout.signals, layout.signal_count, list(circuit.messages), exceptions)
 
 
 class _Circuit:
