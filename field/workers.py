@@ -15,6 +15,8 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import Future
 from typing import Any, TypeVar
 
+from field.device.order import NO_CAUSES, Causes, this_thread
+
 T = TypeVar("T")
 Item = TypeVar("Item")
 
@@ -31,10 +33,14 @@ class Monitor(_thread.RLock):  # type: ignore[misc]
     This one is entered and left in C, and is never held while waiting.
     """
 
+    causes = NO_CAUSES
+    """Those of the last change."""
+
     def __init__(self) -> None:
         self._sleepers: set[queue.SimpleQueue[None]] = set()
 
     def notify_all(self) -> None:
+        self.causes = this_thread.causes
         for sleeper in self._sleepers.copy():
             sleeper.put(None)
 
@@ -51,6 +57,7 @@ class Monitor(_thread.RLock):  # type: ignore[misc]
                     return result
                 with contextlib.suppress(queue.Empty):
                     sleeper.get(timeout=left)
+                    this_thread.follow(self.causes)
         finally:
             self._sleepers.discard(sleeper)
 
@@ -68,6 +75,7 @@ class SafeFuture(Future[T]):
             raise RuntimeError(FORKED)
         if not (self.done() or self._monitor.wait_for(self.done, timeout)):
             raise TimeoutError
+        this_thread.follow(self._monitor.causes)
 
     def result(self, timeout: float | None = None) -> T:
         try:
@@ -90,7 +98,7 @@ class Workers:
 
     def __init__(self, name: str, most: int = 1) -> None:
         self._name, self._most = name, most
-        self._tasks: queue.SimpleQueue[Callable[[], object] | None] = queue.SimpleQueue()
+        self._tasks: queue.SimpleQueue[tuple[Callable[[], object], Causes] | None] = queue.SimpleQueue()
         self._threads: set[threading.Thread] = set()
         self._unfinished, self._ended, self._stopped, self._monitor = 0, 0, False, Monitor()
         try:
@@ -112,7 +120,7 @@ class Workers:
             if self._stopped:
                 raise RuntimeError(f"the {self._name} threads have stopped")
             self._unfinished += 1
-            self._tasks.put(task)
+            self._tasks.put((task, this_thread.causes))
             if len(self._threads) < min(self._most, self._unfinished):
                 with contextlib.suppress(RuntimeError):  # the threads that there are will do
                     self._start_thread()
@@ -125,9 +133,11 @@ class Workers:
     def _serve(self) -> None:
         self._threads.add(threading.current_thread())  # Ctrl-C may have kept its starter from doing so
         try:
-            while task := self._tasks.get():
+            while posted := self._tasks.get():
+                task, causes = posted
+                this_thread.follow(causes)
                 task()
-                del task  # or its buffers would stay alive until the next task
+                del posted, task  # or its buffers would stay alive until the next task
                 with self._monitor:
                     self._unfinished -= 1
             self.stop()

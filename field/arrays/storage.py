@@ -8,7 +8,7 @@ import contextlib
 import os
 import threading
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from field.device.base import Device, DeviceArray, DeviceError, HostArray, Stream
 from field.device.cuda import CudaDevice
@@ -17,6 +17,9 @@ from field.device.kernel import Kernel
 from field.device.kinds import Kind
 
 _of_thread = threading.local()
+
+OBSERVERS: list[Callable[[Stream], contextlib.AbstractContextManager[Stream]]] = []
+"""While work is being recorded, the last one wraps the stream of each operation."""
 
 
 class Storage:
@@ -62,7 +65,11 @@ def working_on(device: Device, *arrays: DeviceArray) -> Iterator[Stream]:
     if key not in streams:
         streams[key] = device.stream("vectors")
     try:
-        yield streams[key]
+        if observers := OBSERVERS[-1:]:
+            with observers[0](streams[key]) as observed:
+                yield observed
+        else:
+            yield streams[key]
     finally:
         try:
             streams[key].synchronize()

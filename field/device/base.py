@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from field.device.kernel import Kernel
 from field.device.kinds import Kind, size_of
+from field.device.order import NO_CAUSES, Causes, Order
 from field.integers import ceil_div
 
 HostArray = NDArray[Any]
@@ -84,6 +85,8 @@ def check_transfer(array: DeviceArray, host: HostArray) -> None:
 class Event(abc.ABC):
     """A point in a stream's work."""
 
+    causes: Causes = NO_CAUSES
+
     @abc.abstractmethod
     def synchronize(self) -> None: ...
 
@@ -97,6 +100,7 @@ class Stream(abc.ABC):
 
     def __init__(self, device: "Device", name: str, urgent: bool) -> None:
         self.device, self.name, self._urgent = device, name, urgent
+        self.order = Order()
 
     @abc.abstractmethod
     def launch(self, kernel: Kernel, blocks: int, *arguments: DeviceArray | int) -> None: ...

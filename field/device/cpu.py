@@ -31,6 +31,7 @@ from field.device.cpu_compiler import load_kernel
 from field.device.host import core_count, host_memory
 from field.device.kernel import Kernel
 from field.device.kinds import Kind, size_of
+from field.device.order import this_thread
 from field.device.precompile import load_kernels
 from field.workers import Workers
 
@@ -112,6 +113,7 @@ class CpuEvent(Event):
             pass
         if self.failure:
             raise DeviceError(f"work on the CPU device failed: {self.failure}") from self.failure
+        this_thread.follow(self.causes)
 
     def seconds_since(self, earlier: Event) -> float:
         assert isinstance(earlier, CpuEvent)
@@ -160,6 +162,7 @@ class CpuStream(Stream):
 
     def record(self) -> Event:
         event = CpuEvent()
+        event.causes = self.order.follow(this_thread.causes)
 
         def happen() -> None:
             event.time, event.failure = time.perf_counter(), self._failure
@@ -170,6 +173,7 @@ class CpuStream(Stream):
 
     def wait(self, event: Event) -> None:
         self._enqueue(event.synchronize)
+        self.order.follow(event.causes)
 
 
 class CpuDevice(Device):

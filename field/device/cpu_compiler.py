@@ -15,7 +15,7 @@ from numba.core.compiler_lock import global_compiler_lock
 
 from field.device.cache import compiled, is_stored
 from field.device.kernel import Kernel
-from field.device.kinds import I64, LIMB, ArrayType
+from field.device.kinds import I64, LIMB, ArrayType, LimbsType
 from field.device.language import COMPILE_OPTIONS, REVERSE_LANES_SYMBOL, atomic_add
 
 # Numba's calling convention: a status comes back, and the first two arguments are for a result and an exception.
@@ -90,9 +90,11 @@ def _compile(kernel: Kernel, symbol: str) -> llvm.ModuleRef:
     def arguments_of(typer: Any, launch: Any) -> Any:
         def codegen(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
             slots, values = builder.bitcast(args[0], LIMB.as_pointer()), []
-            for i, kind in enumerate(argument_types):
-                slot = builder.gep(slots, [LIMB(FIRST_ARGUMENT + i)])
+            offset = FIRST_ARGUMENT
+            for kind in argument_types:
+                slot = builder.gep(slots, [LIMB(offset)])
                 values.append(builder.load(builder.bitcast(slot, context.get_value_type(kind).as_pointer())))
+                offset += kind.limbs if isinstance(kind, LimbsType) else 1
             return context.make_tuple(builder, argument_types, values)
 
         return argument_types(launch), codegen

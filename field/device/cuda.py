@@ -28,8 +28,9 @@ from field.device.base import (
 from field.device.cuda_compiler import cubin_of, numba_cuda
 from field.device.driver import driver, output_of
 from field.device.host import core_count, host_memory
-from field.device.kernel import Kernel
+from field.device.kernel import MOST_WORDS, Kernel
 from field.device.kinds import Kind, size_of
+from field.device.order import this_thread
 from field.device.precompile import filling_cubin_cache
 from field.workers import map_in_threads
 
@@ -42,7 +43,6 @@ _KERNEL_NODE = struct.Struct("P7IPP")
 _MEMSET_NODE = struct.Struct("QNIINN")
 """CUDA_MEMSET_NODE_PARAMS: the address, a pitch, the value, its size, the width and the height."""
 
-_MOST_ARGUMENTS = 32
 _LEAST_PINNED_BY_NUMBA = 1 << 26
 """Bytes. Smaller arrays come straight from the driver: importing `numba.cuda` takes longer than a small proof."""
 _LAUNCHES_PER_MARK, _MARKS_AHEAD = 128, 4
@@ -64,6 +64,7 @@ class CudaEvent(Event):
     def synchronize(self) -> None:
         if not self._device.quick.cuEventQuery(self.handle):
             self._device.blocking.cuEventSynchronize(self.handle)
+        this_thread.follow(self.causes)
 
     def seconds_since(self, earlier: Event) -> float:
         assert isinstance(earlier, CudaEvent)
@@ -83,7 +84,7 @@ class CudaStream(Stream):
         priority = (greatest if urgent else least).value
         self._handle = output_of(device.blocking.cuStreamCreateWithPriority, _NON_BLOCKING_STREAM, priority)
         weakref.finalize(self, device.discard, "cuStreamDestroy_v2", self._handle).atexit = False
-        self._words, self._size = (ctypes.c_int64 * _MOST_ARGUMENTS)(), ctypes.c_size_t()
+        self._words, self._size = (ctypes.c_int64 * MOST_WORDS)(), ctypes.c_size_t()
         self._parameters = (ctypes.c_void_p * 5)(
             _PARAMETER_BUFFER, ctypes.addressof(self._words), _PARAMETER_BUFFER_SIZE, ctypes.addressof(self._size), 0
         )
@@ -105,8 +106,9 @@ class CudaStream(Stream):
                 self._marks.popleft().synchronize()
 
     def _set_parameters(self, kernel: Kernel, arguments: tuple[DeviceArray | int, ...]) -> None:
-        struct.pack_into(f"{len(arguments)}q", self._words, 0, *kernel.pack(arguments))
-        self._size.value = 8 * len(arguments)
+        words = kernel.pack(arguments)
+        struct.pack_into(f"{len(words)}q", self._words, 0, *words)
+        self._size.value = 8 * len(words)
 
     def replayer(self, recording: Recording) -> Callable[[], None]:
         """The steps become a CUDA graph, which one driver call launches."""
@@ -157,11 +159,13 @@ class CudaStream(Stream):
     def record(self) -> Event:
         event = CudaEvent(self.device)
         self.device.quick.cuEventRecord(event.handle, self._handle)
+        event.causes = self.order.follow(this_thread.causes)
         return event
 
     def wait(self, event: Event) -> None:
         assert isinstance(event, CudaEvent)
         self.device.quick.cuStreamWaitEvent(self._handle, event.handle, 0)
+        self.order.follow(event.causes)
 
 
 class _Allocation:

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 
+import numba.extending
 import numpy as np
 from numba import types
 from numba.core.compiler_lock import global_compiler_lock
@@ -26,6 +27,13 @@ _COMPILER_PACKAGES = (
     *("nvidia-cuda-nvcc-cu12", "nvidia-nvjitlink-cu12", "nvidia-cuda-nvrtc-cu12"),
 )
 _registered: set[type] = set()
+_unregistered_attributes: list[tuple[type, str, Callable[..., Any]]] = []
+
+
+def overload_attribute(numba_type: type, name: str, choose: Callable[..., Any]) -> None:
+    """Numba's, for the CPU now and for CUDA from the next call of `numba_cuda`."""
+    numba.extending.overload_attribute(numba_type, name)(choose)
+    _unregistered_attributes.append((numba_type, name, choose))
 
 
 def numba_cuda() -> Any:
@@ -40,6 +48,9 @@ def numba_cuda() -> Any:
     for numba_type in LAYOUTS.keys() - _registered:
         register_layout(extending.register_model, models, numba_type)
         _registered.add(numba_type)
+    while _unregistered_attributes:
+        numba_type, name, choose = _unregistered_attributes.pop()
+        extending.overload_attribute(numba_type, name)(choose)
     return cuda
 
 

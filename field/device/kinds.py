@@ -9,8 +9,9 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Annotated, Any, Protocol, TypeVar
 
+import numpy as np
 from llvmlite import ir
-from numba import extending, types
+from numba import extending, from_dtype, types
 
 Kind = Any
 U8, U32, I64 = types.uint8, types.uint32, types.int64
@@ -83,6 +84,22 @@ def declare_layout(numba_type: type, layout: Callable[[Any], ir.Type]) -> None:
 
 
 declare_layout(ArrayType, lambda _: BYTE.as_pointer())
+
+
+def as_kind(named: Any) -> Kind:
+    """The kind that a user means by a field, a group, a group's `point` or a NumPy integer type."""
+    kind = getattr(named, "affine", named)
+    if isinstance(kind, types.Integer | LimbsType | types.NamedUniTuple):
+        return kind
+    if isinstance(kind, type | np.dtype) and np.dtype(kind).kind in "iu" and np.dtype(kind).isnative:
+        return from_dtype(np.dtype(kind))
+    raise TypeError(f"an array holds values of a field, a group, a group's point or an integer dtype, not {named!r}")
+
+
+def kind_name(kind: Kind) -> str:
+    if isinstance(kind, types.NamedUniTuple):
+        return f"{kind.instance_class.__name__} over {kind.dtype}"
+    return str(kind)
 
 
 @functools.cache
@@ -194,4 +211,6 @@ def _getitem(array: Any, index: Any) -> Any:
 @overload(operator.setitem)
 def _setitem(array: Any, index: Any, value: Any) -> Any:
     if isinstance(array, ArrayType) and isinstance(index, types.Integer):
+        if isinstance(value, types.NamedUniTuple) and value != array.kind:  # Numba would try to convert the point
+            return None
         return lambda array, index, value: _store(array, index, value)

@@ -4,12 +4,13 @@ A block's work is a series of phases, `for lane in lanes(n): ...` and then `barr
 share each loop; on the CPU one thread runs all of it. Only a tile, or global memory, may carry data across a barrier.
 """
 
+import operator
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 from llvmlite import ir
 from numba import extending, njit, types
-from numba.core import cgutils
+from numba.core import cgutils, errors
 
 from field.device.kinds import (
     BYTE,
@@ -18,9 +19,10 @@ from field.device.kinds import (
     WORD,
     ArrayType,
     Kind,
-    LimbsType,
+    as_kind,
     declare_layout,
     element_address,
+    kind_name,
     on_gpu,
     overload,
     padded_size,
@@ -32,6 +34,8 @@ REVERSE_LANES_SYMBOL = "groth16_reverse_lanes"
 """An int32 of the process. While it is set, the CPU runs lanes last to first, which exposes order dependence."""
 
 _SHARED_SPACE = 3
+_MOST_TILE_BYTES = 48 * 2**10
+"""What CUDA gives a block unasked."""
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -115,6 +119,8 @@ def barrier(typer: Any) -> Any:
 @extending.intrinsic
 def atomic_add(typer: Any, array: ArrayType, index: Any, value: Any) -> Any:
     """Adds to an element of an integer array or tile, and returns what it held before."""
+    if not (isinstance(array, ArrayType) and isinstance(array.kind, types.Integer) and array.kind.bitwidth >= 32):
+        raise errors.TypingError("atomic_add takes an array or a tile of integers of 32 or 64 bits")
 
     def codegen(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
         address = element_address(builder, array, args[0], args[1])
@@ -149,6 +155,9 @@ def prefetch(typer: Any, array: ArrayType, index: Any) -> Any:
 
 def shared_tile(kind: Kind, length: int) -> Any:
     """Returns a function that, called in a kernel's body, gives an uninitialised array that the block shares."""
+    kind = as_kind(kind)
+    if not 0 < (size := _tile_bytes(kind, operator.index(length))) <= _MOST_TILE_BYTES:
+        raise ValueError(f"a tile has 1 to {_MOST_TILE_BYTES:,} bytes, but {length} of {kind_name(kind)} take {size:,}")
     return extending.intrinsic(lambda typer: (ArrayType(kind, padded=True)(), _allocate_tile(kind, length)))
 
 
@@ -159,9 +168,13 @@ def shared_tile_like(length: int) -> Any:
     )
 
 
-def _allocate_tile(kind: Kind, length: int) -> Callable[..., ir.Value]:
+def _tile_bytes(kind: Kind, length: int) -> int:
     size = length * size_of(kind)
-    storage = ir.ArrayType(BYTE, padded_size(size) if isinstance(kind, LimbsType) else size)
+    return size if isinstance(kind, types.Integer) else padded_size(size)
+
+
+def _allocate_tile(kind: Kind, length: int) -> Callable[..., ir.Value]:
+    storage = ir.ArrayType(BYTE, _tile_bytes(kind, length))
 
     def codegen(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
         if not on_gpu(builder):

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import Generic, TypeVar
 
 from field.device.base import DeviceArray, Event, Stream
+from field.device.order import Causes, this_thread
 from prover.errors import ClosedError
 from prover.timeline.recorder import Trace
 
@@ -14,7 +15,7 @@ T = TypeVar("T")
 
 class Slots(Generic[T]):
     def __init__(self, items: Iterable[T]) -> None:
-        self._free: queue.SimpleQueue[tuple[T] | None] = queue.SimpleQueue()
+        self._free: queue.SimpleQueue[tuple[T, Causes] | None] = queue.SimpleQueue()
         for item in items:
             self.give(item)
         self.size = self.free
@@ -28,10 +29,12 @@ class Slots(Generic[T]):
         if (entry := self._free.get()) is None:
             self.close()
             raise ClosedError("the prover is closed")
-        return entry[0]
+        item, causes = entry
+        this_thread.follow(causes)
+        return item
 
     def give(self, item: T) -> None:
-        self._free.put((item,))
+        self._free.put((item, this_thread.causes))
 
     def close(self) -> None:
         """Wakes whoever waits, or will wait, for one that may never come back."""

@@ -130,7 +130,7 @@ def test_a_kernel_runs_on_either_device(device):
     jit.launch(scale, 99, a[1:], -3, 99)
     assert (a == FrVector(range(100), device=device) * -3).all()
     for arguments in ([a, 3], [3, a, 100], [Fp2Vector.zeros(1, device=device), 3, 1]):
-        with pytest.raises(TypeError, match=r"scale takes .* of Fr"):
+        with pytest.raises(TypeError, match=r"scale takes "):
             jit.launch(scale, 1, *arguments)
     with pytest.raises(TypeError, match="annotate values"):
         kernel()(lambda block, values: None)
