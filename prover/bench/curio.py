@@ -5,6 +5,7 @@ The keys follow from a seed, so the daemon is started by running this module rat
 
 import base64
 import contextlib
+import functools
 import json
 import logging
 import pickle
@@ -27,13 +28,12 @@ from prover.filecoin.keys import key_path
 from prover.filecoin.parameters import SIZE_NAMES, Kind, sector_size_named
 from prover.formats.verifying_keys import verifying_key_to_bytes
 from prover.pipeline.keyring import KeyFiles, OpenedKey
-from prover.service.jobs import FILECOIN_SHAPES
-from prover.service.opening import open_provers
+from prover.service.filecoin import KEY_SHAPES
 from prover.service.provers import Settings
-from prover.service.server import daemon
-from prover.service.server.cuzk.address import UnixAddress
+from prover.service.server.cuzk.address import free_address
 from prover.service.server.cuzk.calls import KINDS
 from prover.service.server.cuzk.schema import caller
+from prover.service.server.daemon import DaemonOptions, serve
 
 _SECTORS = 3
 _START_SECONDS = 300
@@ -62,32 +62,21 @@ def request_of(statement: Statement, vanilla: list[bytes], request_id: str = "")
     return request | {"vanilla_proof": json.dumps(wrapped).encode()}
 
 
-class _SeededKeys:
-    """Opens a key in the prover's process, and leaves its .vk beside the empty .params."""
-
-    def __init__(self, device: str) -> None:
-        self._device = device
-
-    def __call__(self, files: KeyFiles) -> OpenedKey:
-        shape = FILECOIN_SHAPES[files.name]
-        key = development_key(shape, get_device(self._device))
-        files.key.path.with_suffix(".vk").write_bytes(verifying_key_to_bytes(key.shape.header))
-        return OpenedKey(key, circuit_for(shape.kind, shape.sector_size))
+def _open_seeded_key(device: str, files: KeyFiles) -> OpenedKey:
+    """In the prover's process. It leaves the .vk beside the empty .params."""
+    shape = KEY_SHAPES[files.name]
+    key = development_key(shape, get_device(device))
+    files.key.path.with_suffix(".vk").write_bytes(verifying_key_to_bytes(key.shape.header))
+    return OpenedKey(key, circuit_for(shape.kind, shape.sector_size))
 
 
 def _start_daemon(folder: Path, device: Device, options: BenchOptions) -> Process:
+    open_key = functools.partial(_open_seeded_key, device.name)
     budgets = options.host_memory, options.gpu_memory
-    settings = Settings(device.name, *budgets, options.transfer, options.overlap, open_key=_SeededKeys(device.name))
-    (folder / "settings").write_bytes(pickle.dumps(settings))
-    return Process(folder / "daemon.log", __name__, folder)
-
-
-def _serve(folder: Path) -> None:
-    logging.basicConfig(level=logging.INFO)
-    settings = pickle.loads((folder / "settings").read_bytes())
-    door = UnixAddress(folder / "grpc", None)
-    options = daemon.DaemonOptions(str(folder), str(folder / "state"), "127.0.0.1", 0, None, None, 1000, None, door)
-    daemon.serve(options, lambda: open_provers(None, settings))
+    settings = Settings(device.name, *budgets, options.transfer, options.overlap, open_key=open_key)
+    chosen = DaemonOptions(str(folder), str(folder / "state"), settings, grpc=free_address(f"unix:{folder}/grpc"))
+    (folder / "options").write_bytes(pickle.dumps(chosen))
+    return Process(folder / "daemon.log", __name__, folder / "options")
 
 
 def _contest(
@@ -125,7 +114,7 @@ def bench_curio(device: Device, options: BenchOptions, kind: Kind = "porep") -> 
         structure = circuit_for(shape.kind, shape.sector_size).structure
         try:
             loading = max(each.result().load_time_ms for each in loads) / 1000
-            _warm_up(channel, sectors[0])
+            caller(channel, "Prove")({"submit": request_of(*sectors[0])}, _CALL_SECONDS)  # which compiles the kernels
             seconds, results, winnings = _contest(caller(channel, "Prove"), sectors, winning)
         except grpc.RpcError as error:
             raise DeviceError(f"the daemon refused a call: {error.details()}") from None
@@ -145,12 +134,6 @@ def bench_curio(device: Device, options: BenchOptions, kind: Kind = "porep") -> 
     return Measurement("filecoin-curio", log_size, [seconds / _SECTORS], verified, device, details)
 
 
-def _warm_up(channel: grpc.Channel, sector: Given) -> None:
-    """Proves only a few partitions: those in flight at a cancel, for which the next load of their key waits."""
-    job = caller(channel, "SubmitProof")(request_of(*sector), _CALL_SECONDS).job_id
-    caller(channel, "CancelProof")({"job_id": job}, _CALL_SECONDS)
-    caller(channel, "PreloadSRS")({"circuit_id": sector[0].shape.key_name}, _CALL_SECONDS)
-
-
 if __name__ == "__main__":
-    _serve(Path(sys.argv[1]))
+    logging.basicConfig(level=logging.INFO)
+    serve(pickle.loads(Path(sys.argv[1]).read_bytes()))

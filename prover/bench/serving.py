@@ -1,12 +1,12 @@
 """Ten partitions from files: through `prove_many`, through a daemon, and through a cluster of one worker."""
 
+import collections
 import contextlib
 import itertools
 import shutil
 import statistics
 import tempfile
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +24,6 @@ from prover.formats.keys import open_key
 from prover.memory.pool import Assignment
 from prover.pipeline.prover import Prover
 from prover.protocol.keygen.setup import SeededSetup
-from prover.protocol.proof import Proof
 from prover.protocol.verify import Verifier
 from prover.service.cluster.prover import ClusterProver
 from prover.service.provers import Settings
@@ -36,92 +35,59 @@ _MEMORY_FOLDER = Path("/dev/shm")
 _BYTES_A_ROW = 400 + 128 * (_WITNESSES + PARTITIONS + 1)
 """The key, the files, and the daemon's copies."""
 
-
-@dataclass(frozen=True)
-class _Files:
-    key: Path
-    r1cs: Path | None
-    witnesses: list[Path]
-
-
-_Run = Callable[[], tuple[float, list[Proof]]]
-
-
-@dataclass
-class _Contest:
-    """Each way starts its processes, warms up, and yields what times one run."""
-
-    files: _Files
-    folder: Path
-    device: Device
-    options: BenchOptions
-    upload_seconds: list[float]
-
-    @contextlib.contextmanager
-    def prove_many(self) -> Iterator[_Run]:
-        files = self.files
-        host = self.options.host_memory
-        gpu = self.options.gpu_memory
-        with Prover(files.key, r1cs=files.r1cs, device=self.device, host_memory=host, gpu_memory=gpu) as prover:
-            for _ in range(2):  # the pool grows only as fast as it is pinned
-                prover.prove_many(files.witnesses)
-            yield lambda: timed(lambda: prover.prove_many(files.witnesses))
-
-    @contextlib.contextmanager
-    def cluster(self) -> Iterator[_Run]:
-        files = self.files
-        settings = Settings(self.device.name, self.options.host_memory, self.options.gpu_memory)
-        with ClusterProver(files.key, files.r1cs, None, settings) as prover:
-            _proofs(prover.prove_each(files.witnesses))
-            yield lambda: timed(lambda: _proofs(prover.prove_each(files.witnesses)))
-
-    @contextlib.contextmanager
-    def daemon(self) -> Iterator[_Run]:
-        from prover.service import Client
-
-        budgets = {"--host-memory": self.options.host_memory, "--gpu-memory": self.options.gpu_memory}
-        flags = [word for flag, size in budgets.items() if size is not None for word in (flag, size)]
-        key, witnesses = self.files.key, self.files.witnesses
-        daemon = DaemonProcess(key.parent, self.folder / "state", "--device", self.device.name, *flags)
-        with contextlib.closing(daemon), Client(daemon.url(_START_SECONDS), patience=0) as client:
-            client.load(key.stem)
-            client.prove(key.stem, witnesses[0])
-
-            def run() -> tuple[float, list[Proof]]:
-                # A job starts only once all its partitions are accepted.
-                seconds, job = timed(lambda: client.submit(key.stem, witnesses))
-                self.upload_seconds.append(seconds)
-                proofs = client.wait(job)
-                return client.job(job)["timings"]["running_seconds"], proofs
-
-            yield run
+_Run = Callable[[], tuple[float, list[Any]]]
+"""Gives its seconds, and each partition's proof or error."""
 
 
 def bench_serving(name: str, log_size: int, device: Device, options: BenchOptions) -> Measurement:
     """Its own time is the daemon's. A ratio is a share of `prove_many`'s throughput."""
+
+    def measure(way: str, run: _Run) -> None:
+        for _ in range(options.repeats or _REPEATS):
+            seconds, results = run()
+            runs[way].append(seconds)
+            proofs.extend(results)
+
+    def run_job() -> tuple[float, list[Any]]:
+        seconds, job = timed(lambda: client.submit(key.stem, witnesses))  # it starts once all of it is accepted
+        runs["upload"].append(seconds)
+        results = client.wait(job)
+        return client.job(job)["timings"]["running_seconds"], results
+
     for extra in ("serve", "cluster"):
         require_extra(extra)
-    workload = workload_of(log_size, device, options)
-    verified = True
-    runs: dict[str, list[float]] = {}
+    from prover.service import Client
+
+    runs: dict[str, list[float]] = collections.defaultdict(list)
+    proofs: list[Any] = []
+    host, gpu = options.host_memory, options.gpu_memory
     with _temporary_folder(_BYTES_A_ROW << log_size) as temporary:
         folder = Path(temporary)
-        files = _save(workload, options.save or folder, device, options)
-        contest = _Contest(files, folder, device, options, [])
-        verifier = Verifier(open_key(files.key).header.verifying_key)
-        for way in (contest.prove_many, contest.cluster, contest.daemon):
-            with way() as run:
-                results = [run() for _ in range(options.repeats or _REPEATS)]
-            runs[way.__name__] = [seconds for seconds, _ in results]
-            for _, proofs in results:
-                verdicts = verifier.verify_all([proof.points for proof in proofs], [proof.public for proof in proofs])
-                verified &= verdicts == [True] * PARTITIONS
-        job_bytes = sum(path.stat().st_size for path in files.witnesses)
+        key, r1cs, witnesses = _save(workload_of(log_size, device, options), options.save or folder, device, options)
+        with Prover(key, r1cs=r1cs, device=device, host_memory=host, gpu_memory=gpu) as prover:
+            for _ in range(2):  # the pool grows only as fast as it is pinned
+                prover.prove_many(witnesses)
+            measure("prove_many", lambda: timed(lambda: prover.prove_many(witnesses)))
+        with ClusterProver(key, r1cs, None, Settings(device.name, host, gpu)) as cluster:
+            list(cluster.prove_each(witnesses))
+            measure("cluster", lambda: timed(lambda: list(cluster.prove_each(witnesses))))
+        budgets = {"--host-memory": host, "--gpu-memory": gpu}
+        flags = [f"{flag}={size}" for flag, size in budgets.items() if size is not None]
+        daemon = DaemonProcess(key.parent, folder / "state", "--device", device.name, *flags)
+        with contextlib.closing(daemon), Client(daemon.url(_START_SECONDS), patience=0) as client:
+            client.load(key.stem)
+            client.prove(key.stem, witnesses[0])
+            measure("daemon", run_job)
+        if error := next((each for each in proofs if isinstance(each, Exception)), None):
+            raise error
+        verifier = Verifier(open_key(key).header.verifying_key)
+        verified = all(verifier.verify_all([proof.points for proof in proofs], [proof.public for proof in proofs]))
+        job_bytes = sum(path.stat().st_size for path in witnesses)
     medians = {way: statistics.median(seconds) for way, seconds in runs.items()}
     details: dict[str, Any] = {"proofs": PARTITIONS, "shape": options.shape, "from": options.start}
-    details |= {f"{way}_seconds": seconds for way, seconds in medians.items()}
+    details |= {f"{way}_seconds": medians[way] for way in ("prove_many", "cluster", "daemon")}
     details |= {f"{way}_ratio": medians["prove_many"] / medians[way] for way in ("cluster", "daemon")}
-    details["http_upload_gb_per_second"] = job_bytes / statistics.median(contest.upload_seconds) / 1e9
+    details["http_upload_gb_per_second"] = job_bytes / medians["upload"] / 1e9
     details |= {"job_bytes": job_bytes, "folder": str(folder.parent)}
     return Measurement(name, log_size, runs["daemon"], verified, device, details)
 
@@ -134,7 +100,8 @@ def _temporary_folder(size: int) -> tempfile.TemporaryDirectory[str]:
     )
 
 
-def _save(workload: Workload, folder: Path, device: Device, options: BenchOptions) -> _Files:
+def _save(workload: Workload, folder: Path, device: Device, options: BenchOptions) -> tuple[Path, Any, list[Path]]:
+    """The key, its circuit if the files need one, and each partition's file."""
     constraints = workload.constraints()
     densities = workload.densities()
     evaluated = options.start == "assignment"
@@ -147,20 +114,7 @@ def _save(workload: Workload, folder: Path, device: Device, options: BenchOption
         save_assignment(folder, seed, assignment, constraints.public_count + 1, workload.curve)
         return folder / (f"assignment{seed}.npz" if evaluated else f"witness{seed}.wtns")
 
-    save_key(
-        folder,
-        device.stream(),
-        SeededSetup(device.stream(), constraints, densities),
-        None if evaluated else constraints,
-    )
+    setup = SeededSetup(device.stream(), constraints, densities)
+    save_key(folder, device.stream(), setup, None if evaluated else constraints)
     witnesses = list(itertools.islice(itertools.cycle(map(save_witness, range(_WITNESSES))), PARTITIONS))
-    return _Files(folder / "circuit.params", None if evaluated else folder / "circuit.r1cs", witnesses)
-
-
-def _proofs(results: Iterable[Proof | Exception]) -> list[Proof]:
-    proofs = []
-    for result in results:
-        if isinstance(result, Exception):
-            raise result
-        proofs.append(result)
-    return proofs
+    return folder / "circuit.params", None if evaluated else folder / "circuit.r1cs", witnesses

@@ -65,21 +65,18 @@ def serve(
     require_extra("serve")
 
     from prover.service.exposure import require_private_cluster
-    from prover.service.opening import open_provers
     from prover.service.provers import Settings
     from prover.service.server import daemon
-    from prover.service.server.cuzk.address import parse_address
+    from prover.service.server.cuzk.address import free_address
 
     require_private_cluster(cluster, cluster_expose_unauthenticated)
     logging.basicConfig(format="%(asctime)s %(message)s")
     logging.getLogger("groth16").setLevel(logging.INFO)
     tls = None if tls_cert is None else (tls_cert, tls_key)
     settings = Settings(device, host_memory, gpu_memory, idle_release=idle_release)
-    door = None if grpc is None else parse_address(grpc, grpc_group, grpc_expose_unauthenticated)
-    chosen = daemon.DaemonOptions(
-        keys, state, host, port, token, tls, max_queue, keep_finished, door, expose_token_and_witnesses
-    )
-    daemon.serve(chosen, lambda: open_provers(cluster, settings))
+    address = None if grpc is None else free_address(grpc, grpc_group, grpc_expose_unauthenticated)
+    listening = host, port, token, tls, address, expose_token_and_witnesses
+    daemon.serve(daemon.DaemonOptions(keys, state, settings, cluster, *listening, max_queue, keep_finished))
 
 
 def _read_token(path: str | None) -> str | None:

@@ -17,7 +17,8 @@ _TRANSFERS = "read", "upload", "download"
 class Activity:
     def __init__(self) -> None:
         self._spans: collections.deque[Span] = collections.deque(maxlen=_MOST_SPANS)
-        self._lock, self._since = threading.Lock(), time.time()
+        self._lock = threading.Lock()
+        self._since = time.time()
 
     def add(self, spans: Iterable[Span]) -> None:
         with self._lock:
@@ -34,7 +35,8 @@ class Activity:
         """The busy share, and each kind of transfer's bytes a second, over the last minute or what is kept of it."""
         now = time.time()
         start = max(self._since, now - _RECENT_SECONDS)
-        spans, rates = self.between(start, now), {}
+        spans = self.between(start, now)
+        rates = {}
         for kind in _TRANSFERS:
             moves = [span for span in spans if span.kind == kind and span.nbytes]
             seconds = _total(merged((span.start, span.end) for span in moves))

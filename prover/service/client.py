@@ -8,22 +8,22 @@ import ssl
 import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from pathlib import Path
-from types import TracebackType
-from typing import Any, Self, cast
+from contextlib import AbstractContextManager
+from typing import Any, cast
 from urllib.parse import quote
 
 import httpx
 
 from prover import filecoin
-from prover.errors import InputError, ProofError
+from prover.errors import InputError
 from prover.filecoin import Statement
+from prover.filecoin.text import unpacked
 from prover.files.source import AnyPath, Source
 from prover.formats.proofs import proof_from_bytes
 from prover.protocol.proof import Proof
 from prover.service.errors import ServerError
 from prover.service.exposure import require_private_http
-from prover.service.jobs import Priority, State
+from prover.service.jobs import ERROR_OF_CAUSE, Priority, State
 from prover.timeline.timeline import Timeline
 
 _BLOCK_BYTES = 2**20
@@ -31,16 +31,19 @@ _MOST_PARTITIONS, _MOST_VANILLA_PROOFS = 4000, 7200
 """Their sizes must fit a URL of 64 KiB."""
 _ASK_FIRST_BYTES = 4 * 2**20
 """httpx sends a whole body before it reads a refusal, so for a larger one the client first asks if it is welcome."""
-_POLL_SECONDS, _RETRY_SECONDS, _CONNECT_SECONDS, _GRACE_SECONDS = 30.0, 0.25, 10.0, 1.0
+_POLL_SECONDS = 30.0
+_RETRY_SECONDS = 0.5
+_CONNECT_SECONDS = 10.0
+_GRACE_SECONDS = 1.0
 _ANSWER_SECONDS, _UPLOAD_SECONDS = 30.0, 600.0
 """Of silence. After an upload, the daemon syncs it to disk before it answers."""
 _WORTH_RETRYING = 429, 502, 503, 504
-_ERROR_OF_CAUSE = {"input": InputError, "proof": ProofError}
 
 Vanilla = Iterable[bytes | AnyPath] | bytes | AnyPath
+_Send = Callable[[httpx.Timeout], httpx.Response]
 
 
-class Client:
+class Client(AbstractContextManager["Client"]):
     """Talks to `groth16 serve`. Threads may share one.
 
     `token` is $GROTH16_TOKEN by default. While the daemon is restarting or its queue is full, a request is repeated
@@ -51,7 +54,9 @@ class Client:
     def __init__(
         self, url: str, *, token: str | None = None, patience: float = 60.0, expose_token_and_witnesses: bool = False
     ) -> None:
-        self.url, self._patience, self._has_answered = url, patience, False
+        self.url = url
+        self._patience = patience
+        self._has_answered = False
         token = (token or os.environ.get("GROTH16_TOKEN", "")).strip()
         if not (token.isascii() and token.isprintable()):
             raise InputError("a token is one line of ASCII")
@@ -100,11 +105,8 @@ class Client:
             raise InputError("a job needs at least one witness")
         for source in sources:
             source.require(1, "a witness")
-        query, sizes = (
-            {"key": key, "priority": priority, "reduce_inputs": reduce_inputs},
-            [source.size for source in sources],
-        )
-        return self._upload("/v1/jobs", query, sizes, lambda: _blocks(sources), idempotency_key)
+        query = {"key": key, "priority": priority, "reduce_inputs": reduce_inputs}
+        return self._upload("/v1/jobs", query, sources, idempotency_key)
 
     def prove_filecoin(self, statement: Statement, vanilla: Vanilla, *, priority: Priority | None = None) -> bytes:
         """What Filecoin's verifier takes: the SNARK of each partition, end to end."""
@@ -123,25 +125,26 @@ class Client:
     ) -> str:
         """Uploads vanilla proofs, and returns the job's id. The daemon takes a PoSt's sectors from them."""
         several = [vanilla] if isinstance(vanilla, bytes | str | os.PathLike) else vanilla
-        parts = [part if isinstance(part, bytes) else Source.at(part) for part in several]
-        sizes = [len(part) if isinstance(part, bytes) else part.size for part in parts]
-        if not (sizes and all(sizes)):
+        given = (Source.in_memory("a vanilla proof", x) if isinstance(x, bytes) else Source.at(x) for x in several)
+        parts = [part for source in given for part in unpacked(source)]
+        if not (parts and all(part.size for part in parts)):
             raise InputError("a vanilla proof is missing or empty")
-        if len(sizes) > _MOST_VANILLA_PROOFS:
+        if len(parts) > _MOST_VANILLA_PROOFS:
             raise InputError(f"a job has at most {_MOST_VANILLA_PROOFS:,} vanilla proofs: send each partition apart")
         fields = vars(statement) | {"sectors": None, "priority": priority}
         query = {name: x.hex() if isinstance(x, bytes) else x for name, x in fields.items() if x is not None}
-        return self._upload("/v1/filecoin/jobs", query, sizes, lambda: _blocks(parts), idempotency_key)
+        return self._upload("/v1/filecoin/jobs", query, parts, idempotency_key)
 
     def wait(self, job: str, timeout: float | None = None) -> list[Proof]:
         """The proof of each partition. A failed job raises `InputError`, `ProofError` or `ServerError`."""
         deadline = time.monotonic() + (math.inf if timeout is None else timeout)
         while True:
-            view = self._job(job, min(_POLL_SECONDS, max(0.0, deadline - time.monotonic())), deadline)
+            wait = min(_POLL_SECONDS, max(0.0, deadline - time.monotonic()))
+            view = self._request("GET", _path("jobs", job), deadline, wait=wait).json()
             if view["state"] == "done":
                 break
             if view["state"] in ("failed", "cancelled"):
-                raise _ERROR_OF_CAUSE.get(view["cause"], ServerError)(view["error"] or f"job {job} was cancelled")
+                raise ERROR_OF_CAUSE.get(view["cause"], ServerError)(view["error"] or f"job {job} was cancelled")
             if time.monotonic() >= deadline:
                 raise TimeoutError(f"job {job} is still {view['state']}")
         packed = bytes.fromhex(view["proof_bytes"])
@@ -153,13 +156,13 @@ class Client:
 
     def job(self, job: str, wait: float = 0) -> dict[str, Any]:
         """The daemon's JSON for the job, after waiting up to `wait` seconds for it to end."""
-        return self._job(job, wait, math.inf)
+        return dict(self._request("GET", _path("jobs", job), wait=wait).json())
 
     def jobs(self, *, state: State | None = None, key: str | None = None) -> Iterator[dict[str, Any]]:
         """The daemon's JSON for each job, without its proofs, the last accepted first."""
         query: dict[str, Any] = {name: value for name, value in (("state", state), ("key", key)) if value is not None}
         while True:
-            page = self._request("GET", "/v1/jobs", params=query).json()
+            page = self._request("GET", "/v1/jobs", **query).json()
             yield from page["jobs"]
             if page["next"] is None:
                 return
@@ -169,11 +172,9 @@ class Client:
         return dict(self._request("DELETE", _path("jobs", job)).json())
 
     def timeline(self, job: str) -> Timeline:
-        with tempfile.TemporaryDirectory() as folder:
-            (trace := Path(folder, "trace.json")).write_bytes(
-                self._request("GET", _path("jobs", job, "timeline")).content
-            )
-            return Timeline.load(trace)
+        with tempfile.NamedTemporaryFile(suffix=".json", buffering=0) as trace:
+            trace.write(self._request("GET", _path("jobs", job, "timeline")).content)
+            return Timeline.load(trace.name)
 
     def load(self, key: str) -> None:
         """Returns once the key is on the device."""
@@ -188,15 +189,8 @@ class Client:
     def close(self) -> None:
         self._http.close()
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, kind: type | None, error: BaseException | None, traceback: TracebackType | None) -> None:
+    def __exit__(self, *_: object) -> None:
         self.close()
-
-    def _job(self, job: str, wait: float, deadline: float) -> dict[str, Any]:
-        path, silence = _path("jobs", job), wait + _ANSWER_SECONDS
-        return dict(self._request("GET", path, silence, deadline, params={"wait": wait}).json())
 
     def _change_key(self, key: str, change: str) -> None:
         """It may take minutes, so the wait lasts as long as the daemon answers other requests."""
@@ -208,45 +202,35 @@ class Client:
                 except httpx.ReadTimeout:
                     self._http.get("/v1/status", timeout=timeout)
 
-        self._insist(send, _ANSWER_SECONDS, math.inf)
+        self._insist(send, _ANSWER_SECONDS)
 
-    def _upload(
-        self,
-        path: str,
-        query: dict[str, Any],
-        sizes: list[int],
-        body: Callable[[], Iterator[bytes]],
-        idempotency_key: str | None,
-    ) -> str:
+    def _upload(self, path: str, query: dict[str, Any], sources: list[Source], idempotency_key: str | None) -> str:
         if idempotency_key is not None and not re.fullmatch("[!-~]([ -~]{0,253}[!-~])?", idempotency_key):
             raise InputError(
                 "an idempotency key is 1 to 255 characters of printable ASCII, with no space at either end"
             )
-        query, is_large = query | {"sizes": ",".join(map(str, sizes))}, sum(sizes) > _ASK_FIRST_BYTES
+        size = sum(source.size for source in sources)
+        query = query | {"sizes": ",".join(str(source.size) for source in sources)}
         claim = {"Idempotency-Key": idempotency_key or f"unnamed-{secrets.token_hex(16)}"}
-        headers = claim | {"Content-Length": str(sum(sizes)), "Content-Type": "application/octet-stream"}
+        headers = claim | {"Content-Length": str(size), "Content-Type": "application/octet-stream"}
 
         def send(timeout: httpx.Timeout) -> httpx.Response:
-            if is_large:
+            if size > _ASK_FIRST_BYTES:
                 answer = self._http.post(path, params=query | {"dry_run": True}, headers=claim, timeout=timeout)
-                if answer.status_code != 204 and not _reason(answer).startswith("dry_run: unknown"):  # an older daemon
+                if answer.status_code != 204:
                     return answer
                 timeout = httpx.Timeout(_UPLOAD_SECONDS, connect=_CONNECT_SECONDS)
-            return self._http.post(path, params=query, headers=headers, content=body(), timeout=timeout)
+            return self._http.post(path, params=query, headers=headers, content=_blocks(sources), timeout=timeout)
 
-        return str(self._insist(send, _ANSWER_SECONDS, math.inf).json()["id"])
+        return str(self._insist(send, _ANSWER_SECONDS).json()["id"])
 
-    def _request(
-        self, method: str, path: str, silence: float | None = None, deadline: float = math.inf, **options: Any
-    ) -> httpx.Response:
+    def _request(self, method: str, path: str, deadline: float = math.inf, **query: Any) -> httpx.Response:
         def send(timeout: httpx.Timeout) -> httpx.Response:
-            return self._http.request(method, path, timeout=timeout, **options)
+            return self._http.request(method, path, params=query, timeout=timeout)
 
-        return self._insist(send, silence or _ANSWER_SECONDS, deadline)
+        return self._insist(send, query.get("wait", 0) + _ANSWER_SECONDS, deadline)
 
-    def _insist(
-        self, send: Callable[[httpx.Timeout], httpx.Response], silence: float, deadline: float
-    ) -> httpx.Response:
+    def _insist(self, send: _Send, silence: float, deadline: float = math.inf) -> httpx.Response:
         """Repeats a request while its failure may pass. Past the caller's `deadline`, raises TimeoutError."""
         end_of_patience = None
         while True:
@@ -256,34 +240,29 @@ class Client:
             except httpx.TransportError as error:
                 failure = ServerError(f"{self.url} does not answer ({error}): is `groth16 serve` running there?")
                 # A daemon that was never there is a mistyped address rather than a restart.
-                may_pass, pause = self._has_answered or not isinstance(error, httpx.ConnectError), _RETRY_SECONDS
+                may_pass = self._has_answered or not isinstance(error, httpx.ConnectError)
             else:
                 self._has_answered = True
                 if response.is_success and response.headers.get("content-type") == "application/json":
                     return response
                 failure = ServerError(f"{self.url}: {_reason(response)}", response.status_code)
-                may_pass, pause = response.status_code in _WORTH_RETRYING, 4 * _RETRY_SECONDS
+                may_pass = response.status_code in _WORTH_RETRYING
             end_of_patience = end_of_patience or time.monotonic() + self._patience
-            if may_pass and time.monotonic() + pause > deadline:
+            if may_pass and time.monotonic() + _RETRY_SECONDS > deadline:
                 raise TimeoutError(str(failure))
-            if not may_pass or time.monotonic() + pause > end_of_patience:
+            if not may_pass or time.monotonic() + _RETRY_SECONDS > end_of_patience:
                 raise failure
-            time.sleep(pause)
+            time.sleep(_RETRY_SECONDS)
 
 
 def _path(*parts: str) -> str:
     return "/v1/" + "/".join(quote(part, safe="") for part in parts)
 
 
-def _blocks(sources: Sequence[Source | bytes]) -> Iterator[bytes]:
+def _blocks(sources: Sequence[Source]) -> Iterator[bytes]:
     for source in sources:
-        if isinstance(source, bytes):
-            yield source
-            continue
         for offset in range(0, source.size, _BLOCK_BYTES):
-            with source.descriptor() as descriptor:
-                block = os.pread(descriptor, _BLOCK_BYTES, offset)
-            yield block
+            yield source.read(offset, min(_BLOCK_BYTES, source.size - offset))
 
 
 def _reason(response: httpx.Response) -> str:

@@ -1,9 +1,13 @@
 """A job as the daemon holds it."""
 
+import secrets
 from dataclasses import dataclass, field
-from typing import Any, Literal, get_args
+from typing import TYPE_CHECKING, Literal, get_args
 
-from prover.filecoin.parameters import SHAPES
+from prover.errors import InputError, ProofError
+
+if TYPE_CHECKING:  # a client needs only the words below, and no Numba
+    from prover.service.kinds import JobKind
 
 Priority = Literal["low", "normal", "high", "critical"]
 State = Literal["queued", "running", "done", "failed", "cancelled"]
@@ -12,41 +16,30 @@ Cause = Literal["input", "proof", "device"]
 
 PRIORITIES: tuple[Priority, ...] = get_args(Priority)
 ENDED_STATES: tuple[State, ...] = "done", "failed", "cancelled"
-FILECOIN_SHAPES = {shape.key_name: shape for shape in SHAPES}
-
-
-def is_resident(key: str) -> bool:
-    """A late WinningPoSt forfeits a block, so its key stays loaded, in a process of its own."""
-    return key in FILECOIN_SHAPES and FILECOIN_SHAPES[key].kind == "winning"
+ERROR_OF_CAUSE: dict[Cause, type[Exception]] = {"input": InputError, "proof": ProofError}
 
 
 @dataclass(eq=False)
-class Job:
-    id: str
+class JobRecord:
     key: str
+    kind: "JobKind"
     priority: Priority
-    sizes: list[int]
-    """The bytes of each partition's witness, or of each of Filecoin's vanilla proofs."""
-    accepted: float
     idempotency_key: str | None = None
+    request_id: str | None = None
+    """The name that a gRPC client gave it. Different jobs may have the same."""
+    digest: str | None = None
+    """Of that name and the whole request, by which a retry is recognised."""
+    id: str = field(default_factory=lambda: secrets.token_hex(16))
+    number: int = 0
+    """Its place in the order of acceptance."""
     state: State = "queued"
+    accepted: float = 0.0
     started: float | None = None
     finished: float | None = None
     error: str | None = None
     cause: Cause | None = None
     proved: set[int] = field(default_factory=set)
     """The partitions whose proofs are stored."""
-    statement: dict[str, Any] | None = None
-    """For a job of Filecoin's: what its vanilla proofs are to prove, as `filecoin.Statement` writes it."""
-    request_id: str | None = None
-    """The name that a gRPC client gave it. Different jobs may have the same."""
-    digest: str | None = None
-    """Of that name and the whole request, by which a retry is recognised."""
-    number: int = 0
-    """Its place in the order of acceptance."""
-    subject: dict[str, Any] | None = None
-    """For a job of Filecoin's: its kind, its miner and its sectors' numbers, as far as they are known."""
-    reduce_inputs: bool = False
     ran: float = 0.0
     """Seconds with the provers, up to its latest result. An attempt that was postponed does not count."""
     resumed: float | None = None
@@ -69,15 +62,6 @@ class Job:
         """How long it has waited, and how long it has run."""
         ran = self.ran + (now - self.resumed if self.state == "running" and self.resumed else 0)
         return max(0.0, (self.finished or now) - self.accepted - ran), ran
-
-    @property
-    def partitions(self) -> int:
-        return FILECOIN_SHAPES[self.key].partitions(len(self.sizes)) if self.statement else len(self.sizes)
-
-    @property
-    def file_count(self) -> int:
-        """In the spool. Vanilla proofs share one, since each partition may need them all."""
-        return 1 if self.statement else len(self.sizes)
 
     @property
     def rank(self) -> int:

@@ -4,15 +4,14 @@ import contextlib
 from collections.abc import Callable
 from concurrent.futures import Future, InvalidStateError
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any, Literal, NamedTuple, Protocol
 
 from prover.files.source import Source
 from prover.formats.derived import derived_path
 from prover.memory.transfer import Transfer
 from prover.pipeline.keyring import KeyFiles, KeyState, OpenedKey
-from prover.pipeline.prover import Blinding
 from prover.protocol.proof import Proof
+from prover.service.kinds import Work
 from prover.timeline.span import Span
 
 RESIDENT_SUFFIX = " (resident)"
@@ -44,46 +43,22 @@ class Memory:
     device_free: int = 0
 
 
-@dataclass(frozen=True)
+@dataclass
 class DeviceStatus:
     worker: str
     device: str
-    state: Literal["starting", "ready", "silent", "released"]
-    pid: int | None
-    """Of the process that holds the device."""
     restarts: int
-    memory: Memory
-    keys: list[KeyState]
-    busy: float = 0.0
+    busy: float
     """The share of the last minute in which a kernel ran."""
-    bytes_per_second: dict[str, float] = field(default_factory=dict)
+    bytes_per_second: dict[str, float]
     """Of each kind of transfer in the last minute, while it ran."""
+    state: Literal["starting", "ready", "silent", "released"] = "released"
+    pid: int | None = None
+    """Of the process that holds the device."""
+    memory: Memory = Memory()
+    keys: list[KeyState] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     """About the keys that it holds."""
-
-
-@dataclass(frozen=True)
-class Vanilla:
-    """Says that a file holds Filecoin's vanilla proofs, end to end, rather than a witness."""
-
-    job: str
-    statement: dict[str, Any]
-    sizes: list[int]
-    partition: int
-
-
-@dataclass(frozen=True)
-class Work:
-    """One partition to prove."""
-
-    path: Path
-    name: str
-    """What errors call the file."""
-    uploaded: bool = False
-    """It was sent to a daemon, so errors cannot advise a flag."""
-    blinding: Blinding = None
-    vanilla: Vanilla | None = None
-    reduce_inputs: bool = False
 
 
 class Spent(NamedTuple):
@@ -97,8 +72,7 @@ class Spent(NamedTuple):
     """From its submission, or from the end of the proof before it if that is later, to its end."""
 
 
-@dataclass(frozen=True)
-class Proved:
+class Proved(NamedTuple):
     proof: Proof
     worker: str
     spent: Spent
@@ -143,4 +117,7 @@ def with_derived_key(files: KeyFiles) -> KeyFiles:
 def settle(future: Future[Any], outcome: object) -> None:
     """Gives it its result or its error, unless it was cancelled."""
     with contextlib.suppress(InvalidStateError):
-        (future.set_exception if isinstance(outcome, BaseException) else future.set_result)(outcome)
+        if isinstance(outcome, BaseException):
+            future.set_exception(outcome)
+        else:
+            future.set_result(outcome)

@@ -43,8 +43,9 @@ def lab(keys, tmp_path_factory):
 
 @pytest.fixture(scope="package")
 def cluster_daemon(lab, keys, tmp_path_factory):
-    """Shared too. It is quick to give up on a silent worker."""
-    folder, limits = tmp_path_factory.mktemp("cluster daemon"), {"cluster.link.SILENCE_SECONDS": 4}
+    """Shared too."""
+    folder = tmp_path_factory.mktemp("cluster daemon")
+    limits = {"cluster.link._WORKER_SECONDS": PATIENCE}
     with contextlib.closing(Daemon(keys, folder, *lab.flags, limits=limits)) as daemon:
         assert eventually(lambda: daemon.client.status()["devices"])
         yield daemon

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import http.client
 import json
 import os
 import re
@@ -31,6 +32,7 @@ FULL = os.environ.get("GROTH16_FULL_TESTS") == "1"
 MULTIPLIER, MIMC, MIXED = CASE["multiplier"], CASE["mimc"], CASE["mixed"]
 GRPC_ON_LOOPBACK = "--grpc", "127.0.0.1:0", "--grpc-expose-unauthenticated"
 SECRET = 31337_31337_31337_31337_31337
+_QUICK = {"server.dispatcher._RETRY_SECONDS": 0.3, "server.results._RETRY_SECONDS": 0.1}
 
 
 def fill_key_folder(folder):
@@ -78,6 +80,13 @@ def _squeezed(text):
 def require_programs(*names):
     if absent := [name for name in names if not shutil.which(name)]:
         pytest.skip(f"{absent[0]} is not on PATH")
+
+
+def begin_post(daemon, query, length):
+    """Sends the headers and none of the body."""
+    connection = http.client.HTTPConnection(daemon.address.removeprefix("http://"), timeout=PATIENCE)
+    connection.request("POST", f"/v1/jobs?{query}", headers={"Content-Length": str(length)})
+    return connection
 
 
 def has_ended(pid):
@@ -161,7 +170,7 @@ class GrpcClient:
 class Daemon(DaemonProcess):
     def __init__(self, keys, folder, *flags, device="cpu", limits=()):
         self.faults, self.state = Faults(folder / "faults"), folder / "state"
-        (self.faults.folder / "limits").write_text(json.dumps(dict(limits)))
+        (self.faults.folder / "limits").write_text(json.dumps(_QUICK | dict(limits)))
         super().__init__(keys, self.state, "--device", device, *flags, variables=self.faults.variables)
 
     @functools.cached_property
@@ -184,6 +193,23 @@ class Daemon(DaemonProcess):
     @functools.cached_property
     def grpc(self):
         return GrpcClient(self.grpc_address)
+
+    @contextlib.contextmanager
+    def limited(self, limits):
+        """A short time limit holds only while the test means it to pass, so a slow machine trips none."""
+
+        def swap(values):
+            (path := self.faults.folder / "limits").write_text(json.dumps(values))
+            self.popen.send_signal(signal.SIGUSR2)
+            assert eventually(lambda: not path.exists())
+            return json.loads(path.with_name("earlier limits").read_text())
+
+        assert self.address
+        usual = swap(limits)
+        try:
+            yield
+        finally:
+            swap(usual)
 
     def device(self):
         (device,) = self.client.status()["devices"]

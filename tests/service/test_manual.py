@@ -10,6 +10,8 @@ import subprocess
 import sys
 import time
 
+import pytest
+
 from prover.cli import main
 from tests.cases import EXAMPLES, ROOT
 from tests.pipeline.support import PATIENCE
@@ -35,13 +37,26 @@ END
 """
 
 
-def test_the_examples_run(keys, tmp_path):
+@pytest.fixture
+def reserve_port():
+    """The system gives such a port to nobody else, but a server that names it can listen on it."""
+
+    def reserve():
+        holder = stack.enter_context(socket.socket())
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind(("127.0.0.1", 0))
+        return holder.getsockname()[1]
+
+    with contextlib.ExitStack() as stack:
+        yield reserve
+
+
+def test_the_examples_run(keys, tmp_path, reserve_port):
     require_programs("bash", "curl", "openssl")
     blocks = re.findall(r"```(sh|python)\n(.*?)```", (ROOT / "docs" / "serving.md").read_text(), re.DOTALL)
     script = PRELUDE + "".join(text if kind == "sh" else f"python - <<'END'\n{text}END\n" for kind, text in blocks)
     script += ASK_FOR_DASKS_PAGES
-    with socket.create_server(("127.0.0.1", 0)) as one, socket.create_server(("127.0.0.1", 0)) as other:
-        ports = {"8016": one.getsockname()[1], "8786": other.getsockname()[1]}
+    ports = {"8016": reserve_port(), "8786": reserve_port()}
     script = re.sub("|".join(ports), lambda match: str(ports[match[0]]), script)
     (tmp_path / "examples").symlink_to(EXAMPLES)
     variables = os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)), "no_proxy": "127.0.0.1"}

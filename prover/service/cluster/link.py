@@ -22,9 +22,11 @@ from prover.service.errors import LostError, UnavailableError
 
 T = TypeVar("T")
 
-SILENCE_SECONDS = 15.0
-"""After which a worker or the scheduler counts as lost."""
-_PING_SECONDS, _POLL_SECONDS, _CONNECT_SECONDS = 1.0, 0.2, 10
+_WORKER_SECONDS = _SCHEDULER_SECONDS = 15.0
+"""Of silence, after which one counts as lost."""
+_PING_SECONDS = 1.0
+_POLL_SECONDS = 0.2
+_CONNECT_SECONDS = 10
 _MOST_THREADS = 4096
 _LOSSES = OSError, CancelledError, distributed.KilledWorker, distributed.client.ClosedClientError
 
@@ -43,7 +45,7 @@ class _Peer:
 
     @property
     def is_silent(self) -> bool:
-        return time.monotonic() - self.heard > SILENCE_SECONDS
+        return time.monotonic() - self.heard > _WORKER_SECONDS
 
 
 class Link:
@@ -51,9 +53,11 @@ class Link:
 
     def __init__(self, address: str | distributed.SpecCluster, on_change: Callable[[], None]) -> None:
         logging.getLogger("distributed.client").setLevel(logging.CRITICAL)  # it logs a traceback for a lost scheduler
-        self._address, self._on_change = address, on_change
+        self._address = address
+        self._on_change = on_change
         self._peers: dict[str, _Peer] = {}
-        self._closed, self.has_scheduler = threading.Event(), True
+        self._closed = threading.Event()
+        self.has_scheduler = True
         self._client = self._connect()
         self._threads = Workers("dask call", _MOST_THREADS)
         threading.Thread(target=self._keep_surveying, name="survey", daemon=True).start()
@@ -78,22 +82,30 @@ class Link:
         left_out = [peer.flaw or silence.format(peer.name) for peer in peers if peer.flaw or peer.is_silent]
         return left_out + list(dict.fromkeys(problem for peer in peers for problem in peer.problems))
 
-    def loss(self, otherwise: str = "a worker or the scheduler was lost") -> LostError:
+    def loss(self) -> LostError:
         """It names the first problem, if one is known."""
-        return LostError(next(iter(self.problems()), otherwise))
+        return LostError(next(iter(self.problems()), "no worker of the cluster answers just now"))
 
-    def call(self, address: str, function: Callable[..., Any], *arguments: object) -> Any:
-        """Runs a coroutine function on one worker's event loop."""
-        return self._outcome(self._start_call(address, function, *arguments), lambda: address in self.workers)
+    def call(
+        self,
+        address: str,
+        function: Callable[..., Any],
+        *arguments: object,
+        is_wanted: Callable[[], bool] = lambda: True,
+    ) -> Any:
+        """Runs a function of worker.py on one worker."""
+        call = self._start_call(address, worker.call, function, *arguments)
+        return self._outcome(call, lambda: address in self.workers and is_wanted())
 
     def call_each(self, function: Callable[..., Any], *arguments: object, seconds: float = float("inf")) -> list[Any]:
         """The same on every worker at once. It gives the answers that come within `seconds`."""
-        deadline, answers = time.monotonic() + seconds, []
+        deadline = time.monotonic() + seconds
+        answers = []
 
         def has_hope(address: str) -> bool:
             return address in self.workers and time.monotonic() < deadline
 
-        for address, call in [(at, self._start_call(at, function, *arguments)) for at in self.workers]:
+        for address, call in [(at, self._start_call(at, worker.call, function, *arguments)) for at in self.workers]:
             with contextlib.suppress(UnavailableError):
                 answers.append(self._outcome(call, functools.partial(has_hope, address)))
         return answers
@@ -130,7 +142,7 @@ class Link:
     def close(self) -> None:
         self._closed.set()
         with contextlib.suppress(Exception):
-            self._threads.submit(self._client.close).result(SILENCE_SECONDS if self.has_scheduler else _POLL_SECONDS)
+            self._threads.submit(self._client.close).result(_SCHEDULER_SECONDS if self.has_scheduler else _POLL_SECONDS)
         self._threads.stop()
         if not isinstance(self._address, str):
             self._address.close()
@@ -144,9 +156,8 @@ class Link:
             try:
                 return future.result(_POLL_SECONDS)
             except TimeoutError:
-                if not has_hope() or self._closed.is_set():
-                    raise self.loss() from None
-                if future.done() and isinstance(future.exception(), TimeoutError):  # Dask's own, not this wait's
+                is_dasks_own = future.done() and isinstance(future.exception(), TimeoutError)
+                if is_dasks_own or not has_hope() or self._closed.is_set():
                     raise self.loss() from None
             except _LOSSES:
                 raise self.loss() from None
@@ -168,9 +179,10 @@ class Link:
             try:
                 if not self.has_scheduler:
                     self._client = self._connect()
-                self._survey(self._threads.submit(self._client.nthreads).result(SILENCE_SECONDS))
+                self._survey(self._threads.submit(self._client.nthreads).result(_SCHEDULER_SECONDS))
             except Exception:
-                self.has_scheduler, self._peers = False, {}
+                self.has_scheduler = False
+                self._peers = {}
                 with contextlib.suppress(RuntimeError):  # `close` has stopped the threads meanwhile
                     self._threads.submit(self._client.close)
             self._on_change()
@@ -189,7 +201,9 @@ class Link:
         if (error := ping.exception()) is None:
             is_news = peer.is_silent or not peer.has_answered
             peer.name, peer.problems = ping.result()
-            peer.heard, peer.has_answered, peer.flaw = time.monotonic(), True, None
+            peer.heard = time.monotonic()
+            peer.has_answered = True
+            peer.flaw = None
             if is_news:
                 self._on_change()
         elif not isinstance(error, (*_LOSSES, RuntimeError)):

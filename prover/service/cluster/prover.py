@@ -7,8 +7,6 @@ import time
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future
 from pathlib import Path
-from types import TracebackType
-from typing import Self
 
 from prover.extras import require_extra
 from prover.files.source import AnyPath, Source
@@ -17,16 +15,15 @@ from prover.pipeline.keyring import KeyFiles
 from prover.pipeline.prover import Blinding
 from prover.protocol.proof import Proof
 from prover.service.activity import timeline_of
-from prover.service.errors import LostError, UnavailableError
-from prover.service.provers import Proved, Settings, Work
+from prover.service.errors import UnavailableError
+from prover.service.kinds import LocalFile, Work
+from prover.service.provers import Proved, Settings
 from prover.timeline.timeline import Timeline
 
-_MOST_REFUSALS, _MOST_LOSSES = 3, 20
-"""For one witness."""
-_PAUSE_SECONDS = 1.0
+_WORKER_SECONDS = 60.0
 
 
-class ClusterProver:
+class ClusterProver(contextlib.AbstractContextManager["ClusterProver"]):
     """Returns once the workers that are there have loaded the key. Those that join later load it on demand."""
 
     def __init__(
@@ -45,11 +42,12 @@ class ClusterProver:
         # Named by its path, so that the keys of two batches stay resident side by side.
         others = (None if path is None else Source.at(path) for path in (r1cs, calculator))
         self._files = KeyFiles(str(Path(key).absolute()), Source.at(key), *others)
-        self._reduce_inputs = reduce_inputs
+        self._kind = LocalFile(reduce_inputs=reduce_inputs)
         self._cluster = open_cluster(address, settings)
         self._workers: set[str] = set()
+        self._cluster.patience = _WORKER_SECONDS
         try:
-            self._cluster.wait_for_workers()
+            self._cluster.wait_for_workers(1, _WORKER_SECONDS)
             self._cluster.load(self._files).result()
         except BaseException:
             self._cluster.close()
@@ -63,35 +61,19 @@ class ClusterProver:
 
         If the cluster can take no work and does not recover, that is no witness's error, and it is raised.
         """
-        pending: collections.deque[tuple[AnyPath, Future[Proved]]] = collections.deque()
-
-        def submit(witness: AnyPath) -> Future[Proved]:
-            path, name = Path(witness), os.fspath(witness)
-            work = Work(path, name, blinding=insecure_blinding, reduce_inputs=self._reduce_inputs)
-            return self._cluster.prove(self._files, work)
+        pending: collections.deque[Future[Proved]] = collections.deque()
 
         def next_result() -> Proof | Exception:
-            witness, future = pending.popleft()
-            refusals = losses = 0
-            while isinstance(error := future.exception(), UnavailableError):
-                losses += isinstance(error, LostError)
-                refusals += not isinstance(error, LostError)
-                if refusals == _MOST_REFUSALS or losses == _MOST_LOSSES:
-                    raise error
-                time.sleep(_PAUSE_SECONDS)
-                self._cluster.wait_for_workers()
-                for index, (other, earlier) in enumerate(list(pending)):  # so that one pause serves them all
-                    if earlier.done() and isinstance(earlier.exception(), UnavailableError):
-                        pending[index] = other, submit(other)
-                future = submit(witness)
-            if isinstance(error, Exception):
+            future = pending.popleft()
+            if isinstance(error := future.exception(), Exception) and not isinstance(error, UnavailableError):
                 return error
             self._workers.add(future.result().worker)
             return future.result().proof
 
         for witness in witnesses:
-            pending.append((witness, submit(witness)))
-            while pending and (len(pending) >= 2 * self._cluster.threads or pending[0][1].done()):
+            work = Work(Path(witness), os.fspath(witness), self._kind, blinding=insecure_blinding)
+            pending.append(self._cluster.prove(self._files, work))
+            while pending and (len(pending) >= 2 * self._cluster.threads or pending[0].done()):
                 yield next_result()
         while pending:
             yield next_result()
@@ -109,12 +91,6 @@ class ClusterProver:
         bounds = self._started, time.time()
         return timeline_of(self._cluster.spans(*bounds, complete=True), self.device, "", bounds)
 
-    def close(self) -> None:
+    def __exit__(self, *_: object) -> None:
         with contextlib.suppress(OSError):
             self._cluster.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, kind: type | None, error: BaseException | None, traceback: TracebackType | None) -> None:
-        self.close()

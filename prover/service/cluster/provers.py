@@ -11,7 +11,7 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from typing import Any
+from typing import Any, cast
 
 import dask
 import distributed
@@ -30,18 +30,20 @@ from prover.service.cluster import worker
 from prover.service.cluster.identity import digest_of, fingerprint_of
 from prover.service.cluster.link import Link
 from prover.service.errors import LostError, UnavailableError
-from prover.service.jobs import is_resident
-from prover.service.provers import DeviceStatus, Proved, Settings, Work, settle
+from prover.service.filecoin import is_resident
+from prover.service.kinds import Work
+from prover.service.provers import DeviceStatus, Proved, Settings, settle
 from prover.timeline.span import Span
 
 THREADS = DEVICE_BATCHES + 2
 """Of a worker: as many partitions as a `Prover` keeps in flight."""
 _MOST_IN_FLIGHT = 4096
 _BLOCK_BYTES = 2**25
-_WORKER_SECONDS, _SCHEDULER_SECONDS, _POLL_SECONDS = 60.0, 20.0, 0.05
+_SCHEDULER_SECONDS = 20.0
+_POLL_SECONDS = 0.05
 _STATUS_SECONDS, _SPANS_SECONDS = 2.0, 10.0
-_ATTEMPTS = 3
-_NO_WORKER_YET = "no worker of the cluster answers yet"
+_MOST_ATTEMPTS = 20
+_PAUSE_SECONDS = 0.25
 _AVOIDED_SECONDS = 30.0
 """How long a worker that refused a key gets no partition of it, unless all have refused."""
 _COUNT_GPUS = """
@@ -72,9 +74,14 @@ class Cluster:
 
     def __init__(self, address: str | distributed.SpecCluster, settings: Settings) -> None:
         self.on_change: Callable[[], None] = lambda: None
-        self._settings, self._has_sent = settings, False
+        self.patience = 0.0
+        """How long a partition waits for a worker. The daemon's do not, since its queue holds them."""
+        self._settings = settings
+        self._copied: set[str] = set()
+        """The requests whose witnesses workers may hold."""
         self._variables: dict[str, dict[str, str]] = {}
-        self._name, self._numbers = secrets.token_hex(8), itertools.count()
+        self._name = secrets.token_hex(8)
+        self._numbers = itertools.count()
         self._refusals: dict[tuple[str, str], float] = {}
         """For a key and a worker, until when that worker is left out."""
         self._noting = threading.Lock()
@@ -99,7 +106,7 @@ class Cluster:
                 silence_logs=logging.ERROR,
             )
         for node in (own.scheduler, *own.workers.values()):  # Dask has no setting that leaves these ports closed
-            own.loop.add_callback(node.http_server.stop)
+            node.loop.add_callback(node.http_server.stop)
         cluster = cls(own, dataclasses.replace(settings, host_memory=host // len(gpus)))
         cluster._variables = {str(index): {"CUDA_VISIBLE_DEVICES": gpu} for index, gpu in enumerate(gpus) if gpu}
         return cluster
@@ -113,21 +120,25 @@ class Cluster:
         return sum(in_flight.values()) < self.threads
 
     def prove(self, files: KeyFiles, work: Work, priority: int = 0) -> Future[Proved]:
-        def stop(_: object) -> None:
-            if outcome.cancelled():
-                self._calls.submit(functools.partial(self._link.call_each, worker.cancel, parcel))
+        def finish(call: Future[Proved]) -> None:
+            settle(outcome, call.exception() or call.result())
+            if outcome.cancelled() or name in self._copied:
+                self._calls.submit(functools.partial(self._link.call_each, worker.discard, name))
+            self._copied.discard(name)
 
-        parcel, outcome = f"{self._name}-{next(self._numbers)}-", Future[Proved]()
-        outcome.add_done_callback(stop)
-        call = self._calls.submit(functools.partial(self._prove, files, work, priority, parcel, outcome))
-        call.add_done_callback(lambda call: settle(outcome, call.exception() or call.result()))
+        name = f"{self._name}-{next(self._numbers)}-"
+        outcome: Future[Proved] = Future()
+        call = self._calls.submit(
+            functools.partial(self._prove, files, work, name, priority, lambda: not outcome.done())
+        )
+        call.add_done_callback(finish)
         return outcome
 
     def load(self, files: KeyFiles) -> Future[None]:
         return self._calls.submit(functools.partial(self._load, files))
 
-    def evict(self, name: str) -> Future[None]:
-        return self._calls.submit(functools.partial(self._evict, name))
+    def evict(self, name: str) -> Future[Any]:
+        return self._calls.submit(functools.partial(self._link.call_each, worker.evict, name))
 
     def statuses(self) -> list[DeviceStatus]:
         answers = self._link.call_each(worker.statuses, seconds=_STATUS_SECONDS)
@@ -137,11 +148,12 @@ class Cluster:
         return self._link.problems()
 
     def spans(self, start: float, end: float, complete: bool) -> dict[str, list[Span]]:
-        now, seconds = time.time(), _SPANS_SECONDS if complete else _STATUS_SECONDS
+        now = time.time()
+        seconds = _SPANS_SECONDS if complete else _STATUS_SECONDS
         answers = self._link.call_each(worker.spans, start - now, end - now, complete, seconds=seconds)
         return {name: shifted(own, now) for answer in answers for name, own in answer.items()}
 
-    def wait_for_workers(self, count: int = 1, timeout: float = _WORKER_SECONDS) -> None:
+    def wait_for_workers(self, count: int, timeout: float) -> None:
         """A scheduler that does not come back ends the wait sooner."""
         began = had_scheduler = time.monotonic()
         while len(self._link.workers) < count:
@@ -154,77 +166,61 @@ class Cluster:
 
     def close(self) -> None:
         """Another's workers keep their keys."""
-        if self._has_sent:
-            self._link.call_each(worker.discard, self._name, seconds=_STATUS_SECONDS)
+        self._link.call_each(worker.discard, self._name, seconds=_STATUS_SECONDS)
         self._link.close()
         self._calls.stop()
 
-    def _order(self, files: KeyFiles) -> worker.KeyOrder:
+    def _request_for(self, files: KeyFiles) -> worker.KeyRequest:
         sources = files.key, files.r1cs, files.wasm
         known = tuple((source.path.absolute(), digest_of(source)) if source else None for source in sources)
-        return worker.KeyOrder(files.name, known, self._settings, self._variables)
+        return worker.KeyRequest(files.name, known, self._settings, self._variables)
 
     def _load(self, files: KeyFiles) -> None:
-        if not (answers := self._link.call_each(worker.load, self._order(files))):
-            raise self._link.loss(_NO_WORKER_YET)
-        for error in filter(None, answers):
+        if not (answers := self._link.call_each(worker.load, self._request_for(files))):
+            raise self._link.loss()
+        for error in (answer for answer in answers if answer is not None):
             if not isinstance(error, worker.Refused):
                 raise error
             if None not in answers:
                 raise UnavailableError(error.reason)
             self._note_refusal(files.name, error)
 
-    def _evict(self, name: str) -> None:
-        self._link.call_each(worker.evict, name)
-
-    def _prove(self, files: KeyFiles, work: Work, priority: int, parcel: str, outcome: Future[Proved]) -> Proved:
+    def _prove(self, files: KeyFiles, work: Work, name: str, priority: int, is_wanted: Callable[[], bool]) -> Proved:
         """Tries other workers after a refusal or a loss. Provers run apart, so no witness can kill a worker."""
-        source, key = Source.at(work.path), self._order(files)
-        absolute = dataclasses.replace(work, path=work.path.absolute())
-        order = worker.WorkOrder(absolute, fingerprint_of(source), parcel)
-        sent_to: list[str] = []
-        holder, failure = None, UnavailableError("no worker kept the witness that was sent to it")
-        try:
-            for attempt in range(_ATTEMPTS + 2 * len(self._link.workers)):
-                if outcome.cancelled():
-                    break
-                try:
-                    result, holder = self._run(key, order, f"prove-{parcel}{attempt}", priority, holder, outcome), None
-                    if isinstance(result, worker.NotShared):
-                        sent_to.append(result.address)
-                        holder, result = result.address, self._send(source, parcel, result.address)
-                except LostError as loss:
-                    holder, failure = None, loss
-                    continue
-                if isinstance(result, Proved):
-                    return result
-                if isinstance(result, Exception):
-                    raise result
-                if isinstance(result, worker.Refused):
-                    holder, failure = None, self._note_refusal(files.name, result)
-                    if not self._willing(files.name):
-                        break
-            raise failure
-        finally:
-            for address in sent_to:
-                self._calls.submit(functools.partial(self._link.call, address, worker.discard, parcel))
 
-    def _run(
-        self,
-        key: worker.KeyOrder,
-        order: worker.WorkOrder,
-        name: str,
-        priority: int,
-        holder: str | None,
-        outcome: Future[Proved],
-    ) -> Any:
-        """On the `holder` of the witness, if it has been sent to one."""
-        if not (allowed := [holder] if holder else self._willing(key.name) or list(self._link.workers)):
-            raise self._link.loss(_NO_WORKER_YET)
-        if is_resident(key.name):  # as a task, it would wait for a thread that a long partition holds
-            return self._link.call(secrets.choice(allowed), worker.prove_at_once, key, order)
-        task = functools.partial(worker.prove, key, order)  # or Dask would look for its futures in the orders
-        return self._link.run(task, name, priority, allowed, lambda: not outcome.cancelled())
+        def run(request: worker.WorkRequest, allowed: list[str]) -> Any:
+            if not allowed:
+                raise self._link.loss()
+            if is_resident(key.name):  # as a task, it would wait for a thread that a long partition holds
+                return self._link.call(secrets.choice(allowed), worker.prove, key, request, is_wanted=is_wanted)
+            task = functools.partial(worker.outcome_of, worker.prove, key, request)  # which Dask cannot search
+            return self._link.run(task, f"prove-{name}{next(self._numbers)}", priority, allowed, is_wanted)
+
+        source = Source.at(work.path)
+        key = self._request_for(files)
+        shared = worker.WorkRequest(work._replace(path=work.path.absolute()), name, fingerprint_of(source))
+        for attempt in itertools.count(1):
+            try:
+                result = run(shared, self._willing(key.name) or list(self._link.workers))
+                if isinstance(result, worker.NotShared):
+                    holder = result.address
+                    result = self._send(source, name, holder) or run(shared._replace(fingerprint=None), [holder])
+            except LostError as loss:
+                result = loss
+            if isinstance(result, worker.Refused):
+                failure = self._note_refusal(key.name, result)
+                if not self._willing(key.name):
+                    raise failure
+            elif not isinstance(result, LostError | worker.NotShared):
+                break
+            elif attempt >= _MOST_ATTEMPTS or not is_wanted():
+                raise self._link.loss()
+            else:
+                time.sleep(_PAUSE_SECONDS)
+                self.wait_for_workers(1, self.patience)
+        if isinstance(result, Exception):
+            raise result
+        return cast(Proved, result)
 
     def _willing(self, key: str) -> list[str]:
         now = time.monotonic()
@@ -238,13 +234,12 @@ class Cluster:
             log.warning("leaving out a worker, because %s", refusal.reason)
         return UnavailableError(refusal.reason)
 
-    def _send(self, source: Source, parcel: str, address: str) -> worker.Refused | None:
-        self._has_sent = True
+    def _send(self, source: Source, name: str, address: str) -> Any:
+        """None, or the worker's refusal."""
+        self._copied.add(name)
         for offset in range(0, max(1, source.size), _BLOCK_BYTES):
             block = source.read(offset, min(_BLOCK_BYTES, source.size - offset))
-            is_last = offset + _BLOCK_BYTES >= source.size
-            refusal: worker.Refused | None = self._link.call(address, worker.receive, parcel, offset, block, is_last)
-            if refusal:
+            if refusal := self._link.call(address, worker.receive, name, offset, block):
                 return refusal
         return None
 

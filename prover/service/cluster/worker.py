@@ -1,13 +1,11 @@
 """What runs on a Dask worker. Each keeps one device's provers, which outlive tasks and clients.
 
 A task holds a thread while its partition is in flight, so a worker's threads set how many partitions overlap.
-Errors are returned, not raised: Dask would log their tracebacks, and keep their frames.
 """
 
 import asyncio
 import collections
 import contextlib
-import dataclasses
 import functools
 import os
 import secrets
@@ -17,28 +15,28 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, Future
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple
 
 from distributed import WorkerPlugin, get_worker
 
 from field.device import DeviceError
+from field.workers import Workers
 from prover.errors import InputError, ProofError
 from prover.files.source import Source
 from prover.pipeline.keyring import KeyFiles
 from prover.service.activity import shifted
 from prover.service.cluster.identity import digest_of, fingerprint_of
 from prover.service.errors import UnavailableError
+from prover.service.kinds import Work
 from prover.service.process.device import DeviceProvers
-from prover.service.provers import DeviceStatus, Proved, Settings, Work, with_derived_key
+from prover.service.provers import DeviceStatus, Proved, Settings, with_derived_key
 from prover.timeline.span import Span
 
-T = TypeVar("T")
+_REMEMBERED_REQUESTS = 8192
+_MOST_CALLS = 4096
 
-_REMEMBERED_PARCELS = 8192
 
-
-@dataclasses.dataclass(frozen=True)
-class KeyOrder:
+class KeyRequest(NamedTuple):
     """A key as its client has it, and how that client wants the device used."""
 
     name: str
@@ -49,69 +47,68 @@ class KeyOrder:
     """For a local cluster: what gives each worker its own GPU."""
 
 
-@dataclasses.dataclass(frozen=True)
-class WorkOrder:
+class WorkRequest(NamedTuple):
     work: Work
-    fingerprint: str
-    parcel: str
-    """The name under which it is sent to a worker that cannot see it. No other parcel's name begins with it."""
+    name: str
+    """No other request's begins with it. A copy of the witness gets it too."""
+    fingerprint: str | None
+    """None once the worker has been sent a copy."""
 
 
-@dataclasses.dataclass(frozen=True)
-class NotShared:
+class NotShared(NamedTuple):
     """The worker at this address cannot see the witness, and must be sent it."""
 
     address: str
 
 
-@dataclasses.dataclass(frozen=True)
-class Refused:
+class Refused(NamedTuple):
     """The worker at this address cannot prove with the key now, though another may."""
 
     address: str
     reason: str
 
 
-class Station(WorkerPlugin):
+class ProverPlugin(WorkerPlugin):
     """One worker's provers, and the witnesses that were sent to it."""
 
     name = "groth16"
 
     def setup(self, worker: Any) -> None:
-        self.worker_name, self.address = str(worker.name), worker.address
-        self.parcels = Path(worker.local_directory, f"groth16-{secrets.token_hex(8)}")
-        self.provers: DeviceProvers | None = None
-        self._changed, self._users = threading.Condition(), 0
+        self.worker_name = str(worker.name)
+        self.address = worker.address
+        self.threads = Workers("call", _MOST_CALLS)
+        self.copies = Path(worker.local_directory, f"groth16-{secrets.token_hex(8)}")
+        self.provers = DeviceProvers(Settings("not opened yet"), self.worker_name)
+        self.cancellation = functools.lru_cache(_REMEMBERED_REQUESTS)(lambda name: Future[None]())
+        """A future that is only ever cancelled. That may come before the request's task begins."""
+        self._changed = threading.Condition()
+        self._users = 0
         self._queue: collections.deque[object] = collections.deque()
-        self.cancellation = functools.lru_cache(_REMEMBERED_PARCELS)(lambda parcel: Future[None]())
-        """A future that is only ever cancelled. That may come before the parcel's task begins."""
 
     def teardown(self, worker: Any) -> None:
-        if self.provers:
-            self.provers.close()
-        shutil.rmtree(self.parcels, ignore_errors=True)
+        self.provers.close()
+        self.threads.stop()
+        shutil.rmtree(self.copies, ignore_errors=True)
 
     @contextlib.contextmanager
-    def provers_for(self, order: KeyOrder) -> Iterator[tuple[DeviceProvers, KeyFiles]]:
+    def using(self, request: KeyRequest) -> Iterator[KeyFiles]:
         """Other settings need a new process, once the old one's partitions have ended. Callers enter in order."""
-
-        def fits() -> bool:
-            return self.provers is not None and self.provers.serves(order.settings)
-
-        key, *others = (file and self._find(*file) for file in order.files)
+        key, *others = (file and self._find(*file) for file in request.files)
         assert key
+        settings = request.settings
         with self._changed:
             self._queue.append(ticket := object())
-            self._changed.wait_for(lambda: self._queue[0] is ticket and (fits() or not self._users))
+            self._changed.wait_for(
+                lambda: self._queue[0] is ticket and (self.provers.serves(settings) or not self._users)
+            )
             self._queue.popleft()
             self._changed.notify_all()
-            if self.provers is None or not fits():
-                if self.provers:
-                    self.provers.close()
-                self.provers = DeviceProvers(order.settings, self.worker_name, order.variables.get(self.worker_name))
+            if not self.provers.serves(settings):
+                self.provers.close()
+                self.provers = DeviceProvers(settings, self.worker_name, request.variables.get(self.worker_name))
             self._users += 1
         try:
-            yield self.provers, with_derived_key(KeyFiles(order.name, key, *others))
+            yield with_derived_key(KeyFiles(request.name, key, *others))
         finally:
             with self._changed:
                 self._users -= 1
@@ -130,14 +127,69 @@ class Station(WorkerPlugin):
         raise UnavailableError(f"worker {self.worker_name} {cause} {path}; {remedy}")
 
 
-def _station(worker: Any) -> Station:
-    station: Station = worker.plugins[Station.name]
-    return station
+def _plugin(worker: Any) -> ProverPlugin:
+    plugin: ProverPlugin = worker.plugins[ProverPlugin.name]
+    return plugin
 
 
-def _or_error(task: Callable[[], T], worker: Any) -> T | Refused | Exception:
+def prove(plugin: ProverPlugin, key: KeyRequest, request: WorkRequest) -> Proved | NotShared:
+    work = request.work if request.fingerprint else request.work._replace(path=plugin.copies / request.name)
     try:
-        return task()
+        with plugin.using(key) as files:
+            if not _is_visible(work.path, request.fingerprint):
+                return NotShared(plugin.address)
+            proving = plugin.provers.prove(files, work)
+            plugin.cancellation(request.name).add_done_callback(lambda _: proving.cancel())
+            return proving.result()
+    finally:
+        if not request.fingerprint:
+            work.path.unlink(missing_ok=True)
+
+
+def _is_visible(path: Path, fingerprint: str | None) -> bool:
+    with contextlib.suppress(InputError):
+        return fingerprint_of(Source.at(path)) == fingerprint if fingerprint else path.exists()
+    return False
+
+
+def receive(plugin: ProverPlugin, name: str, offset: int, block: bytes) -> None:
+    plugin.copies.mkdir(0o700, exist_ok=True)
+    with open(os.open(plugin.copies / name, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
+        file.seek(offset)
+        file.write(block)
+
+
+def discard(plugin: ProverPlugin, prefix: str) -> None:
+    """Stops the request of that name, and deletes each copy whose name begins so."""
+    plugin.cancellation(prefix).cancel()
+    for path in plugin.copies.glob(f"{prefix}*"):
+        path.unlink(missing_ok=True)
+
+
+def load(plugin: ProverPlugin, key: KeyRequest) -> None:
+    with plugin.using(key) as files:
+        plugin.provers.load(files).result()
+
+
+def evict(plugin: ProverPlugin, name: str) -> None:
+    plugin.provers.evict(name).exception()  # a process that fails has freed the key too
+
+
+def statuses(plugin: ProverPlugin) -> list[DeviceStatus]:
+    return plugin.provers.statuses()
+
+
+def spans(plugin: ProverPlugin, start: float, end: float, complete: bool) -> dict[str, list[Span]]:
+    """Times count from this call, here and in the result, so the machines' clocks need not agree."""
+    now = time.time()
+    return {name: shifted(own, -now) for name, own in plugin.provers.spans(now + start, now + end, complete).items()}
+
+
+def outcome_of(function: Callable[..., Any], *arguments: object, dask_worker: Any = None) -> Any:
+    """Calls one of the functions above. Its error is returned: Dask would log the traceback, and keep the frames."""
+    worker = dask_worker or get_worker()
+    try:
+        return function(_plugin(worker), *arguments)
     except UnavailableError as error:
         return Refused(worker.address, str(error))
     except OSError as error:
@@ -147,96 +199,14 @@ def _or_error(task: Callable[[], T], worker: Any) -> T | Refused | Exception:
         return error.with_traceback(None)
 
 
-def _is_visible(order: WorkOrder) -> bool:
-    with contextlib.suppress(InputError):
-        return fingerprint_of(Source.at(order.work.path)) == order.fingerprint
-    return False
-
-
-def prove(key: KeyOrder, order: WorkOrder, dask_worker: Any = None) -> Proved | NotShared | Refused | Exception:
-    station = _station(dask_worker := dask_worker or get_worker())
-    parcel = station.parcels / order.parcel
-
-    def attempt() -> Proved | NotShared:
-        path = parcel if parcel.exists() else order.work.path
-        try:
-            with station.provers_for(key) as (provers, files):
-                if path != parcel and not _is_visible(order):
-                    return NotShared(station.address)
-                proving = provers.prove(files, dataclasses.replace(order.work, path=path))
-                station.cancellation(order.parcel).add_done_callback(lambda _: proving.cancel())
-                return proving.result()
-        finally:
-            if path == parcel:
-                parcel.unlink(missing_ok=True)
-
-    return _or_error(attempt, dask_worker)
-
-
-# The rest are called through `Client.run`, on the worker's event loop, which they must not block.
+async def call(function: Callable[..., Any], *arguments: object, dask_worker: Any) -> Any:
+    """For `Client.run`, which waits for none of the tasks' threads, but must not block the worker's event loop."""
+    task = functools.partial(outcome_of, function, *arguments, dask_worker=dask_worker)
+    return await asyncio.wrap_future(_plugin(dask_worker).threads.submit(task))
 
 
 async def ping(dask_worker: Any) -> tuple[str, list[str]]:
     """The worker's name and problems. The first ping sets the worker up, so none is used before it can prove."""
-    if Station.name not in dask_worker.plugins:
-        await dask_worker.plugin_add(plugin=Station(), name=Station.name, catch_errors=False)
-    provers = _station(dask_worker).provers
-    return str(dask_worker.name), provers.problems() if provers else []
-
-
-async def cancel(parcel: str, dask_worker: Any) -> None:
-    _station(dask_worker).cancellation(parcel).cancel()
-
-
-async def prove_at_once(key: KeyOrder, order: WorkOrder, dask_worker: Any) -> Proved | NotShared | Refused | Exception:
-    return await asyncio.to_thread(prove, key, order, dask_worker)
-
-
-async def receive(
-    parcel: str, offset: int, block: bytes, is_last: bool, dask_worker: Any
-) -> Refused | Exception | None:
-    def write() -> None:
-        (folder := _station(dask_worker).parcels).mkdir(0o700, exist_ok=True)
-        partial = folder / f"{parcel}.partial"
-        with open(os.open(partial, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
-            file.seek(offset)
-            file.write(block)
-        if is_last:
-            partial.rename(partial.with_suffix(""))
-
-    return await asyncio.to_thread(_or_error, write, dask_worker)
-
-
-async def discard(prefix: str, dask_worker: Any) -> Refused | Exception | None:
-    def delete() -> None:
-        for path in _station(dask_worker).parcels.glob(f"{prefix}*"):
-            path.unlink(missing_ok=True)
-
-    return await asyncio.to_thread(_or_error, delete, dask_worker)
-
-
-async def load(key: KeyOrder, dask_worker: Any) -> Refused | Exception | None:
-    def place() -> None:
-        with _station(dask_worker).provers_for(key) as (provers, files):
-            provers.load(files).result()
-
-    return await asyncio.to_thread(_or_error, place, dask_worker)
-
-
-async def evict(name: str, dask_worker: Any) -> None:
-    if provers := _station(dask_worker).provers:
-        await asyncio.wait([asyncio.wrap_future(provers.evict(name))])  # a process that fails has freed the key too
-
-
-async def statuses(dask_worker: Any) -> list[DeviceStatus]:
-    provers = _station(dask_worker).provers or DeviceProvers(Settings("not opened yet"), str(dask_worker.name))
-    return provers.statuses()
-
-
-async def spans(start: float, end: float, complete: bool, dask_worker: Any) -> dict[str, list[Span]]:
-    """Times count from this call, here and in the result, so the machines' clocks need not agree."""
-    if not (provers := _station(dask_worker).provers):
-        return {}
-    now = time.time()
-    found = await asyncio.to_thread(provers.spans, now + start, now + end, complete)
-    return {name: shifted(own, -now) for name, own in found.items()}
+    if ProverPlugin.name not in dask_worker.plugins:
+        await dask_worker.plugin_add(plugin=ProverPlugin(), name=ProverPlugin.name, catch_errors=False)
+    return str(dask_worker.name), _plugin(dask_worker).provers.problems()

@@ -7,9 +7,11 @@ from concurrent.futures import Future
 from dataclasses import replace
 
 from prover.pipeline.keyring import KeyFiles
-from prover.service.jobs import is_resident
+from prover.service.filecoin import is_resident
+from prover.service.kinds import Work
+from prover.service.process.messages import Request
 from prover.service.process.supervisor import Supervisor
-from prover.service.provers import RESIDENT_SUFFIX, DeviceStatus, Proved, Settings, Work
+from prover.service.provers import RESIDENT_SUFFIX, DeviceStatus, Proved, Settings
 from prover.timeline.span import Span
 
 
@@ -22,9 +24,10 @@ class DeviceProvers:
 
     def __init__(self, settings: Settings, name: str = "local", variables: dict[str, str] | None = None) -> None:
         self.on_change: Callable[[], None] = lambda: None
-        self._asked, self._name = settings, name
+        self._asked = settings
         self._supervise = functools.partial(Supervisor, variables=variables, on_change=lambda: self.on_change())
-        self._supervisors, self._adding = [self._supervise(settings, name)], threading.Lock()
+        self._supervisors = [self._supervise(settings, name)]
+        self._adding = threading.Lock()
 
     def open(self) -> str:
         """Waits until the device is open, and describes it."""
@@ -35,16 +38,16 @@ class DeviceProvers:
         return settings in (self._asked, self._supervisors[0].settings)
 
     def has_room(self, key: str, in_flight: dict[str, int]) -> bool:
-        return self._supervisor_of(key).has_room(key, in_flight)
+        return in_flight.keys() <= {key} and in_flight.get(key, 0) < self._supervisor_of(key).windows.get(key, 1)
 
     def prove(self, files: KeyFiles, work: Work, priority: int = 0) -> Future[Proved]:
-        return self._supervisor_of(files.name).prove(files, work)
+        return self._supervisor_of(files.name).call(Request(files.name, files, work))
 
     def load(self, files: KeyFiles) -> Future[None]:
-        return self._supervisor_of(files.name).load(files)
+        return self._supervisor_of(files.name).call(Request(files.name, files))
 
     def evict(self, name: str) -> Future[None]:
-        return self._supervisor_of(name).evict(name)
+        return self._supervisor_of(name).call(Request(name))
 
     def statuses(self) -> list[DeviceStatus]:
         return [supervisor.status() for supervisor in self._supervisors]
@@ -65,5 +68,5 @@ class DeviceProvers:
         with self._adding:
             if len(self._supervisors) == 1:
                 settings = replace(self._supervisors[0].settings, idle_release=None)
-                self._supervisors.append(self._supervise(settings, self._name + RESIDENT_SUFFIX))
+                self._supervisors.append(self._supervise(settings, self._supervisors[0].name + RESIDENT_SUFFIX))
         return self._supervisors[1]

@@ -1,47 +1,37 @@
 """What a supervisor and its prover process send each other."""
 
-from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from prover.pipeline.keyring import KeyFiles, KeyState
 from prover.protocol.proof import Proof
-from prover.service.provers import Memory, Spent, Work
+from prover.service.kinds import Work
+from prover.service.provers import Memory, Spent
 from prover.timeline.span import Span
 
 REPORT_SECONDS = 0.5
 
 
-@dataclass(frozen=True)
-class Use:
-    """Loads the key, and proves the work if there is any."""
+class Request(NamedTuple):
+    """Loads the key, and proves the work if there is any. Without the key's files, it evicts the key."""
 
-    files: KeyFiles
+    key: str
+    files: KeyFiles | None = None
     work: Work | None = None
 
 
-@dataclass(frozen=True)
-class Evict:
-    name: str
-
-
-Request = Use | Evict
-
-
-@dataclass(frozen=True)
-class Cancel:
+class Cancel(NamedTuple):
     """It overtakes the requests that wait. The one with this number is still answered."""
 
     number: int
 
 
-@dataclass(frozen=True)
-class Answer:
+class Answer(NamedTuple):
     number: int
-    result: Proof | Exception | None
-    spent: Spent = field(default_factory=Spent)
+    result: Proof | Exception | None = None
+    spent: Spent = Spent()
 
 
-@dataclass(frozen=True)
-class Report:
+class Report(NamedTuple):
     """The first one says that the device is open."""
 
     device_name: str
@@ -57,6 +47,5 @@ class Report:
     """These two are about the keys that the process holds."""
 
 
-@dataclass(frozen=True)
-class LastWords:
+class Crash(NamedTuple):
     reason: str

@@ -16,12 +16,11 @@ from typing import Any
 from field.device import DeviceError
 from field.device.host import python_command
 from field.workers import Workers
-from prover.pipeline.keyring import KeyFiles
 from prover.protocol.proof import Proof
 from prover.service.activity import Activity
 from prover.service.errors import UnavailableError
-from prover.service.process.messages import REPORT_SECONDS, Answer, Cancel, Evict, LastWords, Report, Request, Use
-from prover.service.provers import DeviceStatus, Memory, Proved, Settings, Work, settle
+from prover.service.process.messages import REPORT_SECONDS, Answer, Cancel, Crash, Report, Request
+from prover.service.provers import DeviceStatus, Proved, Settings, settle
 from prover.timeline.span import Span
 
 MOST_CRASHES = 3
@@ -52,7 +51,7 @@ class _Child:
                 start_new_session=True,  # Ctrl-C is for the supervisor
             )
         self.report: Report | None = None
-        self.last_words: str | None = None
+        self.crash_reason: str | None = None
         self.last_heard = time.monotonic()
         self._sender = Workers("send")  # the pipe of a frozen process fills, and must not block the caller
         self.send(settings)
@@ -62,7 +61,7 @@ class _Child:
 
     def receive(self) -> object:
         if not self.connection.poll(_GIVE_UP_SECONDS):
-            return LastWords(f"it was silent for {_GIVE_UP_SECONDS} seconds")
+            return Crash(f"it was silent for {_GIVE_UP_SECONDS} seconds")
         self.last_heard = time.monotonic()
         return self.connection.recv()
 
@@ -85,14 +84,21 @@ class Supervisor:
     def __init__(
         self, settings: Settings, name: str, variables: dict[str, str] | None, on_change: Callable[[], None]
     ) -> None:
-        self.settings, self.name, self._variables, self._on_change = settings, name, variables or {}, on_change
+        self.settings = settings
+        self.name = name
+        self._variables = variables or {}
+        self._on_change = on_change
         self._changed = threading.Condition()
         self._child: _Child | None = None
         self._held: collections.deque[_Call] = collections.deque()
         self._sent: dict[int, _Call] = {}
-        self._numbers, self._activity = itertools.count(), Activity()
-        self._windows: dict[str, int] = {}
-        self._device, self._restarts, self._last_used, self._closed = settings.device, 0, time.time(), False
+        self._numbers = itertools.count()
+        self._activity = Activity()
+        self.windows: dict[str, int] = {}
+        self._device = settings.device
+        self._restarts = 0
+        self._last_used = time.time()
+        self._closed = False
 
     def open(self) -> str:
         """Waits until the device is open, and describes it."""
@@ -100,45 +106,37 @@ class Supervisor:
             child = self._child or self._start()
             self._changed.wait_for(lambda: child.report or self._child is not child)
             if not child.report:
-                raise DeviceError(child.last_words)
+                raise DeviceError(child.crash_reason)
             return self._device
 
-    def has_room(self, key: str, in_flight: dict[str, int]) -> bool:
-        return in_flight.keys() <= {key} and in_flight.get(key, 0) < self._windows.get(key, 1)
-
-    def prove(self, files: KeyFiles, work: Work) -> Future[Proved]:
-        call = _Call(Use(files, work))
+    def call(self, request: Request) -> Future[Any]:
+        call = _Call(request)
         call.future.add_done_callback(self._stop_if_cancelled)
-        return self._call(call)
-
-    def load(self, files: KeyFiles) -> Future[None]:
-        return self._call(_Call(Use(files)))
-
-    def evict(self, name: str) -> Future[None]:
         with self._changed:
-            if self._child:
-                return self._call(_Call(Evict(name)))
-        nothing: Future[None] = Future()
-        nothing.set_result(None)
-        return nothing
+            try:
+                if self._closed:
+                    raise OSError("it was stopped")
+                if request.files and not self._child:
+                    self._start()
+            except OSError as error:
+                call.future.set_exception(UnavailableError(f"the prover does not start: {error}"))
+            else:
+                if self._child:
+                    self._held.append(call)
+                    self._send_held()
+                else:  # no process, so no key to evict
+                    call.future.set_result(None)
+        return call.future
 
     def status(self) -> DeviceStatus:
         child = self._child
-        pid, report = (child.process.pid, child.report) if child else (None, None)
-        memory, keys = (report.memory, report.keys) if report else (Memory(), [])
-        state: Any = "ready" if report else "starting" if child else "released"
-        state = "silent" if child and child.is_silent else state
-        return DeviceStatus(
-            self.name,
-            self._device,
-            state,
-            pid,
-            self._restarts,
-            memory,
-            keys,
-            *self._activity.rates(),
-            report.warnings if report else [],
-        )
+        status = DeviceStatus(self.name, self._device, self._restarts, *self._activity.rates())
+        if child:
+            status.state = "silent" if child.is_silent else "ready" if child.report else "starting"
+            status.pid = child.process.pid
+        if child and (report := child.report):
+            status.memory, status.keys, status.warnings = report.memory, report.keys, report.warnings
+        return status
 
     def problems(self) -> list[str]:
         child = self._child
@@ -158,7 +156,8 @@ class Supervisor:
 
     def close(self) -> None:
         with self._changed:
-            self._closed, calls = True, self._take_calls()
+            self._closed = True
+            calls = self._take_calls()
             self._end_child()
         for call in calls:
             settle(call.future, UnavailableError("the prover was stopped"))
@@ -169,19 +168,6 @@ class Supervisor:
                 for number, call in self._sent.items():
                     if call.future is future and self._child:
                         self._child.send(Cancel(number))
-
-    def _call(self, call: _Call) -> Future[Any]:
-        with self._changed:
-            try:
-                if self._closed:
-                    raise OSError("it was stopped")
-                self._child = self._child or self._start()
-            except OSError as error:
-                call.future.set_exception(UnavailableError(f"the prover does not start: {error}"))
-            else:
-                self._held.append(call)
-                self._send_held()
-        return call.future
 
     def _start(self) -> _Child:
         self._child = child = _Child(self.settings, self._variables)
@@ -218,15 +204,16 @@ class Supervisor:
                 self._take_answer(message)
             elif isinstance(message, Report):
                 self._take_report(child, message)
-            elif isinstance(message, LastWords):
-                child.last_words = message.reason
+            elif isinstance(message, Crash):
+                child.crash_reason = message.reason
                 break  # with a broken driver, even exiting may hang
         self._replace(child)
         child.hang_up()
 
     def _take_answer(self, answer: Answer) -> None:
         with self._changed:
-            call, self._last_used = self._sent.pop(answer.number, None), time.time()
+            call = self._sent.pop(answer.number, None)
+            self._last_used = time.time()
             self._send_held()
         if call:
             result = answer.result
@@ -241,11 +228,14 @@ class Supervisor:
             if not child.report:
                 # From here on "auto" means this device, even if another process has filled it by the next start.
                 self.settings = dataclasses.replace(self.settings, device=report.device_name)
-                self._device, self._last_used = report.device, report.time
-            child.report, grown = report, not report.windows.items() <= self._windows.items()
-            self._windows |= report.windows
+                self._device = report.device
+                self._last_used = report.time
+            child.report = report
+            grown = not report.windows.items() <= self.windows.items()
+            self.windows |= report.windows
             self._changed.notify_all()
-            patience, idle = self.settings.idle_release, self._child is child and not (self._sent or self._held)
+            patience = self.settings.idle_release
+            idle = self._child is child and not (self._sent or self._held)
             if patience is not None and idle and report.time - self._last_used > patience:
                 log.info("released %s after %g idle seconds", self._device, patience)
                 self._end_child()
@@ -253,12 +243,13 @@ class Supervisor:
             self._on_change()
 
     def _replace(self, child: _Child) -> None:
-        code, failed = child.end(), []
-        reason = child.last_words = child.last_words or f"the process ended with status {code}"
+        code = child.end()
+        reason = child.crash_reason = child.crash_reason or f"the process ended with status {code}"
         with self._changed:
             if self._child is not child:
                 return
             self._end_child()
+            failed = []
             if child.report:
                 log.warning("replacing the prover on %s, because %s", self._device, reason)
                 self._restarts += 1
@@ -274,10 +265,7 @@ class Supervisor:
                 self._send_held()
             stranded = [] if self._child else self._take_calls()
         for call in failed:
-            settle(call.future, DeviceError(f"{_subject(call)} brought the prover down {call.crashes} times: {reason}"))
+            subject = call.request.work.name if call.request.work else "the key"
+            settle(call.future, DeviceError(f"{subject} brought the prover down {call.crashes} times: {reason}"))
         for call in stranded:
             settle(call.future, UnavailableError(f"the prover does not start: {reason}"))
-
-
-def _subject(call: _Call) -> str:
-    return call.request.work.name if isinstance(call.request, Use) and call.request.work else "the key"

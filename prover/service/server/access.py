@@ -26,7 +26,8 @@ def guard_of(token: str | None) -> Callable[..., Awaitable[None]]:
                 403, "without a token, only the daemon's own user is served; start it with --token-file"
             )
         # A browser on this machine would otherwise let any page that it shows act as its user.
-        url, origin = request.url, request.headers.get("origin")
+        url = request.url
+        origin = request.headers.get("origin")
         if not is_loopback(url.hostname or "") or origin not in (None, f"{url.scheme}://{url.netloc}"):
             raise HTTPException(403, "without a token, only requests for a loopback address are served")
 

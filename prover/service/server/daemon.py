@@ -6,22 +6,23 @@ import logging
 import signal
 import ssl
 import time
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import uvicorn
 
 from prover.errors import InputError
+from prover.extras import require_extra
+from prover.service.allocator import keep_freed_memory
 from prover.service.exposure import is_loopback, require_private_http
-from prover.service.heap import keep_freed_memory
-from prover.service.provers import Provers
-from prover.service.server.admission import Admission
-from prover.service.server.connections import IDLE_SECONDS, Listener, connection_limit, protocol_for
-from prover.service.server.cuzk.address import Address, TcpAddress
+from prover.service.process.device import DeviceProvers
+from prover.service.provers import Provers, Settings
+from prover.service.server.connections import IDLE_SECONDS, Listener
+from prover.service.server.cuzk.address import Address
 from prover.service.server.dispatcher import Dispatcher
 from prover.service.server.http.app import create_app
 from prover.service.server.keys import KeyFolder, Survey
 from prover.service.server.operations import Operations
+from prover.service.server.receiver import Receiver
 from prover.service.server.spool import Spool
 from prover.service.server.store import Store
 
@@ -29,7 +30,8 @@ _LONGEST_HEAD_BYTES = 2**17
 """Of a request. Its URL lists the size of every partition."""
 _BACKLOG = 64
 """Also how many connections asyncio accepts in one turn, which must stay below the spare descriptors."""
-_WATCH_SECONDS, _DRAIN_POLL_SECONDS = 0.5, 0.1
+_WATCH_SECONDS = 0.5
+_DRAIN_POLL_SECONDS = 0.1
 _LAST_UPLOAD_SECONDS = 30
 """How long a drain waits for uploads. They are not accepted yet, so their clients will send them again."""
 _FAREWELL_SECONDS = 1
@@ -42,15 +44,17 @@ log = logging.getLogger("groth16")
 class DaemonOptions:
     keys: str
     state: str
-    host: str
-    port: int
-    token: str | None
-    tls: tuple[str, str | None] | None
+    settings: Settings
+    cluster: str | None = None
+    host: str = "127.0.0.1"
+    port: int = 0
+    token: str | None = None
+    tls: tuple[str, str | None] | None = None
     """The certificate's file, and its key's if that is apart."""
-    most_partitions: int
-    keep_finished: float | None
     grpc: Address | None = None
     expose_token_and_witnesses: bool = False
+    most_partitions: int = 10_000
+    keep_finished: float | None = None
 
 
 class _Server(uvicorn.Server):
@@ -59,7 +63,7 @@ class _Server(uvicorn.Server):
         return contextlib.nullcontext()
 
 
-def serve(options: DaemonOptions, open_provers: Callable[[], Provers]) -> None:
+def serve(options: DaemonOptions) -> None:
     """Returns after a drain. Whatever can be refused is refused before a device is opened."""
     if options.token is None and not is_loopback(options.host):
         raise InputError(f"--host {options.host} is not loopback, so it needs a token: give --token-file FILE")
@@ -75,42 +79,47 @@ def serve(options: DaemonOptions, open_provers: Callable[[], Provers]) -> None:
     with contextlib.ExitStack() as stack:
         spool = stack.enter_context(contextlib.closing(Spool(options.state)))
         store = stack.enter_context(contextlib.closing(Store(spool.store_path)))
-        listener = stack.enter_context(Listener(options.host, options.port, connection_limit()))
-        if options.grpc:
-            options.grpc.require_free()
-        provers = stack.enter_context(contextlib.closing(open_provers()))
-        asyncio.run(_run(options, listener, lambda: Dispatcher(keys, spool, store, provers)))
+        listener = stack.enter_context(Listener(options.host, options.port))
+        if options.cluster is None and options.settings.device != "all":
+            provers: Provers = (device := stack.enter_context(contextlib.closing(DeviceProvers(options.settings))))
+            log.info("proving on %s", device.open())
+        else:
+            require_extra("cluster")
+            from prover.service.cluster.provers import open_cluster
+
+            provers = stack.enter_context(contextlib.closing(open_cluster(options.cluster, options.settings)))
+        asyncio.run(_run(options, listener, Dispatcher(keys, spool, store, provers)))
 
 
-async def _run(options: DaemonOptions, listener: Listener, make_dispatcher: Callable[[], Dispatcher]) -> None:
-    dispatcher = make_dispatcher()
-    admission = Admission(dispatcher, options.most_partitions)
-    operations = Operations(dispatcher, admission)
+async def _run(options: DaemonOptions, listener: Listener, dispatcher: Dispatcher) -> None:
+    receiver = Receiver(dispatcher, options.most_partitions)
+    operations = Operations(dispatcher, receiver)
     server = _http_server(options, listener, operations)
 
     def on_signal() -> None:
-        if admission.draining:
+        if receiver.draining:
             log.info("stopping now; unfinished jobs go on at the next start")
             server.should_exit = server.force_exit = True
         else:
-            counts = len(dispatcher.active), len(admission.uploads)
+            counts = len(dispatcher.active), len(receiver.uploads)
             log.info("finishing %d accepted jobs and %d uploads; a second signal stops at once", *counts)
-            admission.draining = True
+            receiver.draining = True
             chores.append(asyncio.create_task(_drain(operations, server)))
 
-    endless = [dispatcher.recorder.keep_recording(), operations.keep_resident(), _keep_watching(operations, listener)]
+    endless = [dispatcher.results.keep_writing(), operations.keep_resident(), _keep_watching(operations, listener)]
     if options.keep_finished is not None:
-        endless.append(dispatcher.recorder.keep_forgetting(options.keep_finished))
+        endless.append(dispatcher.results.keep_forgetting(options.keep_finished))
     chores = [asyncio.create_task(chore) for chore in endless]
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, on_signal)
-    url = f"http{'s' * bool(options.tls)}://{TcpAddress(*listener.getsockname()[:2]).name()}"
-    async with contextlib.AsyncExitStack() as doors:
+    host, port = listener.getsockname()[:2]
+    url = f"http{'s' * bool(options.tls)}://{f'[{host}]' if ':' in host else host}:{port}"
+    async with contextlib.AsyncExitStack() as stack:
         if options.grpc:
-            from prover.service.server.cuzk.door import open_door  # gRPC starts threads, which only its users need
+            from prover.service.server.cuzk.server import serve_grpc  # gRPC starts threads, which only its users need
 
-            door = open_door(options.grpc, operations, connection_limit())
-            log.info("answering Curio's gRPC at %s", await doors.enter_async_context(door))
+            address = await stack.enter_async_context(serve_grpc(options.grpc, operations))
+            log.info("answering Curio's gRPC at %s", address)
         key_count = len(dispatcher.keys.survey().flaws)
         log.info("serving %d keys at %s, with %d jobs to resume", key_count, url, len(dispatcher.active))
         # A chore ends only by an error. The daemon then ends too, rather than accept jobs that it cannot finish.
@@ -126,8 +135,8 @@ async def _run(options: DaemonOptions, listener: Listener, make_dispatcher: Call
 def _http_server(options: DaemonOptions, listener: Listener, operations: Operations) -> _Server:
     certificate, private_key = options.tls or (None, None)
     config = uvicorn.Config(
-        create_app(operations, options.token),
-        http=protocol_for(listener),
+        listener.watching(create_app(operations, options.token)),
+        http="h11",
         ws="none",
         proxy_headers=False,  # X-Forwarded-For would let a stranger name another user's connection as its own
         log_config=None,
@@ -146,8 +155,9 @@ def _http_server(options: DaemonOptions, listener: Listener, operations: Operati
 
 
 async def _drain(operations: Operations, server: _Server) -> None:
-    had_work, deadline = False, time.monotonic() + _LAST_UPLOAD_SECONDS
-    while operations.dispatcher.active or (operations.admission.uploads and time.monotonic() < deadline):
+    had_work = False
+    deadline = time.monotonic() + _LAST_UPLOAD_SECONDS
+    while operations.dispatcher.active or (operations.receiver.uploads and time.monotonic() < deadline):
         had_work = True
         await asyncio.sleep(_DRAIN_POLL_SECONDS)
     await asyncio.sleep(_FAREWELL_SECONDS * had_work)

@@ -8,12 +8,11 @@ from typing import NamedTuple
 
 from field.parameters import SCALAR_BYTES
 from prover.errors import InputError
-from prover.filecoin.keys import vet_key
 from prover.files.source import AnyPath, Source, file_error
 from prover.formats.keys import open_key
 from prover.pipeline.keyring import KeyFiles
 from prover.service.errors import UnavailableError
-from prover.service.jobs import FILECOIN_SHAPES
+from prover.service.filecoin import KEY_SHAPES, SHORT_NAMES, development_warning
 from prover.service.provers import with_derived_key
 
 _SUFFIXES = ".zkey", ".params"
@@ -21,7 +20,8 @@ _HEADER_BYTES = 2**14
 """Ample for the headers of any kind of witness file."""
 _JSON_BYTES_A_WIRE = 96
 """A scalar's 77 digits, with its quotes, comma and indentation."""
-_SHORT_NAMES = {shape.parameter_id: name for name, shape in FILECOIN_SHAPES.items()}
+_INPUTS_BYTES = 16 * 2**20
+"""Added for an input.json, which has names, and signals that circom's optimiser has left without a wire."""
 
 
 class UnknownKeyError(InputError):
@@ -45,9 +45,9 @@ class KeyFolder:
 
     def find(self, name: str) -> KeyFiles:
         """The name is compared with the listing and never joined to a path, so it cannot lead out of the folder."""
-        name = _SHORT_NAMES.get(name, name)
+        name = SHORT_NAMES.get(name, name)
         if not (files := self._listing().get(name)):
-            shape = FILECOIN_SHAPES.get(name)
+            shape = KEY_SHAPES.get(name)
             remedy = f"put {shape.parameter_id}.params in --keys" if shape else "GET /v1/status lists the keys"
             raise UnknownKeyError(f"there is no key named {name[:100]!r}; {remedy}")
         return self._open(name, files)
@@ -60,8 +60,8 @@ class KeyFolder:
         survey = Survey(dict.fromkeys(listing), [] if listing else ["--keys holds no .zkey or .params; add one"], [])
         for name, files in sorted(listing.items()):
             try:
-                largest_witness(key := self._open(name, files).key)
-                survey.warnings.extend(filter(None, [development_warning(name, key)]))
+                largest_witness(found := self._open(name, files))
+                survey.warnings.extend(filter(None, [development_warning(name, found.key)]))
             except InputError as error:
                 survey.flaws[name] = flaw = self.without_paths(error)
                 survey.problems.append(f"the key {name} cannot be used, because {flaw}")
@@ -81,7 +81,7 @@ class KeyFolder:
         for file in files:
             stem, suffix = os.path.splitext(file)
             if suffix in _SUFFIXES and file.isprintable():
-                listing[_SHORT_NAMES.get(stem, stem)].append(file)
+                listing[SHORT_NAMES.get(stem, stem)].append(file)
         return listing
 
     def _open(self, name: str, files: list[str]) -> KeyFiles:
@@ -94,16 +94,11 @@ class KeyFolder:
 
 
 @functools.lru_cache(maxsize=1024)
-def development_warning(name: str, key: Source) -> str | None:
-    """For a key of Filecoin's that is not mainnet's. In Lotus's folder, it raises InputError instead."""
-    return vet_key(FILECOIN_SHAPES[name], key) if name in FILECOIN_SHAPES else None
-
-
-@functools.lru_cache(maxsize=1024)
-def largest_witness(key: Source) -> int:
+def largest_witness(files: KeyFiles) -> int:
     """The most bytes that a witness file for the key can need."""
-    file = open_key(key.path)
+    file = open_key(files.key.path)
     size = _JSON_BYTES_A_WIRE * file.wire_count
     if not file.header.convention.holds_matrices:  # an assignment has the witness, the densities, and a, b and c
         size = max(size, (SCALAR_BYTES + 2) * file.wire_count + 3 * SCALAR_BYTES * file.domain_size)
+    size += _INPUTS_BYTES if files.wasm else 0
     return size + size // 1000 + _HEADER_BYTES  # deflate makes random values a little longer

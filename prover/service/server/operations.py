@@ -1,4 +1,4 @@
-"""What a client can ask of the daemon besides a new job. Both doors, HTTP and gRPC, call these."""
+"""What a client can ask of the daemon besides a new job. The HTTP and gRPC servers both call these."""
 
 import asyncio
 import collections
@@ -15,12 +15,13 @@ from field.device import DeviceError
 from prover.errors import InputError, ProofError
 from prover.pipeline.keyring import Place
 from prover.service.errors import UnavailableError
-from prover.service.jobs import ENDED_STATES, Job, State, is_resident
+from prover.service.filecoin import is_resident
+from prover.service.jobs import ENDED_STATES, JobRecord, State
 from prover.service.provers import DeviceStatus
-from prover.service.server.admission import Admission
 from prover.service.server.dispatcher import Dispatcher
 from prover.service.server.keys import Survey
-from prover.service.server.metrics import Metrics
+from prover.service.server.metrics import metrics_text
+from prover.service.server.receiver import Receiver
 from prover.service.server.views import JobPage, KeyView, Pace, QueueView, Status, summary_of
 
 _LISTED_ACTIVE, _LISTED_ENDED, _LISTED_FAILED = 50, 10, 5
@@ -32,13 +33,15 @@ _RESIDENT_SECONDS = 10.0
 class Operations:
     """Calls to the provers run in Starlette's threads, and so can never use up asyncio's, which write to the disk."""
 
-    def __init__(self, dispatcher: Dispatcher, admission: Admission) -> None:
-        self.dispatcher, self.admission, self.started = dispatcher, admission, time.time()
+    def __init__(self, dispatcher: Dispatcher, receiver: Receiver) -> None:
+        self.dispatcher = dispatcher
+        self.receiver = receiver
+        self.started = time.time()
         self._evicted: set[str] = set()
         self._unloadable: dict[str, str] = {}
         """Resident keys that are not, with the reasons."""
 
-    def job(self, job_id: str) -> Job:
+    def job(self, job_id: str) -> JobRecord:
         if job := self.dispatcher.find(job_id):
             return job
         raise HTTPException(404, "there is no such job")
@@ -58,16 +61,12 @@ class Operations:
         """Its problems are all that stops jobs. The status, the metric, the log and the page all show this list."""
         dispatcher = self.dispatcher
         survey = await run_in_threadpool(dispatcher.keys.survey)
-        problems = survey.problems + dispatcher.provers.problems() + self.admission.problems()
-        if fault := dispatcher.recorder.problem:
+        problems = survey.problems + dispatcher.provers.problems() + self.receiver.problems()
+        if fault := dispatcher.results.problem:
             problems.append(f"results wait in memory, because {fault}")
-        for consequence, reasons in (
-            ("{} is not resident", self._unloadable),
-            ("jobs for {} wait", dispatcher.obstacles),
-        ):
-            problems += [
-                f"{consequence.format(key)}, because {why}" for key, why in reasons.items() if not survey.flaws.get(key)
-            ]
+        sound = (self._unloadable | dispatcher.obstacles).keys() - {key for key, flaw in survey.flaws.items() if flaw}
+        problems += [f"{key} is not resident, because {why}" for key, why in self._unloadable.items() if key in sound]
+        problems += [f"jobs for {key} wait, because {why}" for key, why in dispatcher.obstacles.items() if key in sound]
         return survey._replace(problems=list(map(dispatcher.keys.without_paths, problems)))
 
     async def devices(self) -> list[DeviceStatus]:
@@ -87,14 +86,12 @@ class Operations:
     async def status(self) -> Status:
         devices = await self.devices()
         survey = await self.survey()
-        warnings = survey.warnings + [
-            self.dispatcher.keys.without_paths(text) for device in devices for text in device.warnings
-        ]
+        warnings = survey.warnings + [text for device in devices for text in device.warnings]
         return Status(
             keys=self._keys(devices, survey.flaws),
-            draining=self.admission.draining,
+            draining=self.receiver.draining,
             problems=survey.problems,
-            warnings=list(dict.fromkeys(warnings)),
+            warnings=list(dict.fromkeys(map(self.dispatcher.keys.without_paths, warnings))),
             time=time.time(),
             started=self.started,
             queue=self._queue(),
@@ -103,7 +100,7 @@ class Operations:
         )
 
     async def metrics(self) -> bytes:
-        return Metrics(await self.status(), self.admission, self.dispatcher.recorder.proof_count).text()
+        return metrics_text(await self.status(), self.receiver, self.dispatcher.results.proof_count)
 
     async def load(self, name: str) -> KeyView:
         files = self.dispatcher.keys.find(name)
@@ -116,8 +113,7 @@ class Operations:
         before = await self.key(name)
         self._evicted.add(before.name)
         await _end_of(self.dispatcher.provers.evict(before.name))
-        after = [key for key in (await self.status()).keys if key.name == before.name]
-        return after[0] if after else before.model_copy(update={"place": "disk", "held_bytes": 0})
+        return before.model_copy(update={"place": "disk", "held_bytes": 0})
 
     async def key(self, name: str) -> KeyView:
         keys = {key.name: key for key in (await self.status()).keys}
@@ -130,13 +126,13 @@ class Operations:
 
         It loads them again from time to time, for a key that is new, a process that was replaced, or a new worker.
         """
-        keys, provers = self.dispatcher.keys, self.dispatcher.provers
+        keys = self.dispatcher.keys
         while True:
             unloadable = {}
             for name in filter(is_resident, (await self.survey()).flaws):
                 try:
                     if name not in self._evicted:
-                        await _end_of(provers.load(keys.find(name)))
+                        await _end_of(self.dispatcher.provers.load(keys.find(name)))
                 except (InputError, ProofError, UnavailableError, DeviceError) as error:
                     unloadable[name] = keys.without_paths(error)
             self._unloadable = unloadable
@@ -144,33 +140,35 @@ class Operations:
             await asyncio.sleep(_RESIDENT_SECONDS)
 
     def _queue(self) -> QueueView:
-        dispatcher, active = self.dispatcher, self.dispatcher.active
+        dispatcher = self.dispatcher
+        active = dispatcher.active
         states = collections.Counter(job.state for job in active.values())
         urgent = heapq.nsmallest(
             _LISTED_ACTIVE, active.values(), key=lambda job: (job.state != "running", -job.rank, job.accepted)
         )
         ended = [job for job in dispatcher.store.latest_ended(_LISTED_ENDED) if job.id not in active]
         return QueueView(
-            counts={"queued": states["queued"], "running": states["running"], **dispatcher.recorder.ended_counts},
+            counts={"queued": states["queued"], "running": states["running"], **dispatcher.results.ended_counts},
             partitions=dispatcher.partitions,
-            uploading=self.admission.uploading_partitions,
-            limit=self.admission.most_partitions,
+            uploading=self.receiver.uploading_partitions,
+            limit=self.receiver.most_partitions,
             jobs=[summary_of(job) for job in (*urgent, *ended)],
             failures=[summary_of(job) for job in dispatcher.store.latest_failed(_LISTED_FAILED)],
         )
 
     def _pace(self) -> Pace:
-        recorder = self.dispatcher.recorder
-        times = [job.seconds(time.time()) for job in recorder.latest_done]
+        results = self.dispatcher.results
+        times = [job.seconds(time.time()) for job in results.latest_done]
         return Pace(
-            proofs_last_minute=recorder.recent_proofs(),
+            proofs_last_minute=results.recent_proofs(),
             queued_seconds=statistics.median(queued for queued, _ in times) if times else None,
             running_seconds=statistics.median(ran for _, ran in times) if times else None,
         )
 
     def _keys(self, devices: list[DeviceStatus], flaws: dict[str, str | None]) -> list[KeyView]:
-        demand = collections.Counter(job.key for job in self.dispatcher.active.values())
-        dispatcher, held = self.dispatcher, self.holdings(devices)
+        dispatcher = self.dispatcher
+        demand = collections.Counter(job.key for job in dispatcher.active.values())
+        held = self.holdings(devices)
         no_device = None if devices else next(iter(dispatcher.provers.problems()), None)
 
         def view_of(name: str) -> KeyView:

@@ -1,4 +1,4 @@
-"""The HTTP status of each error that a request can meet. The gRPC door derives its codes from these."""
+"""The HTTP status of each error that a request can meet. The gRPC server derives its codes from these."""
 
 from starlette.exceptions import HTTPException
 

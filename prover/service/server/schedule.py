@@ -1,10 +1,10 @@
 """The order in which waiting partitions go to the devices."""
 
 import heapq
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
-from prover.service.jobs import Job
+from prover.service.jobs import JobRecord
 
 
 @dataclass(frozen=True, order=True)
@@ -12,7 +12,7 @@ class Partition:
     urgency: int
     arrival: int
     index: int
-    job: Job = field(compare=False)
+    job: JobRecord = field(compare=False)
 
 
 class Schedule:
@@ -27,16 +27,15 @@ class Schedule:
         self._turn: tuple[str, int, int] | None = None
         """The key, its urgency, and the last arrival that the turn takes."""
 
-    def add(self, job: Job) -> None:
+    def add(self, job: JobRecord, partitions: Iterable[int]) -> None:
         self._arrivals += 1
-        for index in range(job.partitions):
-            if index not in job.proved:
-                self.put_back(Partition(-job.rank, self._arrivals, index, job))
+        for index in partitions:
+            self.put_back(Partition(-job.rank, self._arrivals, index, job))
 
     def put_back(self, partition: Partition) -> None:
         heapq.heappush(self._waiting.setdefault(partition.job.key, []), partition)
 
-    def remove(self, job: Job) -> None:
+    def remove(self, job: JobRecord) -> None:
         if rest := sorted(partition for partition in self._waiting.pop(job.key, ()) if partition.job is not job):
             self._waiting[job.key] = rest
 

@@ -3,11 +3,12 @@
 import contextlib
 import errno
 import fcntl
+import itertools
 import logging
 import os
 import re
 import shutil
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import BinaryIO
 
@@ -29,7 +30,8 @@ def storage_error(error: OSError) -> StorageError:
 class Spool:
     def __init__(self, state: AnyPath) -> None:
         root = Path(state).absolute()
-        self.store_path, self._folder = root / "jobs.sqlite", root / "witnesses"
+        self.store_path = root / "jobs.sqlite"
+        self._folder = root / "witnesses"
         try:
             root.mkdir(0o700, parents=True, exist_ok=True)
             self._folder.mkdir(0o700, exist_ok=True)
@@ -74,12 +76,10 @@ class Spool:
     def path(self, job_id: str, part: int) -> Path:
         return self._folder / f"{job_id}.{part}"
 
-    def room(self) -> int:
+    def require_room(self, size: int) -> None:
         self._folder.mkdir(0o700, exist_ok=True)  # a cleaner of empty folders may have removed it
-        return shutil.disk_usage(self._folder).free - _MARGIN
-
-    def create(self, job_id: str, part: int) -> BinaryIO:
-        return _open_private(self.path(job_id, part), "xb")
+        if shutil.disk_usage(self._folder).free - _MARGIN < size:
+            raise StorageError("it has no room for a job's files", is_full=True)
 
     def sync(self) -> None:
         """Makes the names of new files durable."""
@@ -106,5 +106,48 @@ class Spool:
         self._lock.close()
 
 
+class Upload:
+    """Cuts a body into a job's files. Threads take turns to call it."""
+
+    def __init__(self, spool: Spool, job_id: str, sizes: Sequence[int]) -> None:
+        self._spool = spool
+        self._job_id = job_id
+        self._ends = list(itertools.accumulate(sizes))
+        self._file: BinaryIO | None = None
+        self._part = 0
+        self.written = 0
+        self.size = sum(sizes)
+
+    def write(self, chunks: list[bytes]) -> None:
+        """Empties the list, since a pool's thread keeps its task's arguments until it next runs."""
+        for chunk in chunks:
+            rest = memoryview(chunk)
+            while rest:
+                self._file = self._file or _open_private(self._spool.path(self._job_id, self._part), "xb")
+                count = self._file.write(rest[: self._ends[self._part] - self.written])
+                self.written += count
+                rest = rest[count:]
+                if self.written == self._ends[self._part]:
+                    self._end_file()
+        chunks.clear()
+
+    def finish(self, chunks: list[bytes]) -> None:
+        self.write(chunks)
+        self._end_file()
+        self._spool.sync()
+
+    def abandon(self) -> None:
+        if self._file:
+            self._file.close()
+        self._spool.delete(self._job_id, len(self._ends))
+
+    def _end_file(self) -> None:
+        if self._file:
+            with self._file as file:
+                os.fsync(file.fileno())
+            self._file = None
+            self._part += 1
+
+
 def _open_private(path: Path, mode: str) -> BinaryIO:
-    return open(path, mode, opener=lambda path, flags: os.open(path, flags, 0o600))  # type: ignore[return-value]
+    return open(path, mode, 0, opener=lambda path, flags: os.open(path, flags, 0o600))  # type: ignore[return-value]

@@ -12,7 +12,9 @@ from typing import Any, NamedTuple
 from prover.errors import InputError
 from prover.files.source import file_error
 from prover.service.errors import StorageError
-from prover.service.jobs import ENDED_STATES, Job, State
+from prover.service.filecoin import VanillaProofs
+from prover.service.jobs import ENDED_STATES, JobRecord, State
+from prover.service.kinds import JobKind
 from prover.service.provers import Proved, Spent
 
 _MIGRATIONS = (
@@ -55,7 +57,7 @@ _MIGRATIONS = (
     """,
     """
     ALTER TABLE jobs ADD COLUMN subject TEXT;
-    ALTER TABLE jobs ADD COLUMN reduce_inputs INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE jobs ADD COLUMN reduce_inputs TEXT;
     ALTER TABLE jobs ADD COLUMN ran REAL NOT NULL DEFAULT 0;
     UPDATE jobs SET ran = coalesce(finished - started, 0);
     CREATE INDEX failures_by_end ON jobs (state, finished) WHERE state = 'failed';
@@ -64,22 +66,13 @@ _MIGRATIONS = (
 """Each takes the schema from its index to the next version. A new store runs them all."""
 SCHEMA_VERSION = len(_MIGRATIONS)
 
-_GIVEN: tuple[str, ...] = (
-    "id",
-    "key",
-    "priority",
-    "sizes",
-    "accepted",
-    "idempotency_key",
-    "state",
-    "statement",
-    "request_id",
-    "digest",
-)
-_GIVEN += "subject", "reduce_inputs"
+_GIVEN = "id", "key", "priority", "accepted", "idempotency_key", "request_id", "digest"
 _CHANGING = "state", "started", "finished", "error", "cause", "ran"
-_COLUMNS = *_GIVEN, *_CHANGING, "number"
-_JSON_COLUMNS = "sizes", "statement", "subject"
+_OF_KIND = "sizes", "reduce_inputs", "statement", "subject"
+"""Fields of a `JobKind`, in JSON."""
+_INSERTED = *_GIVEN, *_CHANGING, *_OF_KIND
+_INSERT = f"INSERT INTO jobs ({', '.join(_INSERTED)}) VALUES (:{', :'.join(_INSERTED)})"
+_UPDATE = f"UPDATE jobs SET {', '.join(f'{name} = :{name}' for name in _CHANGING)} WHERE id = :id"
 _FILTERS = {
     "state": "state = ?",
     "key": "key = ?",
@@ -110,7 +103,9 @@ class Store:
     """
 
     def __init__(self, path: Path) -> None:
-        self._path, self._writing, self._readers = path, threading.Lock(), threading.local()
+        self._path = path
+        self._writing = threading.Lock()
+        self._readers = threading.local()
         self._damage: DamagedStoreError | None = None
         with self._translating_errors(), contextlib.ExitStack() as on_failure:
             self._writer = on_failure.enter_context(contextlib.closing(sqlite3.connect(path, check_same_thread=False)))
@@ -135,14 +130,13 @@ class Store:
         if self._damage:
             raise self._damage
 
-    def add(self, job: Job) -> None:
+    def add(self, job: JobRecord) -> None:
         """Gives the job its number."""
-        row = vars(job) | {name: (value := getattr(job, name)) and json.dumps(value) for name in _JSON_COLUMNS}
+        kind = {name: json.dumps(getattr(job.kind, name, None)) for name in _OF_KIND}
         with self._transaction() as database:
-            added = database.execute(f"INSERT INTO jobs ({', '.join(_GIVEN)}) VALUES (:{', :'.join(_GIVEN)})", row)
-        job.number = added.lastrowid or 0
+            job.number = database.execute(_INSERT, vars(job) | kind).lastrowid or 0
 
-    def record(self, proofs: Iterable[tuple[str, int, Proved]], jobs: Iterable[Job]) -> None:
+    def record(self, proofs: Iterable[tuple[str, int, Proved]], jobs: Iterable[JobRecord]) -> None:
         """Adds partitions' proofs and updates jobs, all or nothing."""
         rows = [
             (job, part, made.proof.to_bytes(), made.proof.to_json(), made.proof.public_json(), made.worker, *made.spent)
@@ -150,33 +144,30 @@ class Store:
         ]
         with self._transaction() as database:
             database.executemany("INSERT OR IGNORE INTO proofs VALUES (?,?,?,?,?,?,?,?,?)", rows)
-            changes = ", ".join(f"{name} = :{name}" for name in _CHANGING)
-            database.executemany(f"UPDATE jobs SET {changes} WHERE id = :id", map(vars, jobs))
+            database.executemany(_UPDATE, map(vars, jobs))
 
     def forget(self, ended_before: float) -> None:
         with self._transaction() as database:
             database.execute("DELETE FROM jobs WHERE finished < ?", (ended_before,))
 
-    def job(self, job_id: str) -> Job | None:
+    def job(self, job_id: str) -> JobRecord | None:
         return next(iter(self._jobs("id = ?", job_id)), None)
 
-    def job_with(self, idempotency_key: str) -> Job | None:
-        return next(iter(self._jobs("idempotency_key = ?", idempotency_key)), None)
+    def repeated_by(self, job: JobRecord) -> JobRecord | None:
+        """One with the same Idempotency-Key, or one with the same digest that has neither failed nor been cancelled."""
+        condition = "idempotency_key = ? OR (digest = ? AND state NOT IN ('failed', 'cancelled'))"
+        return next(iter(self._jobs(condition, job.idempotency_key, job.digest)), None)
 
-    def live_job_with(self, digest: str) -> Job | None:
-        """One that has neither failed nor been cancelled."""
-        return next(iter(self._jobs("digest = ? AND state NOT IN ('failed', 'cancelled')", digest)), None)
-
-    def unfinished(self) -> list[Job]:
+    def unfinished(self) -> list[JobRecord]:
         return self._jobs("finished IS NULL ORDER BY number")
 
-    def latest_ended(self, count: int) -> list[Job]:
+    def latest_ended(self, count: int) -> list[JobRecord]:
         return self._jobs("finished IS NOT NULL ORDER BY finished DESC LIMIT ?", count)
 
-    def latest_failed(self, count: int) -> list[Job]:
+    def latest_failed(self, count: int) -> list[JobRecord]:
         return self._jobs("state = 'failed' ORDER BY finished DESC LIMIT ?", count)
 
-    def newest(self, count: int, **given: object) -> list[Job]:
+    def newest(self, count: int, **given: object) -> list[JobRecord]:
         """Those that pass each of `_FILTERS` that is given, the last accepted first."""
         tests = {_FILTERS[name]: value for name, value in given.items() if value is not None}
         return self._jobs(f"{' AND '.join(tests) or 'true'} ORDER BY number DESC LIMIT ?", *tests.values(), count)
@@ -198,13 +189,16 @@ class Store:
         with self._writing:
             self._writer.close()
 
-    def _jobs(self, condition: str, *values: object) -> list[Job]:
+    def _jobs(self, condition: str, *values: object) -> list[JobRecord]:
         jobs = []
-        for row in self._select(f"SELECT {', '.join(_COLUMNS)} FROM jobs WHERE {condition}", *values):
-            fields: dict[str, Any] = dict(zip(_COLUMNS, row, strict=True))
-            fields |= {name: self._parsed(fields[name] or "null") for name in _JSON_COLUMNS}
-            parts = self._select("SELECT part FROM proofs WHERE job = ?", fields["id"])
-            jobs.append(Job(**fields, proved={part for (part,) in parts}))
+        proved = "SELECT json_group_array(part) FROM proofs WHERE job = id"
+        query = f"SELECT number, ({proved}), {', '.join(_INSERTED)} FROM jobs WHERE {condition}"
+        for number, parts, *row in self._select(query, *values):
+            fields: dict[str, Any] = dict(zip(_INSERTED, row, strict=True))
+            sizes, reduces, statement, subject = (self._parsed(fields.pop(name) or "null") for name in _OF_KIND)
+            common = tuple(sizes), bool(reduces)
+            kind = VanillaProofs(*common, statement, subject or {}) if statement else JobKind(*common)
+            jobs.append(JobRecord(**fields, kind=kind, number=number, proved=set(json.loads(parts))))
         return jobs
 
     def _parsed(self, text: str) -> Any:

@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from prover.pipeline.keyring import Place
-from prover.service.jobs import Cause, Job, Priority, State
+from prover.service.jobs import Cause, JobRecord, Priority, State
 from prover.service.provers import DeviceStatus
 from prover.service.server.store import Store
 
@@ -34,7 +34,7 @@ class JobSummary(BaseModel):
     proved: int = Field(description="How many partitions have their proof.")
     idempotency_key: str | None
     request_id: str | None = Field(description="The name that a gRPC client gave it.")
-    kind: str = Field("witness", description="Or Filecoin's porep, window, winning or snap.")
+    kind: str = Field(description="witness, or Filecoin's porep, window, winning or snap.")
     miner: int | None = None
     sectors: list[int] = Field(default_factory=list, description="Their numbers, as far as they are known.")
     error: str | None
@@ -97,19 +97,19 @@ class Status(BaseModel):
     devices: list[DeviceStatus]
 
 
-def summary_of(job: Job) -> JobSummary:
+def summary_of(job: JobRecord) -> JobSummary:
     queued, ran = job.seconds(time.time())
     timings = vars(job) | {"queued_seconds": queued, "running_seconds": job.started and ran}
-    progress = {"partitions": job.partitions, "proved": len(job.proved), "timings": timings}
-    stated = job.statement and {"kind": job.statement["kind"], "miner": job.statement.get("miner_id")}
-    return JobSummary.model_validate(vars(job) | (job.subject or stated or {}) | progress)
+    progress = {"partitions": job.kind.partitions, "proved": len(job.proved), "timings": timings}
+    return JobSummary.model_validate(vars(job) | job.kind.summary() | progress)
 
 
-def view_of(job: Job, store: Store) -> JobView:
-    view = JobView(**dict(summary_of(job)), statement=job.statement)
+def view_of(job: JobRecord, store: Store) -> JobView:
+    view = JobView(**dict(summary_of(job)), statement=getattr(job.kind, "statement", None))
     if job.state == "done" and (rows := store.proofs(job.id)):
         packed, proofs, publics, workers, _ = map(list, zip(*rows, strict=True))
-        view.proof_bytes, view.proofs, view.publics, view.workers = b"".join(packed).hex(), proofs, publics, workers
+        view.proof_bytes = b"".join(packed).hex()
+        view.proofs, view.publics, view.workers = proofs, publics, workers
         if len(rows) == 1:
             view.proof, view.public = proofs[0], publics[0]
     return view

@@ -22,7 +22,7 @@ from tests.service.support import MULTIPLIER, frozen, numbers_proved, product_wi
 def test_a_frozen_worker_is_named_and_stops_no_request(lab, cluster_daemon, tmp_path):
     daemon = cluster_daemon
     daemon.client.load("multiplier")
-    with frozen(lab.lasting):
+    with frozen(lab.lasting), daemon.limited({"cluster.link._WORKER_SECONDS": 1}):
         for _ in range(40):  # more than asyncio has threads on any machine
             with contextlib.suppress(httpx.TimeoutException):
                 daemon.http.get("/metrics", timeout=0.01)
@@ -32,7 +32,7 @@ def test_a_frozen_worker_is_named_and_stops_no_request(lab, cluster_daemon, tmp_
         assert status["devices"] == [] and "lasting does not answer" in status["problems"][0]
         assert [key["name"] for key in status["keys"] if key["obstacle"]] == ["multiplier"]
     assert numbers_proved(daemon.client.wait(job, PATIENCE)) == [6]
-    assert daemon.client.status()["problems"] == []
+    assert eventually(lambda: daemon.problems() == [])
 
 
 def test_a_worker_with_a_full_disk_is_named_and_left_out(lab, keys, tmp_path):
@@ -50,17 +50,17 @@ def test_a_client_with_other_settings_gets_its_turn(tmp_path, monkeypatch):
 
     def use(settings, leave):
         key = MULTIPLIER.key, digest_of(Source.at(MULTIPLIER.key))
-        with station.provers_for(worker.KeyOrder("multiplier", (key, None), settings, {})):
+        with plugin.using(worker.KeyRequest("multiplier", (key, None), settings, {})):
             entered.append(settings.host_memory)
             leave.wait(PATIENCE)
 
     monkeypatch.setattr(worker, "DeviceProvers", stand_in)
-    station, entered, leave = worker.Station(), [], threading.Event()
-    station.setup(SimpleNamespace(name="only", address="", local_directory=tmp_path))
+    plugin, entered, leave = worker.ProverPlugin(), [], threading.Event()
+    plugin.setup(SimpleNamespace(name="only", address="", local_directory=tmp_path))
     with ThreadPoolExecutor(3) as pool:
         for count, budget in enumerate(("1GiB", "2GiB", "1GiB"), 1):
             pool.submit(use, Settings(host_memory=budget), leave)
-            assert eventually(lambda: len(entered) + len(station._queue) == count)  # noqa: B023
+            assert eventually(lambda: len(entered) + len(plugin._queue) == count)  # noqa: B023
         leave.set()
     assert entered == ["1GiB", "2GiB", "1GiB"]
 

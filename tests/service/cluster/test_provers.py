@@ -86,15 +86,16 @@ def test_a_worker_is_sent_what_it_cannot_see(lab, keys, tmp_path, monkeypatch):
         assert numbers_proved([proof]) == [7]
         assert isinstance(error, UnsatisfiedError) and str(error).startswith(f"{private[1]} does not satisfy")
         assert isinstance(absent, InputError)
-        parcel = lab.faults["lasting"].opened()[-1]
-        assert parcel.is_relative_to(lab.folder / "lasting")
-        assert (os.listdir(parcel.parent), parcel.parent.stat().st_mode & 0o77) == ([], 0)
+        copy = lab.faults["lasting"].opened()[-1]
+        assert copy.is_relative_to(lab.folder / "lasting")
+        assert (os.listdir(copy.parent), copy.parent.stat().st_mode & 0o77) == ([], 0)
 
 
 def test_workers_must_hold_the_same_key(lab, tmp_path):
     content = bytearray(MULTIPLIER.key.read_bytes())
     (key := tmp_path / "multiplier.zkey").write_bytes(content)
-    lab.prover(key).close()
+    with lab.prover(key):
+        pass
     content[-1] ^= 1
     key.write_bytes(content)
     with pytest.raises(OSError, match=r"worker lasting has another .*multiplier.zkey"):

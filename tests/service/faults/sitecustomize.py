@@ -24,7 +24,7 @@ def wait_while(folder, what):
 def stand_in_for_filecoin(folder):
     from prover.filecoin.job import Job
     from prover.pipeline.keyring import OpenedKey
-    from prover.service.process import keys
+    from prover.service import filecoin
     from tests.service import stand_ins
 
     def with_circuit(source, shape):
@@ -37,7 +37,8 @@ def stand_in_for_filecoin(folder):
             wait_while(folder, "")
         return stand_ins.inputs_of(job, partition)
 
-    keys.with_filecoin_circuit, Job.inputs = with_circuit, inputs
+    filecoin.with_circuit = with_circuit
+    Job.inputs = inputs
 
 
 def inject(folder):
@@ -83,15 +84,19 @@ def inject(folder):
         stand_in_for_filecoin(folder)
 
 
-def set_limits(limits):
+def set_limits(*_):
+    """Swaps the values in the file with the present ones, and renames it."""
+    path = Path(os.environ["GROTH16_TEST_FAULTS"], "limits")
+    limits = json.loads(path.read_text())
     for name, value in limits.items():
         if name == "descriptors":
             resource.setrlimit(resource.RLIMIT_NOFILE, (value, value))
         else:
             module, constant = name.rsplit(".", 1)
             constants = vars(importlib.import_module(f"prover.service.{module}"))
-            assert constant in constants
-            constants[constant] = value
+            limits[name], constants[constant] = constants[constant], value
+    path.write_text(json.dumps(limits))
+    path.rename(path.with_name("earlier limits"))
 
 
 def take_census(*_):
@@ -115,4 +120,5 @@ elif "serve" in sys.orig_argv:
     no_room = Path(os.environ["GROTH16_TEST_FAULTS"], "no room")
     shutil.disk_usage = lambda path: disk_usage(path)._replace(free=0) if no_room.exists() else disk_usage(path)
     os.geteuid = lambda: geteuid() + Path(os.environ["GROTH16_TEST_FAULTS"], "another user").exists()
-    set_limits(json.loads(Path(os.environ["GROTH16_TEST_FAULTS"], "limits").read_text()))
+    set_limits()
+    signal.signal(signal.SIGUSR2, set_limits)

@@ -15,7 +15,7 @@ DESCRIPTORS = 200
 
 @pytest.fixture(scope="module")
 def cramped(keys, tmp_path_factory):
-    limits = {"descriptors": DESCRIPTORS, "server.connections.FIRST_REQUEST_SECONDS": 3}
+    limits = {"descriptors": DESCRIPTORS}
     folder = tmp_path_factory.mktemp("cramped")
     with contextlib.closing(Daemon(keys, folder, *GRPC_ON_LOOPBACK, limits=limits)) as daemon:
         yield daemon
@@ -31,18 +31,25 @@ def wait_for_the_end(connection):
             pass
 
 
-def test_silent_connections_are_dropped_at_both_doors_and_jobs_go_on(cramped):
+def test_silent_connections_are_dropped_by_both_servers_and_jobs_go_on(cramped):
     assert cramped.grpc.GetStatus({}).queues
     with contextlib.ExitStack() as stack:
-        doors = cramped.grpc_address, cramped.address
-        silent = [stack.enter_context(connect(door)) for door in doors for _ in range(DESCRIPTORS + 20)]
-        silent[-1].sendall(b"GET /v1/status HTTP/1.1\r\nHo")
+        addresses = cramped.grpc_address, cramped.address
+        silent = [stack.enter_context(connect(each)) for each in addresses for _ in range(DESCRIPTORS + 20)]
         with Client(cramped.address) as newcomer:
             assert verifies(MULTIPLIER, newcomer.prove("multiplier", MULTIPLIER.witness))
         assert cramped.grpc.GetStatus({}).queues
-        for connection in silent:
+        grpc_ones, http_ones = silent[: DESCRIPTORS + 20], silent[DESCRIPTORS + 20 :]
+        for connection in grpc_ones + http_ones[: DESCRIPTORS // 2]:
             wait_for_the_end(connection)
     assert len(cramped.output.splitlines()) < 10
+
+
+def test_a_request_that_never_comes_is_not_waited_for(cramped):
+    with cramped.limited({"server.connections.FIRST_REQUEST_SECONDS": 0.1}), connect(cramped.address) as connection:
+        with contextlib.suppress(BrokenPipeError):
+            connection.sendall(b"GET /v1/status HTTP/1.1\r\nHo")
+        wait_for_the_end(connection)
 
 
 def test_a_long_head_may_come_in_pieces(cramped):

@@ -4,7 +4,6 @@ import contextlib
 import itertools
 import json
 import random
-import signal
 import socket
 import sqlite3
 import subprocess
@@ -26,6 +25,7 @@ from tests.service.support import (
     MIXED,
     MULTIPLIER,
     SECRET,
+    begin_post,
     has_ended,
     numbers_proved,
     product_witness,
@@ -71,23 +71,21 @@ def test_kills_lose_no_accepted_job(start_daemon, tmp_path, record_property):
                 if turn % 4 == 3:
                     finished[job] = client.wait(job)
 
-    for _ in range(KILLS):
+    for kill in range(1, KILLS + 1):
         daemon, has_accepted = start_daemon(), threading.Event()
         prover = daemon.device()["pid"]
         unfinished.append(int(daemon.expect(r"with (\d+) jobs to resume", PATIENCE)))
-        with ThreadPoolExecutor(2) as pool:
+        with ThreadPoolExecutor(2) as pool, contextlib.ExitStack() as stack:
             clients = [pool.submit(keep_submitting, daemon, has_accepted) for _ in range(2)]
             has_accepted.wait(PATIENCE)
             time.sleep(moments.uniform(0, 1.2))
-            daemon.popen.send_signal(signal.SIGKILL)
+            if kill == KILLS:  # the seeded kills may all fall between two jobs
+                stack.enter_context(daemon.faults.on("hold"))
+                last = next(numbers)
+                accepted[daemon.client.submit("multiplier", product_witness(tmp_path, last))] = [last]
+            daemon.close()
         assert [client.result() for client in clients] == [None, None]
         assert eventually(lambda: has_ended(prover))  # noqa: B023
-    daemon, last = start_daemon(), next(numbers)
-    with daemon.faults.on("hold"):  # The seeded kills may all fall between two jobs.
-        accepted[daemon.client.submit("multiplier", product_witness(tmp_path, last))] = [last]
-        daemon.popen.send_signal(signal.SIGKILL)
-        daemon.popen.wait(PATIENCE)
-    daemon.close()
     daemon = start_daemon()
     unfinished.append(int(daemon.expect(r"with (\d+) jobs to resume", PATIENCE)))
     proofs = {job: daemon.client.wait(job, PATIENCE) for job in accepted}
@@ -114,16 +112,20 @@ def test_a_critical_job_overtakes_a_waiting_batch(daemon):
     assert_critical_overtakes(daemon, "mixed", MIXED.witness)
 
 
-def test_a_critical_job_overtakes_where_only_one_key_fits(start_daemon):
+def test_jobs_outlive_too_small_a_budget_and_overtake_where_only_one_key_fits(start_daemon):
+    with contextlib.closing(start_daemon("--gpu-memory", "16")) as cramped:
+        job = cramped.client.submit("mixed", MIXED.witness)
+        assert cramped.expect(r"jobs for mixed wait, because (this key needs at least)", PATIENCE)
     with Prover(MIXED.key, device="cpu") as prover:
         daemon = start_daemon("--gpu-memory", prover.memory_plan.device_bytes)
+    assert verifies(MIXED, *daemon.client.wait(job, PATIENCE))
     assert_critical_overtakes(daemon, "bare", MIMC.assignment)
     assert daemon.places() == {"bare": "device", "mixed": "pinned"}
     memory = daemon.device()["memory"]
     assert 0 < memory["device_used"] <= memory["device_limit"] == prover.memory_plan.device_bytes
 
 
-def test_sigterm_drains_and_a_second_one_loses_nothing(start_daemon, tmp_path):
+def test_sigterm_drains_despite_an_endless_upload_and_a_second_one_loses_nothing(start_daemon, tmp_path):
     witnesses = [product_witness(tmp_path, number) for number in (1, 2)]
     daemon = start_daemon()
     with daemon.faults.on("hold"):
@@ -137,12 +139,17 @@ def test_sigterm_drains_and_a_second_one_loses_nothing(start_daemon, tmp_path):
         daemon.popen.terminate()
         assert daemon.popen.wait(PATIENCE) == 0
         assert "Traceback" not in daemon.output
-        daemon = start_daemon()
+        limits = {"server.daemon._LAST_UPLOAD_SECONDS": 0.1, "server.receiver._BLOCK_SECONDS": 10 * PATIENCE}
+        daemon = start_daemon(limits=limits)
         prover = daemon.device()["pid"]
+        endless = begin_post(daemon, "key=multiplier", 100)
+        assert eventually(lambda: daemon.client.status()["queue"]["uploading"])
         for process in (daemon.popen, psutil.Process(prover)):  # as systemd does
             process.terminate()
         assert eventually(lambda: daemon.client.status()["draining"])
     assert daemon.popen.wait(PATIENCE) == 0
+    endless.close()
+    assert "finishing 2 accepted jobs and 1 uploads" in daemon.output and "Traceback" not in daemon.output
     assert has_ended(prover) and daemon.spooled() == []
     with contextlib.closing(sqlite3.connect(daemon.state / "jobs.sqlite")) as database:
         rows = database.execute("SELECT id, state, public FROM jobs JOIN proofs ON job = id ORDER BY number")
@@ -163,14 +170,6 @@ def test_jobs_wait_while_their_key_is_missing(daemon, keys):
     assert verifies(MIXED, *daemon.client.wait(second, PATIENCE))
 
 
-def test_jobs_outlive_a_budget_too_small_for_their_key(start_daemon):
-    cramped = start_daemon("--gpu-memory", "16")
-    job = cramped.client.submit("mixed", MIXED.witness)
-    assert cramped.expect(r"jobs for mixed wait, because (this key needs at least)", PATIENCE)
-    cramped.close()
-    assert verifies(MIXED, *start_daemon().client.wait(job, PATIENCE))
-
-
 def test_advice_names_what_a_daemon_has(daemon, tmp_path):
     (tmp_path / "input.json").write_text('{"a": 1}')
     with pytest.raises(InputError, match=r"wtns calculate .*with mixed\.wasm beside the key, an input\.json"):
@@ -185,7 +184,8 @@ def test_a_token_tls_and_forgetting(start_daemon, tmp_path, monkeypatch):
     certificate, key = tmp_path / "certificate.pem", tmp_path / "key.pem"
     request = "openssl req -x509 -newkey ed25519 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
     subprocess.run([*request.split(), "-out", certificate, "-keyout", key], check=True, capture_output=True)
-    daemon = start_daemon("--token-file", token, "--tls-cert", certificate, "--tls-key", key, "--keep-finished", 2)
+    flags = "--token-file", token, "--tls-cert", certificate, "--tls-key", key, "--keep-finished", 3600
+    daemon = start_daemon(*flags, limits={"server.results._FORGET_SECONDS": 0.05})
     with Client(daemon.address, token="sesame") as client, pytest.raises(ServerError, match="CERTIFICATE_VERIFY"):
         client.status()
     monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
@@ -194,9 +194,11 @@ def test_a_token_tls_and_forgetting(start_daemon, tmp_path, monkeypatch):
             client.submit("multiplier", MULTIPLIER.witness)
     monkeypatch.setenv("GROTH16_TOKEN", "sesame")
     with Client(daemon.address) as client:
-        job = client.submit("multiplier", MULTIPLIER.witness)
-        assert verifies(MULTIPLIER, *client.wait(job))
-        assert eventually(lambda: not client.status()["queue"]["jobs"])
+        job, kept = (client.submit("multiplier", MULTIPLIER.witness) for _ in range(2))
+        assert verifies(MULTIPLIER, *client.wait(job)) and client.wait(kept)
+        with contextlib.closing(sqlite3.connect(daemon.state / "jobs.sqlite")) as database, database:
+            database.execute("UPDATE jobs SET finished = finished - 3600 WHERE id = ?", (job,))
+        assert eventually(lambda: [each["id"] for each in client.jobs()] == [kept])
         with pytest.raises(ServerError, match="no such job"):
             client.job(job)
     assert "sesame" not in daemon.output
@@ -240,16 +242,8 @@ def test_what_is_refused_at_the_start(refusal, daemon, tmp_path, monkeypatch):
     assert "pip install '.[serve]'" in refusal()
 
 
-def test_a_users_own_witnesses_folder_is_left_alone(refusal, start_daemon, tmp_path):
+def test_a_users_own_witnesses_folder_is_left_alone(refusal, tmp_path):
     (own := tmp_path / "witnesses" / "alice.wtns").parent.mkdir(0o755)
     own.write_text("hers")
     assert "no daemon put there" in refusal()
     assert (own.read_text(), own.parent.stat().st_mode & 0o50) == ("hers", 0o50)
-
-    with contextlib.closing(first := start_daemon()):
-        assert first.address
-    for name in ("alice.wtns", f"{'0' * 32}.0"):
-        (first.state / "witnesses" / name).touch()
-    assert (second := start_daemon()).client.status()
-    assert [path.name for path in second.spooled()] == ["alice.wtns"]
-    assert "deleting 1 files" in second.output

@@ -57,7 +57,7 @@ def test_the_page_asks_for_the_token_and_follows_the_daemon(page, start_daemon, 
         page.click("#login button")
 
     (tmp_path / "token").write_text("sesame")
-    daemon = start_daemon("--token-file", tmp_path / "token", limits={"process.supervisor._WORRY_SECONDS": 1.5})
+    daemon = start_daemon("--token-file", tmp_path / "token")
     health = page.locator("#health")
     page.goto(daemon.address)
     expect(health).to_have_text("locked")
@@ -87,7 +87,7 @@ def test_the_page_asks_for_the_token_and_follows_the_daemon(page, start_daemon, 
     page.select_option("#seconds", "600")
     assert eventually(lambda: page.evaluate(HAS_KERNEL_COLOUR))
 
-    with frozen(psutil.Process(prover)):
+    with frozen(psutil.Process(prover)), daemon.limited({"process.supervisor._WORRY_SECONDS": 0.5}):
         expect(page.locator("#devices .silent")).to_be_visible()
         expect(health).to_have_text("impaired")
     page.route("**/v1/status*", lambda route: route.fulfill(status=502, body="<html>Bad Gateway</html>"))

@@ -1,7 +1,5 @@
 """The daemon's HTTP interface."""
 
-import contextlib
-import http.client
 import json
 import stat
 from concurrent.futures import ThreadPoolExecutor
@@ -18,6 +16,7 @@ from tests.service.support import (
     MIMC,
     MIXED,
     MULTIPLIER,
+    begin_post,
     numbers_proved,
     product_witness,
     secrets_in,
@@ -28,13 +27,6 @@ from tests.service.support import (
 
 def post(daemon, content, headers=None, **query):
     return daemon.http.post("/v1/jobs", params={"key": "multiplier", **query}, content=content, headers=headers)
-
-
-def begin_post(daemon, query, length):
-    """Sends the headers and none of the body."""
-    connection = http.client.HTTPConnection(daemon.address.removeprefix("http://"), timeout=PATIENCE)
-    connection.request("POST", f"/v1/jobs?{query}", headers={"Content-Length": str(length)})
-    return connection
 
 
 def test_a_job_gives_both_forms_of_a_proof_that_verifies(daemon, tmp_path):
@@ -153,18 +145,6 @@ def test_a_broken_upload_leaves_nothing(daemon):
     assert eventually(lambda: post(daemon, b"").status_code == 400)
     assert eventually(lambda: daemon.spooled() == [])
     assert "Traceback" not in daemon.output
-
-
-def test_an_upload_that_never_ends_is_named_and_does_not_hold_a_drain(start_daemon):
-    limits = {"server.daemon._LAST_UPLOAD_SECONDS": 0.1, "server.admission._SLOWEST_SECONDS": 10 * PATIENCE}
-    daemon = start_daemon(limits=limits)
-    with contextlib.closing(begin_post(daemon, "key=multiplier", 100)) as connection:
-        connection.send(b"w")
-        assert eventually(lambda: daemon.client.status()["queue"]["uploading"])
-        daemon.popen.terminate()
-        assert daemon.popen.wait(PATIENCE) == 0
-    assert "finishing 0 accepted jobs and 1 uploads" in daemon.output
-    assert daemon.spooled() == [] and "Traceback" not in daemon.output
 
 
 def test_a_full_queue_answers_429_and_the_client_waits(daemon):

@@ -1,14 +1,15 @@
 """The order of the queue."""
 
-from prover.service.jobs import Job
+from prover.service.jobs import JobRecord
+from prover.service.kinds import JobKind
 from prover.service.server.schedule import Schedule
 
 
 def add(schedule, *names, priority="normal", partitions=1):
     """A job's key is the first letter of its name."""
-    jobs = [Job(name, name[0], priority, [1] * partitions, 0.0) for name in names]
+    jobs = [JobRecord(name[0], JobKind(), priority, id=name) for name in names]
     for job in jobs:
-        schedule.add(job)
+        schedule.add(job, range(partitions))
     return jobs
 
 

@@ -49,14 +49,18 @@ def test_a_store_of_version_1_is_migrated_and_damage_under_a_daemon_ends_it(old_
     assert [path.stem for path in daemon.spooled()] == [job]
 
 
-def test_a_store_of_version_2_is_migrated(keys, tmp_path, start_daemon):
+def test_a_store_of_version_2_is_migrated_and_only_the_daemons_own_leftovers_are_deleted(keys, tmp_path, start_daemon):
     statement, (vanilla,) = filecoin.fabricate(filecoin.Shape("window", 2048), sectors=1)
     (state := tmp_path / "state" / "witnesses").mkdir(parents=True)
     (state / f"{WAITING}.0").write_bytes(vanilla)
     with contextlib.closing(sqlite3.connect(state.with_name("jobs.sqlite"))) as database:
         database.executescript(Path(__file__).with_name("store_version_2.sql").read_text())
-    client = start_daemon().client
+    for name in ("alice.wtns", f"{'0' * 32}.0"):
+        (state / name).touch()
+    daemon = start_daemon()
+    client = daemon.client
     assert filecoin.verify(statement, client.wait(WAITING, PATIENCE)[0].to_bytes(), keys)
+    assert [path.name for path in daemon.spooled()] == ["alice.wtns"] and "deleting 1 files" in daemon.output
     assert verifies(MULTIPLIER, *client.wait(DONE))
     _, failed, done = client.jobs()
     assert (failed["kind"], failed["miner"], failed["cause"]) == ("window", 1000, "input")

@@ -1,1 +1,1 @@
-"""The daemon's gRPC door, which answers as cuzk's daemon does, so that Curio can use it."""
+"""The daemon's gRPC server, which answers as cuzk's daemon does, so that Curio can use it."""

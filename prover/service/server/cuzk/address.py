@@ -1,86 +1,33 @@
-"""Where the gRPC door listens. Curio sends no token, so the address alone decides who gets in."""
+"""Where the gRPC server listens. Curio sends no token, so the address alone decides who gets in."""
 
-import contextlib
+import errno
 import grp
 import os
 import re
 import socket
-from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from prover.errors import InputError
 from prover.files.source import file_error
-from prover.service.server.connections import Listener
+from prover.service.server.connections import listen
 
 _LONGEST_PATH_BYTES = 107
+_ANOTHER = "choose another --grpc"
 
 
-@dataclass(frozen=True)
-class UnixAddress:
-    path: Path
-    group: int | None
-
-    def require_free(self) -> None:
-        """gRPC would replace even a socket that another daemon listens on."""
-        if os.path.lexists(self.path) and not self.path.is_socket():
-            raise file_error(self.path, "exists, and is no socket", "choose another --grpc")
-        with socket.socket(socket.AF_UNIX) as probe:
-            probe.setblocking(False)
-            try:
-                probe.connect(os.fspath(self.path))
-            except (FileNotFoundError, ConnectionRefusedError):
-                if not os.access(self.path.parent, os.W_OK | os.X_OK):
-                    raise file_error(self.path.parent, "is missing or not writable", "choose another --grpc") from None
-                return
-            except BlockingIOError:
-                pass
-            except OSError as error:
-                raise file_error(self.path, f"cannot be used ({error.strerror})", "choose another --grpc") from None
-        raise file_error(self.path, "another daemon listens there", "stop that one, or choose another --grpc")
-
-    @contextlib.contextmanager
-    def binding(self) -> Iterator[None]:
-        """The file is private from its first moment."""
-        usual = os.umask(0o077)
-        try:
-            yield
-        finally:
-            os.umask(usual)
-        if self.group is not None:
-            os.chown(self.path, -1, self.group)
-        self.path.chmod(0o600 if self.group is None else 0o660)
-
-    def name(self, port: int | None = None) -> str:
-        return f"unix://{self.path}"
+class Address(NamedTuple):
+    text: str
+    """As gRPC takes it."""
+    path: Path | None = None
+    group: int | None = None
 
 
-@dataclass(frozen=True)
-class TcpAddress:
-    host: str
-    port: int
-
-    def require_free(self) -> None:
-        """gRPC would not say why it cannot bind."""
-        Listener(self.host, self.port, 0, "--grpc").close()
-
-    def binding(self) -> contextlib.nullcontext[None]:
-        return contextlib.nullcontext()
-
-    def name(self, port: int | None = None) -> str:
-        return f"{f'[{self.host}]' if ':' in self.host else self.host}:{port or self.port}"
-
-
-Address = UnixAddress | TcpAddress
-
-
-def parse_address(text: str, group: str | None, may_expose: bool) -> Address:
+def free_address(text: str, group: str | None = None, may_expose: bool = False) -> Address:
+    """gRPC would not say why it cannot bind, and would replace even a socket that another daemon listens on."""
     if text.startswith("unix:") and (path := text.removeprefix("unix:").removeprefix("//")):
-        absolute = Path(path).absolute()
-        if len(os.fsencode(absolute)) > _LONGEST_PATH_BYTES or set("?#%") & set(str(absolute)):
-            cause = f"a socket's whole path has at most {_LONGEST_PATH_BYTES} bytes, and no ?, # or %"
-            raise file_error(absolute, cause, "choose another --grpc")
-        return UnixAddress(absolute, None if group is None else _group_number(group))
+        _require_free(absolute := Path(path).absolute())
+        return Address(f"unix://{absolute}", absolute, None if group is None else _group_number(group))
     match = re.fullmatch(r"(?:\[([0-9a-fA-F:.]+)\]|([\w.-]+)):([0-9]{1,5})", text)
     if not match or int(match[3]) >= 2**16:
         raise InputError(f"--grpc {text!r} is no address: write unix:PATH or HOST:PORT, such as 127.0.0.1:9820")
@@ -90,7 +37,23 @@ def parse_address(text: str, group: str | None, may_expose: bool) -> Address:
         cause = "whoever reaches it, any user of this machine too, could send and cancel jobs, and evict keys"
         remedy = "write unix:PATH, or if so meant, add --grpc-expose-unauthenticated"
         raise InputError(f"--grpc {text} has no token and no TLS, so {cause}: {remedy}")
-    return TcpAddress(match[1] or match[2], int(match[3]))
+    listen(match[1] or match[2], int(match[3]), "--grpc").close()
+    return Address(text)
+
+
+def _require_free(path: Path) -> None:
+    if len(os.fsencode(path)) > _LONGEST_PATH_BYTES or set("?#%") & set(str(path)):
+        raise file_error(
+            path, f"a socket's whole path has at most {_LONGEST_PATH_BYTES} bytes, and no ?, # or %", _ANOTHER
+        )
+    if os.path.lexists(path) and not path.is_socket():
+        raise file_error(path, "exists, and is no socket", _ANOTHER)
+    if not os.access(path.parent, os.W_OK | os.X_OK):
+        raise file_error(path.parent, "is missing or not writable", _ANOTHER)
+    with socket.socket(socket.AF_UNIX) as probe:
+        probe.setblocking(False)
+        if probe.connect_ex(os.fspath(path)) not in (errno.ENOENT, errno.ECONNREFUSED):
+            raise file_error(path, "another daemon listens there, or it is another user's", f"stop that, or {_ANOTHER}")
 
 
 def _group_number(name: str) -> int:

@@ -14,9 +14,9 @@ from fastapi import HTTPException
 from prover.errors import InputError
 from prover.filecoin.parameters import Kind
 from prover.filecoin.statement import FIELDS_OF, Statement
-from prover.service.jobs import FILECOIN_SHAPES, PRIORITIES, Job
+from prover.service.filecoin import KEY_SHAPES, MOST_VANILLA_BYTES, VanillaProofs
+from prover.service.jobs import PRIORITIES, JobRecord
 from prover.service.provers import RESIDENT_SUFFIX, DeviceStatus
-from prover.service.server.admission import Submission
 from prover.service.server.keys import UnknownKeyError
 from prover.service.server.operations import Operations
 
@@ -30,10 +30,12 @@ _LONGEST_REQUEST_ID = 255
 
 
 class Calls:
-    """This door has no token, so it reaches only Filecoin's jobs and keys."""
+    """gRPC has no token, so these reach only Filecoin's jobs and keys."""
 
     def __init__(self, operations: Operations) -> None:
-        self._operations, self._dispatcher, self.keys = operations, operations.dispatcher, operations.dispatcher.keys
+        self._operations = operations
+        self._dispatcher = operations.dispatcher
+        self.keys = operations.dispatcher.keys
         self.by_name: dict[str, Callable[[Any], Awaitable[Fields]]] = {
             "SubmitProof": self._submit_proof,
             "AwaitProof": self._await_proof,
@@ -47,7 +49,7 @@ class Calls:
 
     async def _submit_proof(self, request: Any) -> Fields:
         job_id = await self._accept(request)
-        return {"job_id": job_id, "queue_position": self._dispatcher.jobs_before(job_id)}
+        return {"job_id": job_id, "queue_position": self._dispatcher.jobs_before(self._job(job_id))}
 
     async def _await_proof(self, request: Any) -> Fields:
         return await self._result(self._job(request.job_id).id, request.timeout_ms / 1000 or None)
@@ -65,16 +67,17 @@ class Calls:
     async def _get_status(self, _: Any) -> Fields:
         """It reads no key's file, since Curio waits only 5 seconds."""
         devices = await self._operations.devices()
-        jobs = [job for job in self._dispatcher.active.values() if job.statement]
+        jobs = [job for job in self._dispatcher.active.values() if isinstance(job.kind, VanillaProofs)]
         running = [job for job in jobs if job.state == "running"]
         counts = collections.Counter((_queue_of(job), job.state) for job in jobs)
-        ended = self._dispatcher.recorder.ended_counts
+        users = collections.Counter(job.key for job in running)
+        ended = self._dispatcher.results.ended_counts
         return {
             "gpus": [_gpu(ordinal, own, running) for ordinal, own in enumerate(_by_device(devices))],
             "loaded_srs": [
-                {"circuit_id": name, "tier": _TIERS[place], "size_bytes": size, "ref_count": _users(name, running)}
+                {"circuit_id": name, "tier": _TIERS[place], "size_bytes": size, "ref_count": users[name]}
                 for name, (place, size) in self._operations.holdings(devices).items()
-                if name in FILECOIN_SHAPES and place in _TIERS
+                if name in KEY_SHAPES and place in _TIERS
             ],
             "queues": [
                 {"proof_kind": name, "pending": counts[name, "queued"], "in_progress": counts[name, "running"]}
@@ -91,7 +94,8 @@ class Calls:
         return {"prometheus_text": (await self._operations.metrics()).decode()}
 
     async def _preload(self, request: Any) -> Fields:
-        began, before = time.monotonic(), await self._operations.key(_key_named(request.circuit_id))
+        began = time.monotonic()
+        before = await self._operations.key(_key_named(request.circuit_id))
         await self._operations.load(before.name)
         return {"already_loaded": before.place == "device", "load_time_ms": _milliseconds(time.monotonic() - began)}
 
@@ -105,29 +109,24 @@ class Calls:
             raise InputError(f"request_id has more than {_LONGEST_REQUEST_ID} characters")
         if not 0 <= request.priority <= len(PRIORITIES):
             raise InputError(f"priority {request.priority} is unknown: give 0 to {len(PRIORITIES)}")
-        statement, priority = _statement_of(request), PRIORITIES[request.priority - 1] if request.priority else None
         vanilla = [*request.vanilla_proofs] or [request.vanilla_proof]
-        submission = Submission.of_filecoin(
-            self.keys,
-            statement,
-            list(map(len, vanilla)),
-            priority,
-            request.miner_id or None,
-            request.sector_number or None,
-        )
+        subject = {"miner": request.miner_id, "sectors": [request.sector_number] if request.sector_number else []}
+        kind = VanillaProofs.checked(_statement_of(request), tuple(map(len, vanilla)), **subject)
+        priority = kind.priority(PRIORITIES[request.priority - 1] if request.priority else None)
+        job = JobRecord(self.keys.find(kind.shape.key_name).name, kind, priority, request_id=request.request_id or None)
         if request.request_id:
-            digest = await asyncio.to_thread(_digest_of, request.request_id, submission, vanilla)
-            submission = submission._replace(request_id=request.request_id, digest=digest)
-        return await self._operations.admission.accept(submission, _streamed(vanilla))
+            job.digest = await asyncio.to_thread(_digest_of, request.request_id, kind, vanilla)
+        return await self._operations.receiver.accept(job, MOST_VANILLA_BYTES, _streamed(vanilla)) or job.id
 
-    def _job(self, job_id: str) -> Job:
-        if not (job := self._operations.job(job_id)).statement:
+    def _job(self, job_id: str) -> JobRecord:
+        if not isinstance((job := self._operations.job(job_id)).kind, VanillaProofs):
             raise HTTPException(404, "there is no such job")
         return job
 
     async def _result(self, job_id: str, seconds: float | None) -> Fields:
         await self._dispatcher.wait(job_id, seconds)
-        job, now = self._job(job_id), time.time()
+        job = self._job(job_id)
+        now = time.time()
         proofs = self._dispatcher.store.proofs(job_id)
         return {
             "job_id": job_id,
@@ -155,9 +154,9 @@ def _statement_of(request: Any) -> Statement:
     )
 
 
-def _digest_of(request_id: str, submission: Submission, vanilla: list[bytes]) -> str:
+def _digest_of(request_id: str, kind: VanillaProofs, vanilla: list[bytes]) -> str:
     """Curio uses one id for different work, so a retry is known by all that it asks for."""
-    digest = hashlib.sha256(json.dumps([request_id, submission.statement, submission.sizes], sort_keys=True).encode())
+    digest = hashlib.sha256(json.dumps([request_id, kind.statement, kind.sizes], sort_keys=True).encode())
     for proof in vanilla:
         digest.update(proof)
     return digest.hexdigest()
@@ -169,7 +168,7 @@ async def _streamed(vanilla: list[bytes]) -> AsyncIterator[bytes]:
 
 
 def _key_named(circuit_id: str) -> str:
-    if circuit_id not in FILECOIN_SHAPES:
+    if circuit_id not in KEY_SHAPES:
         raise UnknownKeyError(f"{circuit_id[:100]!r} is none of Filecoin's keys: write one such as porep-32g")
     return circuit_id
 
@@ -182,9 +181,10 @@ def _by_device(devices: list[DeviceStatus]) -> list[list[DeviceStatus]]:
     return list(groups.values())
 
 
-def _gpu(ordinal: int, processes: list[DeviceStatus], running: list[Job]) -> Fields:
+def _gpu(ordinal: int, processes: list[DeviceStatus], running: list[JobRecord]) -> Fields:
     held = {key.name for process in processes for key in process.keys if key.place == "device"}
-    job, memory = next((job for job in running if job.key in held), None), processes[0].memory
+    job = next((job for job in running if job.key in held), None)
+    memory = processes[0].memory
     return {
         "ordinal": ordinal,
         "name": processes[0].device,
@@ -195,12 +195,8 @@ def _gpu(ordinal: int, processes: list[DeviceStatus], running: list[Job]) -> Fie
     }
 
 
-def _queue_of(job: Job) -> str:
-    return _QUEUES[FILECOIN_SHAPES[job.key].kind]
-
-
-def _users(key: str, running: list[Job]) -> int:
-    return sum(job.key == key for job in running)
+def _queue_of(job: JobRecord) -> str:
+    return _QUEUES[KEY_SHAPES[job.key].kind]
 
 
 def _milliseconds(seconds: float) -> int:

@@ -1,1 +1,1 @@
-"""The daemon's HTTP door: its routes and its status page."""
+"""The daemon's HTTP server: its routes and its status page."""

@@ -27,8 +27,7 @@ _PAGE_HEADERS = {"Content-Security-Policy": "default-src 'self'; img-src data:",
 def create_app(operations: Operations, token: str | None) -> FastAPI:
     # Its /docs loads Swagger from the package, rather than from a CDN.
     app = FastAPIOffline(title="groth16", version="1", summary="Groth16 proofs.", redoc_url=None)
-    uploads = upload_routes(operations.admission, operations.dispatcher.keys)
-    for routes in (uploads, job_routes(operations), _daemon_routes(operations)):
+    for routes in (upload_routes(operations), job_routes(operations), _daemon_routes(operations)):
         app.include_router(routes, dependencies=[Depends(guard_of(token))])
     app.mount("/page", StaticFiles(directory=_PAGE))
 

@@ -13,14 +13,16 @@ from prover.service.server.operations import Operations
 from prover.service.server.views import JobPage, JobView, view_of
 from prover.timeline.timeline import Timeline
 
-_LONGEST_WAIT, _LONGEST_PAGE = 3600, 1000
+_LONGEST_WAIT = 3600
+_LONGEST_PAGE = 1000
 _MEDIA_TYPES = {"json": "application/json", "png": "image/png", "svg": "image/svg+xml"}
 
 Format = Annotated[Literal["json", "png", "svg"], Query(description="A Chrome trace, or a chart.")]
 
 
 def job_routes(operations: Operations) -> APIRouter:
-    routes, dispatcher = APIRouter(prefix="/v1/jobs", tags=["jobs"]), operations.dispatcher
+    routes = APIRouter(prefix="/v1/jobs", tags=["jobs"])
+    dispatcher = operations.dispatcher
 
     @routes.get("")
     async def list_jobs(

@@ -3,12 +3,15 @@
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Header, HTTPException, Query, Request, Response
+from fastapi.responses import JSONResponse
 from pydantic import BaseModel, Field
 
 from prover.filecoin.statement import Statement
-from prover.service.jobs import Priority
-from prover.service.server.admission import Admission, Submission
-from prover.service.server.keys import KeyFolder
+from prover.service.filecoin import MOST_VANILLA_BYTES, VanillaProofs
+from prover.service.jobs import JobRecord, Priority
+from prover.service.kinds import JobKind
+from prover.service.server.keys import largest_witness
+from prover.service.server.operations import Operations
 from prover.service.server.views import Accepted
 
 _ANSWERS = {
@@ -62,51 +65,40 @@ class VanillaUpload(_Upload):
     comm_d_new: str | None = None
 
 
-def upload_routes(admission: Admission, keys: KeyFolder) -> APIRouter:
+def upload_routes(operations: Operations) -> APIRouter:
     routes = APIRouter(tags=["jobs"])
+    keys = operations.dispatcher.keys
 
-    async def answer(submission: Submission, upload: _Upload, request: Request, response: Response) -> Any:
-        job_id = admission.check(submission) if upload.dry_run else await admission.accept(submission, request.stream())
+    async def answer(job: JobRecord, largest_file: int, upload: _Upload, request: Request) -> Response:
+        job_id = await operations.receiver.accept(job, largest_file, None if upload.dry_run else request.stream())
         if job_id is None:
             return Response(status_code=204)
-        response.headers["Location"] = f"/v1/jobs/{job_id}"
-        return Accepted(id=job_id)
+        return JSONResponse({"id": job_id}, 202, {"Location": f"/v1/jobs/{job_id}"})
 
     @routes.post("/v1/jobs", **_UPLOAD)
     async def submit(
-        upload: Annotated[WitnessUpload, Query()],
-        request: Request,
-        response: Response,
-        idempotency_key: IdempotencyKey = None,
-    ) -> Any:
+        upload: Annotated[WitnessUpload, Query()], request: Request, idempotency_key: IdempotencyKey = None
+    ) -> Response:
         """The body is the witness file, or an input.json. Once this has answered 202, the job survives a crash."""
-        sizes = _declared_sizes(upload, request)
-        submission = Submission(
-            keys.find(upload.key),
-            upload.priority or "normal",
-            sizes,
-            idempotency_key,
-            reduce_inputs=upload.reduce_inputs,
-        )
-        return await answer(submission, upload, request, response)
+        kind = JobKind(_declared_sizes(upload, request), upload.reduce_inputs)
+        files = keys.find(upload.key)
+        job = JobRecord(files.name, kind, upload.priority or "normal", idempotency_key)
+        return await answer(job, largest_witness(files), upload, request)
 
     @routes.post("/v1/filecoin/jobs", **_UPLOAD)
     async def submit_filecoin(
-        upload: Annotated[VanillaUpload, Query()],
-        request: Request,
-        response: Response,
-        idempotency_key: IdempotencyKey = None,
-    ) -> Any:
+        upload: Annotated[VanillaUpload, Query()], request: Request, idempotency_key: IdempotencyKey = None
+    ) -> Response:
         """The body is the vanilla proofs. The job's `proof_bytes` is what Filecoin's verifier takes."""
         sizes = _declared_sizes(upload, request)
-        statement = Statement(**upload.model_dump(exclude=set(_Upload.model_fields)))
-        submission = Submission.of_filecoin(keys, statement, sizes, upload.priority)
-        return await answer(submission._replace(idempotency_key=idempotency_key), upload, request, response)
+        kind = VanillaProofs.checked(Statement(**upload.model_dump(exclude=set(_Upload.model_fields))), sizes)
+        job = JobRecord(keys.find(kind.shape.key_name).name, kind, kind.priority(upload.priority), idempotency_key)
+        return await answer(job, MOST_VANILLA_BYTES, upload, request)
 
     return routes
 
 
-def _declared_sizes(upload: _Upload, request: Request) -> list[int] | None:
+def _declared_sizes(upload: _Upload, request: Request) -> tuple[int, ...]:
     if request.headers.get("content-type", "").startswith("multipart/"):
         raise HTTPException(415, "send the file as the body itself, not in a form")
     known = type(upload).model_fields
@@ -114,11 +106,11 @@ def _declared_sizes(upload: _Upload, request: Request) -> list[int] | None:
         raise HTTPException(422, f"{min(unknown)[:100]}: unknown; the parameters are {', '.join(sorted(known))}")
     length = None if upload.dry_run else request.headers.get("content-length")
     if upload.sizes is None:
-        return [int(length)] if length and int(length) else None
+        return (int(length),) if length and int(length) else ()
     parts = upload.sizes.split(",")
     if not all(part.isascii() and part.isdigit() and len(part) < 19 and int(part) for part in parts):
         raise HTTPException(422, "sizes: expected whole numbers above 0, with commas between them")
-    declared = [int(part) for part in parts]
+    declared = tuple(map(int, parts))
     if length and int(length) != sum(declared):
         raise HTTPException(400, f"the sizes add up to {sum(declared):,} bytes, but the body has {length}")
     return declared

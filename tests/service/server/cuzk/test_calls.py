@@ -2,7 +2,6 @@
 
 import itertools
 import random
-import signal
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -204,20 +203,19 @@ def test_kills_lose_no_accepted_job_and_a_retry_finds_it(keys, start_daemon, tmp
                 has_accepted.set()
                 time.sleep(0.05)
 
-    for _ in range(20 if FULL else 1):
+    for kills_left in reversed(range(20 if FULL else 1)):
         daemon, has_accepted = start_daemon(*flags), threading.Event()
-        with ThreadPoolExecutor(1) as pool:
+        with ThreadPoolExecutor(1) as pool, ExitStack() as stack:
             pool.submit(keep_submitting, daemon, has_accepted)
             assert has_accepted.wait(PATIENCE)
             time.sleep(moments.uniform(0, 2))
-            daemon.popen.send_signal(signal.SIGKILL)
+            if not kills_left:  # the seeded kills may all fall between two jobs
+                stack.enter_context(daemon.faults.on("hold"))
+                last = next(numbers)
+                accepted[last] = submit(daemon, request(last))
+            daemon.popen.kill()
+            daemon.popen.wait()
         daemon.close()
-    daemon, last = start_daemon(*flags), next(numbers)
-    with daemon.faults.on("hold"):  # The seeded kills may all fall between two jobs.
-        accepted[last] = submit(daemon, request(last))
-        daemon.popen.send_signal(signal.SIGKILL)
-        daemon.popen.wait(PATIENCE)
-    daemon.close()
     daemon = start_daemon(*flags)
     assert int(daemon.expect(r"with (\d+) jobs to resume", PATIENCE)) > 0
     for number, job in accepted.items():

@@ -1,32 +1,31 @@
-"""Admission, without a prover."""
+"""Accepting a job, without a prover."""
 
 import asyncio
+import contextlib
 from types import SimpleNamespace
 
 import pytest
 from fastapi import HTTPException
 
 from prover.service.errors import StorageError
-from prover.service.server import admission
-from prover.service.server.admission import Admission, Submission
-from prover.service.server.keys import KeyFolder
+from prover.service.jobs import JobRecord
+from prover.service.kinds import JobKind
+from prover.service.server import receiver
 from prover.service.server.spool import Spool
 from prover.service.server.store import Store
 from tests.traced_memory import traced_peak
 
 
 @pytest.fixture
-def accept(keys, tmp_path, monkeypatch):
-    monkeypatch.setattr(admission, "largest_witness", lambda _: 2**62)
-    spool, store = Spool(tmp_path), Store(tmp_path / "jobs.sqlite")
-    door = Admission(
-        SimpleNamespace(spool=spool, store=store, partitions_beside=lambda key: 0, add=lambda job: None), 10
-    )
-    yield lambda sizes, body: asyncio.run(
-        door.accept(Submission(KeyFolder(keys).find("bare"), "normal", sizes, None), body)
-    )
-    store.close()
-    spool.close()
+def accept(tmp_path):
+    def run(sizes, body):
+        job = JobRecord("key", JobKind(tuple(sizes)), "normal")
+        return asyncio.run(receiver.Receiver(dispatcher, 10).accept(job, 2**62, body))
+
+    with contextlib.closing(Spool(tmp_path)) as spool, contextlib.closing(Store(spool.store_path)) as store:
+        queue = SimpleNamespace(partitions=0)
+        dispatcher = SimpleNamespace(spool=spool, store=store, queue_of=lambda key: queue, add=lambda job: None)
+        yield run
 
 
 def test_a_body_is_streamed_into_its_partitions(accept, tmp_path):
@@ -54,7 +53,7 @@ def test_a_trickling_upload_is_given_up(accept, tmp_path, monkeypatch):
             yield b"x"
             await asyncio.sleep(0.01)
 
-    monkeypatch.setattr(admission, "_SLOWEST_SECONDS", 0.1)
+    monkeypatch.setattr(receiver, "_BLOCK_SECONDS", 0.1)
     with pytest.raises(HTTPException) as refusal:
         accept([2**20], trickle())
     assert (refusal.value.status_code, list((tmp_path / "witnesses").iterdir())) == (408, [])

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 
 from prover.service.errors import StorageError
-from prover.service.jobs import Job
+from prover.service.jobs import JobRecord
 from prover.service.provers import Proved
 from prover.service.server.spool import Spool
 from prover.service.server.store import Store
@@ -20,51 +20,52 @@ _FORGET_SECONDS = 60.0
 log = logging.getLogger("groth16")
 
 
-class Recorder:
+class ResultWriter:
     """`on_ended` is called for a job once its end is in the store and its witnesses are deleted."""
 
-    def __init__(self, spool: Spool, store: Store, on_ended: Callable[[Job], None]) -> None:
-        self._spool, self._store, self._on_ended = spool, store, on_ended
-        self.ended_counts, self._counting = store.ended_counts(), asyncio.Lock()
+    def __init__(self, spool: Spool, store: Store, on_ended: Callable[[JobRecord], None]) -> None:
+        self._spool = spool
+        self._store = store
+        self._on_ended = on_ended
+        self.ended_counts = store.ended_counts()
+        self._counting = asyncio.Lock()
         self.proof_count = 0
-        self.latest_done: collections.deque[Job] = collections.deque(maxlen=_RECENT_JOBS)
+        self.latest_done: collections.deque[JobRecord] = collections.deque(maxlen=_RECENT_JOBS)
         self.problem: StorageError | None = None
         """Why results wait in memory."""
-        self._commits: collections.deque[tuple[float, int]] = collections.deque()
-        """When each recent one ended, and its proofs."""
-        self._proofs: list[tuple[Job, int, Proved]] = []
-        self._ends: list[Job] = []
+        self._recent: collections.deque[float] = collections.deque()
+        """When each recent proof was stored."""
+        self._proofs: list[tuple[JobRecord, int, Proved]] = []
+        self._ends: list[JobRecord] = []
         self._has_news = asyncio.Event()
 
-    def add_proof(self, job: Job, partition: int, proved: Proved) -> None:
+    def add_proof(self, job: JobRecord, partition: int, proved: Proved) -> None:
         self._proofs.append((job, partition, proved))
         self._has_news.set()
 
-    def add_end(self, ended: Job) -> None:
+    def add_end(self, ended: JobRecord) -> None:
         self._ends.append(ended)
         self._has_news.set()
 
     def recent_proofs(self) -> int:
-        self._forget_old_commits()
-        return sum(count for _, count in self._commits)
+        while self._recent and self._recent[0] < time.monotonic() - RECENT_SECONDS:
+            self._recent.popleft()
+        return len(self._recent)
 
-    async def keep_recording(self) -> None:
+    async def keep_writing(self) -> None:
         """Results that arrive during one commit share the next."""
         while True:
             await self._has_news.wait()
             self._has_news.clear()
-            proofs, ends, self._proofs, self._ends = self._proofs, self._ends, [], []
-            changed = {job.id: job for job, _, _ in proofs} | {job.id: job for job in ends}
-            rows = [(job.id, partition, proved) for job, partition, proved in proofs]
+            proofs, self._proofs = self._proofs, []
+            ends, self._ends = self._ends, []
             async with self._counting:
-                await self._insist(self._store.record, rows, list(changed.values()))
+                await self._insist(self._write, proofs, ends)
                 self.proof_count += len(proofs)
-                self._commits.append((time.monotonic(), len(proofs)))
-                self._forget_old_commits()
+                self._recent += [time.monotonic()] * len(proofs)
+                self.recent_proofs()  # which forgets the old ones
                 for job, partition, _ in proofs:
                     job.proved.add(partition)
-                if ends:
-                    await asyncio.to_thread(self._delete_witnesses, ends)
                 self.latest_done += (job for job in ends if job.state == "done")
                 for job in ends:
                     self.ended_counts[job.state] += 1
@@ -80,14 +81,12 @@ class Recorder:
                 await self._insist(forget)
             await asyncio.sleep(min(max(age, 1.0), _FORGET_SECONDS))
 
-    def _forget_old_commits(self) -> None:
-        while self._commits and self._commits[0][0] < time.monotonic() - RECENT_SECONDS:
-            self._commits.popleft()
-
-    def _delete_witnesses(self, jobs: list[Job]) -> None:
-        for job in jobs:
+    def _write(self, proofs: list[tuple[JobRecord, int, Proved]], ends: list[JobRecord]) -> None:
+        changed = {job.id: job for job, _, _ in proofs} | {job.id: job for job in ends}
+        self._store.record([(job.id, partition, proved) for job, partition, proved in proofs], changed.values())
+        for job in ends:
             try:
-                self._spool.delete(job.id, job.file_count)
+                self._spool.delete(job.id, len(job.kind.spooled_sizes))
             except OSError as error:
                 log.warning("the witnesses of job %s cannot be deleted: %s", job.id, error.strerror)
 

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import functools
+import os
 from collections.abc import AsyncIterator
 from typing import Any
 
@@ -11,7 +12,7 @@ from fastapi import HTTPException
 from google.protobuf.message import DecodeError
 
 from prover.errors import InputError
-from prover.service.server.connections import IDLE_SECONDS
+from prover.service.server.connections import IDLE_SECONDS, connection_limit
 from prover.service.server.cuzk.address import Address
 from prover.service.server.cuzk.calls import Calls
 from prover.service.server.cuzk.schema import MOST_MESSAGE_BYTES, SERVICE, messages_of
@@ -34,11 +35,11 @@ _REFUSED: tuple[type[Exception], ...] = HTTPException, *REFUSALS
 
 
 @contextlib.asynccontextmanager
-async def open_door(address: Address, operations: Operations, most_connections: int) -> AsyncIterator[str]:
+async def serve_grpc(address: Address, operations: Operations) -> AsyncIterator[str]:
     """Gives the address as a client writes it."""
     options = {
         "grpc.max_receive_message_length": MOST_MESSAGE_BYTES,
-        "grpc.max_allowed_incoming_connections": most_connections,
+        "grpc.max_allowed_incoming_connections": connection_limit(),
         "grpc.server_handshake_timeout_ms": 1000 * _HANDSHAKE_SECONDS,
         "grpc.max_connection_idle_ms": 1000 * IDLE_SECONDS,
         "grpc.keepalive_time_ms": 1000 * IDLE_SECONDS,
@@ -56,14 +57,19 @@ async def open_door(address: Address, operations: Operations, most_connections: 
     }
     routes = grpc.method_handlers_generic_handler(SERVICE.full_name, handlers)
     server = grpc.aio.server(handlers=[routes], options=list(options.items()))
+    usual = os.umask(0o177)  # so that a socket file is private from its first moment
     try:
-        with address.binding():
-            port = server.add_insecure_port(address.name())
+        port = server.add_insecure_port(address.text)
     except RuntimeError:
-        raise InputError(f"cannot listen on {address.name()}: choose another --grpc") from None
+        raise InputError(f"cannot listen on {address.text}: choose another --grpc") from None
+    finally:
+        os.umask(usual)
+    if address.path and address.group is not None:
+        os.chown(address.path, -1, address.group)
+        address.path.chmod(0o660)
     await server.start()
     try:
-        yield address.name(port)
+        yield address.text if address.path else f"{address.text.rpartition(':')[0]}:{port}"
     finally:
         await server.stop(_FAREWELL_SECONDS)
 

@@ -8,6 +8,7 @@ import random
 import socket
 import stat
 from pathlib import Path
+from unittest import mock
 
 import grpc
 import psutil
@@ -15,11 +16,12 @@ import pytest
 from grpc import StatusCode
 
 from prover import InputError
-from prover.service.server.cuzk.address import TcpAddress, parse_address
+from prover.service.server.cuzk.address import free_address
 from prover.service.server.cuzk.schema import MOST_MESSAGE_BYTES, SERVICE, caller, messages_of
+from prover.service.server.cuzk.server import serve_grpc
 from tests.pipeline.support import PATIENCE
 from tests.service.server.cuzk.support import FAILED, POREP, SHAPES, SNAP, WINDOW, WINNING, is_proved, request_for
-from tests.service.support import MULTIPLIER, frozen
+from tests.service.support import FULL, MULTIPLIER, frozen
 
 
 def send_bytes(daemon, call, message):
@@ -35,28 +37,29 @@ def refusal_of(call, *arguments):
 def test_the_socket_file_is_private_and_is_not_taken_from_a_living_daemon(curio):
     assert stat.S_IMODE(Path(curio.grpc_address.removeprefix("unix://")).stat().st_mode) == 0o600
     with pytest.raises(InputError, match="another daemon listens there"):
-        parse_address(curio.grpc_address, None, False).require_free()
+        free_address(curio.grpc_address)
 
 
 def test_a_group_can_be_let_in(tmp_path):
-    address = parse_address(f"unix:{tmp_path}/s", grp.getgrgid(os.getgid()).gr_name, False)
-    with socket.socket(socket.AF_UNIX) as listener, address.binding():
-        listener.bind(str(address.path))
-        assert address.path.stat().st_mode & 0o77 == 0
-    assert stat.S_IMODE(address.path.stat().st_mode) == 0o660
+    async def mode():
+        async with serve_grpc(address, mock.Mock()):
+            return stat.S_IMODE(address.path.stat().st_mode)
+
+    address = free_address(f"unix:{tmp_path}/s", grp.getgrgid(os.getgid()).gr_name)
+    assert asyncio.run(mode()) == 0o660
 
 
 def test_addresses_that_are_refused(tmp_path):
     (tmp_path / "file").touch()
     with socket.create_server(("127.0.0.1", 0)) as taken:
         for text, group, reason in (
-            ("0.0.0.0:9820", None, "could send and cancel jobs.*--grpc-expose-unauthenticated"),
-            ("127.0.0.1:9820", None, "any user of this machine"),
-            ("[::1]:9820", None, "any user of this machine"),
+            ("localhost:0", None, "could send and cancel jobs.*--grpc-expose-unauthenticated"),
+            ("127.0.0.1:0", None, "any user of this machine"),
+            ("[::1]:0", None, "any user of this machine"),
             ("9820", None, "write unix:PATH or HOST:PORT"),
             ("unix:", None, "write unix:PATH or HOST:PORT"),
             ("localhost:65536", None, "is no address"),
-            ("localhost:9820", "root", "is for a socket file"),
+            ("localhost:0", "root", "is for a socket file"),
             (f"unix:{tmp_path}/{'x' * 108}", None, "at most 107 bytes"),
             (f"unix:{tmp_path}/s", "no such group", "is no group"),
             (f"unix:{tmp_path}/file", None, "is no socket"),
@@ -64,10 +67,8 @@ def test_addresses_that_are_refused(tmp_path):
             (f"127.0.0.1:{taken.getsockname()[1]}", None, "already in use.*another --grpc"),
         ):
             with pytest.raises(InputError, match=reason):
-                address = parse_address(text, group, may_expose="in use" in reason)
-                assert not isinstance(address, TcpAddress) or "in use" in reason
-                address.require_free()
-    assert parse_address("0.0.0.0:9820", None, True) == TcpAddress("0.0.0.0", 9820)
+                free_address(text, group, may_expose="in use" in reason)
+    assert free_address("127.0.0.1:0", may_expose=True).text == "127.0.0.1:0"
 
 
 @pytest.mark.parametrize(
@@ -144,7 +145,7 @@ def mutated(message, choices):
 def test_mutated_messages_get_a_clear_error_or_a_right_proof(curio, all_keys):
     choices, outcomes = random.Random(19), collections.Counter()
     request, response = messages_of("Prove")
-    for shape in SHAPES * 40:
+    for shape in SHAPES * (400 if FULL else 20):
         message = mutated(request(submit=request_for(shape, 0, "mutant")).SerializeToString(), choices)
         try:
             result = response.FromString(send_bytes(curio, "Prove", message)).result
