@@ -73,6 +73,13 @@ class Link:
         flaws = [peer.flaw for peer in self._peers.values()]
         return flaws[0] if flaws and all(flaws) else None
 
+    def wait_for_newcomers(self) -> int:
+        """Until each worker has answered its first ping, or is left out. Gives the count of `workers`."""
+        while not all(peer.has_answered or peer.is_silent or peer.flaw for peer in self._peers.values()):
+            if self._closed.wait(_POLL_SECONDS):
+                break
+        return len(self.workers)
+
     def problems(self) -> list[str]:
         if not self.has_scheduler:
             return [f"the Dask scheduler at {self._address} does not answer; start it again, and its workers"]

@@ -176,7 +176,10 @@ class Cluster:
         return worker.KeyRequest(files.name, known, self._settings, self._variables)
 
     def _load(self, files: KeyFiles) -> None:
-        if not (answers := self._link.call_each(worker.load, self._request_for(files))):
+        answers = self._link.call_each(worker.load, request := self._request_for(files))
+        if None not in answers and self._link.wait_for_newcomers() > len(answers):
+            answers = self._link.call_each(worker.load, request)
+        if not answers:
             raise self._link.loss()
         for error in (answer for answer in answers if answer is not None):
             if not isinstance(error, worker.Refused):

@@ -21,12 +21,21 @@ from tests.service.cluster.support import CPU
 from tests.service.support import MIMC, MIXED, MULTIPLIER, SECRET, has_ended, numbers_proved, product_witness
 
 
-def test_a_worker_without_the_key_is_left_out(lab, keys, tmp_path, caplog):
-    """It joins after one prover has loaded the key, and before the other does."""
+def test_a_worker_without_the_key_is_left_out(lab, keys, tmp_path, caplog, monkeypatch):
+    """It joins after one prover has loaded the key, and is the first to answer the other."""
+
+    def load_as_the_other_answers(cluster, files):
+        cluster.wait_for_workers(2, PATIENCE)
+        for peer in cluster._link._peers.values():
+            peer.has_answered = peer.name == "keyless"
+        load(cluster, files)
+
+    load = Cluster._load
     witnesses = [product_witness(tmp_path, number) for number in range(1, 25)]
     with lab.prover(keys / "multiplier.zkey") as earlier:
         with contextlib.closing(lab.start_worker("keyless", keys=tmp_path)):
             earlier._cluster.wait_for_workers(2, PATIENCE)
+            monkeypatch.setattr(Cluster, "_load", load_as_the_other_answers)
             with lab.prover(keys / "multiplier.zkey") as later:
                 for prover in (earlier, later):
                     assert not [result for result in prover.prove_each(witnesses) if isinstance(result, Exception)]
