@@ -1,36 +1,64 @@
 """Many points, each times a scalar of its own, by Gallant, Lambert and Vanstone's method.
 
-(x, y) -> (beta x, y) multiplies G1 and G2 by a cube root of unity, lambda. So k P = k1 P + k2 (lambda P) with k1 and k2
-half as long as k, and the two share their doublings. Windows are fixed, so that a warp's threads add at the same time.
-A multiple costs about 1,800 products and one inversion.
+(x, y) -> (beta x, y) multiplies G1 and G2 by a cube root of unity, lambda. So a scalar is an Eisenstein integer
+k1 + k2 lambda, with k1 and k2 half as long. It is written in base 8, where the 63 nonzero digits are 11 entries of a
+table times the six units, the powers of -lambda, which are free. Digits have fixed places, so that a warp's threads add
+at the same time. A multiple takes 126 doublings and 52 additions, and a short scalar fewer.
 """
 
 import functools
+import itertools
+import math
 from typing import Annotated
+
+import numpy as np
 
 from field.arrays.storage import allocate
 from field.curve import Affine, AffineArray, is_affine_infinity
-from field.device.base import DeviceArray, Stream
+from field.device.base import Device, DeviceArray, Stream
 from field.device.kernel import kernel_over
-from field.device.kinds import U8, U32, Array, U8Array, U32Array
+from field.device.kinds import I64, U8, U32, Array, I64Array, U8Array, U32Array
 from field.device.language import device_function, lanes
 from field.element import constant, is_zero, one_like, raw_below, raw_bits, raw_element, square, zero_like
-from field.fields import COORDINATES, Element, ElementArray, ScalarArray
+from field.fields import COORDINATES, Element, ElementArray, FieldType, ScalarArray
 from field.groups import Group
 from field.integers import ceil_div
 from field.inversion import invert
 from field.jacobian import add_jacobian, double_jacobian, run_and_rise
 from field.parameters import Curve, Pair
 
-_THREADS = 128
-_RESIDENT_BLOCKS = {4: 4, 6: 3, 8: 2, 12: 2}
-_WINDOW_BITS = 4
-_ENTRIES = 1 << _WINDOW_BITS - 1
-"""A digit is from -_ENTRIES to _ENTRIES, and is stored with _ENTRIES added."""
+THREADS = 128
+RESIDENT_BLOCKS = {4: 4, 6: 3, 8: 2, 12: 2}
 MOST_AT_ONCE = 2**22
+
+_WINDOW_BITS = 3
+_BASE = 1 << _WINDOW_BITS
+_ENTRIES = (1, 0), (2, 1), (2, 0), (3, 0), (4, 0), (4, 1), (3, 1), (3, 2), (4, 3), (4, 2), (5, 2)
+"""(a, b) is a + b lambda. Each is the one before plus a unit."""
+_UNITS = (1, 0), (0, -1), (-1, -1), (-1, 0), (0, 1), (1, 1)
+"""The powers of -lambda."""
+_UNIT_BITS = 3
+"""A stored digit is its entry's number, from 1, above its unit's."""
 
 _BaseArray = Annotated[Array[Element], lambda field: field.base]
 _half_like = constant(lambda field: (field.modulus // 2,))
+
+
+@functools.cache
+def _digits_by_residue() -> list[tuple[int, int, int]]:
+    """For each (k1, k2) modulo the base, the digit as it is stored, and its two coordinates."""
+    digits = {(0, 0): (0, 0, 0)}
+    for number, (a, b) in enumerate(_ENTRIES, 1):
+        for unit, (c, d) in enumerate(_UNITS):
+            k1, k2 = a * c - b * d, a * d + b * c - b * d
+            digits.setdefault((k1 % _BASE, k2 % _BASE), (number << _UNIT_BITS | unit, k1, k2))
+    return [digits[residue] for residue in sorted(digits)]
+
+
+def _turns() -> list[int]:
+    """For each step from an entry to the next, the unit by which it differs from the step before."""
+    steps = [_UNITS.index((c - a, d - b)) for (a, b), (c, d) in itertools.pairwise(_ENTRIES)]
+    return [(step - before) % len(_UNITS) for before, step in itertools.pairwise([0, *steps])]
 
 
 @functools.cache
@@ -46,12 +74,12 @@ def _lattice(curve: Curve) -> tuple[int, Pair, Pair]:
 
 
 @functools.cache
-def _beta(group: Group) -> tuple[int, ...]:
-    """Of the two cube roots of unity in Fp, the one that goes with lambda in this group."""
+def _cube_roots(group: Group) -> list[int]:
+    """The components of 1, beta and beta^2, for the beta that goes with lambda in this group."""
     image = group.generator * _lattice(group.curve)[0]
     p = group.curve.p
-    before, after = (point.x if group.field.degree == 1 else point.x[0] for point in (group.generator, image))
-    return (after * pow(before, -1, p) % p, 0)[: group.field.degree]
+    beta = image.integers[0] * pow(group.generator.integers[0], -1, p)
+    return [part for exponent in range(3) for part in (pow(beta, exponent, p), 0)[: group.field.degree]]
 
 
 @device_function
@@ -68,62 +96,98 @@ def _nearest_zero(like: Element, scalar: Element) -> Element:
     return -value if negative else value
 
 
-@kernel_over(["Fp"], _THREADS)
+@device_function
+def _signed_window(value: Element, window: int) -> int:
+    negative = raw_below(_half_like(value), value)
+    bits = raw_bits(-value if negative else value, window * _WINDOW_BITS, _WINDOW_BITS)
+    return -bits if negative else bits
+
+
+@kernel_over(["Fp"], THREADS)
 def split_scalars(
     block: int,
     digits: U8Array,
     scalars: ScalarArray,
-    step: int,
     count: int,
     windows: int,
     duals: ScalarArray,
     basis: _BaseArray,
+    by_residue: I64Array,
 ) -> None:
-    """Writes Booth's digits of k1 and k2, where (k1, k2) is (k, 0) less the nearest point of the lattice.
+    """Writes the digits of (k, 0) less the nearest point of the lattice, and after them the largest one.
 
     In the basis, that remainder's coordinates are (k * duals mod r) / r. The division by r is exact once they are
     multiplied out, so it can be done in Fp, and no long division is needed.
     """
-    for lane in lanes(min(_THREADS, count - block * _THREADS)):
-        i = block * _THREADS + lane
-        first = _nearest_zero(basis[0], scalars[i * step] * duals[0])
-        second = _nearest_zero(basis[0], scalars[i * step] * duals[1])
-        for half in range(2):
-            value = first * basis[half] + second * basis[2 + half]
-            negative = raw_below(_half_like(value), value)
-            doubled = -(value + value) if negative else value + value
-            for window in range(windows):
-                bits = raw_bits(doubled, window * _WINDOW_BITS, _WINDOW_BITS + 1)
-                digit = (bits + 1 >> 1) - (bits >> _WINDOW_BITS << _WINDOW_BITS)
-                digits[(2 * window + half) * count + i] = _ENTRIES + (-digit if negative else digit)
+    for lane in lanes(min(THREADS, count - block * THREADS)):
+        i = block * THREADS + lane
+        first = _nearest_zero(basis[0], scalars[i] * duals[0])
+        second = _nearest_zero(basis[0], scalars[i] * duals[1])
+        k1 = first * basis[0] + second * basis[2]
+        k2 = first * basis[1] + second * basis[3]
+        a = b = largest = 0
+        for window in range(windows):
+            a += _signed_window(k1, window)
+            b += _signed_window(k2, window)
+            at = 3 * ((a & _BASE - 1) * _BASE + (b & _BASE - 1))
+            digits[window * count + i] = by_residue[at]
+            largest = max(largest, by_residue[at])
+            a = a - by_residue[at + 1] >> _WINDOW_BITS
+            b = b - by_residue[at + 2] >> _WINDOW_BITS
+        digits[windows * count + i] = largest
 
 
 @device_function
-def _tabulate(table: ElementArray, at: int, step: int, point: Affine) -> Element:
-    """P to 8 P over one z, which is returned. They are affine on a curve with the same formulas, for no inversion.
+def _tabulate(
+    table: ElementArray, at: int, step: int, point: Affine, entries: int, turns: I64Array, roots: ElementArray
+) -> Element:
+    """The first entries over one z, which is returned. They are affine on a curve with the same formulas.
 
-    Entry e's x and y are at `at + 3 e step` and a step later. Its third place holds the ratio of the next z to its own.
+    Entry e's x, y and beta x are at `at + 3 e step` and each a step later. Meloni's additions keep the point over each
+    sum's z. Until all are brought to the last z, an entry's third place holds the ratio of the next z to its own.
     """
-    table[at], table[at + step] = point.x, point.y
-    x, y, z = double_jacobian(point.x, point.y, one_like(point.x))
-    table[at + 2 * step] = z
-    for entry in range(1, _ENTRIES):
+    x, y = point
+    step_x, step_y = point
+    for entry in range(entries - 1):
         here = at + 3 * entry * step
-        table[here], table[here + step] = x, y
-        if entry < _ENTRIES - 1:
-            run, rise = run_and_rise(x, y, z, point)
-            x, y, z = add_jacobian(x, y, z, run, rise)
-            table[here + 2 * step] = run
-    ratio = one_like(z)
-    for entry in range(_ENTRIES - 2, -1, -1):
+        turn = turns[entry]
+        if turn % 3:
+            step_x *= roots[turn % 3]
+        if turn & 1:
+            step_y = -step_y
+        run = x - step_x
+        rise = y - step_y
+        table[here], table[here + step], table[here + 2 * step] = x, y, run
+        run2 = square(run)
+        x *= run2
+        step_x *= run2
+        step_y *= x - step_x
+        x = square(rise) - x - step_x
+        y = rise * (step_x - x) - step_y
+    ratio = one_like(x)
+    for entry in range(entries - 1, -1, -1):
         here = at + 3 * entry * step
-        ratio *= table[here + 2 * step]
-        squared = square(ratio)
-        table[here], table[here + step] = table[here] * squared, table[here + step] * squared * ratio
-    return z
+        if entry < entries - 1:
+            ratio *= table[here + 2 * step]
+            squared = square(ratio)
+            x = table[here] * squared
+            y = table[here + step] * squared * ratio
+        table[here], table[here + step], table[here + 2 * step] = x, y, x * roots[1]
+    return ratio
 
 
-@kernel_over(COORDINATES, _THREADS, _RESIDENT_BLOCKS)
+@device_function
+def _look_up(table: ElementArray, at: int, step: int, digit: int) -> Affine:
+    here = at + 3 * ((digit >> _UNIT_BITS) - 1) * step
+    rotation = (digit & (1 << _UNIT_BITS) - 1) % 3
+    x = table[here + 2 * step if rotation else here]
+    if rotation == 2:
+        x = -(x + table[here])  # the cube roots of unity add up to zero
+    y = table[here + step]
+    return Affine(x, -y if digit & 1 else y)
+
+
+@kernel_over(COORDINATES, THREADS, RESIDENT_BLOCKS)
 def multiply_points(
     block: int,
     points: AffineArray,
@@ -131,39 +195,65 @@ def multiply_points(
     placed: int,
     count: int,
     digits: U8Array,
+    scalar_count: int,
     windows: int,
-    beta: ElementArray,
+    turns: I64Array,
+    roots: ElementArray,
     table: ElementArray,
+    denominators: ElementArray,
     width: int,
     threads: int,
 ) -> None:
-    """In place. No addition meets an equal or opposite point, which would take a lattice point shorter than any."""
+    """In place. No addition meets an equal or opposite point, which would take a lattice point shorter than any.
+
+    A thread's points share one inversion. Each has two `denominators`: its z, and the product of those before it.
+    """
     for lane in lanes(width):
         thread = block * width + lane
-        for i in range(thread, count, threads):
-            place = places[i] if placed else i
-            if is_affine_infinity(points[place]):
-                continue
-            table_z = _tabulate(table, thread, threads, points[place])
-            table[thread + 2 * threads] = table_z
-            x = y = z = zero_like(table_z)
-            for turn in range(2 * windows - 1, -1, -1):
-                if turn & 1 and not is_zero(z):
-                    for _ in range(_WINDOW_BITS):
+        last = thread - threads
+        product = roots[0]
+        for last in range(thread, count, threads):
+            place = places[last] if placed else last
+            scalar = last if scalar_count > 1 else 0
+            entries = digits[windows * scalar_count + scalar] >> _UNIT_BITS
+            denominators[2 * last + 1] = product
+            x = y = z = zero_like(product)
+            if entries and not is_affine_infinity(points[place]):
+                denominators[2 * last] = _tabulate(table, thread, threads, points[place], entries, turns, roots)
+                started = False
+                for window in range(windows - 1, -1, -1):
+                    for _ in range(_WINDOW_BITS if started else 0):
                         x, y, z = double_jacobian(x, y, z)
-                digit = digits[turn * count + i] - _ENTRIES
-                if digit:
-                    here = thread + 3 * (abs(digit) - 1) * threads
-                    term_x, term_y = table[here], table[here + threads]
-                    term = Affine(term_x * beta[0] if turn & 1 else term_x, -term_y if digit < 0 else term_y)
-                    if is_zero(z):
-                        x, y, z = term.x, term.y, one_like(z)
-                    else:
-                        run, rise = run_and_rise(x, y, z, term)
-                        x, y, z = add_jacobian(x, y, z, run, rise)
-            inverse = invert(z * table[thread + 2 * threads])
-            squared = square(inverse)
-            points[place] = Affine(x * squared, y * squared * inverse)
+                    digit = digits[window * scalar_count + scalar]
+                    if digit:
+                        term = _look_up(table, thread, threads, digit)
+                        if started:
+                            run, rise = run_and_rise(x, y, z, term)
+                            x, y, z = add_jacobian(x, y, z, run, rise)
+                        else:
+                            x, y, z = term.x, term.y, one_like(z)
+                        started = True
+                z *= denominators[2 * last]
+            points[place] = Affine(x, y)
+            denominators[2 * last] = z
+            product = denominators[2 * last + 1]  # read again, to spare its registers meanwhile
+            if not is_zero(z):
+                product *= z
+        inverse = invert(product)
+        for i in range(last, thread - 1, -threads):
+            if not is_zero(denominators[2 * i]):
+                place = places[i] if placed else i
+                own = inverse * denominators[2 * i + 1]
+                inverse *= denominators[2 * i]
+                squared = square(own)
+                points[place] = Affine(points[place].x * squared, points[place].y * squared * own)
+
+
+def one_wave(device: Device, field: FieldType, count: int) -> tuple[int, int]:
+    """The blocks, and the threads of each, that fill the device once. Each thread then takes several of the items."""
+    width = THREADS if device.is_gpu else 1
+    blocks = device.processors * (RESIDENT_BLOCKS[field.limbs] if device.is_gpu else 8)
+    return min(blocks, ceil_div(count, width)), width
 
 
 class Multiplier:
@@ -177,17 +267,18 @@ class Multiplier:
         self._stream = stream
         self._field = field
         self.capacity = max(1, min(count, MOST_AT_ONCE))
-        self._windows = ceil_div(max(abs(a) + abs(c), abs(b) + abs(d)).bit_length(), _WINDOW_BITS)
+        # A remainder is shorter than the root of r, and the last digit can take whatever is shorter than 3.
+        self._windows = 1 + ceil_div((math.isqrt(curve.r) // 3).bit_length(), _WINDOW_BITS)
         self._duals = stream.to_device(group.scalars, group.scalars.pack([d, -b], montgomery=False))
         over_r = pow(curve.r, -1, curve.p)
         self._basis = stream.to_device(field.base, field.base.pack([each * over_r for each in (a, b, c, d)]))
-        self._beta = stream.to_device(field, field.pack(_beta(group)))
-        # One wave of threads goes through all of the points, so that the tables stay in the cache.
-        self._width = _THREADS if device.is_gpu else 1
-        wave = device.processors * (_RESIDENT_BLOCKS[field.limbs] if device.is_gpu else 8)
-        self._blocks = min(wave, ceil_div(self.capacity, self._width))
-        self._table = allocate(device, field, 3 * _ENTRIES * self._blocks * self._width)
-        self._digits = allocate(device, U8, 2 * self._windows * self.capacity)
+        self._by_residue = stream.to_device(I64, np.array(_digits_by_residue(), np.int64))
+        self._turns = stream.to_device(I64, np.array(_turns(), np.int64))
+        self._roots = stream.to_device(field, field.pack(_cube_roots(group)))
+        self._blocks, self._width = one_wave(device, field, self.capacity)
+        self._table = allocate(device, field, 3 * len(_ENTRIES) * self._blocks * self._width)
+        self._digits = allocate(device, U8, (self._windows + 1) * self.capacity)
+        self._denominators = allocate(device, field, 2 * self.capacity)
 
     def multiply(self, points: DeviceArray, scalars: DeviceArray) -> None:
         """Enqueues points[i] *= scalars[i], for scalars in Montgomery form. A single one stands for all."""
@@ -198,15 +289,20 @@ class Multiplier:
     def multiply_at(self, points: DeviceArray, places: DeviceArray | None, scalars: DeviceArray) -> None:
         """The same for points[places[i]], with at most `capacity` places."""
         count = len(places or points)
-        threads = self._blocks * self._width
         self._stream.launch_over(
             split_scalars[self._field.base],
-            count,
-            *(self._digits, scalars, len(scalars) > 1, count, self._windows, self._duals, self._basis),
+            len(scalars),
+            *(self._digits, scalars, len(scalars), self._windows, self._duals, self._basis, self._by_residue),
         )
         self._stream.launch(
             multiply_points[self._field],
             self._blocks,
-            *(points, places or self._digits.view(U32), places is not None, count, self._digits, self._windows),
-            *(self._beta, self._table, self._width, threads),
+            *(points, places or self._digits.view(U32), places is not None, count),
+            *(self._digits, len(scalars), self._windows, self._turns, self._roots),
+            *(self._table, self._denominators, self._width, self._blocks * self._width),
         )
+
+    def forget(self) -> None:
+        """Enqueues the clearing of all that tells of the scalars: their digits, and the products' z."""
+        self._stream.fill(self._digits)
+        self._stream.fill(self._denominators)

@@ -25,12 +25,13 @@ def test_multiples_at_the_edges_of_the_lattice(device, group, monkeypatch):
     edges = [
         each + nudge for each in (*corners, eigenvalue, 8 * eigenvalue, r // 2, 2**127, 16) for nudge in (-1, 0, 1)
     ]
+    edges += [a + b * eigenvalue for a in range(-4, 5) for b in range(-4, 4)]  # every digit, and every table's length
     factors = scalars.concatenate([scalars(edges, reduce=True, device=device), scalars.random(70, 1, device=device)])
     logarithms = scalars.random(len(factors), 2, device=device)
     logarithms[-1] = 0
     products = (group.generator * logarithms) * factors
     assert (products == group.generator * (logarithms * factors)).all()  # from a table, which shares no code with it
-    assert products[-2] == ecc_multiple(group, logarithms[-2] * factors[-2])
+    assert products[-2] == ecc_multiple(group, int(logarithms[-2] * factors[-2]))
 
 
 @groups
@@ -65,7 +66,7 @@ def test_results_are_points_that_behave(device):
 
 
 @groups
-@pytest.mark.parametrize("size", [1, 2, 32])
+@pytest.mark.parametrize("size", [1, 2, 32, 64])
 def test_the_ntt_of_points_is_that_of_their_logarithms(device, group, size, monkeypatch):
     monkeypatch.setattr(glv, "MOST_AT_ONCE", 6)
     logarithms = vector_over(group.scalars).random(size, seed=size, device=device)
