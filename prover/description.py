@@ -1,9 +1,10 @@
 """What a file holds, as a table for a terminal or a notebook. It never shows a witness's values."""
 
+import warnings
 from collections.abc import Iterator, Mapping
 
 from field.device import Device, get_device
-from field.parameters import DEFAULT_CURVE
+from field.parameters import DEFAULT_CURVE, Curve
 from prover import circom
 from prover.display import html_table
 from prover.errors import InputError
@@ -11,6 +12,8 @@ from prover.files.source import FETCH_AGAIN, AnyPath, Source, printable
 from prover.formats.bellman.assignment import open_assignment
 from prover.formats.data import Constraints
 from prover.formats.detect import KEYS, PROVING_KEYS, Kind, kind_of, open_as
+from prover.formats.iden3.contributions import Beacon, Ceremony, format_hash, read_ceremony
+from prover.formats.iden3.ptau import open_ptau
 from prover.formats.iden3.r1cs import CUSTOM_GATES, open_r1cs, read_r1cs
 from prover.formats.iden3.wtns import open_witness
 from prover.formats.proofs import read_proofs, read_publics
@@ -46,14 +49,17 @@ class Description:
 
     def __repr__(self) -> str:
         width = max(map(len, self.facts))
-        return "\n".join([self.title, *(f"  {name:{width}}  {text}" for name, text in self.facts.items())])
+        rows = (
+            f"  {name:{width}}  {text}".replace("\n", "\n" + " " * (width + 4)) for name, text in self.facts.items()
+        )
+        return "\n".join([self.title, *rows])
 
     def _repr_html_(self) -> str:
         return html_table(self.title, self.facts)
 
 
 def describe(path: AnyPath, *, device: str | Device = "auto", progress: bool = False) -> Description:
-    """Describes a key, a circuit, a witness, proofs or public signals. A key's memory is what it needs on `device`."""
+    """Describes a key, a .ptau, a circuit, a witness, proofs or public signals. A key's memory is for `device`."""
     source = Source.at(path)
     content = without_hex(source)
     kind = kind_of(content)
@@ -61,6 +67,8 @@ def describe(path: AnyPath, *, device: str | Device = "auto", progress: bool = F
     try:
         if kind in KEYS:
             facts |= _key_rows(source, kind, device, progress)
+        elif kind is Kind.PTAU:
+            facts |= _powers_rows(source, progress)
         else:
             facts |= _calculator_rows(source, progress) if kind in _CALCULATORS else _other_rows(path, kind)
     except InputError:  # A file with no signature was only tried as a proof.
@@ -76,8 +84,49 @@ def _key_rows(source: Source, kind: Kind, device: str | Device, progress: bool) 
     if kind in PROVING_KEYS:
         yield from _proving_rows(KeyFileSource(source.path), get_device(device))
     yield "BLAKE2b-512", source.blake2b(progress).hex()
-    if risk := warn_if_forgeable(source.path, key):
+    ceremony = _ceremony_of(source, key.curve) if kind is Kind.ZKEY else None
+    if ceremony:
+        yield "circuit hash", format_hash(ceremony.circuit_hash)
+        yield "contributions", f"{len(ceremony.contributions)}, not verified: see `groth16 verify-key`"
+        for number, each in enumerate(ceremony.contributions, 1):
+            yield f"contribution #{number}", _label(each.name, each.beacon) + format_hash(each.hash)
+    if risk := warn_if_forgeable(source.path, key) or (ceremony and ceremony.forgery_risk):
         yield "warning", risk
+
+
+def _ceremony_of(source: Source, curve: Curve) -> Ceremony | None:
+    """A development key's record is blank."""
+    try:
+        ceremony = read_ceremony(source, curve)
+    except InputError as error:  # the key still proves
+        warnings.warn(str(error), stacklevel=4)
+        return None
+    return ceremony if any(ceremony.circuit_hash) else None
+
+
+def _label(name: str, beacon: Beacon | None) -> str:
+    """Its lines, each ended."""
+    lines = [f"name: {printable(name)}"] if name else []
+    if beacon:
+        lines.append(f"beacon: {beacon.value.hex()}, hashed 2^{beacon.exponent} times")
+    return "".join(f"{line}\n" for line in lines)
+
+
+def _powers_rows(source: Source, progress: bool) -> _Rows:
+    file = open_ptau(source)
+    yield "curve", file.curve.name
+    cut = f", cut from a ceremony of power {file.ceremony_power}" * (file.power < file.ceremony_power)
+    yield "power", f"{file.power}, for up to {2**file.power:,} rows{cut}"
+    yield "prepared", "yes" if file.lagrange else "no, which `groth16 setup` does not need"
+    yield "BLAKE2b-512", source.blake2b(progress).hex()
+    yield "contributions", f"{len(file.contributions)}; snarkjs makes and verifies those of phase 1"
+    for number, each in enumerate(file.contributions, 1):
+        yield (
+            f"contribution #{number}",
+            _label(each.name, each.beacon) + "next challenge:\n" + format_hash(each.next_challenge),
+        )
+    if file.forgery_risk:
+        yield "warning", file.forgery_risk
 
 
 def _proving_rows(key: KeyFileSource, device: Device) -> _Rows:

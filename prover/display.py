@@ -8,7 +8,7 @@ from typing import Any
 
 
 def html_table(title: str, rows: Mapping[str, str]) -> str:
-    left = 'style="text-align: left; overflow-wrap: anywhere"'
+    left = 'style="text-align: left; overflow-wrap: anywhere; white-space: pre-line"'
     body = "".join(
         f'<tr><th style="text-align: left">{html.escape(name)}</th><td {left}>{html.escape(text)}</td></tr>'
         for name, text in rows.items()
@@ -20,11 +20,11 @@ def bytes_bar(title: str, total: int, shown: bool) -> Any:
     return _bar(title, total, shown, unit="B", unit_scale=True)
 
 
-def steps_bar(title: str, total: int, shown: bool) -> Any:
+def steps_bar(title: str, total: float, shown: bool) -> Any:
     return _bar(title, total, shown, bar_format="{l_bar}{bar}| {elapsed}<{remaining}", smoothing=0)
 
 
-def _bar(title: str, total: int, shown: bool, **looks: Any) -> Any:
+def _bar(title: str, total: float, shown: bool, **looks: Any) -> Any:
     """It appears only if the work takes a while, and leaves no line behind."""
     if not shown:  # even a disabled bar starts a thread
         return nullcontext(SimpleNamespace(update=lambda amount=1: None))

@@ -30,7 +30,18 @@ def groth16(capfd, device, tmp_path, monkeypatch):
 
     def run(*arguments):
         words = [str(argument) for argument in arguments]
-        if words[:1] in (["prove"], ["fullprove"], ["batch"], ["bench"], ["setup"], ["derive"], ["check"]):
+        if words[:1] in (
+            ["prove"],
+            ["fullprove"],
+            ["batch"],
+            ["bench"],
+            ["setup"],
+            ["derive"],
+            ["check"],
+            ["contribute"],
+            ["verify-key"],
+            ["prepare"],
+        ):
             words[1:1] = "--device", device.name
         elif words[:2] in (["filecoin", "prove"], ["filecoin", "setup"], ["filecoin", "derive"]):
             words[2:2] = "--device", device.name

@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Callable
 
 from field.device import Device, get_device
+from prover.bench.ceremony import bench_ceremony, bench_derive, bench_points
 from prover.bench.circom import bench_circom
 from prover.bench.filecoin import bench_filecoin
 from prover.bench.kernels import bench_msm, bench_ntt
@@ -39,6 +40,9 @@ _SIZED = {
     "ntt": bench_ntt,
     "ntt-coset": bench_ntt,
     "ntt-natural": bench_ntt,
+    "ntt-g1": bench_points,
+    "multiples": bench_points,
+    "ceremony": bench_ceremony,
     "partition": bench_workload,
     "pipeline": bench_workload,
     "serving": _bench_serving,
@@ -50,6 +54,7 @@ _UNSIZED: dict[str, Callable[[Device, BenchOptions], Measurement]] = {
     "circom": bench_circom,
     **_FILECOIN,
     "filecoin-curio": _bench_curio,
+    "filecoin-derive": bench_derive,
 }
 BENCHMARKS = (*_SIZED, *_UNSIZED)
 _LARGEST_LOG_SIZE = 30
@@ -64,6 +69,8 @@ _USED = {
     "sha256": _PROVING | {"blocks", "save"},
     **dict.fromkeys(_FILECOIN, _PROVING | {"sector_size", "save"}),
     "filecoin-curio": _PROVING | {"sector_size"},
+    "filecoin-derive": {"host_memory", "gpu_memory", "sector_size", "save"},
+    "ceremony": {"gpu_memory", "r1cs"},
     "files": _PROVING | {"key", "witness", "r1cs"},
     "circom": _PROVING | {"key", "calculator", "inputs", "r1cs"},
 }

@@ -14,6 +14,7 @@ import typer
 from field.lazy import NOT_ON_WINDOWS
 from prover.cli.batch import batch
 from prover.cli.bench import bench
+from prover.cli.ceremony import contribute, prepare, verify_key
 from prover.cli.circom import export_calldata, export_verifier, fullprove, witness
 from prover.cli.console import (
     BUG,
@@ -56,6 +57,9 @@ for _command in (
     batch,
     serve,
     setup,
+    contribute,
+    verify_key,
+    prepare,
     derive,
     export_vk,
     export_verifier,

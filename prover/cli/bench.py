@@ -17,6 +17,9 @@ Name = Literal[
     "ntt",
     "ntt-coset",
     "ntt-natural",
+    "ntt-g1",
+    "multiples",
+    "ceremony",
     "partition",
     "pipeline",
     "serving",
@@ -28,6 +31,7 @@ Name = Literal[
     "filecoin-winning",
     "filecoin-snap",
     "filecoin-curio",
+    "filecoin-derive",
 ]
 
 _LARGEST_LOG_SIZE = 30
@@ -38,9 +42,9 @@ def bench(
         Name,
         Argument(
             metavar="NAME",
-            help="An MSM, a transform, one proof (partition), ten (pipeline, serving), SHA-256 blocks, your witness "
-            "(files) or inputs (circom), or Filecoin's circuits (filecoin-porep, -window, -winning, -snap; -curio goes "
-            "through a daemon).",
+            help="An MSM, a transform, multiples of points, a ceremony's commands, one proof (partition), ten "
+            "(pipeline, serving), SHA-256 blocks, your witness (files) or inputs (circom), or Filecoin's circuits "
+            "(filecoin-porep, -window, -winning, -snap; -curio goes through a daemon, and -derive derives a key).",
         ),
     ],
     key: Annotated[str | None, Argument(metavar="KEY", help="For files and circom: a proving key.")] = None,
@@ -94,7 +98,8 @@ def bench(
     """Time a workload, and check its result."""
     paths = [Path(each) for each in files or ()]
     inputs = options.given(key, *files or (), r1cs)
-    sizes = _sizes(name, log_sizes or [], has_inputs=bool(inputs), file_count=len(paths))
+    has_inputs = key is not None if name == "ceremony" else bool(inputs)
+    sizes = _sizes(name, log_sizes or [], has_inputs, file_count=len(paths))
     if blocks is not None and name != "sha256":
         raise BadParameter("it is only for sha256", param_hint="'--blocks'")
 

@@ -6,30 +6,44 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import BadParameter, Option
+from typer import Argument, BadParameter, Option
 
 from prover.cli import options
 from prover.cli.console import compile_progress, on_terminal, report, say
 from prover.cli.options import input_file, output_file
+from prover.cli.streams import input_path, output_path
 
 
 def setup(
     circuit: Annotated[str, input_file("CIRCUIT", "The circuit's constraints (.r1cs).")],
-    key: Annotated[str, output_file("KEY", "snarkjs's *.zkey or bellman's *.params.")],
+    files: Annotated[
+        list[str],
+        Argument(
+            metavar="[POWERS] KEY",
+            help="The powers of tau (.ptau), prepared or not. Output: snarkjs's *.zkey or, with no powers, bellman's "
+            "*.params.",
+        ),
+    ],
     device: options.Device = "auto",
 ) -> None:
-    """Make a one-party proving key, for development only."""
+    """Make a ceremony's first key from a .ptau or, without one, a one-party key for development only."""
     import prover
 
+    if len(files) > 2:
+        raise BadParameter("give a circuit, a .ptau if there is one, and the key to write")
+    powers = input_path(files[0]) if len(files) == 2 else None
+    key = output_path(files[-1])
+
     def write_key(**settings: Any) -> str:
-        prover.setup(circuit, key, **settings)
+        prover.setup(circuit, key, powers=powers, **settings)
         return key  # as the user typed it
 
     write_and_say(write_key, device)
-    say(
-        "warning: this one-party key is for development only: its secrets were not stored, but whoever makes such a "
-        "key could keep them and prove anything; for production, use the key of a multi-party ceremony"
-    )
+    if powers is None:
+        say(
+            "warning: this one-party key is for development only: its secrets were not stored, but whoever makes such "
+            "a key could keep them and prove anything; for production, name a .ptau and hold a ceremony"
+        )
 
 
 def derive(
@@ -78,24 +92,29 @@ def export_vk(
 
 
 def check(
-    file: Annotated[str, input_file("KEY|CIRCUIT", "A proving or verifying key, or else an .r1cs.")],
+    file: Annotated[str, input_file("KEY|POWERS|CIRCUIT", "A proving or verifying key, a .ptau, or else an .r1cs.")],
     witness: Annotated[str | None, input_file("[WITNESS]", "With an .r1cs: a witness or an assignment.")] = None,
     r1cs: Annotated[str | None, Option(metavar="FILE", help="With a key: test this circuit, and KEY.derived.")] = None,
     device: options.Device = "auto",
 ) -> None:
-    """Test every point of a key and its derived key, or a witness against its circuit."""
+    """Test every point of a key and its derived key or of a .ptau, or a witness against its circuit."""
     from prover.formats.detect import PROVING_KEYS, Kind, kind_of
+    from prover.protocol.ceremony.powers import check_powers
     from prover.protocol.derived.check import check_derived
     from prover.protocol.key_check import check_key
     from prover.r1cs.witness_check import check_witness
 
     with compile_progress():
-        if witness is not None and r1cs is not None:
+        if r1cs is not None and (witness is not None or kind_of(file) is Kind.PTAU):
             raise BadParameter("--r1cs goes with a key alone")
         if witness is not None:
             report(f"the witness satisfies every constraint ({check_witness(file, witness):,})")
         elif kind_of(file) in (Kind.R1CS, Kind.WITNESS, Kind.ASSIGNMENT):
             raise BadParameter("give a key alone, or an .r1cs and then its witness")
+        elif kind_of(file) is Kind.PTAU:
+            count = check_powers(file, device=device, progress=on_terminal())
+            report(f"all {count:,} points are in their subgroups, and are the powers that its last contribution gave")
+            report("contributions to phase 1 stay with snarkjs: `snarkjs powersoftau verify` tests their chain")
         else:
             count = check_key(file, device, on_terminal())
             shown = check_derived(file, r1cs, device) if r1cs is not None or kind_of(file) in PROVING_KEYS else None
@@ -103,7 +122,9 @@ def check(
 
 
 def info(
-    file: Annotated[str | None, input_file("[FILE]", "A key, a circuit, a witness, a proof or public signals.")] = None,
+    file: Annotated[
+        str | None, input_file("[FILE]", "A key, a .ptau, a circuit, a witness, a proof or public signals.")
+    ] = None,
     device: options.Device = "auto",
 ) -> None:
     """Describe a file, or this machine's devices and what is missing."""

@@ -13,10 +13,17 @@ _OURS = {
     "export-calldata": ("zkey export soliditycalldata", "zkesc"),
     "check": ("wtns check", "wchk"),
     "info": ("r1cs info", "ri"),
+    "setup": ("groth16 setup", "zkey new", "g16s", "zkn"),
+    "verify-key": ("zkey verify r1cs", "zkey verify", "zkvr", "zkv"),
+    "prepare": ("powersoftau prepare phase2", "pt2"),
 }
 """Each takes its files in snarkjs's order."""
-_SETUP = "groth16 setup", "zkey new", "g16s", "zkn"
-_FAMILIES = "groth16", "wtns", "zkey", "r1cs", "powersoftau", "plonk", "fflonk"
+_POINTERS = {
+    ("zkey contribute", "zkc"): "run `groth16 contribute old.zkey new.zkey --name TEXT`, which asks for no entropy",
+    ("zkey beacon", "zkb"): "run `groth16 contribute old.zkey new.zkey --beacon HEX --iterations N`",
+    ("powersoftau",): "contributions to phase 1 stay with snarkjs, and `groth16 check` tests a .ptau's points",
+}
+_FAMILIES = "groth16", "wtns", "zkey", "r1cs", "plonk", "fflonk"
 
 
 def pointer_for(arguments: Sequence[str]) -> str | None:
@@ -30,11 +37,9 @@ def pointer_for(arguments: Sequence[str]) -> str | None:
         if words := spelt_as(spellings):
             ours = shlex.join(["groth16", command, *arguments[len(words) :]])
             return f"`{' '.join(words)}` is snarkjs's spelling; run `{ours}`"
-    if words := spelt_as(_SETUP):
-        return (
-            f"`{' '.join(words)}` is snarkjs's, and a key from a ceremony's .ptau needs snarkjs; "
-            "for a development key, run `groth16 setup circuit.r1cs circuit.zkey`"
-        )
+    for spellings, pointer in _POINTERS.items():
+        if words := spelt_as(spellings):
+            return f"`{' '.join(words)}` is snarkjs's; {pointer}"
     if words := spelt_as(_FAMILIES):
         return f"`{words[0]}` starts a command of snarkjs's that this program does not have; see `groth16 --help`"
     return None

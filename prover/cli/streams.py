@@ -74,7 +74,13 @@ def _copy_input(copy: IO[bytes]) -> None:
     if sys.stdin is None:
         raise InputError("standard input: is closed; pipe the data in, or name a file")
     piece = sys.stdin.buffer.read(_PIECE_BYTES)
-    is_large = kind_of(Source.in_memory("-", piece)) in (*PROVING_KEYS, Kind.R1CS, Kind.WITNESS, Kind.ASSIGNMENT)
+    is_large = kind_of(Source.in_memory("-", piece)) in (
+        *PROVING_KEYS,
+        Kind.PTAU,
+        Kind.R1CS,
+        Kind.WITNESS,
+        Kind.ASSIGNMENT,
+    )
     while piece:
         copy.write(piece)
         if is_large:

@@ -82,7 +82,7 @@ _MISSING = {
 _REMEDIES = {
     **dict.fromkeys((*KEYS, Kind.R1CS, Kind.WITNESS, Kind.WASM, Kind.PROOF_JSON), "check the order of the arguments"),
     Kind.DERIVED: "name the key that it was derived from, and keep this file beside it",
-    Kind.PTAU: "make a key from it with `snarkjs groth16 setup`",
+    Kind.PTAU: "make a key from it with `groth16 setup circuit.r1cs powers.ptau circuit.zkey`",
     Kind.CIRCOM: "compile it with `circom --r1cs --wasm`, and `--prime bls12381` unless it is for BN254",
     Kind.CEREMONY: params.USE_THE_ZKEY,
     Kind.LFS_POINTER: "fetch the file with `git lfs pull`",

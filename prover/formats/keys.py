@@ -1,7 +1,7 @@
 """Opening a proving key of either convention."""
 
 from prover.errors import InputError
-from prover.files.source import Readable
+from prover.files.source import AnyPath, Readable, file_error
 from prover.formats.bellman.params import open_params, refuse_ceremony_export
 from prover.formats.detect import PROVING_KEYS, VERIFYING_KEYS, Kind, open_as
 from prover.formats.iden3.zkey import contribution_count, open_zkey
@@ -33,3 +33,9 @@ def has_ceremony_record(path: Readable) -> bool:
         return kind is Kind.CEREMONY or open_params(source).sections["b_g2"].end < source.size
     except InputError:
         return False
+
+
+def spare_ceremony_key(path: AnyPath) -> None:
+    """For a path that is about to be written."""
+    if has_ceremony_record(path):
+        raise file_error(path, "is a ceremony's key, which cannot be made again", "choose another name, or remove it")

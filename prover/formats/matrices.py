@@ -34,8 +34,20 @@ def term_chunks(matrix: SparseMatrix, length: int = 0) -> Iterator[tuple[NDArray
     """The row of each term in a chunk, and the chunk's place among the terms."""
     length = length or CHUNK_TERMS
     for first in range(0, len(matrix.wires), length):
-        terms = np.arange(first, min(first + length, len(matrix.wires)))
-        yield np.searchsorted(matrix.row_starts, terms, side="right") - 1, slice(first, first + len(terms))
+        end = min(first + length, len(matrix.wires))
+        low, high = np.searchsorted(matrix.row_starts, [first, end - 1], side="right") - 1
+        lengths = np.diff(matrix.row_starts[low : high + 2].clip(first, end))
+        yield np.repeat(np.arange(low, high + 1), lengths), slice(first, end)
+
+
+def row_chunks(terms_before: NDArray[np.int64]) -> Iterator[tuple[int, int]]:
+    """The first row and the end of each run of about CHUNK_TERMS terms, and of at most as many rows."""
+    count = len(terms_before) - 1
+    first = 0
+    while first < count:
+        end = min(int(np.searchsorted(terms_before, terms_before[first] + CHUNK_TERMS)), first + CHUNK_TERMS, count)
+        yield first, end
+        first = end
 
 
 def appended_rows(public_count: int) -> SparseMatrix:

@@ -180,7 +180,7 @@ class DeviceBackend(contextlib.ExitStack):
         inputs = key.public_count + 1
         rows = loaded.row_count - inputs
         stream.fill(product[rows:])
-        least_wire = loaded.quotient.least_wire
+        least_wire = int(side in key.folded)
         loaded.matrices.multiply(stream, self._trace, side, self.witness, product, self._count, least_wire)
         for i in range(self._count if side == "a" else 0):
             stream.copy(product[i * key.domain_size + rows :], self.witness[i * key.wire_count :][:inputs])

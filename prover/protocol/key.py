@@ -73,6 +73,8 @@ class KeyShape:
     """The number of points in each query."""
     derived: str | None = None
     """What errors call the derived key, where H and L are its own."""
+    folded: str = ""
+    """The sides whose constant column the derived key holds, so that a proof must leave it out."""
 
     @classmethod
     def planned(cls, curve: Curve, rows: int, wires: int, public_count: int, in_a: int, in_b: int) -> "KeyShape":

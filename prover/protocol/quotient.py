@@ -46,8 +46,6 @@ class Quotient(abc.ABC):
     """How many vectors it holds at once."""
     transforms: ClassVar[int]
     """How many transforms' tables it keeps."""
-    least_wire: ClassVar[int] = 0
-    """The constraints' terms in lower wires are left out of its sides."""
     kernels: ClassVar[tuple[KernelFamily, ...]] = ()
     """Those of its own."""
 
@@ -160,7 +158,6 @@ class DerivativeQuotient(Quotient):
     spares = 1
     least_vectors = 3
     transforms = 2
-    least_wire = 1
     kernels = (multiply_by_degree,)
 
     def __init__(self, stream: Stream, key: KeyShape) -> None:

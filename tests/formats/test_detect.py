@@ -68,7 +68,7 @@ def test_swapped_arguments_say_what_was_expected(read):
         (lzma.compress(b"zkey"), "unpack"),
         (gzip.compress(b"zkey", mtime=0), "unpack"),
         (b"\n<!DOCTYPE html><html>", "web page"),
-        (b"ptau\1\0\0\0", "snarkjs groth16 setup"),
+        (b"ptau\1\0\0\0", "groth16 setup circuit.r1cs powers.ptau"),
         (b"g16d\1\0\0\0", "derived from"),
         (b"\1\2\3", "but the file has"),
         (b"```json\n[]\n```", "markup"),

@@ -10,7 +10,11 @@ import numpy as np
 import pytest
 
 from field.parameters import BLS12_381
-from prover import InputError, ProofError, Prover
+from prover import InputError, ProofError, Prover, describe
+from prover.files.source import Source
+from prover.formats.iden3.container import file_header, whole_section
+from prover.formats.iden3.contributions import read_ceremony
+from prover.formats.iden3.ptau import open_ptau
 from prover.formats.iden3.r1cs import read_r1cs
 from prover.formats.iden3.zkey import read_constraints
 from prover.formats.keys import open_key
@@ -84,12 +88,29 @@ def check_key(path):
         assert constraints.constraint_count + key.public_count < key.domain_size
 
 
+def check_powers(path):
+    file = open_ptau(path)
+    assert all(section.end <= path.stat().st_size for section in (*file.powers.values(), *file.lagrange.values()))
+    assert all(line.isprintable() for line in str(describe(path)).splitlines())
+
+
+def check_ceremony(path):
+    ceremony = read_ceremony(Source.at(path), BLS12_381)
+    assert ceremony.to_bytes() in path.read_bytes()
+    assert all(line.lstrip("\t").isprintable() for line in str(ceremony).splitlines())
+
+
 def check_witness(path):
     assert first_unreduced(load_witness(path), BLS12_381) is None
 
 
 def check_assignment(path):
     assert all(first_unreduced(values, BLS12_381) is None for values in load_assignment(path)[:4])
+
+
+def only_record(key):
+    record = read_ceremony(Source.at(key), BLS12_381).to_bytes()
+    return file_header(b"zkey", 1, 1) + whole_section(10, record)
 
 
 def proof_check(case):
@@ -123,6 +144,8 @@ def targets(tmp_path_factory):
             saved(folder / "hex", CASE["mimc"].proof_fixed.read_bytes().hex().encode()),
             proof_check(CASE["mimc"])[1],
         ),
+        "ptau": (data_file("ceremony/bn128.ptau"), check_powers),
+        "ceremony": (saved(folder / "record", only_record(data_file("ceremony/bls12381.zkey"))), check_ceremony),
         "vk": (CASE["mimc"].vk, read_verifying_key),
         "vk_json": (CASE["multiplier"].vk, read_verifying_key),
         "public": (CASE["mixed"].public, read_publics),
@@ -135,7 +158,7 @@ def targets(tmp_path_factory):
     "name",
     [
         *("zkey", "params", "r1cs", "wtns", "deflated", "stored", "vk", "vk_json", "public", "proof", "proof_json"),
-        *("wtns_json", "bn254_zkey", "compressed_vk", "bn254_proof", "hex"),
+        *("wtns_json", "bn254_zkey", "compressed_vk", "bn254_proof", "hex", "ptau", "ceremony"),
     ],
 )
 def test_damage_gives_one_line_or_sound_data(name, targets, tmp_path):

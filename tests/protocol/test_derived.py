@@ -12,8 +12,10 @@ from field.parameters import BLS12_381
 from prover import DerivedKeyWarning, InputError, ProofError, Prover, UnsatisfiedError, derive, setup
 from prover.formats.convention import CONVENTIONS
 from prover.formats.derived import open_derived, write_derived
+from prover.protocol import key_pieces, piecewise
 from prover.protocol.derived import derive as deriving
 from prover.protocol.derived import folding
+from prover.protocol.derived.check import check_derived
 from prover.protocol.derived.source import DerivedSource
 from prover.protocol.key import KeyFileSource
 from prover.protocol.key_pieces import query_pieces, write_key
@@ -24,7 +26,7 @@ from prover.r1cs.analysis import densities_of, product_of
 from prover.r1cs.fingerprint import fingerprint
 from prover.r1cs.solve import random_solution
 from tests import command
-from tests.cases import CASES, bn254_file
+from tests.cases import CASE, CASES, bn254_file, data_file
 from tests.formats.test_mutations import MEMORY_CAP, ROUNDS, damaged
 from tests.pipeline.support import (
     FIRST_PRODUCT_WIRE,
@@ -148,7 +150,7 @@ def test_rows_of_zeros_have_no_term_in_h(device, tmp_path):
 @pytest.mark.parametrize("structured", [False, True])
 def test_the_secrets_give_the_same_derived_key(device, convention, structured, tmp_path, monkeypatch):
     monkeypatch.setattr(source, "_LEAST_STRUCTURED_ROWS", 1 if structured else 2**30)
-    monkeypatch.setitem(folding.PIECE, device.is_gpu, 24)
+    monkeypatch.setitem(piecewise.PIECE, device.is_gpu, 24)
     circuit, stream, path = squares(), device.stream(), tmp_path / f"key{convention.suffix}"
     system = source.system_of(circuit)
     with path.open("wb") as file:
@@ -161,6 +163,28 @@ def test_the_secrets_give_the_same_derived_key(device, convention, structured, t
     with derived_prover(path, device, r1cs=circuit) as prover:
         assert prover.prove(inputs_for(3))
     assert fingerprint(circuit.structure) == fingerprint(circuit.constraints)
+
+
+@pytest.mark.parametrize("folded", ["", "a", "b", "ab"])
+def test_only_a_constant_that_many_rows_have_is_folded(device, folded, tmp_path, monkeypatch):
+    """Both sides have the constant, in one row of four or in all. Every vector goes in pieces."""
+    monkeypatch.setattr(folding, "_LEAST_FOLDED_SHARE", 0.5)
+    monkeypatch.setitem(key_pieces._PIECE_POINTS, device.is_gpu, 3)
+    rows = [[[(1 + at, 1)] + [(0, 5 + at)] * (side in folded or not at) for side in "ab"] for at in range(4)]
+    files = write_files(with_products(1, [3, 0, 1, 7], rows), "bellman", tmp_path)
+    assert open_derived(derive(files.key, files.r1cs, device=device), BLS12_381).folded == folded
+    assert "gives the same proofs" in check_derived(files.key, files.r1cs, device)
+    with derived_prover(files.key, device, r1cs=files.r1cs) as prover:
+        assert prove(prover, files.witness) == files.setup.proof(*FIXED)
+
+
+def test_one_of_version_1_still_serves(device, tmp_path):
+    case = CASE["no_public"]
+    key = shutil.copy(case.key, tmp_path)
+    shutil.copy(data_file("release/no_public.zkey.derived"), f"{key}.derived")
+    assert "gives the same proofs" in check_derived(key, case.r1cs, device)
+    with derived_prover(key, device) as prover:
+        assert prover.prove(case.witness, insecure_blinding=FIXED).to_json().encode() == case.proof_fixed.read_bytes()
 
 
 def assert_set_aside(key, r1cs, device, cause, sample=None):
@@ -184,10 +208,10 @@ def test_a_stale_one_is_set_aside_by_name(device, workload, copied):
 def alter(derived, wire):
     """L gets another point for the wire, and the checksum is made to fit."""
     file = open_derived(derived, BLS12_381)
-    h, l = np.split(np.fromfile(derived, np.uint64, offset=104).reshape(-1, 12), [file.sections["h"].count])  # noqa: E741
+    h, l = np.split(np.fromfile(derived, np.uint64, offset=112).reshape(-1, 12), [file.sections["h"].count])  # noqa: E741
     l[wire] = h[0]
     with derived.open("wb") as out:
-        write_derived(out, file.key_digest, file.circuit_digest, h, l)
+        write_derived(out, file.key_digest, file.circuit_digest, h, l, file.folded)
 
 
 @pytest.mark.parametrize("overlap", [True, False])
@@ -241,7 +265,7 @@ def test_derive_refuses_a_circuit_that_differs_in_c_alone(device, workload, conv
 
 def test_a_wrong_result_is_not_written(device, tmp_path, monkeypatch):
     files = write_files(with_products(1, [3, 4], [([(1, 1)], [(2, 1)])]), "bellman", tmp_path)
-    monkeypatch.setattr(deriving, "_add_transposed", lambda *_: None)
+    monkeypatch.setattr(deriving, "add_transposed", lambda *_: None)
     with pytest.raises(DeviceError, match="wrong derived key"):
         derive(files.key, files.r1cs, device=device)
     assert not list(tmp_path.glob("*.derived*"))
@@ -258,7 +282,7 @@ def test_a_random_solution_holds_in_every_row_and_is_not_trivial(r1cs):
 
 def test_seeded_damage_is_set_aside_by_name(device, copied):
     key, derived, r1cs = copied
-    whole, generator, header, point = derived.read_bytes(), random.Random(0), 104, 96
+    whole, generator, header, point = derived.read_bytes(), random.Random(0), 112, 96
     first, second = whole[header : header + point], whole[header + point : header + 2 * point]
     contents = [whole[:-1], whole + b"\0", whole[:50], b""]
     contents += [whole[:header] + start + whole[header + 2 * point :] for start in (second + first, bytes(2 * point))]

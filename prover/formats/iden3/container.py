@@ -1,8 +1,10 @@
-"""The container of numbered sections that .zkey, .wtns and .r1cs files share."""
+"""The container of numbered sections that .zkey, .wtns, .r1cs and .ptau files share."""
 
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+
+import numpy as np
 
 from field.parameters import CURVES, SCALAR_BYTES, Curve
 from prover.files.source import Source
@@ -12,6 +14,7 @@ MAX_SECTIONS = 1024
 _FILE_HEADER = struct.Struct("<4sII")
 _SECTION_HEADER = struct.Struct("<IQ")
 _MAX_HEADER_BYTES = 1024
+_COPIED_BYTES = 1 << 22
 
 
 @dataclass(frozen=True)
@@ -80,12 +83,24 @@ def whole_section(number: int, body: bytes) -> bytes:
     return section_header(number, len(body)) + body
 
 
+def copied_section(source: Source, number: int, section: Section) -> Iterator[bytes | memoryview]:
+    """Its header, and then its body in chunks."""
+    yield section_header(number, section.size)
+    for done in range(0, section.size, _COPIED_BYTES):
+        chunk = np.empty(min(_COPIED_BYTES, section.size - done), np.uint8)
+        source.read_into(section.offset + done, chunk)
+        yield chunk.data
+
+
 def scalar_field(curve: Curve) -> bytes:
     """r as headers state it: its width in bytes, then its value."""
     return struct.pack("<I", SCALAR_BYTES) + curve.r.to_bytes(SCALAR_BYTES, "little")
 
 
+def coordinate_field(curve: Curve) -> bytes:
+    """p, likewise."""
+    return struct.pack("<I", curve.coordinate_bytes) + curve.p.to_bytes(curve.coordinate_bytes, "little")
+
+
 def both_fields(curve: Curve) -> bytes:
-    """p, and then r."""
-    width = curve.coordinate_bytes
-    return struct.pack("<I", width) + curve.p.to_bytes(width, "little") + scalar_field(curve)
+    return coordinate_field(curve) + scalar_field(curve)

@@ -7,7 +7,7 @@ from field.parameters import Curve
 from prover.files.source import Source
 from prover.formats.convention import SNARKJS
 from prover.formats.data import Constraints, KeyHeader
-from prover.formats.iden3.container import Container, both_fields, file_header, section_header, whole_section
+from prover.formats.iden3.container import Container, Section, both_fields, file_header, section_header, whole_section
 from prover.formats.key_file import (
     KeyFile,
     PointReader,
@@ -23,6 +23,8 @@ from prover.formats.key_file import (
 
 _PROTOCOL, _HEADER, _IC, _MATRICES, _CEREMONY = 1, 2, 3, 4, 10
 _QUERY_SECTIONS = {"a": 5, "b_g1": 6, "b_g2": 7, "l": 8, "h": 9}
+SECTIONS = {"IC": _IC, "matrices": _MATRICES, **_QUERY_SECTIONS, "ceremony": _CEREMONY}
+"""Those after the header."""
 _GROTH16 = 1
 _OTHER_PROTOCOLS = {2: "PLONK", 10: "FFLONK"}
 _COUNTS = struct.Struct("<III")
@@ -59,8 +61,12 @@ def open_zkey(source: Source) -> KeyFile:
     return KeyFile(source.path, header, domain_size, wire_count, public_count, sections)
 
 
+def section_of(source: Source, name: str) -> Section:
+    return Container(source, versions=(1,)).section(SECTIONS[name], name)
+
+
 def contribution_count(source: Source) -> int:
-    record = Container(source, versions=(1,)).section(_CEREMONY, "ceremony")
+    record = section_of(source, "ceremony")
     return int.from_bytes(source.read(record.offset, len(_BLANK_CEREMONY))[-4:], "little")
 
 
@@ -71,14 +77,14 @@ def read_constraints(key: KeyFile) -> Constraints:
     if not key.header.convention.holds_matrices:
         raise ValueError("only a .zkey holds constraints")
     source = key.sections["h"].source
-    return read_matrices(source, Container(source, versions=(1,)).section(_MATRICES, "matrices"), key)
+    return read_matrices(source, section_of(source, "matrices"), key)
 
 
 def write_zkey(
     file: BinaryIO, header: KeyHeader, constraints: Constraints, domain_size: int, sections: QueryChunks
 ) -> None:
     """The queries are consumed in the order a, b_g1, b_g2, l, h. The ceremony's record is left blank."""
-    from prover.formats.iden3.zkey_matrices import matrices_size, write_matrices
+    from prover.formats.iden3.zkey_matrices import encode_matrices, matrices_size
 
     counts = constraints.wire_count, constraints.public_count, domain_size
     lengths = _query_lengths(*counts)
@@ -89,17 +95,24 @@ def write_zkey(
         raise ValueError(f"the key is for {header.curve.name}, and the constraints for {constraints.curve.name}")
     if any(sections[name][0] != length for name, length in lengths.items()):
         raise ValueError(f"the queries must have the lengths {lengths}")
-    sizes = both_fields(header.curve) + _COUNTS.pack(*counts)
-    file.write(file_header(b"zkey", version=1, section_count=10))
-    file.write(whole_section(_PROTOCOL, _GROTH16.to_bytes(4, "little")))
-    file.write(whole_section(_HEADER, sizes + encode_header_points(header, SNARKJS)))
+    file.write(encode_start(header, *counts))
     file.write(whole_section(_IC, encode_ic(header, SNARKJS)))
     file.write(section_header(_MATRICES, matrices_size(constraints)))
-    write_matrices(file, constraints)
+    file.writelines(encode_matrices(constraints))
     for name, number in _QUERY_SECTIONS.items():
         file.write(section_header(number, lengths[name] * query_point_bytes(header.curve)[name]))
         write_query(file, name, sections, header.curve)
     file.write(whole_section(_CEREMONY, _BLANK_CEREMONY))
+
+
+def encode_start(header: KeyHeader, wire_count: int, public_count: int, domain_size: int) -> bytes:
+    """All that precedes the `SECTIONS`."""
+    sizes = both_fields(header.curve) + _COUNTS.pack(wire_count, public_count, domain_size)
+    return (
+        file_header(b"zkey", version=1, section_count=2 + len(SECTIONS))
+        + whole_section(_PROTOCOL, _GROTH16.to_bytes(4, "little"))
+        + whole_section(_HEADER, sizes + encode_header_points(header, SNARKJS))
+    )
 
 
 def _header_bytes(curve: Curve) -> int:

@@ -1,20 +1,20 @@
 """Section 4 of a .zkey: the terms of A and B as a list of records, followed by a row of A for each input."""
 
 from collections.abc import Iterator
-from typing import BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
 
 from field.parameters import SCALAR_BYTES, SCALAR_LIMBS, Curve
-from prover.files.source import Source, bytes_of
+from prover.files.source import AnyPath, Source, bytes_of, file_error
 from prover.formats.data import PLUS_ONE_ID, Constraints, SparseMatrix
 from prover.formats.iden3.coefficients import CoefficientTable, scaled
 from prover.formats.iden3.container import Section
 from prover.formats.key_file import KeyFile
-from prover.formats.matrices import CHUNK_TERMS, Column, row_starts_from, term_chunks
+from prover.formats.matrices import CHUNK_TERMS, Column, row_chunks, row_starts_from
 
 _COUNT_BYTES = 4
+_MOST_RECORDS = 2**32 - 1
 _RECORD = np.dtype([("matrix", "<u4"), ("row", "<u4"), ("wire", "<u4"), ("value", "<u8", (SCALAR_LIMBS,))])
 
 
@@ -84,25 +84,41 @@ def _compressed(
     return SparseMatrix(row_starts_from(np.bincount(rows, minlength=row_count)), wires, ids)
 
 
+def require_room_for(constraints: Constraints, path: AnyPath) -> None:
+    if _record_count(constraints) > _MOST_RECORDS:
+        raise file_error(path, f"a .zkey can hold at most {_MOST_RECORDS:,} terms", "write a .params")
+
+
 def matrices_size(constraints: Constraints) -> int:
     return _COUNT_BYTES + _record_count(constraints) * _RECORD.itemsize
 
 
-def write_matrices(file: BinaryIO, constraints: Constraints) -> None:
-    """All of A, then all of B: snarkjs sums the records in any order."""
+def encode_matrices(constraints: Constraints) -> Iterator[bytes | memoryview]:
+    """As snarkjs writes them: each row's terms of A, and then of B, in the circuit's own order."""
     stored = scaled(constraints.coefficients, _stored_one(constraints.curve), constraints.curve)
+    a, b = constraints.a, constraints.b
 
-    def write(side: int, rows: np.ndarray, wires: np.ndarray, ids: np.ndarray | int) -> None:
+    def encode(sides: np.ndarray | int, rows: np.ndarray, wires: np.ndarray, ids: np.ndarray | int) -> memoryview:
         records = np.empty(len(rows), _RECORD)
-        records["matrix"], records["row"], records["wire"], records["value"] = side, rows, wires, stored[ids]
-        file.write(bytes_of(records))
+        records["matrix"] = sides
+        records["row"] = rows
+        records["wire"] = wires
+        records["value"] = stored.take(ids, axis=0)
+        return bytes_of(records)
 
-    file.write(_record_count(constraints).to_bytes(_COUNT_BYTES, "little"))
-    for side, matrix in enumerate((constraints.a, constraints.b)):
-        for rows, span in term_chunks(matrix):
-            write(side, rows, matrix.wires[span], matrix.coefficient_ids[span])
+    yield _record_count(constraints).to_bytes(_COUNT_BYTES, "little")
+    for first, end in row_chunks(a.row_starts + b.row_starts):
+        lengths = np.stack([np.diff(matrix.row_starts[first : end + 1]) for matrix in (a, b)], axis=1).ravel()
+        sums = np.repeat(np.arange(2 * first, 2 * end), lengths)
+        wires, ids = np.empty((2, len(sums)), np.uint32)
+        for side, matrix in enumerate((a, b)):
+            places = np.flatnonzero(sums & 1 == side)
+            terms = slice(matrix.row_starts[first], matrix.row_starts[end])
+            wires[places] = matrix.wires[terms]
+            ids[places] = matrix.coefficient_ids[terms]
+        yield encode(sums & 1, sums >> 1, wires, ids)
     inputs = np.arange(constraints.public_count + 1)
-    write(0, constraints.constraint_count + inputs, inputs, PLUS_ONE_ID)
+    yield encode(0, constraints.constraint_count + inputs, inputs, PLUS_ONE_ID)
 
 
 def _record_count(constraints: Constraints) -> int:

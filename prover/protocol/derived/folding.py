@@ -2,102 +2,92 @@
 
 Write D for (x / n) d/dx. On the domain, h = Da b + a Db - Dc. With a0 and b0 the constant wire's columns, a proof
 computes the first two terms for a - a0 and b - b0 alone. All the rest is linear in the witness, and goes into L.
+Folding a column in costs two NTTs over points, so one that few rows have is left to the proof.
 """
 
-from collections.abc import Callable, Iterator
+import functools
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
+
+import numpy as np
 
 from field.arrays.elements import FieldVector, vector_over
 from field.arrays.storage import allocate, working_on
-from field.arrays.vector import Vector
 from field.device import Device
 from field.fields import fields_of
-from ntt.one_call import ntt
 from prover.formats.data import Constraints
 from prover.protocol.key import KeyShape
+from prover.protocol.piecewise import Piecewise, V, store
 from prover.protocol.quotient import half_step
 from prover.r1cs.analysis import product_of
 from prover.r1cs.loaded import LoadedStructure
 from prover.r1cs.source import System
 
-V = TypeVar("V", bound=Vector)
-
-PIECE = {True: 2**22, False: 2**14}
-"""Values that a GPU, or the CPU, takes at a time."""
+_LEAST_FOLDED_SHARE = 1 / 128
+"""Of the rows. A column that is not folded adds at most its rows to the MSM of H."""
+_OTHER = {"a": "b", "b": "a"}
 
 
 @dataclass(frozen=True)
 class Folding:
-    """Vectors stay where H is. They visit `device` for the heavy steps, which thus needs room for only one."""
-
     key: KeyShape
     system: System
-    device: Device
-    on_transform: Callable[[], object] = lambda: None
+    work: Piecewise
+    home: Device
+    """Where the vectors lie."""
+
+    @functools.cached_property
+    def folded(self) -> str:
+        """The sides whose constant column goes into L."""
+        least = _LEAST_FOLDED_SHARE * self.system.constraint_count
+        return "".join(side for side in "ab" if np.count_nonzero(self._constant(side) != 0) > least)
 
     @property
     def transforms(self) -> int:
-        """The most that `weights` takes."""
-        return 6 + (self.key.header.convention.h_basis != "monomial")
+        return 2 + 2 * len(self.folded) + (self.key.header.convention.h_basis != "monomial")
 
     def weights(self, h: V) -> Iterator[tuple[str, V]]:
-        """The new H as "h", then for each side the weight of each row: L gains that matrix's transpose times them.
+        """The new H as "h", and for some sides the weight of each row: L gains that matrix's transpose times them.
 
         `h` has the domain's length, and is overwritten.
         """
-        key, scalars, home = self.key, vector_over(self.key.scalars), h.device
+        key = self.key
+        work = self.work
         if key.header.convention.h_basis != "monomial":
-            self._scale(self._transform(h), scalars.powers(half_step(key), len(h), device=home) * -2)
-        slopes = self._slopes(home)
-        yield "c", self._transform(self._scale(h.copy(), -slopes), inverse=True)
-        lagrange = self._transform(h, inverse=True)
+            work.scale(work.transform(h, key.root), work.powers(key.scalars, half_step(key), -2))
+        yield "c", work.interpolate(work.scale(h.copy(), self._degrees), key.root, -self._over_size)
+        lagrange = work.interpolate(h, key.root)
         yield "h", lagrange
-        for side, other in ("ab", "ba"):
-            constant = constant_column(self.system, other, len(h), home)
-            weights = self._scale(lagrange.copy(), constant)
-            self._transform(self._scale(self._transform(weights), slopes), inverse=True)  # the transpose of D
-            derivative = self.derivative(constant)
-            for part in self._pieces(weights):
-                weights[part] = (self._at(weights, part) + self._at(lagrange, part) * self._at(derivative, part)).to(
-                    home
-                )
-            del constant, derivative
-            yield side, weights
-            del weights
+        for side in self.folded:
+            yield _OTHER[side], self._weights_beside(self._constant(side), lagrange)
+
+    def _weights_beside(self, constant: FieldVector, lagrange: V) -> V:
+        """For the side x that multiplies the constant k: the transpose of x -> Dx k + x Dk."""
+        work = self.work
+        weights = work.transform(work.scale(lagrange.copy(), constant.__getitem__), self.key.root)
+        work.interpolate(work.scale(weights, self._degrees), self.key.root, self._over_size)
+        derivative = self.derivative(constant)
+        for piece in work.pieces(len(weights)):
+            store(weights[piece], work.at(weights, piece) + work.at(lagrange, piece) * work.at(derivative, piece))
+        return weights
 
     def derivative(self, values: FieldVector) -> FieldVector:
         """D of a polynomial, from its values on the domain to those of the result."""
-        coefficients = ntt(values.to(self.device), inverse=True, root=self.key.root)
-        ntt(self._scale(coefficients, self._slopes(values.device)), root=self.key.root, out=coefficients)
-        return coefficients.to(values.device)
+        coefficients = self.work.interpolate(values.copy(), self.key.root, self._over_size)
+        return self.work.transform(self.work.scale(coefficients, self._degrees), self.key.root)
 
-    def _slopes(self, device: Device) -> FieldVector:
-        """k / n, by which D multiplies coefficient k."""
-        size = self.key.domain_size
-        step = vector_over(self.key.scalars).zeros(size, device=device) + pow(size, -1, self.key.curve.r)
-        return step.cumsum() - step
+    def _constant(self, side: str) -> FieldVector:
+        return constant_column(self.system, side, self.key.domain_size, self.home)
 
-    def _pieces(self, vector: Vector) -> Iterator[slice]:
-        step = PIECE[self.device.is_gpu]
-        return (slice(first, first + step) for first in range(0, len(vector), step))
+    @property
+    def _over_size(self) -> int:
+        """D's 1 / n goes into an NTT's twiddles, which leaves the degrees as short scalars."""
+        return pow(self.key.domain_size, -1, self.key.curve.r)
 
-    def _at(self, vector: Vector, part: slice) -> Any:
-        return vector[part].to(self.device)
-
-    def _scale(self, vector: V, factors: FieldVector) -> V:
-        for part in self._pieces(vector):
-            vector[part] = (self._at(vector, part) * self._at(factors, part)).to(vector.device)
-        return vector
-
-    def _transform(self, vector: V, inverse: bool = False) -> V:
-        visitor = vector.to(self.device)
-        ntt(visitor, inverse=inverse, root=self.key.root, out=visitor)
-        if visitor is not vector:
-            for part in self._pieces(vector):
-                vector[part] = visitor[part].to(vector.device)
-        self.on_transform()
-        return vector
+    def _degrees(self, piece: slice) -> Any:
+        ones = vector_over(self.key.scalars).zeros(piece.stop - piece.start, device=self.work.device) + 1
+        return ones.cumsum() + (piece.start - 1)
 
 
 def constant_column(system: System, side: str, length: int, device: Device) -> FieldVector:

@@ -58,9 +58,10 @@ class DerivedSource(KeySource):
         h, l = sections["h"], sections["l"]  # noqa: E741
         if l.end != source.size or l.count != shape.wire_count or h.count > shape.domain_size:
             raise source.error("is truncated or damaged", DERIVE_AGAIN)
-        self.shape = dataclasses.replace(shape, lengths=shape.lengths | {"h": h.count, "l": l.count}, derived=str(path))
+        lengths = shape.lengths | {"h": h.count, "l": l.count}
+        self.shape = dataclasses.replace(shape, lengths=lengths, derived=str(path), folded=self._file.folded)
         self._decoder = PointDecoder(str(path), big_endian=False, remedy=DERIVE_AGAIN)
-        self._checksums: dict[str, dict[int, int]] = {query: {} for query in sections}
+        self._checksums: dict[str, dict[range, int]] = {query: {} for query in sections}
 
     def check_circuit(self, name: str, system: System) -> None:
         if fingerprint(system) != self._file.circuit_digest:
@@ -73,7 +74,8 @@ class DerivedSource(KeySource):
         if (section := self._file.sections.get(query)) is None:
             return self._key.read(query, first, raw)
         section.read_into(first, raw)
-        self._checksums[query][first] = checksum(raw.view(np.uint64).reshape(-1, section.point_bytes // 8), first)
+        points = raw.view(np.uint64).reshape(-1, section.point_bytes // 8)
+        self._checksums[query][range(first, first + len(points))] = checksum(points, first)
 
     def decode(self, stream: Stream, query: str, first: int, points: DeviceArray, raw: DeviceArray) -> None:
         if query not in self._checksums:
@@ -84,7 +86,8 @@ class DerivedSource(KeySource):
         if query not in self._checksums:
             return self._key.conclude(stream, query)
         self._decoder.conclude(stream, query)
-        self._check_sum(query)
+        if sum(map(len, self._checksums[query])) >= self.shape.lengths[query]:  # a check concludes each piece
+            self._check_sum(query)
 
     def check_sums(self) -> None:
         """On the host alone."""

@@ -23,8 +23,9 @@ from prover.files.output import open_outputs
 from prover.files.source import AnyPath, file_error, printable
 from prover.formats.convention import BELLMAN, CONVENTIONS, Convention
 from prover.formats.data import Constraints, Densities, KeyHeader, VerifyingKey
-from prover.formats.derived import derived_path
-from prover.formats.keys import has_ceremony_record
+from prover.formats.derived import warn_of_stale_derived
+from prover.formats.iden3.zkey_matrices import require_room_for
+from prover.formats.keys import spare_ceremony_key
 from prover.protocol.key import KeyShape, KeySource
 from prover.protocol.key_pieces import write_key
 from prover.protocol.keygen.columns import Columns, lagrange_values
@@ -32,21 +33,32 @@ from prover.r1cs.analysis import densities_of
 from prover.r1cs.source import CircuitSource, System, constraints_of, require_matrix_c, system_of
 
 _BY_SUFFIX = {convention.suffix: convention for convention in CONVENTIONS.values()}
-_MOST_ZKEY_TERMS = 2**32 - 1
 _DERIVING_VECTORS = 10
 
 
-def setup(circuit: CircuitSource, path: AnyPath, *, device: str | Device = "auto", progress: bool = False) -> Path:
-    """Writes a fresh proving key for an .r1cs or a `Circuit`: a .zkey or a .params, by the ending of `path`.
+def setup(
+    circuit: CircuitSource,
+    path: AnyPath,
+    *,
+    powers: AnyPath | None = None,
+    device: str | Device = "auto",
+    progress: bool = False,
+) -> Path:
+    """Writes a fresh proving key for an .r1cs or a `Circuit`, and returns the path.
 
-    The secrets are never stored, but no one else can know that, so the key is for development only. Returns the path.
+    With the `powers` of a .ptau, it is a ceremony's first .zkey, which can be forged until someone calls `contribute`.
+    Otherwise it is a .zkey or a .params, by the ending of `path`. Its secrets are never stored, but no one else can
+    know that, so such a key is for development only.
     """
+    if powers is not None:
+        from prover.protocol.ceremony.phase2 import first_key
+
+        return first_key(circuit, powers, path, device, progress)
     convention = _BY_SUFFIX.get(Path(path).suffix.lower())
     if convention is None:
         remedy = "end it in .zkey (snarkjs) or .params (bellman), and check the order of the arguments"
         raise file_error(path, "the name does not say which kind of key to write", remedy)
-    if has_ceremony_record(path):
-        raise file_error(path, "is a ceremony's key, which cannot be made again", "choose another name, or remove it")
+    spare_ceremony_key(path)
     with open_outputs([path], [circuit] if isinstance(circuit, str | os.PathLike) else []) as (file,):
         constraints = constraints_of(circuit) if convention.holds_matrices else system_of(circuit)
         _check_limits(constraints, convention, path)
@@ -59,8 +71,7 @@ def setup(circuit: CircuitSource, path: AnyPath, *, device: str | Device = "auto
                 stacklevel=2,
             )
         write_key(file, stream, source, progress)
-    if (stale := derived_path(path)).exists():
-        warnings.warn(f"{printable(stale)} is an earlier key's; remove it, or derive it again", stacklevel=2)
+    warn_of_stale_derived(path)
     return Path(path)
 
 
@@ -70,9 +81,8 @@ def _check_limits(constraints: System, convention: Convention, path: AnyPath) ->
     require_matrix_c(constraints)
     if constraints.constraint_count + inputs > most_rows:
         raise file_error(path, f"a key can have at most {most_rows:,} rows", "split the circuit")
-    terms = len(constraints.a.wires) + len(constraints.b.wires) if isinstance(constraints, Constraints) else 0
-    if convention.holds_matrices and terms + inputs > _MOST_ZKEY_TERMS:
-        raise file_error(path, f"a .zkey can hold at most {_MOST_ZKEY_TERMS:,} terms", "write a .params")
+    if convention.holds_matrices and isinstance(constraints, Constraints):
+        require_room_for(constraints, path)
 
 
 @dataclass(frozen=True, repr=False)
@@ -136,6 +146,7 @@ class Setup(KeySource):
         """Replaces H and L by the derived key's, in a fraction of the time that `derive` takes without the secrets."""
         from field.arrays.elements import vector_over  # only now: a plain setup needs no vectors
         from prover.protocol.derived.folding import Folding, constant_column
+        from prover.protocol.piecewise import Piecewise
 
         shape = self.shape
         scalars = vector_over(self._field)
@@ -151,11 +162,12 @@ class Setup(KeySource):
             h[size - 1] = 0
         # The public wires' columns hold IC's terms, and A's constant will be added to wire 0. L must have neither.
         excess = self._field.unpack(columns.values(np.arange(shape.wire_count) < inputs), montgomery=False)
-        for side, weights in Folding(shape, system, home).weights(h):
+        folding = Folding(shape, system, Piecewise(home), home)
+        for side, weights in folding.weights(h):
             if side == "h":
                 self._scalars["h"] = weights[:rows].to_limbs()
                 continue
-            if side == "a":
+            if side == "a" and side in folding.folded:
                 excess[0] += int(weights.dot(constant_column(system, "a", size, home)))
             columns.add(side, weights.to(device)._to_plain())
             del weights
@@ -163,7 +175,7 @@ class Setup(KeySource):
         totals = self._field.unpack(l[:inputs], montgomery=False)
         l[:inputs] = self._field.pack([(x - y) % r for x, y in zip(totals, excess, strict=True)], montgomery=False)
         lengths = shape.lengths | {"h": rows, "l": shape.wire_count}
-        self.shape = replace(shape, lengths=lengths, derived="its derived key")
+        self.shape = replace(shape, lengths=lengths, derived="its derived key", folded=folding.folded)
 
     def _header(self, stream: Stream, convention: Convention, inputs_over_delta: list[int]) -> KeyHeader:
         secret = self._secrets
