@@ -36,7 +36,6 @@ from prover.cli.files import check, derive, export_vk, info, setup
 from prover.cli.prove import prove
 from prover.cli.serve import serve
 from prover.cli.snarkjs import pointer_for
-from prover.cli.streams import input_copy_removed
 from prover.cli.verify import verify
 
 _ALLOCATIONS_PER_COLLECTION = 200_000
@@ -83,8 +82,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if arguments is None:  # The process is ours. Collecting among Numba's modules would take a fifth of a short run.
         gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
         atexit.register(gc.freeze)
-    with input_copy_removed():
-        code = _run(arguments)
+    code = _run(arguments)
     if code == INTERRUPTED:
         say("interrupted")
     for stream in sys.stdout, sys.stderr:

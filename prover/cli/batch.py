@@ -10,7 +10,6 @@ from typer import BadParameter, Exit, Option
 
 from prover.cli import circom, options
 from prover.cli.console import BUG, compile_progress, complain, exit_code_of, on_terminal, say
-from prover.cli.streams import is_standard_input
 
 if TYPE_CHECKING:
     from prover import Proof
@@ -104,7 +103,7 @@ def batch(
 
 def _names(witnesses: Sequence[str]) -> list[str]:
     """The witnesses' own names or, if two are alike on any file system, each behind its index."""
-    stems = ["stdin" if is_standard_input(witness) else Path(witness).stem for witness in witnesses]
+    stems = [Path(witness).stem for witness in witnesses]
     if len({stem.casefold() for stem in stems}) == len(stems):
         return stems
     digits = len(str(len(stems) - 1))

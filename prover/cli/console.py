@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from typing import Any, TextIO
 
-from prover.cli.streams import in_users_terms
+from prover.cli.streams import STANDARD_INPUT
 from prover.errors import InputError, ProofError
 
 FALSE, UNUSABLE, BUG = 1, 2, 70
@@ -44,7 +44,7 @@ def is_lack_of_memory(error: Exception) -> bool:
 def report(result: str) -> None:
     """On stdout, which may be full, or a pipe that nobody reads any more."""
     try:
-        print(in_users_terms(result), flush=True)
+        print(result.replace(STANDARD_INPUT, "standard input"), flush=True)
     except OSError as error:
         discard(sys.stdout)
         if isinstance(error, BrokenPipeError):
@@ -54,7 +54,7 @@ def report(result: str) -> None:
 
 def say(message: str) -> None:
     """One line on stderr, above any progress bar. If that cannot be written, the exit code still tells the outcome."""
-    line = in_users_terms(" ".join(message.splitlines()))
+    line = " ".join(message.splitlines()).replace(STANDARD_INPUT, "standard input")
     try:
         if bars := getattr(sys.modules.get("tqdm"), "tqdm", None):  # Only a bar imports it, which takes a while.
             bars.write(line, sys.stderr)
