@@ -26,7 +26,7 @@ from prover.filecoin import Shape, Statement
 from prover.filecoin.circuits import circuit_for
 from prover.filecoin.keys import key_path
 from prover.filecoin.parameters import SIZE_NAMES, Kind, sector_size_named
-from prover.formats.verifying_keys import verifying_key_to_bytes
+from prover.formats.bellman.params import verifying_key_to_bytes
 from prover.pipeline.keyring import KeyFiles, OpenedKey
 from prover.service.filecoin import KEY_SHAPES
 from prover.service.provers import Settings

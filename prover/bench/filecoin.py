@@ -17,7 +17,7 @@ from prover.filecoin.keys import development_folder, key_path
 from prover.filecoin.parameters import SIZE_NAMES, Kind, sector_size_named
 from prover.files.output import open_outputs
 from prover.files.source import file_error
-from prover.formats.verifying_keys import verifying_key_to_bytes
+from prover.formats.bellman.params import verifying_key_to_bytes
 from prover.pipeline.prover import Prover
 from prover.protocol.key import KeySource
 from prover.protocol.keygen.setup import SeededSetup

@@ -75,8 +75,9 @@ def export_vk(
     """Write a key's verifying key."""
     from prover.cli.outputs import check_outputs, write_together
     from prover.files.source import printable
+    from prover.formats.bellman.params import verifying_key_to_bytes
     from prover.formats.detect import VERIFYING_KEYS, Kind, kind_of
-    from prover.formats.verifying_keys import read_key_header, verifying_key_to_bytes, verifying_key_to_json
+    from prover.formats.verifying_keys import read_key_header, verifying_key_to_json
     from prover.protocol.forgery import load_verifying_key
     from prover.protocol.verify import Verifier
 

@@ -14,9 +14,9 @@ from prover.filecoin.keys import development_folder, find_key, key_path
 from prover.filecoin.parameters import Shape
 from prover.files.output import open_outputs
 from prover.files.source import AnyPath, file_error
+from prover.formats.bellman.params import verifying_key_to_bytes
 from prover.formats.convention import BELLMAN
 from prover.formats.keys import open_key
-from prover.formats.verifying_keys import verifying_key_to_bytes
 from prover.pipeline.prover import Prover
 from prover.protocol.key_pieces import write_key
 from prover.protocol.keygen.setup import Setup

@@ -4,6 +4,7 @@ from field.parameters import CURVES, Curve
 from field.values.point import GroupPoint, point_type
 from prover.files.source import Source
 from prover.formats.data import VerifyingKey
+from prover.formats.key_file import decode_point
 
 _COUNT_BYTES = 8
 _FIXED_COORDINATES = 7
@@ -24,11 +25,7 @@ def read_key(source: Source, curve: Curve) -> VerifyingKey:
     width = curve.coordinate_bytes
 
     def point(name: str, offset: int, degree: int) -> GroupPoint:
-        data = source.read(offset, degree * width)
-        try:
-            return point_type(curve, degree).decode(data)
-        except ValueError as error:
-            raise source.error(f"is damaged: {name} {error}") from None
+        return decode_point(source, name, point_type(curve, degree), source.read(offset, degree * width))
 
     beta, gamma, delta = (point(name, (2 * i + 1) * width, 2) for i, name in enumerate(("beta", "gamma", "delta")))
     offsets = range(_FIXED_COORDINATES * width + _COUNT_BYTES, source.size, width)

@@ -5,7 +5,7 @@ import shlex
 from enum import Enum
 
 from field.parameters import BLS12_381
-from prover.files.source import FETCH_AGAIN, HEAD_BYTES, AnyPath, Readable, Source, printable
+from prover.files.source import FETCH_AGAIN, HEAD_BYTES, Readable, Source, printable
 from prover.formats import arkworks, derived
 from prover.formats.bellman import params
 from prover.formats.text import ascii_of
@@ -124,12 +124,13 @@ def open_as(given: Readable, wanted: str, *kinds: Kind, remedies: dict[Kind, str
     raise source.error(f"expected {wanted}, but the file {found}", remedy)
 
 
-def open_as_witness(path: AnyPath) -> tuple[Source, Kind]:
+def open_as_witness(given: Readable) -> tuple[Source, Kind]:
     """The kind is WITNESS, for a .wtns or a JSON list, or else ASSIGNMENT. Any other file is refused."""
-    name = shlex.quote(printable(path))
+    source = Source.of(given)
+    name = shlex.quote(printable(source.path))
     remedies = {Kind.WASM: how_to_compute_witness(wasm=name), Kind.INPUT_JSON: how_to_compute_witness(inputs=name)}
     kinds = Kind.WITNESS, Kind.PUBLIC_JSON, Kind.ASSIGNMENT
-    source, kind = open_as(path, "a witness (.wtns or JSON) or an assignment (.npz)", *kinds, remedies=remedies)
+    source, kind = open_as(source, "a witness (.wtns or JSON) or an assignment (.npz)", *kinds, remedies=remedies)
     return source, Kind.WITNESS if kind is Kind.PUBLIC_JSON else kind
 
 

@@ -78,59 +78,50 @@ class KeyFile:
         return self.header.curve
 
 
-@dataclass(frozen=True)
-class PointReader:
-    """Reads a header's points, which it tests for their curves. Queries are decoded in bulk on the device instead."""
-
-    source: Source
-    convention: Convention
-    curve: Curve
-
-    def named(self, offset: int, layout: dict[str, int]) -> dict[str, GroupPoint]:
-        """Consecutive points, given each one's name and size."""
-        data = io.BytesIO(self.source.read(offset, sum(layout.values()), "the verifying key"))
-        points = {}
-        for name, size in layout.items():
-            points[name] = self._decode(data.read(size), f"point {name}")
-            if not points[name] and name.startswith("delta"):
-                raise self.source.error(f"{name} is infinity, so proofs would reveal the witness", "use another key")
-        return points
-
-    def ic(self, offset: int, count: int) -> tuple[GroupPoint, ...]:
-        size = self.curve.g1_bytes
-        self.source.require(offset + count * size, f"section IC ({count:,} points)")
-        points: list[GroupPoint] = []
-        # In pieces, so that a damaged count in a large key fails before much is read.
-        while batch := min(count - len(points), _SCANNED_POINTS):
-            data = self.source.read(offset + len(points) * size, batch * size)
-            for at in range(0, len(data), size):
-                points.append(self._decode(data[at : at + size], f"point {len(points)} of section IC"))
-        return tuple(points)
-
-    def _decode(self, data: bytes, name: str) -> GroupPoint:
-        group = point_type(self.curve, len(data) // self.curve.g1_bytes)
-        try:
-            return group.decode(data, montgomery=not self.convention.big_endian)
-        except ValueError as error:
-            raise self.source.error(f"is damaged: {name} {error}") from None
+def decode_point(
+    source: Source, name: str, group: type[GroupPoint], data: bytes, montgomery: bool = False
+) -> GroupPoint:
+    """It is tested for its curve. Queries are decoded in bulk on the device instead."""
+    try:
+        return group.decode(data, montgomery)
+    except ValueError as error:
+        raise source.error(f"is damaged: {name} {error}") from None
 
 
-def header_from_points(
-    convention: Convention, points: dict[str, GroupPoint], ic: tuple[GroupPoint, ...], curve: Curve
+def read_header(
+    source: Source, convention: Convention, curve: Curve, offset: int, ic_offset: int, ic_count: int
 ) -> KeyHeader:
-    key = VerifyingKey(points["alpha_g1"], points["beta_g2"], points["gamma_g2"], points["delta_g2"], ic, curve)
-    return KeyHeader(convention, key, points["beta_g1"], points["delta_g1"])
+    """The single points start at `offset`."""
+
+    def point(name: str, data: bytes) -> GroupPoint:
+        group = point_type(curve, len(data) // curve.g1_bytes)
+        return decode_point(source, f"point {name}", group, data, montgomery=not convention.big_endian)
+
+    sizes = header_point_bytes(curve)
+    singles = io.BytesIO(source.read(offset, sum(sizes.values()), "the verifying key"))
+    alpha, beta_g1, beta, gamma, delta_g1, delta = (point(name, singles.read(size)) for name, size in sizes.items())
+    if not (delta_g1 and delta):
+        name = "delta_g2" if delta_g1 else "delta_g1"
+        raise source.error(f"{name} is infinity, so proofs would reveal the witness", "use another key")
+    size = curve.g1_bytes
+    source.require(ic_offset + ic_count * size, f"section IC ({ic_count:,} points)")
+    ic: list[GroupPoint] = []
+    # In pieces, so that a damaged count in a large key fails before much is read.
+    while batch := min(ic_count - len(ic), _SCANNED_POINTS):
+        data = source.read(ic_offset + len(ic) * size, batch * size)
+        for at in range(0, len(data), size):
+            ic.append(point(f"{len(ic)} of section IC", data[at : at + size]))
+    return KeyHeader(convention, VerifyingKey(alpha, beta, gamma, delta, tuple(ic), curve), beta_g1, delta_g1)
 
 
-def encode_header_points(header: KeyHeader, convention: Convention) -> bytes:
-    points = vars(header) | vars(header.verifying_key)
-    return b"".join(
-        points[name].to_bytes(montgomery=not convention.big_endian) for name in header_point_bytes(header.curve)
-    )
+def encode_header(header: KeyHeader, convention: Convention) -> tuple[bytes, bytes]:
+    """The single points, and IC."""
 
+    def encoded(points: Iterable[GroupPoint]) -> bytes:
+        return b"".join(point.to_bytes(montgomery=not convention.big_endian) for point in points)
 
-def encode_ic(header: KeyHeader, convention: Convention) -> bytes:
-    return b"".join(point.to_bytes(montgomery=not convention.big_endian) for point in header.verifying_key.ic)
+    named = vars(header) | vars(header.verifying_key)
+    return encoded(named[name] for name in header_point_bytes(header.curve)), encoded(named["ic"])
 
 
 def write_query(file: BinaryIO, name: str, sections: QueryChunks, curve: Curve) -> None:

@@ -65,11 +65,6 @@ def verifying_key_to_json(key: VerifyingKey, alpha_beta: Sequence[int]) -> str:
     )
 
 
-def verifying_key_to_bytes(header: KeyHeader) -> bytes:
-    """bellman's .vk, from a key of either convention."""
-    return params.header_to_bytes(header)
-
-
 def _read_json(source: Source) -> VerifyingKey:
     def point(value: object, name: str, degree: int) -> GroupPoint:
         parsed = parse_point(source, value, name, curve, degree)

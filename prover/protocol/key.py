@@ -23,7 +23,7 @@ from prover.formats.convention import BELLMAN
 from prover.formats.curves import require_same_curve
 from prover.formats.data import Constraints, Densities, KeyHeader, VerifyingKey
 from prover.formats.iden3 import zkey
-from prover.formats.key_file import encode_header_points, encode_ic
+from prover.formats.key_file import encode_header
 from prover.formats.keys import open_key
 from prover.protocol.forgery import forgery_risk
 from prover.r1cs.source import System
@@ -217,7 +217,7 @@ class KeyFileSource(KeySource):
     def digest(self) -> bytes:
         """A SHA-256 of the header and of both ends of each query. They depend on every secret of the setup."""
         header = self.shape.header
-        digest = hashlib.sha256(encode_header_points(header, header.convention) + encode_ic(header, header.convention))
+        digest = hashlib.sha256(b"".join(encode_header(header, header.convention)))
         for _, section in sorted(self._file.sections.items()):
             size = min(section.count, _DIGESTED_POINTS) * section.point_bytes
             digest.update(section.source.read(section.offset, size) + section.source.read(section.end - size, size))

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 
@@ -10,11 +9,11 @@ from field.fields import fields_of
 from field.parameters import SCALAR_BYTES, SCALAR_LIMBS, Curve
 from prover.errors import InputError
 from prover.files.source import AnyPath, Source, file_error
-from prover.formats.bellman.assignment import AssignmentFile, assignment_in
+from prover.formats.bellman.assignment import AssignmentFile, open_assignment
 from prover.formats.curves import require_same_curve
 from prover.formats.data import Limbs
 from prover.formats.detect import Kind, open_as_witness
-from prover.formats.iden3.wtns import WitnessFile, open_witness, witness_in
+from prover.formats.iden3.wtns import WitnessFile, open_witness
 from prover.formats.scalars import check_witness
 
 _NAME = "the witness"
@@ -23,7 +22,7 @@ _NAME = "the witness"
 def open_witness_file(path: AnyPath, curve: Curve, owner: AnyPath) -> WitnessFile | AssignmentFile:
     """Reads the header of a .wtns, its JSON or an assignment, for the key or the circuit that is named `owner`."""
     source, kind = open_as_witness(path)
-    file = assignment_in(source) if kind is Kind.ASSIGNMENT else witness_in(source, curve)
+    file = open_assignment(source) if kind is Kind.ASSIGNMENT else open_witness(source, curve)
     require_same_curve(path, file.curve, owner, curve)
     return file
 
@@ -69,9 +68,9 @@ def _from_integers(given: Sequence[object] | np.ndarray, curve: Curve) -> Limbs:
 
 def _from_bytes(content: bytes, curve: Curve, key_name: str) -> Limbs:
     """Bare scalars begin with wire 0, which is 1, so those of a witness never begin like a .wtns."""
-    source, data = Source(Path(_NAME), len(content), 0, head=content), memoryview(content)
+    source, data = Source.in_memory(_NAME, content), memoryview(content)
     if content.startswith(b"wtns"):
-        file = witness_in(source, curve)
+        file = open_witness(source, curve)
         require_same_curve(_NAME, file.curve, key_name, curve)
         data = data[file.offset :][: file.wire_count * SCALAR_BYTES]
     if len(data) % SCALAR_BYTES or data[:SCALAR_BYTES] != (1).to_bytes(SCALAR_BYTES, "little"):

@@ -8,6 +8,7 @@ import pytest
 
 from field.parameters import BLS12_381, BN254
 from prover.errors import InputError
+from prover.formats.bellman.params import verifying_key_to_bytes
 from prover.formats.curves import require_same_curve
 from prover.formats.iden3.r1cs import read_r1cs, write_r1cs
 from prover.formats.iden3.wtns import open_witness, write_witness
@@ -15,7 +16,7 @@ from prover.formats.iden3.zkey import read_constraints, write_zkey
 from prover.formats.keys import open_key
 from prover.formats.proofs import proof_from_bytes, proof_to_bytes, proof_to_json, read_proofs, read_publics
 from prover.formats.scalars import ints_from_limbs, limbs_from_ints
-from prover.formats.verifying_keys import read_verifying_key, verifying_key_to_bytes
+from prover.formats.verifying_keys import read_verifying_key
 from tests.cases import data_file
 from tests.formats.support import load_query, load_witness, refused, rows_of, saved, sections_of
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from field.parameters import BLS12_381, SCALAR_LIMBS, Curve
 from prover.files.output import open_outputs
-from prover.files.source import AnyPath, Source
+from prover.files.source import AnyPath, Readable, Source
 from prover.formats.bellman.npz import Member, read_array, read_members
 from prover.formats.data import Densities, Limbs
 from prover.formats.detect import Kind, open_as
@@ -54,12 +54,9 @@ class AssignmentFile:
         read_array(self.source, self.members[name], out)
 
 
-def open_assignment(path: AnyPath) -> AssignmentFile:
-    return assignment_in(open_as(path, "an assignment (.npz)", Kind.ASSIGNMENT)[0])
-
-
-def assignment_in(source: Source) -> AssignmentFile:
+def open_assignment(given: Readable) -> AssignmentFile:
     """Read the arrays' headers alone, so that the caller can compare the counts with its key before any inflating."""
+    source, _ = open_as(given, "an assignment (.npz)", Kind.ASSIGNMENT)
     members = read_members(source, _TYPES)
     rows, inputs, aux = ((*members[name].shape, 0)[0] for name in ("a", "inputs", "aux"))
     lengths = dict(zip(_TYPES, (rows, rows, rows, inputs, aux, aux, inputs, aux), strict=True))

@@ -9,25 +9,14 @@ from field.parameters import BLS12_381, CURVES, Curve
 from field.values.point import point_type
 from prover.errors import InputError
 from prover.files.source import Source
+from prover.formats import key_file
 from prover.formats.convention import BELLMAN
 from prover.formats.data import KeyHeader
-from prover.formats.key_file import (
-    KeyFile,
-    PointReader,
-    PointSection,
-    QueryChunks,
-    encode_header_points,
-    encode_ic,
-    header_from_points,
-    header_point_bytes,
-    query_point_bytes,
-    write_query,
-)
+from prover.formats.key_file import KeyFile, PointSection, QueryChunks
 
 _COUNT_BYTES = 4
-_HEADER_POINT_BYTES = header_point_bytes(BLS12_381)
-_QUERY_POINT_BYTES = query_point_bytes(BLS12_381)
-_IC_COUNT_OFFSET = sum(_HEADER_POINT_BYTES.values())
+_QUERY_POINT_BYTES = key_file.query_point_bytes(BLS12_381)
+_IC_COUNT_OFFSET = sum(key_file.header_point_bytes(BLS12_381).values())
 _IC_OFFSET = _IC_COUNT_OFFSET + _COUNT_BYTES
 _SCANNED_POINTS = 4096
 
@@ -54,12 +43,10 @@ def header_size(head: bytes) -> int:
 
 
 def read_header(source: Source) -> KeyHeader:
-    reader = PointReader(source, BELLMAN, BLS12_381)
-    points = reader.named(0, _HEADER_POINT_BYTES)
     input_count = _read_count(source, _IC_COUNT_OFFSET, "IC")
     if input_count == 0:
         raise source.error("is damaged: section IC lacks the point of the constant wire")
-    return header_from_points(BELLMAN, points, reader.ic(_IC_OFFSET, input_count), BLS12_381)
+    return key_file.read_header(source, BELLMAN, BLS12_381, 0, _IC_OFFSET, input_count)
 
 
 def open_params(source: Source) -> KeyFile:
@@ -95,22 +82,23 @@ def refuse_ceremony_export(key: KeyFile) -> None:
                 raise section.source.error("is snarkjs's export for a ceremony, which cannot prove", USE_THE_ZKEY)
 
 
-def header_to_bytes(header: KeyHeader) -> bytes:
+def verifying_key_to_bytes(header: KeyHeader) -> bytes:
+    """A .vk, from a key of either convention."""
     if header.curve != BLS12_381:
         raise InputError(
             f"bellman's .params and .vk are for {BLS12_381.name}, and this key is for {header.curve.name}; "
             "name the output *.zkey for a proving key, or *.json for a verifying key"
         )
-    input_count = _encode_count(len(header.verifying_key.ic))
-    return encode_header_points(header, BELLMAN) + input_count + encode_ic(header, BELLMAN)
+    singles, ic = key_file.encode_header(header, BELLMAN)
+    return singles + _encode_count(len(header.verifying_key.ic)) + ic
 
 
 def write_params(file: BinaryIO, header: KeyHeader, sections: QueryChunks) -> None:
     """The queries are consumed in the order h, l, a, b_g1, b_g2."""
-    file.write(header_to_bytes(header))
+    file.write(verifying_key_to_bytes(header))
     for name in _QUERY_POINT_BYTES:
         file.write(_encode_count(sections[name][0]))
-        write_query(file, name, sections, BLS12_381)
+        key_file.write_query(file, name, sections, BLS12_381)
 
 
 def _read_count(source: Source, offset: int, name: str) -> int:

@@ -5,13 +5,12 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from field.parameters import Curve
-from field.values.point import GroupPoint
+from field.values.point import GroupPoint, point_type
 from prover.files.source import Readable, Source
-from prover.formats.convention import SNARKJS
 from prover.formats.detect import Kind, open_as
 from prover.formats.iden3.container import Container, coordinate_field, file_header, whole_section
 from prover.formats.iden3.contributions import HASH_BYTES, Beacon, RecordReader
-from prover.formats.key_file import PointReader, PointSection
+from prover.formats.key_file import PointSection, decode_point
 
 _HEADER, BETA_G2, RECORD = 1, 6, 7
 POWER_SECTIONS = {"tau_g1": 2, "tau_g2": 3, "alpha_tau_g1": 4, "beta_tau_g1": 5}
@@ -95,7 +94,8 @@ def open_ptau(path: Readable) -> PowersFile:
     def point(section: PointSection, index: int) -> GroupPoint:
         name = f"{index} of section {section.name}"
         offset = section.offset + index * section.point_bytes
-        return PointReader(source, SNARKJS, curve).named(offset, {name: section.point_bytes})[name]
+        group = point_type(curve, section.point_bytes // curve.g1_bytes)
+        return decode_point(source, f"point {name}", group, source.read(offset, group.size), montgomery=True)
 
     firsts = map(point, [*powers.values(), points(BETA_G2, "beta_g2", 1)], (1, 1, 0, 0, 0))
     secrets = Secrets(*firsts)

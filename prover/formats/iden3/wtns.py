@@ -10,7 +10,7 @@ import numpy as np
 
 from field.parameters import SCALAR_BYTES, Curve
 from prover.files.output import open_outputs
-from prover.files.source import HEAD_BYTES, AnyPath, Source, bytes_of
+from prover.files.source import HEAD_BYTES, AnyPath, Readable, Source, bytes_of
 from prover.formats.data import Limbs
 from prover.formats.detect import Kind, how_to_compute_witness, open_as, open_as_witness
 from prover.formats.iden3.container import Container, file_header, scalar_field, section_header, whole_section
@@ -54,14 +54,10 @@ class _JsonWitnessFile(WitnessFile):
         check_witness(self.source.path, out, self.curve)
 
 
-def open_witness(path: AnyPath, curve: Curve) -> WitnessFile:
-    source, _ = open_as_witness(path)
-    return witness_in(open_as(source, Kind.WITNESS.value, Kind.WITNESS, Kind.PUBLIC_JSON)[0], curve)
-
-
-def witness_in(source: Source, curve: Curve) -> WitnessFile:
+def open_witness(given: Readable, curve: Curve) -> WitnessFile:
     """`curve` is for a witness that names none. Compare the result's own with the key's."""
-    if not source.head.startswith(b"wtns"):
+    source, kind = open_as(open_as_witness(given)[0], Kind.WITNESS.value, Kind.WITNESS, Kind.PUBLIC_JSON)
+    if kind is Kind.PUBLIC_JSON:
         return _json_witness_in(source, curve)
     container = Container(source, versions=(1, 2))
     curve, header = container.header(_HEADER, scalar_field, lambda _: _WIRE_COUNT.size)

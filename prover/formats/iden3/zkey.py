@@ -5,21 +5,11 @@ from typing import BinaryIO
 
 from field.parameters import Curve
 from prover.files.source import Source
+from prover.formats import key_file
 from prover.formats.convention import SNARKJS
 from prover.formats.data import Constraints, KeyHeader
 from prover.formats.iden3.container import Container, Section, both_fields, file_header, section_header, whole_section
-from prover.formats.key_file import (
-    KeyFile,
-    PointReader,
-    PointSection,
-    QueryChunks,
-    encode_header_points,
-    encode_ic,
-    header_from_points,
-    header_point_bytes,
-    query_point_bytes,
-    write_query,
-)
+from prover.formats.key_file import KeyFile, PointSection, QueryChunks
 
 _PROTOCOL, _HEADER, _IC, _MATRICES, _CEREMONY = 1, 2, 3, 4, 10
 _QUERY_SECTIONS = {"a": 5, "b_g1": 6, "b_g2": 7, "l": 8, "h": 9}
@@ -50,14 +40,12 @@ def open_zkey(source: Source) -> KeyFile:
         raise source.error(cause, "use a circuit with fewer constraints")
     sections = {}
     for name, count in _query_lengths(wire_count, public_count, domain_size).items():
-        point_bytes = query_point_bytes(curve)[name]
+        point_bytes = key_file.query_point_bytes(curve)[name]
         offset = container.section(_QUERY_SECTIONS[name], name, count * point_bytes).offset
         sections[name] = PointSection(name, count, point_bytes, offset, source)
-    reader = PointReader(source, SNARKJS, curve)
     points_offset = container.section(_HEADER, "header").offset + len(both_fields(curve)) + _COUNTS.size
-    points = reader.named(points_offset, header_point_bytes(curve))
-    ic = reader.ic(container.section(_IC, "IC", (public_count + 1) * curve.g1_bytes).offset, public_count + 1)
-    header = header_from_points(SNARKJS, points, ic, curve)
+    ic_offset = container.section(_IC, "IC", (public_count + 1) * curve.g1_bytes).offset
+    header = key_file.read_header(source, SNARKJS, curve, points_offset, ic_offset, public_count + 1)
     return KeyFile(source.path, header, domain_size, wire_count, public_count, sections)
 
 
@@ -96,12 +84,12 @@ def write_zkey(
     if any(sections[name][0] != length for name, length in lengths.items()):
         raise ValueError(f"the queries must have the lengths {lengths}")
     file.write(encode_start(header, *counts))
-    file.write(whole_section(_IC, encode_ic(header, SNARKJS)))
+    file.write(whole_section(_IC, key_file.encode_header(header, SNARKJS)[1]))
     file.write(section_header(_MATRICES, matrices_size(constraints)))
     file.writelines(encode_matrices(constraints))
     for name, number in _QUERY_SECTIONS.items():
-        file.write(section_header(number, lengths[name] * query_point_bytes(header.curve)[name]))
-        write_query(file, name, sections, header.curve)
+        file.write(section_header(number, lengths[name] * key_file.query_point_bytes(header.curve)[name]))
+        key_file.write_query(file, name, sections, header.curve)
     file.write(whole_section(_CEREMONY, _BLANK_CEREMONY))
 
 
@@ -111,13 +99,13 @@ def encode_start(header: KeyHeader, wire_count: int, public_count: int, domain_s
     return (
         file_header(b"zkey", version=1, section_count=2 + len(SECTIONS))
         + whole_section(_PROTOCOL, _GROTH16.to_bytes(4, "little"))
-        + whole_section(_HEADER, sizes + encode_header_points(header, SNARKJS))
+        + whole_section(_HEADER, sizes + key_file.encode_header(header, SNARKJS)[0])
     )
 
 
 def _header_bytes(curve: Curve) -> int:
     """After the primes."""
-    return _COUNTS.size + sum(header_point_bytes(curve).values())
+    return _COUNTS.size + sum(key_file.header_point_bytes(curve).values())
 
 
 def _query_lengths(wire_count: int, public_count: int, domain_size: int) -> dict[str, int]:

@@ -2,9 +2,9 @@ import io
 
 import pytest
 
-from prover.formats.bellman.params import write_params
+from prover.formats.bellman.params import verifying_key_to_bytes, write_params
 from prover.formats.keys import open_key
-from prover.formats.verifying_keys import read_verifying_key, verifying_key_to_bytes
+from prover.formats.verifying_keys import read_verifying_key
 from tests.cases import BELLMAN_CASES, CASE, data_file
 from tests.formats.support import chunks_of, load_query, patched, refused, saved
 
