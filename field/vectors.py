@@ -1,10 +1,11 @@
 """Element-by-element arithmetic on device arrays of Fr, Fp or Fp2. The result may be one of the operands."""
 
-from field.device.base import DeviceArray, Stream
+from field.device.base import DeviceArray, HostArray, Stream
+from field.device.cpu import run_on_host
 from field.device.kernel import kernel_over
 from field.device.language import lanes
 from field.element import power
-from field.fields import EVERY_FIELD, SCALARS, ElementArray
+from field.fields import EVERY_FIELD, SCALARS, ElementArray, FieldType
 from field.integers import ceil_div
 from field.inversion import INVERSION_BATCH, invert_batch
 
@@ -38,6 +39,14 @@ def subtract(stream: Stream, out: DeviceArray, a: DeviceArray, b: DeviceArray) -
 def multiply(stream: Stream, out: DeviceArray, a: DeviceArray, b: DeviceArray) -> None:
     """a * b / radix: the product is plain if one operand is plain and the other in Montgomery form."""
     _apply(_MULTIPLY, stream, out, a, b)
+
+
+def scaled_on_host(field: FieldType, values: HostArray, factor: int) -> HostArray:
+    """Each row of limbs times the factor, in the form that it had."""
+    products = values.copy()
+    arguments = products, products, field.pack([factor]), 0, len(values), _MULTIPLY
+    run_on_host(combine[field], ceil_div(len(values), _THREADS), *arguments)
+    return products
 
 
 def invert(stream: Stream, out: DeviceArray, a: DeviceArray) -> None:

@@ -94,7 +94,7 @@ class Circuit:
 
     def first_failure(self, witness: Limbs | _Vector) -> Failure | None:
         witness = np.ascontiguousarray(self._checked(witness))
-        row = self.structure.first_failing_row(witness)
+        row = next(self.structure.failing_rows(witness), None)
         return None if row is None else failure_at(row, witness, self.structure, self.template, self.signals)
 
     def check(self, witness: Limbs | _Vector) -> None:

@@ -90,6 +90,4 @@ class TemplateMatrices:
     ) -> None:
         wires, rows = len(witnesses) // count, len(products) // count
         for i in range(count):
-            self.loaded.evaluate(
-                stream, side, witnesses[i * wires :], products[i * rows : (i + 1) * rows], 0, least_wire
-            )
+            self.loaded.evaluate(stream, side, witnesses[i * wires :], products[i * rows : (i + 1) * rows], least_wire)

@@ -8,7 +8,8 @@ from prover.memory.circuit import CircuitFacts
 from prover.memory.pool import Assignment, PackedInputs
 from prover.protocol.key import KeyShape
 from prover.protocol.replaced import Replaced
-from prover.r1cs.analysis import first_failing_row, first_faults
+from prover.r1cs.analysis import first_faults
+from prover.r1cs.products import failing_rows
 from prover.r1cs.witness_check import wrong_side_error
 
 
@@ -35,9 +36,9 @@ class Diagnosis:
         for side, rows in sides.items():
             check_side(name, side, rows, self.key.curve)
         if sides:
-            failing = first_failing_row(self.key.scalars, *sides.values())
+            failing = next(failing_rows(self.key.scalars, *sides.values()), None)
         else:
-            failing = structure.first_failing_row(witness) if structure else None
+            failing = next(structure.failing_rows(witness), None) if structure else None
         if failing is None and (sides or not structure) and (constraints := self.circuit.read()):
             failing, wrong = first_faults(constraints, witness, sides)
         if failing is not None:

@@ -7,12 +7,13 @@ import numpy as np
 from field.device.cpu import run_on_host
 from field.device.kernel import kernel_over
 from field.device.kinds import I64Array, U8Array, U32Array
-from field.element import is_zero, radix_like, zero_like
+from field.element import is_zero, zero_like
 from field.fields import SCALARS, ElementArray, FieldType, fields_of
 from field.integers import ceil_div
 from field.parameters import SCALAR_LIMBS
+from field.vectors import scaled_on_host
 from prover.formats.data import Constraints, Densities, Limbs, SparseMatrix
-from prover.r1cs.products import term_value
+from prover.r1cs.products import failing_rows, term_value
 from prover.r1cs.structure import Structure
 
 _BLOCK_ROWS = 4096
@@ -24,16 +25,9 @@ def _field_of(constraints: Constraints) -> FieldType:
     return fields_of(constraints.curve).Fr
 
 
-@kernel_over(SCALARS, threads=1)
-def _enter_montgomery_form(block: int, values: ElementArray, count: int) -> None:
-    for i in range(count):
-        values[i] *= radix_like(values[i])
-
-
 def montgomery_coefficients(constraints: Constraints) -> Limbs:
-    coefficients = constraints.coefficients.copy()
-    run_on_host(_enter_montgomery_form[_field_of(constraints)], 1, coefficients, len(coefficients))
-    return coefficients
+    field = _field_of(constraints)
+    return scaled_on_host(field, constraints.coefficients, field.radix)
 
 
 @kernel_over(SCALARS, threads=1)
@@ -87,22 +81,6 @@ def _evaluate_rows(
         out[row] = total
 
 
-@kernel_over(SCALARS, threads=1)
-def _compare_rows(block: int, failing: I64Array, a: ElementArray, b: ElementArray, c: ElementArray, rows: int) -> None:
-    for row in range(block * _BLOCK_ROWS, min(rows, (block + 1) * _BLOCK_ROWS)):
-        if a[row] * radix_like(a[row]) * b[row] != c[row]:
-            failing[block] = row
-            return
-
-
-def first_failing_row(field: FieldType, a: Limbs, b: Limbs, c: Limbs) -> int | None:
-    """The first row with a * b != c."""
-    failing = np.full(ceil_div(len(a), _BLOCK_ROWS), len(a), np.int64)
-    run_on_host(_compare_rows[field], len(failing), failing, a, b, c, len(a))
-    first = int(failing.min(initial=len(a)))
-    return first if first < len(a) else None
-
-
 def _product(constraints: Constraints, coefficients: Limbs, side: str, witness: Limbs, first: int, count: int) -> Limbs:
     matrix: SparseMatrix = getattr(constraints, side)
     assert len(witness) == constraints.wire_count
@@ -118,10 +96,6 @@ def product_of(constraints: Constraints, side: str, witness: Limbs) -> Limbs:
     return _product(constraints, montgomery_coefficients(constraints), side, witness, 0, constraints.constraint_count)
 
 
-def first_failing_constraint(constraints: Constraints, witness: Limbs) -> int | None:
-    return first_faults(constraints, witness, {})[0]
-
-
 def first_faults(
     constraints: Constraints, witness: Limbs, sides: Mapping[str, Limbs]
 ) -> tuple[int | None, tuple[str, int] | None]:
@@ -130,7 +104,7 @@ def first_faults(
     coefficients, count, wrong = montgomery_coefficients(constraints), constraints.constraint_count, None
     for first in range(0, count, _RUN_ROWS):
         products = [_product(constraints, coefficients, side, witness, first, _RUN_ROWS) for side in "abc"]
-        if (row := first_failing_row(_field_of(constraints), *products)) is not None:
+        for row in failing_rows(_field_of(constraints), *products):
             return first + row, None
         wrong = wrong or _first_difference(sides, products, first)
     if sides and not wrong:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from field.device.kernel import kernel, kernel_over
 from field.device.kinds import I64Array, U32Array
 from field.device.language import atomic_add, barrier, device_function, lanes, shared_tile_like
-from field.element import is_zero, plain_one_like, radix_like, raw_bits, zero_like
+from field.element import is_zero, plain_one_like, raw_bits, zero_like
 from field.fields import SCALARS, Element, ElementArray, fields_of
 from field.parameters import SCALAR_LIMBS, Curve
 from prover.formats.data import MINUS_ONE_ID, PLUS_ONE_ID
@@ -143,16 +143,6 @@ def spread_copies(
             value, column = _scaled(weight, ids[term], coefficients), locate(place, wires[term])
             for word in range(SCALAR_WORDS):
                 atomic_add(columns, SCALAR_WORDS * column + word, raw_bits(value, 32 * word, 32))
-
-
-@kernel_over(SCALARS, THREADS)
-def find_errors(block: int, a: ElementArray, b: ElementArray, c: ElementArray, count: int, errors: I64Array) -> None:
-    """Replaces a by a * b - c, and counts where that is not zero."""
-    for lane in lanes(min(THREADS, count - block * THREADS)):
-        row = block * THREADS + lane
-        a[row] = a[row] * radix_like(a[row]) * b[row] - c[row]
-        if not is_zero(a[row]):
-            atomic_add(errors, 0, 1)
 
 
 @kernel_over(SCALARS, THREADS)

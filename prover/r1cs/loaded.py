@@ -11,10 +11,9 @@ from field.device.kernel import Kernel
 from field.device.kinds import I64, U8, U32, Kind
 from field.integers import round_up
 from prover.r1cs.copy_kernels import SCALAR_WORDS, multiply_copies, place_inputs, spread_copies
-from prover.r1cs.structure import RUN_ROWS, Structure
+from prover.r1cs.structure import Structure
 
 _ALIGNMENT = 32
-_CHECKED_ROWS = 8 * RUN_ROWS
 
 
 def _tables(structure: Structure) -> list[HostArray]:
@@ -67,27 +66,14 @@ class LoadedStructure:
         for launch in structure.program:
             self._launch(stream, launch.kernel, launch.blocks, witness, *launch.arguments)
 
-    def evaluate(
-        self, stream: Stream, side: str, witness: DeviceArray, out: DeviceArray, first_row: int = 0, least_wire: int = 0
-    ) -> None:
-        """out[i] = row first_row + i of A.w, B.w or C.w. What lies past the last constraint is left alone."""
+    def evaluate(self, stream: Stream, side: str, witness: DeviceArray, out: DeviceArray, least_wire: int = 0) -> None:
+        """A.w, B.w or C.w. What lies past the last constraint is left alone."""
         structure, run = self.structure, functools.partial(self._launch, stream)
         arrays = out, witness[: structure.wire_count], least_wire
-        structure.over_rows(run, multiply_copies[structure.field], side, first_row, first_row + len(out), *arrays)
+        structure.over_rows(run, multiply_copies[structure.field], side, 0, len(out), *arrays)
 
     def spread(self, stream: Stream, side: str, weights: DeviceArray, columns: DeviceArray, first_row: int = 0) -> None:
         """Adds weights[i] times row first_row + i to the columns, which hold a sum for each word of each wire."""
         structure, run = self.structure, functools.partial(self._launch, stream)
         arrays = columns[: SCALAR_WORDS * structure.wire_count], weights
         structure.over_rows(run, spread_copies[structure.field], side, first_row, first_row + len(weights), *arrays)
-
-    def first_failing_row(self, stream: Stream, witness: DeviceArray, scratch: DeviceArray) -> int | None:
-        """Waits for the answer. `scratch` has four elements or more, and the longer it is the fewer the waits."""
-        structure, run = self.structure, functools.partial(self._launch, stream)
-        counter, scratch, witness = scratch[:1].view(I64)[:1], scratch[1:], witness[: structure.wire_count]
-        stream.fill(counter)
-        for first, end in structure.runs(min(len(scratch) // 3, _CHECKED_ROWS)):
-            errors = structure.errors(run, witness, scratch, first, end, counter)
-            if stream.to_host(counter)[0]:
-                return first + int(stream.to_host(errors).any(axis=1).argmax())
-        return None

@@ -11,13 +11,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from field.device.base import DeviceArray, Stream
+from field.device.cpu import run_on_host
 from field.device.kernel import kernel_over
-from field.device.kinds import U32Array
+from field.device.kinds import U8Array, U32Array
 from field.device.language import device_function, lanes
-from field.element import zero_like
-from field.fields import SCALARS, Element, ElementArray
+from field.element import radix_like, zero_like
+from field.fields import SCALARS, Element, ElementArray, FieldType
 from field.integers import ceil_div
-from prover.formats.data import MINUS_ONE_ID, PLUS_ONE_ID, SparseMatrix
+from prover.formats.data import MINUS_ONE_ID, PLUS_ONE_ID, Limbs, SparseMatrix
 from prover.formats.matrices import row_starts_from
 
 LONGEST_ROW = 16
@@ -60,6 +61,20 @@ def multiply_rows(
                 value = pieces[vector * piece_count + wire - wire_count]
             total += term_value(value, packed[term + packed[rows]], coefficients)
         out[vector * out_stride + row] = total
+
+
+@kernel_over(SCALARS, _THREADS)
+def _compare_rows(block: int, fails: U8Array, a: ElementArray, b: ElementArray, c: ElementArray, rows: int) -> None:
+    for lane in lanes(min(_THREADS, rows - block * _THREADS)):
+        row = block * _THREADS + lane
+        fails[row] = 0 if a[row] * radix_like(a[row]) * b[row] == c[row] else 1
+
+
+def failing_rows(field: FieldType, a: Limbs, b: Limbs, c: Limbs) -> Iterator[int]:
+    """Those with a * b != c, found on the host."""
+    fails = np.empty(len(a), np.uint8)
+    run_on_host(_compare_rows[field], ceil_div(len(a), _THREADS), fails, a, b, c, len(a))
+    return map(int, np.flatnonzero(fails))
 
 
 @dataclass(frozen=True)

@@ -15,8 +15,9 @@ from field.parameters import Curve
 from prover.formats.data import MINUS_ONE_ID, PLUS_ONE_ID, Constraints, Densities, Limbs, SparseMatrix
 from prover.formats.scalars import limbs_from_ints
 from prover.r1cs.copies import Band, Copies
-from prover.r1cs.copy_kernels import THREADS, find_errors, flatten_copies, multiply_copies
+from prover.r1cs.copy_kernels import THREADS, flatten_copies, multiply_copies
 from prover.r1cs.layout import Wires
+from prover.r1cs.products import failing_rows
 
 RUN_ROWS = 1 << 18
 """The host goes through a circuit this many rows at a time, which bounds its memory."""
@@ -94,16 +95,15 @@ class Structure:
         fill(wires := np.empty(starts[-1], np.uint32), ids := np.empty(starts[-1], np.uint32), only_lengths=False)
         return SparseMatrix(starts, wires, ids)
 
-    def rows(self, first: int = 0, end: int | None = None) -> Constraints:
-        """All the constraints, or a run of them, flat."""
-        end = self.constraint_count if end is None else min(end, self.constraint_count)
-        a, b, c = (self.side_rows(side, first, end) for side in "abc")
+    def rows(self) -> Constraints:
+        """All the constraints, flat."""
+        a, b, c = (self.side_rows(side, 0, self.constraint_count) for side in "abc")
         return Constraints(self.wire_count, self.public_count, self.coefficients, a, b, c, self.curve)
 
-    def runs(self, length: int = RUN_ROWS) -> Iterator[tuple[int, int]]:
+    def runs(self) -> Iterator[tuple[int, int]]:
         """The first row and the end of each of the runs that cover the circuit."""
         count = self.constraint_count
-        return ((first, min(first + length, count)) for first in range(0, count, length))
+        return ((first, min(first + RUN_ROWS, count)) for first in range(0, count, RUN_ROWS))
 
     def densities(self) -> Densities:
         """The appended rows put every input in A."""
@@ -127,21 +127,10 @@ class Structure:
                     span = first, items.start, items.stop
                     run(kernel, blocks, *arrays, *span, *copies.arguments(band), table, band.log_lanes)
 
-    def errors(self, run: Runner, witness: Any, scratch: Any, first: int, end: int, counter: Any) -> Any:
-        """Computes a * b - c for a run of rows in a third of `scratch`, and adds to `counter` where it is not zero."""
-        a, b, c = (scratch[i * (end - first) : (i + 1) * (end - first)] for i in range(3))
-        for side, out in zip("abc", (a, b, c), strict=True):
-            self.over_rows(run, multiply_copies[self.field], side, first, end, out, witness, 0)
-        run(find_errors[self.field], ceil_div(end - first, THREADS), a, b, c, end - first, counter)
-        return a
-
     def failing_rows(self, witness: Limbs) -> Iterator[int]:
         """On the host, in order."""
-        scratch = np.empty((3 * min(RUN_ROWS, self.constraint_count), self.field.limbs), np.uint64)
+        scratch = np.empty((3, min(RUN_ROWS, self.constraint_count), self.field.limbs), np.uint64)
         for first, end in self.runs():
-            errors = self.errors(run_on_host, witness, scratch, first, end, counter := np.zeros(1, np.int64))
-            if counter[0]:
-                yield from (first + np.flatnonzero(errors.any(axis=1))).tolist()
-
-    def first_failing_row(self, witness: Limbs) -> int | None:
-        return next(self.failing_rows(witness), None)
+            for side, out in zip("abc", scratch, strict=True):
+                self.over_rows(run_on_host, multiply_copies[self.field], side, first, end, out, witness, 0)
+            yield from (first + row for row in failing_rows(self.field, *scratch[:, : end - first]))

@@ -3,13 +3,13 @@ import json
 import numpy as np
 import pytest
 
-from field import G1, Fr
+from field import G1
 from prover import Assignment, InputError, Prover
 from prover.bench import BenchOptions, kernels, run_benchmark, sha256
 from prover.bench.workload import Workload
 from prover.circuit.gadgets import Word
 from prover.cli import main
-from prover.r1cs.analysis import densities_of, first_failing_constraint, first_failing_row
+from prover.r1cs.analysis import densities_of, first_faults
 from tests.cases import CASE
 
 
@@ -45,8 +45,7 @@ def test_workloads_are_satisfied_by_each_witness(log_size, dense):
     for seed in range(2):
         lengths = circuit.wire_count, *[workload.row_count] * 3
         workload.synthesize(assignment := Assignment(*(np.empty((n, 4), np.uint64) for n in lengths)), seed)
-        assert first_failing_constraint(circuit, assignment.witness) is None
-        assert first_failing_row(Fr, *assignment.sides.values()) is None
+        assert first_faults(circuit, assignment.witness, assignment.sides) == (None, None)
         witnesses.append(assignment.witness)
     assert not np.array_equal(*witnesses)
 

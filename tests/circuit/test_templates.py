@@ -66,7 +66,6 @@ def test_a_template_changes_no_row_and_no_wire(python_hint):
     witness = placed.witness(INPUTS)
     assert np.array_equal(witness, inlined.witness(INPUTS))
     assert all(holds(row, ints_from_limbs(witness)) for row in rows_of(placed.constraints))
-    assert rows_of(placed.structure.rows(40, 300)) == rows_of(inlined.constraints)[40:300]
 
 
 def test_a_template_is_traced_once_for_each_pattern():
@@ -143,18 +142,17 @@ def test_a_device_computes_what_integers_do(device, curve, python_hint, monkeypa
     for i, side in enumerate("abc"):
         expected = [sum(values[wire] * factor for wire, factor in row[i]) % curve.r for row in rows]
         stream.fill(out, 0xFF)
-        loaded.evaluate(stream, side, witness, out[:500])
-        loaded.evaluate(stream, side, witness, out[500:], first_row=500)
+        loaded.evaluate(stream, side, witness, out)
         assert ints_from_limbs(stream.to_host(out)) == [*expected, 2**256 - 1]
     for i, (flags, inputs) in enumerate([(densities.a, range(structure.public_count + 1)), (densities.b, [])]):
         assert set(np.flatnonzero(flags)) == {*inputs, *(wire for row in rows for wire, _ in row[i])}
 
-    assert loaded.first_failing_row(stream, witness, out[:200]) is None
+    monkeypatch.setattr("prover.r1cs.structure.RUN_ROWS", 200)
+    assert not list(structure.failing_rows(on_host))
     on_host[-40, 0] ^= 1
     values = ints_from_limbs(on_host)
     failing = [i for i, row in enumerate(rows) if not holds(row, values, curve.r)]
-    assert loaded.first_failing_row(stream, stream.to_device(structure.field, on_host), out[:200]) == failing[0] > 1000
-    assert list(structure.failing_rows(on_host)) == failing
+    assert list(structure.failing_rows(on_host)) == failing and failing[0] > 1000
 
 
 def test_only_a_short_or_wide_program_goes_to_the_device():

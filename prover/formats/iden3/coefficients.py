@@ -6,19 +6,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from field.device.cpu import run_on_host
-from field.device.kernel import kernel, kernel_over
+from field.device.kernel import kernel
 from field.device.kinds import I64Array, U32Array
 from field.device.language import device_function
-from field.element import radix_like
-from field.fields import SCALARS, ElementArray, fields_of
-from field.integers import ceil_div
 from field.parameters import SCALAR_LIMBS, Curve
 from prover.files.source import Source
 from prover.formats.data import Limbs
 from prover.formats.scalars import first_unreduced, limbs_from_ints
 
 _MAX_COEFFICIENTS = 1 << 31
-_PRODUCTS_PER_BLOCK = 1 << 14
 
 
 class CoefficientTable:
@@ -108,19 +104,3 @@ def _find_or_add(
                 break
             slot = (slot + 1) & mask
         ids[index] = candidate
-
-
-def scaled(values: Limbs, factor: int, curve: Curve) -> Limbs:
-    """Each value times the factor, modulo r."""
-    products = np.array(values, order="C")
-    blocks = ceil_div(len(products), _PRODUCTS_PER_BLOCK)
-    scale = _scale_coefficients[fields_of(curve)[0]]
-    run_on_host(scale, blocks, products, len(products), limbs_from_ints([factor % curve.r]))
-    return products
-
-
-@kernel_over(SCALARS, threads=1)
-def _scale_coefficients(block: int, values: ElementArray, count: int, plain_factor: ElementArray) -> None:
-    factor = plain_factor[0] * radix_like(plain_factor[0])  # Its Montgomery form leaves the products plain.
-    for index in range(block * _PRODUCTS_PER_BLOCK, min(count, (block + 1) * _PRODUCTS_PER_BLOCK)):
-        values[index] *= factor

@@ -17,7 +17,7 @@ from prover.formats.data import Constraints, Limbs, SparseMatrix
 from prover.formats.detect import PROVING_KEYS, Kind, open_as
 from prover.formats.iden3.coefficients import CoefficientTable
 from prover.formats.iden3.container import Container, Section, file_header, scalar_field, section_header, whole_section
-from prover.formats.matrices import CHUNK_TERMS, Column, row_starts_from
+from prover.formats.matrices import CHUNK_TERMS, Column, row_chunks, row_starts_from
 
 CUSTOM_GATES = "uses custom gates, which Groth16 cannot enforce"
 _HEADER, _CONSTRAINTS, _LABELS = 1, 2, 3
@@ -166,49 +166,21 @@ def _scan_terms(
 
 def write_r1cs(path: AnyPath, constraints: Constraints) -> None:
     """Public wires are written as inputs, and each wire is its own label."""
-    terms = sum(len(matrix.wires) for matrix in _matrices_of(constraints))
-    counts = constraints.wire_count, constraints.public_count, constraints.constraint_count
-    write_r1cs_rows(path, constraints.curve, *counts, terms, [constraints])
-
-
-def write_r1cs_rows(
-    path: AnyPath,
-    curve: Curve,
-    wire_count: int,
-    public_count: int,
-    constraint_count: int,
-    term_count: int,
-    runs: Iterable[Constraints],
-) -> None:
-    """For a circuit too large to hold: each run has the next rows. `term_count` is of A, B and C together."""
-    counts = _COUNTS.pack(wire_count, 0, public_count, 0, wire_count, constraint_count)
-    size = (constraint_count * _SIDES + term_count * _TERM_WORDS) * _WORD_BYTES
+    if constraints.c is None:
+        raise ValueError("an .r1cs needs matrix C")
+    matrices = constraints.a, constraints.b, constraints.c
+    wire_count, row_count = constraints.wire_count, constraints.constraint_count
+    counts = _COUNTS.pack(wire_count, 0, constraints.public_count, 0, wire_count, row_count)
+    terms_before = matrices[0].row_starts + matrices[1].row_starts + matrices[2].row_starts
     with open_outputs([path]) as (file,):
         file.write(file_header(b"r1cs", version=1, section_count=3))
-        file.write(whole_section(_HEADER, scalar_field(curve) + counts))
-        file.write(section_header(_CONSTRAINTS, size))
-        if sum(file.write(bytes_of(words)) for run in runs for words in _encode_in_chunks(run)) != size:
-            raise ValueError(f"the runs do not have {constraint_count:,} rows and {term_count:,} terms")
+        file.write(whole_section(_HEADER, scalar_field(constraints.curve) + counts))
+        file.write(section_header(_CONSTRAINTS, (row_count * _SIDES + terms_before[-1] * _TERM_WORDS) * _WORD_BYTES))
+        for first, end in row_chunks(terms_before):
+            file.write(bytes_of(_encode_rows(matrices, constraints.coefficients, first, end)))
         file.write(section_header(_LABELS, _LABEL_BYTES * wire_count))
         for first in range(0, wire_count, CHUNK_TERMS):
             file.write(bytes_of(np.arange(first, min(first + CHUNK_TERMS, wire_count), dtype=np.uint64)))
-
-
-def _matrices_of(constraints: Constraints) -> tuple[SparseMatrix, ...]:
-    if constraints.c is None:
-        raise ValueError("an .r1cs needs matrix C")
-    return constraints.a, constraints.b, constraints.c
-
-
-def _encode_in_chunks(constraints: Constraints) -> Iterator[Words]:
-    a, b, c = matrices = _matrices_of(constraints)
-    terms_before = a.row_starts + b.row_starts + c.row_starts
-    first = 0
-    while first < constraints.constraint_count:
-        end = int(np.searchsorted(terms_before, terms_before[first] + CHUNK_TERMS))
-        end = min(end, first + CHUNK_TERMS, constraints.constraint_count)
-        yield _encode_rows(matrices, constraints.coefficients, first, end)
-        first = end
 
 
 def _encode_rows(matrices: tuple[SparseMatrix, ...], coefficients: Limbs, first: int, end: int) -> Words:

@@ -5,10 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
+from field.fields import fields_of
 from field.parameters import SCALAR_BYTES, SCALAR_LIMBS, Curve
+from field.vectors import scaled_on_host
 from prover.files.source import AnyPath, Source, bytes_of, file_error
 from prover.formats.data import PLUS_ONE_ID, Constraints, SparseMatrix
-from prover.formats.iden3.coefficients import CoefficientTable, scaled
+from prover.formats.iden3.coefficients import CoefficientTable
 from prover.formats.iden3.container import Section
 from prover.formats.key_file import KeyFile
 from prover.formats.matrices import CHUNK_TERMS, Column, row_chunks, row_starts_from
@@ -47,7 +49,7 @@ def read_matrices(source: Source, section: Section, key: KeyFile) -> Constraints
         raise source.error("is damaged: its matrices do not end with one row for each public signal and the constant")
     a = _compressed(a_rows[:own_terms], a_wires[:own_terms], a_ids[:own_terms], row_count)
     b = _compressed(b_rows, b_wires, b_ids, row_count)
-    coefficients = scaled(table.distinct(), pow(_stored_one(curve), -1, curve.r), curve)
+    coefficients = scaled_on_host(fields_of(curve).Fr, table.distinct(), pow(_stored_one(curve), -1, curve.r))
     return Constraints(key.wire_count, key.public_count, coefficients, a, b, None, curve)
 
 
@@ -95,7 +97,7 @@ def matrices_size(constraints: Constraints) -> int:
 
 def encode_matrices(constraints: Constraints) -> Iterator[bytes | memoryview]:
     """As snarkjs writes them: each row's terms of A, and then of B, in the circuit's own order."""
-    stored = scaled(constraints.coefficients, _stored_one(constraints.curve), constraints.curve)
+    stored = scaled_on_host(fields_of(constraints.curve).Fr, constraints.coefficients, _stored_one(constraints.curve))
     a, b = constraints.a, constraints.b
 
     def encode(sides: np.ndarray | int, rows: np.ndarray, wires: np.ndarray, ids: np.ndarray | int) -> memoryview:

@@ -150,4 +150,3 @@ def test_a_device_synthesizes_filecoins_assignment(case, device, either_lane_ord
     loaded.synthesize(stream, stream.to_device(structure.field, packed), witness)
     digest = hashlib.sha256(np.ascontiguousarray(stream.to_host(witness))).hexdigest()
     assert digest == case_json(case, "facts-0.json")["sha256_assignment"]
-    assert loaded.first_failing_row(stream, witness, device.empty(structure.field, 1 << 20)) is None

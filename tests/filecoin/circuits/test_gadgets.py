@@ -73,7 +73,7 @@ def test_every_wire_of_a_hash_is_bound():
     witness = circuit.witness({"x": [1, 2]})
     for wire in range(1, len(witness)):
         witness[wire, 0] ^= 1
-        assert circuit.structure.first_failing_row(witness) is not None
+        assert list(circuit.structure.failing_rows(witness))
         witness[wire, 0] ^= 1
 
 

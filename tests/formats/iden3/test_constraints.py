@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from field.parameters import BLS12_381
+from field import Fr
+from field.vectors import scaled_on_host
 from prover.formats.data import Constraints, SparseMatrix
-from prover.formats.iden3.coefficients import scaled
-from prover.formats.iden3.r1cs import open_r1cs, read_r1cs, write_r1cs, write_r1cs_rows
+from prover.formats.iden3.r1cs import open_r1cs, read_r1cs, write_r1cs
 from prover.formats.iden3.zkey import read_constraints, write_zkey
 from prover.formats.keys import open_key
 from prover.formats.scalars import ints_from_limbs, limbs_from_ints
@@ -150,7 +150,7 @@ def test_writers_refuse_what_they_cannot_write(tmp_path):
 def test_scaling_agrees_with_integers(factor):
     generator = random.Random(0)
     values = [0, 1, R - 1, *(2**bits - 1 for bits in range(255)), *(generator.randrange(R) for _ in range(1000))]
-    assert ints_from_limbs(scaled(limbs_from_ints(values), factor, BLS12_381)) == [
+    assert ints_from_limbs(scaled_on_host(Fr, limbs_from_ints(values), factor)) == [
         value * factor % R for value in values
     ]
 
@@ -171,14 +171,3 @@ def test_custom_gates_are_refused_but_their_empty_sections_are_not(tmp_path):
     gates = {4: u32(1) + b"Cube\0" + u32(0), 5: u32(1) + u32(0) + u32(1) + u32(2) + u32(0)}
     with refused(path, "custom gates, which Groth16 cannot enforce"):
         read_r1cs(with_sections(original, path, (sections | gates).items()))
-
-
-def test_runs_of_rows_are_written_as_one_circuit(tmp_path):
-    run, path = read_r1cs(CASE["mixed"].r1cs), tmp_path / "r1cs"
-    terms = sum(len(matrix.wires) for matrix in (run.a, run.b, run.c))
-    counts = run.curve, run.wire_count, run.public_count, 2 * run.constraint_count, 2 * terms
-    with pytest.raises(ValueError, match="the runs do not have"):
-        write_r1cs_rows(path, *counts, [run])
-    assert not path.exists()
-    write_r1cs_rows(path, *counts, iter([run, run]))
-    assert all(rows_of(read_r1cs(path), side) == 2 * rows_of(run, side) for side in "abc")
