@@ -8,6 +8,9 @@ GPU_TEST_PROCESSES ?= 4
 CUDA_EXTRA ?= $(shell nvidia-smi --query-gpu=driver_version --format=csv,noheader 2>/dev/null \
 	| awk -F. 'NR == 1 && $$1 + 0 >= 525 { print ($$1 + 0 >= 580 ? "cuda13" : "cuda12") }')
 
+# The tests start some hundred processes, each of which would otherwise compile the source again.
+unexport PYTHONDONTWRITEBYTECODE
+
 BIN := .venv/bin
 EXAMPLE := examples/mixed
 RUNTIME := .venv/installed-$(or $(CUDA_EXTRA),cpu)

@@ -1,20 +1,20 @@
-"""Runs the text of generated PTX on Python integers, and refuses whatever it does not know."""
+"""Translates the text of generated PTX into Python on integers, and refuses whatever it does not know."""
 
 import re
 
 MASK = 2**32 - 1
 
 _PLAIN = {
-    "xor.b32": lambda a, b: a ^ b,
-    "mul.lo.u32": lambda a, b: a * b & MASK,
-    "selp.u32": lambda a, b, choice: a if choice else b,
-    "setp.ne.u32": lambda a, b: a != b,
+    "xor.b32": "{0} ^ {1}",
+    "mul.lo.u32": f"{{0}} * {{1}} & {MASK}",
+    "selp.u32": "{0} if {2} else {1}",
+    "setp.ne.u32": "{0} != {1}",
 }
 _SUMS = {
-    "add": lambda a, b: a + b,
-    "sub": lambda a, b: a - b,
-    "mad.lo": lambda a, b, c: (a * b & MASK) + c,
-    "mad.hi": lambda a, b, c: (a * b >> 32) + c,
+    "add": "{0} + {1}",
+    "sub": "{0} - {1}",
+    "mad.lo": f"({{0}} * {{1}} & {MASK}) + {{2}}",
+    "mad.hi": "({0} * {1} >> 32) + {2}",
 }
 _CARRYING = re.compile(r"(add|sub|mad)(c?)(\.lo|\.hi|)(\.cc|)\.u32")
 
@@ -25,38 +25,41 @@ class Program:
         assert (opening, closing) == ("{", "}")
         count = int(re.fullmatch(r"\.reg \.u32 w<(\d+)>;", registers)[1])
         declared = {re.fullmatch(r"\.reg \.pred (\w+);", predicate)[1], *(f"w{i}" for i in range(count))}
-        self.constants, self.steps = {}, []
+        source, has_written = ["def run(operands):"], False
+        flag_is_borrow = None
+        flag_guard = None  # After a step that may be skipped, only those under the same guard may rely on the flag.
         for line in lines:
             guard, opcode, operands = re.fullmatch(r"(?:@(\w+) )?(\S+) (.*);", line).groups()
             names = re.split(r", ", operands.replace("{", "").replace("}", ""))
-            self.constants |= {name: int(name) for name in names if name.isdigit()}
-            assert all(name in declared or name.isdigit() or name[0] == "$" for name in names), line
-            carrying = _CARRYING.fullmatch(opcode)
-            self.steps.append((guard, opcode, carrying and carrying.groups(), names))
-        assert all(value <= MASK for value in self.constants.values())
+            assert all(name in declared or name[0] == "$" or int(name) <= MASK for name in names), line
+            target, *sources = (f"operands[{name[1:]}]" if name[0] == "$" else name for name in names)
+            if target == flag_guard:
+                flag_is_borrow = None
+            if carrying := _CARRYING.fullmatch(opcode):
+                name, reads_flag, half, writes_flag = carrying.groups()
+                total = _SUMS[name + half].format(*sources)
+                if reads_flag:
+                    # Sums and differences share one flag, and hardware keeps a borrow in it inverted.
+                    is_own = flag_is_borrow == (name == "sub") and flag_guard in (None, guard)
+                    assert is_own, f"{line} reads the other chain's flag"
+                    total += " - flag" if flag_is_borrow else " + flag"
+                step = f"total = {total}; {target} = total & {MASK}"
+                if writes_flag:
+                    step += "; flag = total >> 32 & 1"
+                    flag_is_borrow, flag_guard = name == "sub", None
+            elif opcode != "mov.b64":
+                step = f"{target} = {_PLAIN[opcode].format(*sources)}"
+            elif names[0][0] == "$":
+                step, has_written = f"{target} = {sources[0]} | {sources[1]} << 32", True
+            else:
+                assert not has_written, "a result may share its register with an argument"
+                step = f"{sources[0]}, {target} = divmod({sources[1]}, 2**32)"
+            flag_guard = guard or flag_guard
+            source.append(f"    if {guard}: {step}" if guard else f"    {step}")
+        exec("\n".join(source), namespace := {})
+        self._run = namespace["run"]
 
     def run(self, result_count, limbs):
         """The first operands are the result's limbs, and the rest are `limbs`."""
-        values = self.constants | {f"${i}": limb for i, limb in enumerate(limbs, start=result_count)}
-        flag, flag_is_borrow, has_written = None, None, False
-        for guard, opcode, carrying, (target, *sources) in self.steps:
-            if guard and not values[guard]:
-                flag_is_borrow = None  # no later step may rely on the flag
-            elif carrying:
-                name, reads_flag, half, writes_flag = carrying
-                total = _SUMS[name + half](*[values[source] for source in sources])
-                if reads_flag:
-                    # Sums and differences share one flag, and hardware keeps a borrow in it inverted.
-                    assert flag_is_borrow == (name == "sub"), f"{opcode} {target} reads the other chain's flag"
-                    total += -flag if flag_is_borrow else flag
-                if writes_flag:
-                    flag, flag_is_borrow = total >> 32 & 1, name == "sub"
-                values[target] = total & MASK
-            elif opcode != "mov.b64":
-                values[target] = _PLAIN[opcode](*[values[source] for source in sources])
-            elif target[0] == "$":
-                values[target], has_written = values[sources[0]] | values[sources[1]] << 32, True
-            else:
-                assert not has_written, "a result may share its register with an argument"
-                values[sources[0]], values[target] = divmod(values[sources[1]], 2**32)
-        return [values[f"${i}"] for i in range(result_count)]
+        self._run(operands := [None] * result_count + limbs)
+        return operands[:result_count]
