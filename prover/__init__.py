@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from prover.protocol.proof import Proof
     from prover.protocol.proving_key import ProvingKey
     from prover.protocol.verify_given import load_proof, load_verifying_key, verify, verify_many
+    from prover.timeline.recording import record, span
     from prover.timeline.timeline import Timeline, plot_stacked
 
 # Imported on first use: `groth16 --help` need not wait for Numba.

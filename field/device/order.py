@@ -29,12 +29,13 @@ class Order:
         if causes is not self._last_followed:
             self._last_followed = causes
             known = self._known
-            if news := {lane: span for lane, span in causes.items() if span > known.get(lane, -1)}:
-                if len(known) > _MOST_LANES:
-                    known.clear()
-                    self.causes = NO_CAUSES
-                known.update(news)
-                self.causes = {**self.causes, **news}
+            if len(known) > _MOST_LANES:
+                known.clear()
+                self.causes = NO_CAUSES
+            for lane, span in causes.items():
+                if span > known.get(lane, -1):
+                    known[lane] = span
+                    self.causes = {**self.causes, lane: span}
         return self.causes
 
     def begin(self, lane: str) -> tuple[int, Causes]:

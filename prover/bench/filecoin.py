@@ -42,7 +42,7 @@ def development_key(shape: Shape, device: Device) -> KeySource:
     return SeededSetup(device.stream(), system_of(circuit), derived=True)
 
 
-def _run(prover: Prover, statement: Statement, vanilla: list[bytes], most_partitions: int | None = None) -> _Run:
+def run_job(prover: Prover, statement: Statement, vanilla: list[bytes], most_partitions: int | None = None) -> _Run:
     results = []
 
     def read_and_prove() -> None:
@@ -53,7 +53,7 @@ def _run(prover: Prover, statement: Statement, vanilla: list[bytes], most_partit
     return _Run(traced(prover, read_and_prove), *results[0])
 
 
-def _as_given(statement: Statement, vanilla: list[bytes]) -> tuple[Statement, list[bytes]]:
+def as_given(statement: Statement, vanilla: list[bytes]) -> tuple[Statement, list[bytes]]:
     """Without what a prover learns only from the vanilla proofs."""
     return dataclasses.replace(statement, sectors=None, comm_r=None, comm_d=None, ticket=None, seed=None), vanilla
 
@@ -78,16 +78,16 @@ def bench_filecoin(kind: Kind, device: Device, options: BenchOptions) -> Measure
     saved = _paths_to_save(options.save, shape) if options.save else []
     make = functools.partial(fabricate, shape, device=device)
     with MemoryWatch(device) as watch:
-        fabricating, (warm_up, *inputs) = timed(lambda: [_as_given(*make(seed)) for seed in range(1 + repeats)])
+        fabricating, (warm_up, *inputs) = timed(lambda: [as_given(*make(seed)) for seed in range(1 + repeats)])
         building, circuit = timed(lambda: circuit_for(shape.kind, shape.sector_size))
         seeding, key = timed(functools.partial(development_key, shape, device))
         loading, prover = timed(functools.partial(open_prover, key, circuit, device, options))
         vk = verifying_key_to_bytes(key.shape.header)
         del key  # its scalars are as large as several witnesses
         with prover:
-            _run(prover, *warm_up, _WARM_UP_PARTITIONS)
+            run_job(prover, *warm_up, _WARM_UP_PARTITIONS)
             setup_peak = watch.restart()  # a provider loads the key from a file, and never holds its scalars
-            runs = [_run(prover, *given) for given in inputs]
+            runs = [run_job(prover, *given) for given in inputs]
             streamed = prover.memory_plan.streamed_bytes
     with open_outputs(saved) as files:
         for file, content in zip(files, (runs[-1].statement.to_bytes(), runs[-1].proof, vk), strict=False):

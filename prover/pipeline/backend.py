@@ -19,6 +19,7 @@ from prover.pipeline.deferred import Deferred
 from prover.pipeline.loaded import LoadedKey, LoadedQuery
 from prover.protocol.key import QUOTIENT_QUERY, witness_queries
 from prover.protocol.replaced import Replaced
+from prover.timeline.traced_stream import FIRST_STAGE, TracedStream
 
 
 class DeviceBackend(contextlib.ExitStack):
@@ -64,18 +65,16 @@ class DeviceBackend(contextlib.ExitStack):
         stream, scalars = query.stream, query.scalars(values, self._count)
         if self._witness_ready and query.scratch:
             stream.wait(self._witness_ready)
-        if self._replaced.msm:
+        if function := self._replaced.msm_of(name):
             from prover.pipeline.replacing import replaced_msm  # only now, since it imports the vectors
 
-            result = Deferred.of(
-                query.group, replaced_msm(self._replaced.msm, self._loaded, self._trace, query, scalars)
-            )
+            result = Deferred.of(query.group, replaced_msm(function, self._loaded, self._trace, query, scalars))
         else:
             # Proofs small enough to batch gain more from recorded launches, and from not waiting for counts.
-            if self._loaded.plan.batch == 1 and not self._classes:
+            if self._loaded.plan.batch == 1 and name != QUOTIENT_QUERY and not self._classes:
                 self._classify()
             scratch = query.scratch or self._borrow_scratch(query)
-            with self._trace.span(stream, f"MSM {name}"):
+            with self._trace.span(stream, f"MSM {name}: {FIRST_STAGE}" if self._trace.detail else f"MSM {name}"):
                 self.plans[name] = plan = self._enqueue_msm(query, scratch, scalars)
             sums = query.sums[: self._count * plan.vector_sums]
             on_host = query.host_sums[self._batch.slot, : len(sums)]
@@ -105,6 +104,8 @@ class DeviceBackend(contextlib.ExitStack):
                 choices = self._classes.get(query.name), self._replaced.window_bits
                 return enqueue_msm(target, query.sums, scratch, bases, scalars, *choices)
 
+        if self._trace.detail:
+            return enqueue(TracedStream(query.stream, self._trace, FIRST_STAGE, f"MSM {query.name}: "))
         if memory.batch == 1 or self._count not in (1, memory.batch):  # other counts seldom recur
             return enqueue(query.stream)
         # A key that takes batches is resident, and its launches depend on nothing but these.

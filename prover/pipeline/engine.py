@@ -146,6 +146,7 @@ class Engine:
         budget, needs = self.budget, circuit.needs
         self.key = key
         self.plan = budget.fit(lambda: plan_memory(budget, key, needs, self.replaced), lambda plan: plan.device_bytes)
+        self.recorder.device_bytes = self.plan.device_bytes
         self._facts = circuit.facts
         self._circuit = circuit if budget.keep(circuit, circuit.nbytes) else None
         sharing = patterns.kernels_of(key.curve) if self.plan.shared_pass > 1 else set()

@@ -27,8 +27,9 @@ from prover.pipeline.engine import Engine, OpenedKey
 from prover.pipeline.witnesses import Witness
 from prover.protocol.key import KeyFileSource, KeySource
 from prover.protocol.proof import Proof
-from prover.protocol.replaced import MsmFunction, QuotientFunction, Replaced
+from prover.protocol.replaced import MsmChoice, QuotientFunction, Replaced
 from prover.r1cs.source import CircuitSource
+from prover.timeline.recording import record, span_in
 from prover.timeline.timeline import Timeline
 
 Blinding = tuple[int, int] | None
@@ -42,8 +43,8 @@ class Prover:
     and `overlap` choose slower designs, for comparison.
 
     `msm(points, scalars)` and `quotient(a, b, c)` replace those stages by functions over the public vectors, and
-    `window_bits` forces the built-in MSM's window. `calculator` computes a witness from a dict of inputs: it is the
-    path of circom's .wasm or of a graph, or a function.
+    `msm={"h": function}` one query's alone. `window_bits` forces the built-in MSM's window. `calculator` computes a
+    witness from a dict of inputs: it is the path of circom's .wasm or of a graph, or a function.
     """
 
     def __init__(
@@ -57,7 +58,7 @@ class Prover:
         transfer: Transfer = "pinned",
         overlap: bool = True,
         progress: bool = False,
-        msm: MsmFunction | None = None,
+        msm: MsmChoice | None = None,
         quotient: QuotientFunction | None = None,
         window_bits: int | None = None,
         calculator: Calculator | str | os.PathLike[str] | None = None,
@@ -166,8 +167,15 @@ class Prover:
     def synthesis(self, proof: int | None = None) -> AbstractContextManager[None]:
         """Shows the caller's own work on the timeline, in a lane named after the thread."""
         if proof is not None and not (isinstance(proof, numbers.Integral) and 0 <= (proof := int(proof)) < 2**63):
-            raise InputError(f"synthesis takes the number of a proof, counting from 0, not {proof!r}")
+            hint = ": for a name, use span" if isinstance(proof, str) else ""
+            raise InputError(f"synthesis takes the number of a proof, counting from 0, not {proof!r}{hint}")
         return self._engine.recorder.host(threading.current_thread().name, "synthesis", "synthesis", proof)
+
+    def span(self, name: str) -> AbstractContextManager[None]:
+        """The package's `span`, which also shows on this prover's timeline."""
+        return span_in(self._engine.recorder, name)
+
+    record = staticmethod(record)  # since a prover is often named as the package is
 
     def clock(self) -> float:
         """The time now, in the timeline's seconds."""

@@ -30,7 +30,7 @@ from prover.pipeline.jobs import ProofJob
 from prover.protocol.key import KeyShape
 from prover.r1cs.witness_values import limbs_of_witness, open_witness_file
 from prover.timeline.recorder import SpanRecorder
-from prover.timeline.span import Span, SpanKind
+from prover.timeline.span import SpanKind
 
 if TYPE_CHECKING:
     from field.arrays.elements import FieldVector
@@ -92,8 +92,7 @@ class WitnessReader:
                 if read_if_usual(path, small.witness, self.key.curve):
                     job.hold(small.loan)
                     small.name, small.densities = name, self.circuit.densities
-                    end, size = self.recorder.now(), small.witness.nbytes
-                    self.recorder.add([Span(thread_name(), "witness", "read", start, end, size, job.number)])
+                    self.recorder.add_ended(thread_name(), "witness", "read", start, job.number, small.witness.nbytes)
                     return small
         try:
             file = open_for_key(path, self.key, self.circuit.row_count is not None)

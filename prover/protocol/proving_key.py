@@ -23,7 +23,7 @@ from prover.protocol.key import QUERIES, KeyFileSource, KeyShape
 from prover.protocol.key_check import checked_pieces
 from prover.protocol.plain import KeyDomain, call_msm, plain_quotient
 from prover.protocol.proof import Proof
-from prover.protocol.replaced import MsmFunction, QuotientFunction, Replaced
+from prover.protocol.replaced import MsmChoice, QuotientFunction, Replaced
 from prover.protocol.verify import Verifier
 from prover.r1cs.analysis import densities_of, product_of
 from prover.r1cs.source import CircuitSource, constraints_of, name_of_circuit
@@ -112,16 +112,16 @@ class ProvingKey:
         self,
         witness: Witness,
         *,
-        msm: MsmFunction = msm,
+        msm: MsmChoice = msm,
         quotient: QuotientFunction = plain_quotient,
         insecure_blinding: tuple[int, int] | None = None,
     ) -> Proof:
         """A verified proof, one step after another on this thread. `Prover` gives the same proofs faster."""
-        Replaced(msm, quotient)
+        replaced = Replaced(msm, quotient)
         groth16.check_fixed_blinding(self.curve, insecure_blinding)
         values = self.witness(witness)
         (blinding,) = groth16.draw_blinding(self.curve, [insecure_blinding])
-        a, b, c = groth16.prove(_PlainBackend(self, values, msm, quotient), self._shape.header, values, blinding)
+        a, b, c = groth16.prove(_PlainBackend(self, values, replaced, quotient), self._shape.header, values, blinding)
         return self.proof(a, b, c, values)
 
     def _circuit(self) -> Constraints:
@@ -155,7 +155,7 @@ class _PlainBackend:
 
     key: ProvingKey
     witness: FieldVector
-    msm_function: MsmFunction
+    replaced: Replaced
     quotient_function: QuotientFunction
 
     def point(self, known: GroupPoint) -> GroupPoint:
@@ -163,7 +163,7 @@ class _PlainBackend:
 
     def msm(self, query: str, scalars: FieldVector) -> GroupPoint:
         taken = scalars if query == "h" else scalars[self.key.wires(query)]
-        return call_msm(self.msm_function, query, self.key._queries[query], taken)
+        return call_msm(self.replaced.msm_of(query) or msm, query, self.key._queries[query], taken)
 
     def evaluate(self, side: str) -> FieldVector:
         return self.key._rows(side, self.witness)

@@ -15,7 +15,7 @@ from matplotlib.path import Path
 from matplotlib.text import Text
 from matplotlib.ticker import FuncFormatter
 
-from prover.timeline.span import Interval, Span, busy_intervals, gaps_between, lanes_of, packed
+from prover.timeline.span import Interval, Span, busy_intervals, gaps_between, lanes_of, packed, parts_of
 from prover.timeline.summary import duration_text, summarize
 
 
@@ -32,6 +32,8 @@ class Timeline(Protocol):
     def title(self) -> str: ...
     @property
     def dropped(self) -> int: ...
+    @property
+    def prediction(self) -> str: ...
 
 
 # Red means an idle GPU and nothing else, so no proof has it.
@@ -39,6 +41,7 @@ _PROOF_COLOURS = (
     *("#7fb2e5", "#f2c14e", "#7cc48f", "#b9a0de", "#62cbd0"),
     *("#c9a77c", "#bcd35f", "#8f9bea", "#f5e07a", "#a5d8c4"),
 )
+_PREDICTION_COLOUR = "#8a4b00"
 _KEY_COLOUR, _BUSY_COLOUR, _IDLE_COLOUR, _NOTE_COLOUR = "#bfc4ca", "#27323f", "#e02f2f", "#5c6670"
 
 _WIDTH_INCHES, _LANE_INCHES, _TITLE_INCHES, _FOOT_INCHES, _DPI = 13, 0.29, 0.5, 0.8, 130
@@ -70,22 +73,37 @@ def draw_stacked(timelines: Sequence[Timeline], figure: Figure) -> Figure:
     grid = figure.add_gridspec(len(timelines))
     axes = grid.subplots(sharex=True, squeeze=False)[:, 0]
     longest = max(timeline.bounds[1] - timeline.bounds[0] for timeline in timelines)
-    rows = [draw(timeline, ax, longest) for timeline, ax in zip(timelines, axes, strict=True)]
+    colours = _name_colours(timelines)
+    rows = [draw(timeline, ax, longest, colours) for timeline, ax in zip(timelines, axes, strict=True)]
     for ax in axes:
         ax.label_outer()
     grid.set_height_ratios(rows)
     figure.set_size_inches(_WIDTH_INCHES, sum(rows) * _LANE_INCHES + len(rows) * _TITLE_INCHES + _FOOT_INCHES)
-    figure.legend(handles=_legend(timelines), loc="outside lower center", ncols=5, frameon=False, fontsize=9)
+    figure.legend(handles=_legend(timelines, colours), loc="outside lower center", ncols=8, frameon=False, fontsize=9)
     return figure
 
 
-def draw(timeline: Timeline, ax: Axes, axis_seconds: float = 0.0) -> float:
+def _name_colours(timelines: Sequence[Timeline]) -> dict[str, str]:
+    """Where there is no proof to tell from another, colours tell the longest kernels apart, in order of first use."""
+    spans = [span for timeline in timelines for span in timeline.spans]
+    if any(span.proof is not None for span in spans):
+        return {}
+    seconds: dict[str, float] = defaultdict(float)
+    for span in spans:
+        if span.kind == "kernel":
+            seconds[span.name] += span.seconds
+    longest = sorted(seconds, key=seconds.__getitem__)[-len(_PROOF_COLOURS) :]
+    return dict(zip((name for name in seconds if name in longest), _PROOF_COLOURS, strict=False))
+
+
+def draw(timeline: Timeline, ax: Axes, axis_seconds: float = 0.0, colours: dict[str, str] | None = None) -> float:
     """Time counts from the timeline's start, on an axis at least `axis_seconds` long. Returns the height in rows."""
     spans = packed(timeline.spans)
     lanes, seconds = lanes_of(spans), timeline.bounds[1] - timeline.bounds[0]
     axis_seconds = max(axis_seconds, seconds) or 1.0
     _draw_overview(timeline, ax, len(lanes))
-    _draw_spans(spans, timeline.bounds[0], ax, lanes, axis_seconds)
+    colours = _name_colours([timeline]) if colours is None else colours
+    _draw_spans(spans, timeline.bounds[0], ax, lanes, axis_seconds, colours)
     _draw_frame(timeline, ax, lanes, axis_seconds)
     if 0 < seconds < 0.9 * axis_seconds:
         ax.axvline(seconds, color=_BUSY_COLOUR, linewidth=1)
@@ -114,13 +132,18 @@ def _draw_overview(timeline: Timeline, ax: Axes, lane_count: int) -> None:
         ax.add_artist(_Labels(ax, state, color="white", weight="bold"))
 
 
-def _draw_spans(spans: list[Span], origin: float, ax: Axes, lanes: list[str], axis_seconds: float) -> None:
+def _draw_spans(
+    spans: list[Span], origin: float, ax: Axes, lanes: list[str], axis_seconds: float, colours: dict[str, str]
+) -> None:
     rows = {lane: row for row, lane in enumerate(lanes)}
     first_proof = min((span.proof for span in spans if span.proof is not None), default=0)
     work: dict[str, list[_Bar]] = defaultdict(list)
     waits: dict[str, list[_Bar]] = defaultdict(list)
     for span in spans:
-        colour = _KEY_COLOUR if span.proof is None else _PROOF_COLOURS[(span.proof - first_proof) % len(_PROOF_COLOURS)]
+        if span.proof is not None:
+            colour = _PROOF_COLOURS[(span.proof - first_proof) % len(_PROOF_COLOURS)]
+        else:
+            colour = colours.get(span.name, _KEY_COLOUR) if span.kind == "kernel" else _KEY_COLOUR
         bar = _Bar(span.start - origin, span.end - origin, rows[span.lane], span.name)
         (waits if span.kind == "wait" else work)[colour].append(bar)
     for colour, bars in waits.items():
@@ -147,21 +170,27 @@ def _draw_frame(timeline: Timeline, ax: Axes, lanes: list[str], axis_seconds: fl
     summary = summarize(timeline.spans, timeline.bounds)
     headline = f"{_processor(timeline)} busy {summary.gpu_busy:.0%} of {duration_text(summary.seconds)}"
     title = f"{timeline.title}: {headline}" if timeline.title else headline
-    ax.set_title(title, loc="left", fontsize=13, fontweight="bold", parse_math=False)
-    notes = [timeline.device, f"{timeline.dropped:,} earlier spans dropped" if timeline.dropped else ""]
+    title, colour = (f"Prediction. {title}", _PREDICTION_COLOUR) if timeline.prediction else (title, "black")
+    ax.set_title(title, loc="left", fontsize=13, fontweight="bold", color=colour, parse_math=False)
+    source = f"for {timeline.prediction}\nfrom a run on {timeline.device}" if timeline.prediction else timeline.device
+    notes = [source, f"{timeline.dropped:,} earlier spans dropped" if timeline.dropped else ""]
     ax.set_title("; ".join(filter(None, notes)), loc="right", fontsize=9, color=_NOTE_COLOUR, parse_math=False)
 
 
-def _legend(timelines: Sequence[Timeline]) -> list[Patch]:
+def _legend(timelines: Sequence[Timeline], colours: dict[str, str]) -> list[Patch]:
     spans = [span for timeline in timelines for span in timeline.spans]
-    entries = [
-        Patch(color=_IDLE_COLOUR, label="idle: no kernel runs"),
-        Patch(color=_PROOF_COLOURS[0], label="work, in one colour for each proof"),
-    ]
+    entries = [Patch(color=_IDLE_COLOUR, label="idle: no kernel runs")]
+    if colours:
+        entries += [Patch(color=colour, label=name.replace("$", r"\$")) for name, colour in colours.items()]
+        return [*entries, Patch(color=_KEY_COLOUR, label="the rest")]
+    entries.append(Patch(color=_PROOF_COLOURS[0], label="work, in one colour for each proof"))
     if any(span.kind == "wait" for span in spans):
         entries.append(Patch(fill=False, edgecolor=_PROOF_COLOURS[0], hatch="////", linewidth=0, label="waiting"))
-    if kinds := {span.kind for span in spans if span.proof is None}:
-        labels = {"synthesis" if kind == "synthesis" else "loading the key" for kind in kinds}
+    if others := [span for span in spans if span.proof is None]:
+        labels = {
+            "synthesis" if span.kind == "synthesis" else "loading the key" if span.lane == "load" else "other work"
+            for span in others
+        }
         entries.append(Patch(color=_KEY_COLOUR, label=", or ".join(sorted(labels))))
     return entries
 
@@ -185,7 +214,7 @@ class _Labels(Artist):
         self.set(zorder=3, in_layout=False)
         self._ax, self._bars = ax, bars
         self._extents = np.array([(bar.start, bar.end) for bar in bars]).reshape(-1, 2)
-        self._letters = np.array([len(bar.label) + 0.5 for bar in bars])
+        self._letters = np.array([len(parts_of(bar.label)[1]) + 0.5 for bar in bars])
         self._text = Text(ha="center", va="center_baseline", size=_LABEL_POINTS, parse_math=False, **style)
         self._text.set(figure=ax.figure, transform=ax.transData)
 
@@ -193,7 +222,9 @@ class _Labels(Artist):
         left, right = sorted(self._ax.get_xlim())
         start, end = self._extents.clip(left, right).T
         pixels = (end - start) / (right - left) * self._ax.bbox.width
-        fits = pixels >= self._letters * renderer.points_to_pixels(_LABEL_POINTS * _LETTER_WIDTH)
-        for index in np.flatnonzero(fits).tolist():
-            self._text.set(x=(start[index] + end[index]) / 2, y=self._bars[index].row, text=self._bars[index].label)
+        room = pixels / renderer.points_to_pixels(_LABEL_POINTS * _LETTER_WIDTH)
+        for index in np.flatnonzero(room >= self._letters).tolist():
+            _, _, row, label = self._bars[index]
+            text = label if room[index] > len(label) else parts_of(label)[1]
+            self._text.set(x=(start[index] + end[index]) / 2, y=row, text=text)
             self._text.draw(renderer)

@@ -6,26 +6,33 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any, BinaryIO, get_args
 
+from field.device.card import Card
 from prover.files.source import AnyPath, Source
 from prover.timeline.span import Interval, Span, SpanKind, lanes_of
 
-FORMAT, VERSION = "numba-groth16 timeline", 1
+FORMAT, VERSION = "numba-groth16 timeline", 2
+"""Version 2 added what each span waited for, the card and its memory, and the mark of a prediction."""
 
 _MAX_BYTES = 256 << 20
 _MICROSECONDS = 1e6
 _RECORD_AGAIN = "record one with `--timeline FILE.json`"
 
 
-def write_trace(file: BinaryIO, spans: Sequence[Span], device: str, title: str, dropped: int, bounds: Interval) -> None:
-    events = [{"ph": "M", "pid": 1, "name": "process_name", "args": {"name": title or device or "groth16"}}]
+def write_trace(
+    file: BinaryIO, spans: Sequence[Span], bounds: Interval, card: Card | None = None, **about: str | int
+) -> None:
+    """Takes the fields of a timeline."""
+    heading = str(about["title"] or about["device"] or "groth16")
+    heading += f", predicted for {about['prediction']}" if about.get("prediction") else ""
+    events = [{"ph": "M", "pid": 1, "name": "process_name", "args": {"name": heading}}]
     thread_of = {}
     for thread, (lane, row) in enumerate(_rows(spans), 1):
         for name, arguments in (("thread_name", {"name": lane}), ("thread_sort_index", {"sort_index": thread})):
             events.append({"ph": "M", "pid": 1, "tid": thread, "name": name, "args": arguments})
         thread_of.update(dict.fromkeys(row, thread))
     events += [_event(span, thread_of[index], bounds[0]) for index, span in enumerate(spans)]
-    about = {"format": FORMAT, "version": VERSION, "device": device, "title": title, "dropped": dropped}
-    document = {"otherData": {**about, "start": bounds[0], "end": bounds[1]}, "traceEvents": events}
+    other = {"format": FORMAT, "version": VERSION, **about, "card": card and vars(card)}
+    document = {"otherData": {**other, "start": bounds[0], "end": bounds[1]}, "traceEvents": events}
     file.write(json.dumps(document, separators=(",", ":")).encode() + b"\n")
 
 
@@ -45,6 +52,8 @@ def _rows(spans: Sequence[Span]) -> Iterator[tuple[str, list[int]]]:
 def _event(span: Span, thread: int, origin: float) -> dict[str, Any]:
     # Viewers count whole nanoseconds, so the exact times go into the arguments.
     start, end = (round((time - origin) * _MICROSECONDS, 3) for time in (span.start, span.end))
+    exact = {"lane": span.lane, "proof": span.proof, "bytes": span.nbytes, "start": span.start, "end": span.end}
+    links = {"id": span.id, "after": span.after, "until": span.until}
     return {
         "ph": "X",
         "pid": 1,
@@ -53,11 +62,11 @@ def _event(span: Span, thread: int, origin: float) -> dict[str, Any]:
         "cat": span.kind,
         "ts": start,
         "dur": round(end - start, 3),
-        "args": {"lane": span.lane, "proof": span.proof, "bytes": span.nbytes, "start": span.start, "end": span.end},
+        "args": exact | {key: value for key, value in links.items() if value not in (None, ())},
     }
 
 
-def read_trace(path: AnyPath) -> tuple[list[Span], str, str, int, Interval]:
+def read_trace(path: AnyPath) -> dict[str, Any]:
     """What `write_trace` was given."""
     source = Source.at(path)
     if source.size > _MAX_BYTES:
@@ -74,9 +83,16 @@ def read_trace(path: AnyPath) -> tuple[list[Span], str, str, int, Interval]:
     if version > VERSION:
         raise source.error(f"is a timeline of version {version}, newer than {VERSION}", "upgrade numba-groth16")
     try:
-        spans = [_span(event) for event in document["traceEvents"] if event["ph"] == "X"]
-        device, title = _typed(about["device"], str), _typed(about["title"], str)
-        return spans, device, title, _count(about["dropped"]), _interval(about)
+        return {
+            "spans": [_span(event) for event in document["traceEvents"] if event["ph"] == "X"],
+            "device": _typed(about["device"], str),
+            "title": _typed(about["title"], str),
+            "dropped": _count(about["dropped"]),
+            "bounds": _interval(about),
+            "card": None if about.get("card") is None else Card(**about["card"]),
+            "device_bytes": _count(about.get("device_bytes", 0)),
+            "prediction": _typed(about.get("prediction", ""), str),
+        }
     except (ValueError, LookupError, TypeError, OverflowError):
         raise source.error("is a damaged timeline: a value is missing or out of range", _RECORD_AGAIN) from None
 
@@ -86,8 +102,11 @@ def _span(event: dict[str, Any]) -> Span:
     if kind not in get_args(SpanKind):
         raise ValueError(kind)
     name = name.removeprefix("wait for ") if kind == "wait" else name
+    lane = _typed(arguments["lane"], str)
     proof = None if arguments["proof"] is None else _count(arguments["proof"])
-    return Span(_typed(arguments["lane"], str), name, kind, *_interval(arguments), _count(arguments["bytes"]), proof)
+    number = _count(arguments["id"]) if "id" in arguments else None
+    after, until = (tuple(map(_count, _typed(arguments.get(key, []), list))) for key in ("after", "until"))
+    return Span(lane, name, kind, *_interval(arguments), _count(arguments["bytes"]), proof, number, after, until)
 
 
 def _typed(value: Any, *types: type) -> Any:

@@ -25,15 +25,31 @@ class Span:
     end: float
     nbytes: int = 0
     proof: int | None = None
-    """None for loading a key."""
+    """None for loading a key, and for work outside a proof."""
+    id: int | None = None
+    """Other spans name it by this. A wait has none."""
+    after: tuple[int, ...] = ()
+    """The spans that had to come first. What those came after is left out."""
+    until: tuple[int, ...] = ()
+    """The spans that a host thread waited for within this one."""
 
     @property
     def seconds(self) -> float:
         return self.end - self.start
 
 
+def shifted(spans: Iterable[Span], seconds: float) -> list[Span]:
+    return [replace(span, start=span.start + seconds, end=span.end + seconds) for span in spans]
+
+
 def _family(lane: str) -> str:
     return lane.rstrip("0123456789")
+
+
+def parts_of(name: str) -> tuple[str, str]:
+    """The work and its stage, of a name such as "MSM h: sort". For any other name, that twice."""
+    work, _, stage = name.partition(": ")
+    return work, stage or work
 
 
 def lanes_of(spans: Iterable[Span]) -> list[str]:

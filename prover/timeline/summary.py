@@ -11,6 +11,8 @@ _TRANSFER_KINDS = "read", "stage", "upload", "download"
 _STAGE_KINDS = "synthesis", "kernel", "host"
 _CAUSE_KINDS = "wait", "upload", "stage", "read", "synthesis", "host", "download"
 """The most direct explanation of an idle GPU comes first."""
+SHORTEST_WAIT = 50e-6
+"""Seconds. Shorter ones are not shown."""
 _LISTED_GAPS = 5
 _LISTED_CAUSES = 4
 _LEAST_CAUSE_SHARE = 0.1
@@ -61,6 +63,7 @@ class Summary:
     """The longest few, longest first."""
     stages: tuple[Stage, ...] = ()
     """Longest first."""
+    prediction: str = ""
 
     @property
     def upload_gb_per_second(self) -> float:
@@ -69,7 +72,8 @@ class Summary:
         return sum(upload.nbytes for upload in uploads) / seconds / 1e9 if seconds else 0.0
 
     def __str__(self) -> str:
-        lines = [f"kernels ran for {self.gpu_busy:.1%} of {duration_text(self.seconds)}"]
+        opening = f"a prediction for {self.prediction}: kernels run" if self.prediction else "kernels ran"
+        lines = [f"{opening} for {self.gpu_busy:.1%} of {duration_text(self.seconds)}"]
         if self.stages:
             width = max(len(stage.name) for stage in self.stages)
             lines.append("stages:")
@@ -79,7 +83,7 @@ class Summary:
                 for stage in self.stages
             ]
         if self.transfers:
-            labels = [_label(transfer.kind, transfer.name) for transfer in self.transfers]
+            labels = [label_of(transfer.kind, transfer.name) for transfer in self.transfers]
             width = max(map(len, labels))
             lines.append("transfers:")
             lines += [
@@ -120,7 +124,7 @@ def _covered(intervals: Iterable[Interval]) -> float:
     return sum(end - start for start, end in merged(intervals))
 
 
-def _label(kind: str, name: str) -> str:
+def label_of(kind: str, name: str) -> str:
     return name if kind in ("wait", "host") or name.startswith(kind) else f"{kind} {name}"
 
 
@@ -166,4 +170,4 @@ def _cause(spans: Sequence[Span], start: float, end: float) -> str:
     seconds = {name: _covered(group) for name, group in parts[kind].items()}
     longest = heapq.nlargest(_LISTED_CAUSES, seconds, key=seconds.__getitem__)
     main = [name for name in longest if seconds[name] >= _LEAST_CAUSE_SHARE * seconds[longest[0]]]
-    return ", ".join(_label(kind, name) for name in sorted(main, key=lambda name: min(parts[kind][name])))
+    return ", ".join(label_of(kind, name) for name in sorted(main, key=lambda name: min(parts[kind][name])))

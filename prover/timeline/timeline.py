@@ -8,10 +8,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
+from field.device.card import Card
 from prover.errors import InputError
 from prover.files.output import open_outputs
 from prover.files.source import AnyPath, file_error
 from prover.timeline.chrome_trace import read_trace, write_trace
+from prover.timeline.replay import replay
 from prover.timeline.span import Interval, Span
 from prover.timeline.summary import Summary, summarize
 
@@ -32,13 +34,28 @@ class Timeline:
     """How many earlier spans were forgotten, to bound memory."""
     bounds: Interval
     """The time that it covers: from the first span to the last, unless given."""
+    card: Card | None = None
+    """The GPU's figures."""
+    device_bytes: int = 0
+    """The device memory that its prover held, if that is known."""
+    prediction: str = ""
+    """What `what_if` assumed. It is empty for a timeline that was measured."""
 
     def __init__(
-        self, spans: Iterable[Span], device: str = "", title: str = "", dropped: int = 0, bounds: Interval | None = None
+        self,
+        spans: Iterable[Span],
+        device: str = "",
+        title: str = "",
+        dropped: int = 0,
+        bounds: Interval | None = None,
+        card: Card | None = None,
+        device_bytes: int = 0,
+        prediction: str = "",
     ) -> None:
         spans = tuple(spans)
         bounds = bounds or (min((s.start for s in spans), default=0.0), max((s.end for s in spans), default=0.0))
         vars(self).update(spans=spans, device=device, title=title, dropped=dropped, bounds=bounds)
+        vars(self).update(card=card, device_bytes=device_bytes, prediction=prediction)
 
     def between(self, start: float, end: float | None = None) -> "Timeline":
         """The part between two times of `Prover.clock`, a span or `bounds`. A span that is cut keeps its rate."""
@@ -60,7 +77,26 @@ class Timeline:
         return self.between(self.bounds[0] + start, None if end is None else self.bounds[0] + end)
 
     def summary(self) -> Summary:
-        return summarize(self.spans, self.bounds)
+        return replace(summarize(self.spans, self.bounds), prediction=self.prediction)
+
+    def what_if(
+        self,
+        *,
+        upload_gb_per_second: float | None = None,
+        kernel_speed: float | Mapping[str, float] = 1.0,
+        card: Card | str | None = None,
+    ) -> "Timeline":
+        """A prediction: the same spans, each after those that it waited for, but at other speeds.
+
+        `kernel_speed` is 2 for kernels twice as fast, or has such a factor for each of some names. A `card` sets the
+        kernels' speeds and the bus's rate, and the other two arguments then go on top of it.
+        """
+        from prover.timeline.what_if import assume  # it imports the MSM's cost model
+
+        assumed = assume(self.spans, self.card, self.device_bytes, upload_gb_per_second, kernel_speed, card)
+        spans, bounds = replay(self.spans, self.bounds, assumed.stretch)
+        prediction = ", then ".join(filter(None, (self.prediction, assumed.text)))
+        return replace(self, spans=tuple(spans), bounds=bounds, card=assumed.card, prediction=prediction)
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draws a lane for each stream and a colour for each proof, on new pyplot axes unless some are given."""
@@ -82,7 +118,7 @@ class Timeline:
         if suffix not in _SUFFIXES:
             raise InputError(f"a timeline cannot be written as {suffix!r}; {_CHOOSE_SUFFIX}")
         if suffix == ".json":
-            write_trace(file, self.spans, self.device, self.title, self.dropped, self.bounds)
+            write_trace(file, **vars(self))
         else:
             from prover.timeline import chart
 
@@ -90,13 +126,14 @@ class Timeline:
 
     @classmethod
     def load(cls, path: AnyPath) -> "Timeline":
-        return cls(*read_trace(path))
+        return cls(**read_trace(path))
 
     def __repr__(self) -> str:
         proofs = len({span.proof for span in self.spans} - {None})
         title, device = f" {self.title!r}" if self.title else "", f" on {self.device}" if self.device else ""
         counts = f"{proofs:,} proof{'s' * (proofs != 1)}, {len(self.spans):,} span{'s' * (len(self.spans) != 1)}"
-        return f"<Timeline{title}{device}: {counts}, {self.bounds[1] - self.bounds[0]:.3f} s>"
+        predicted = f", predicted for {self.prediction}" if self.prediction else ""
+        return f"<Timeline{title}{device}{predicted}: {counts}, {self.bounds[1] - self.bounds[0]:.3f} s>"
 
     def _repr_html_(self) -> str:
         chart = io.BytesIO()

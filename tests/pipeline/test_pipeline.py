@@ -203,7 +203,7 @@ def test_the_timeline_has_every_step_of_every_proof(device, workloads):
 
 def test_the_timeline_keeps_only_the_latest_spans(device, workloads, monkeypatch):
     monkeypatch.setattr(recorder, "MOST_SPANS", 30)
-    monkeypatch.setattr(recorder, "_SHORTEST_WAIT", 0)  # short waits take a place until they are read, and then go
+    monkeypatch.setattr(recorder, "SHORTEST_WAIT", 0)  # short waits take a place until they are read, and then go
     with workloads["snarkjs"].prover(device) as prover:
         for sample in workloads["snarkjs"].in_turns(4):
             prover.prove(sample.witness())

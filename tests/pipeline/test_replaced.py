@@ -51,6 +51,24 @@ def test_with_a_key_that_streams(device, workload, stages):
         assert_whole(prover)
 
 
+@pytest.mark.parametrize("queries", [["h"], ["l"], ["b_g2", "a", "l", "b_g1"]], ids="+".join)
+def test_some_queries_alone(device, workload, queries):
+    samples = workload.in_turns(2)
+    with workload.prover(chaotic(device), msm=dict.fromkeys(queries, msm)) as prover:
+        assert prove_each(prover, [sample.witness() for sample in samples]) == expected_of(samples)
+        assert_whole(prover)
+    names = {span.name for span in prover.timeline.spans if span.name.lower().startswith("msm ")}
+    assert names == {f"{'msm' if name in queries else 'MSM'} {name}" for name in ("a", "b_g1", "b_g2", "l", "h")}
+
+
+def test_one_querys_wrong_msm_is_named(device):
+    case, wrong = CASE["mixed"], {"h": lambda p, s: msm(p[1:], s[1:])}
+    with Prover(case.key, device=device, msm=wrong) as prover, pytest.raises(ProofError, match="MSM of h, <lambda>"):
+        prover.prove(case.witness)
+    with pytest.raises(ProofError, match="does not verify"):
+        ProvingKey.load(case.key, device=device).prove(case.witness, msm=wrong)
+
+
 def test_the_window_is_forced(device, workload, monkeypatch):
     plans, enqueue = [], backend.enqueue_msm
     monkeypatch.setattr(backend, "enqueue_msm", lambda *given: plans.append(enqueue(*given)) or plans[-1])
@@ -96,10 +114,18 @@ def test_a_wrong_result_is_blamed_on_its_stage(device, workload, stage, function
 
 
 @pytest.mark.parametrize(
-    "options", [{"msm": 3}, {"window_bits": 0}, {"window_bits": "3"}, {"msm": msm, "window_bits": 3}]
+    "options",
+    [
+        {"msm": 3},
+        {"window_bits": 0},
+        {"window_bits": "3"},
+        {"msm": msm, "window_bits": 3},
+        {"msm": {"H": msm}},
+        {"msm": {"h": None}},
+    ],
 )
 def test_bad_stages_are_refused(device, workload, options):
-    with pytest.raises(InputError, match=r"function|window"):
+    with pytest.raises(InputError, match=r"function|window|query"):
         workload.prover(device, **options)
 
 

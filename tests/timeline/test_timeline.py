@@ -162,7 +162,7 @@ def test_the_chart_is_red_where_the_gpu_is_idle():
 
 
 def test_only_names_that_fit_are_drawn():
-    spans = [Span("quotient", "roomy", "kernel", 0, 9.9), Span("quotient", "cramped", "kernel", 9.9, 10)]
+    spans = [Span("quotient", "roomy", "kernel", 0, 9.9, proof=0), Span("quotient", "cramped", "kernel", 9.9, 10)]
     svg = written(Timeline(spans), ".svg")
     assert b"roomy" in svg and b"cramped" not in svg
 
@@ -212,8 +212,8 @@ def test_events_of_one_thread_never_overlap():
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [
-        (b'"version":1', b'"version":2', "upgrade"),
-        (b'"version":1', b'"version":"1"', "not a timeline"),
+        (b'"version":2', b'"version":3', "upgrade"),
+        (b'"version":2', b'"version":"2"', "not a timeline"),
         (b"otherData", b"metadata", "not a timeline"),
         (b"]}", b"", "truncated"),
         (b'"cat":"kernel"', b'"cat":"other"', "damaged"),

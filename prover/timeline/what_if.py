@@ -1,0 +1,101 @@
+"""From a question about another machine to how much longer each span takes there."""
+
+import math
+import numbers
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from field.device.card import Card, card_named
+from prover.errors import InputError
+from prover.timeline.replay import Stretch, own_seconds
+from prover.timeline.span import Span, parts_of
+
+_BUS_SHARE = 0.8
+"""Of a link's rate, what uploads from pinned memory reach."""
+_LEAST_BUS_BOUND = 0.75
+"""Uploads that reach less than this share of that were held back by the host."""
+
+
+class Assumed(NamedTuple):
+    stretch: Stretch
+    text: str
+    card: Card | None
+
+
+def assume(
+    spans: Sequence[Span],
+    recorded_on: Card | None,
+    device_bytes: int,
+    upload_gb_per_second: float | None,
+    kernel_speed: float | Mapping[str, float],
+    card: Card | str | None,
+) -> Assumed:
+    names = {span.name for span in spans if span.kind == "kernel"}
+    speeds = _speeds_by_name(names, kernel_speed)
+    uploads = own_seconds(spans, "upload")
+    rate = recorded_rate = sum(span.nbytes for span in uploads) / (sum(uploads.values()) or math.inf) / 1e9
+    texts = []
+    if card is not None:
+        card = _able_card(card, recorded_on, device_bytes)
+        assert recorded_on
+        speeds = {name: speed * _speed_on(card, recorded_on, name) for name, speed in speeds.items()}
+        rate = _rate_on(card, recorded_on, recorded_rate)
+        texts.append(card.name)
+    if upload_gb_per_second is not None:
+        rate = _positive("upload_gb_per_second", upload_gb_per_second)
+    if rate != recorded_rate or upload_gb_per_second is not None:
+        texts.append(f"uploads at {rate:.3g} GB/s")
+    factors = kernel_speed if isinstance(kernel_speed, Mapping) else {"kernels": kernel_speed}
+    texts += [f"{name} {factor:.3g} times as fast" for name, factor in factors.items() if factor != 1]
+
+    def stretch(span: Span) -> float:
+        return 1 / speeds[span.name] if span.kind == "kernel" else recorded_rate / rate if recorded_rate else 1.0
+
+    return Assumed(stretch, ", ".join(texts) or "no change", card or recorded_on)
+
+
+def _positive(argument: str, value: object) -> float:
+    if isinstance(value, bool) or not isinstance(value, numbers.Real) or not 1e-9 < float(value) < 1e12:
+        raise InputError(f"{argument} takes a positive number, not {value!r}")
+    return float(value)
+
+
+def _speeds_by_name(names: set[str], given: float | Mapping[str, float]) -> dict[str, float]:
+    """A span named "MSM h: sort" takes the factors of that name, of "MSM h" and of "sort"."""
+    if not isinstance(given, Mapping):
+        return dict.fromkeys(names, _positive("kernel_speed", given))
+    keys = {name: {name, *parts_of(name)} for name in names}
+    known = {part for name in names for part in parts_of(name)}
+    if unknown := [key for key in given if key not in known | names]:
+        raise InputError(f"no kernel span is named {unknown[0]!r}: choose from {', '.join(sorted(known))}")
+    factors = {key: _positive("kernel_speed", factor) for key, factor in given.items()}
+    return {name: math.prod(factors.get(key, 1.0) for key in keys[name]) for name in names}
+
+
+def _able_card(named: Card | str, recorded_on: Card | None, device_bytes: int) -> Card:
+    try:
+        card = card_named(named)
+    except ValueError as error:
+        raise InputError(str(error)) from None
+    if recorded_on is None:
+        raise InputError("only a timeline that holds its own GPU's figures can be scaled to a card: use kernel_speed")
+    if device_bytes > card.usable_bytes:
+        raise InputError(
+            f"this run held {device_bytes / 2**30:.1f} GiB, but {card} has room for {card.usable_bytes / 2**30:.1f}. "
+            "A replay keeps the memory plan, so record a run with that much gpu_memory"
+        )
+    return card
+
+
+def _speed_on(card: Card, recorded_on: Card, name: str) -> float:
+    """The worse of two ratios, since a kernel may be bound by either."""
+    of_multipliers = card.word_products_per_second / recorded_on.word_products_per_second
+    return min(of_multipliers, card.memory_gb_per_second / recorded_on.memory_gb_per_second)
+
+
+def _rate_on(card: Card, recorded_on: Card, recorded_rate: float) -> float:
+    if card.bus_gb_per_second == recorded_on.bus_gb_per_second:
+        return recorded_rate
+    most = _BUS_SHARE * card.bus_gb_per_second
+    was_bus_bound = recorded_rate >= _LEAST_BUS_BOUND * _BUS_SHARE * recorded_on.bus_gb_per_second
+    return most if was_bus_bound else min(most, recorded_rate)
