@@ -1,8 +1,8 @@
 """Operators and functions on field elements, for kernels on both devices.
 
-Numba keeps values in registers. On CUDA a primitive is inline PTX, but a product in Fp2 is a call, since an inlined G2
-addition outgrows the instruction cache. On the CPU a product is a call into a library that is compiled once, since
-inlining it everywhere would take minutes. The hottest loops ask for theirs to be inlined on both.
+Numba keeps values in registers. On CUDA a primitive is inline PTX, but a product of six limbs or more is a call, since
+a point addition would outgrow the instruction cache. On the CPU a product is a call into a library that is compiled
+once, since inlining it everywhere would take minutes. The hottest loops ask for theirs to be inlined on both.
 """
 
 import operator
@@ -22,6 +22,8 @@ from field.device.language import device_function
 from field.fields import DECLARED, Element, FieldType, fields_of, layout_of
 
 Limbs = list[ir.Value]
+
+_CALLED_LIMBS = 6
 
 
 def _symbol(field: FieldType, name: str) -> str:
@@ -100,7 +102,7 @@ def _lower(builder: ir.IRBuilder, field: FieldType, name: str, values: list[ir.V
     limbs = [limb for value in values for limb in limbs_of(builder, value)]
     formula = FORMULAS[field.degree][name]
     if on_gpu(builder):
-        if inline or field.degree == 1:
+        if inline or field.limbs < _CALLED_LIMBS:
             return _inline_ptx(builder, field, formula, limbs)
         return _called_ptx(builder, field, name, limbs)
     if name not in _called_on_cpu(field) or (inline and field.degree == 1 and name != "cross"):
@@ -142,14 +144,11 @@ def _is_roomy(field: FieldType) -> bool:
 
 
 @extending.intrinsic
-def loose_product(typer: Any, a: Any, b: Any) -> Any:
-    """a * b, or that plus p. Such a *loose* value may only be a factor, or be made exact by adding zero."""
-    return _primitive("loose_mul" if _is_roomy(a) else "mul", a, b)
-
-
-@extending.intrinsic
 def loose_products(typer: Any, shared: Any, a: Any, b: Any) -> Any:
-    """The loose shared * a and shared * b. On CUDA, the shared factor saves a tenth of the multiplications."""
+    """shared * a and shared * b. On CUDA, the shared factor saves a tenth of the multiplications.
+
+    Either may be too large by p. Such a *loose* value may only be a factor, or be made exact by adding zero.
+    """
     pair = types.UniTuple(a, 2)
 
     def codegen(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
@@ -281,12 +280,14 @@ def raw_bits(typer: Any, a: Any, start: Any, count: Any) -> Any:
 
 @extending.intrinsic
 def raw_shift(typer: Any, a: Any, count: Any) -> Any:
-    """The limbs shifted right by 1 to 63 bits."""
+    """The limbs shifted right by 0 to 31 bits, which takes a GPU one instruction for each 32."""
 
     def codegen(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
-        limbs, rest = limbs_of(builder, args[0]), builder.sub(LIMB(64), args[1])
-        pairs = zip(limbs, [*limbs[1:], LIMB(0)], strict=True)
-        shifted = [builder.or_(builder.lshr(limb, args[1]), builder.shl(following, rest)) for limb, following in pairs]
+        limbs, shifted = limbs_of(builder, args[0]), []
+        for limb, following in zip(limbs, [*limbs[1:], LIMB(0)], strict=True):
+            middle = builder.or_(builder.lshr(limb, LIMB(32)), builder.shl(following, LIMB(32)))
+            low, high = builder.lshr(limb, args[1]), builder.lshr(middle, args[1])
+            shifted.append(builder.or_(builder.and_(low, LIMB(2**32 - 1)), builder.shl(high, LIMB(32))))
         return from_limbs(builder, layout_of(a), shifted)
 
     return a(a, I64), codegen

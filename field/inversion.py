@@ -106,42 +106,26 @@ def _invert_prime(a: Element) -> Element:
     return -d if raw_bits(f, 1, 1) else d
 
 
-def norm(a: Element) -> Element:
-    """The product of an element and its conjugates, in the prime field. For kernels only."""
-    raise NotImplementedError
-
-
-def invert_by_norm(a: Element, inverse_norm: Element) -> Element:
-    """1 / a, given 1 / norm(a). Batches are inverted through their norms, where products cost a third as much."""
-    raise NotImplementedError
-
-
 @device_function
-def _quadratic_norm(a: Element) -> Element:
+def _invert_quadratic(a: Element) -> Element:
+    """The conjugate over the norm."""
     c0, c1 = components(a)
-    return square(c0) + square(c1)
-
-
-@device_function
-def _scaled_conjugate(a: Element, factor: Element) -> Element:
-    c0, c1 = components(a)
+    factor = _invert_prime(square(c0) + square(c1))
     return from_components(c0 * factor, -(c1 * factor))
 
 
-overload(norm)(lambda a: (lambda a: a) if a.degree == 1 else (lambda a: _quadratic_norm(a)))
-overload(invert_by_norm)(
-    lambda a, inverse_norm: (
-        (lambda a, inverse_norm: inverse_norm)
-        if a.degree == 1
-        else (lambda a, inverse_norm: _scaled_conjugate(a, inverse_norm))
-    )
-)
+def _invert(a: Element) -> Element:
+    """For kernels only."""
+    raise NotImplementedError
+
+
+overload(_invert)(lambda a: (lambda a: _invert_prime(a)) if a.degree == 1 else (lambda a: _invert_quadratic(a)))
 
 
 @device_function
 def invert(a: Element) -> Element:
     """1 / a, or 0 for 0."""
-    return invert_by_norm(a, _invert_prime(norm(a)))
+    return _invert(a)
 
 
 INVERSION_BATCH = 64

@@ -1,16 +1,18 @@
-"""From plain scalars to entries.
+"""From plain scalars to digits.
 
 A scalar above r / 2 is replaced by its negative, with its point negated. That frees the top bit for the carry of
 the signed digits, and it makes -1 as cheap as 1. It needs points of order r.
 """
 
+from numba import int32
+
 from field.device.kernel import kernel, kernel_over
-from field.device.kinds import I64, U32, I64Array, U32Array
+from field.device.kinds import I64, U32, U32Array
 from field.device.language import atomic_add, barrier, device_function, lanes, shared_tile
 from field.element import constant, is_zero, plain_one_like, raw_below, raw_bits, raw_shift, zero_like
 from field.fields import SCALARS, Element, ElementArray
 from field.integers import ceil_div
-from msm.entries import INDEX_MASK, NEGATIVE, NO_ENTRY
+from msm.entries import NEGATIVE, NO_BUCKET, NO_POINT
 
 _half_like = constant(lambda field: (field.modulus // 2,))
 
@@ -34,7 +36,7 @@ def window_count(scalar_bits: int, bits: int) -> int:
 def window_start(window: int, windows: int, bits: int, scalar_bits: int) -> int:
     """Where a window begins. The last ones are a bit narrower, so that the top one is not nearly empty and crowded."""
     wide_windows = max(0, windows - (windows * bits - scalar_bits))
-    return min(scalar_bits, window * bits - max(0, window - wide_windows))
+    return min(int32(scalar_bits), int32(window * bits - max(int32(0), int32(window - wide_windows))))
 
 
 @device_function
@@ -81,12 +83,12 @@ def classify(
 
 
 @kernel()
-def list_ones(block: int, entries: I64Array, total: U32Array, members: U32Array, count: int, padded: int) -> None:
-    """Entries that put `count` members into bucket 0, padded to the length `padded`, which becomes the total."""
+def list_ones(block: int, entries: U32Array, total: U32Array, members: U32Array, count: int, padded: int) -> None:
+    """The entries of `count` members, padded to the length `padded`, which becomes the total."""
     for lane in lanes(256):
         i = 256 * block + lane
         if i < padded:
-            entries[i] = members[i] if i < count else INDEX_MASK
+            entries[i] = members[i] if i < count else NO_POINT
         if i == 0:
             total[0] = padded
 
@@ -94,7 +96,7 @@ def list_ones(block: int, entries: I64Array, total: U32Array, members: U32Array,
 @kernel_over(SCALARS, 256)
 def list_digits(
     block: int,
-    entries: I64Array,
+    digits: U32Array,
     scalars: ElementArray,
     vector_stride: int,
     wires: U32Array,
@@ -110,7 +112,7 @@ def list_digits(
     part_bits: int,
     log_parts: int,
 ) -> None:
-    """Writes `count` entries for each of `rows` rows. A row is one window of one vector of scalars, and has buckets of
+    """Writes `count` digits for each of `rows` rows. A row is one window of one vector of scalars, and has buckets of
     its own: digit d goes to its bucket |d| - 1. The points are `members` if `selected`, else 0 .. count - 1.
 
     A run of 2^log_parts points shares a scalar, of which each takes the next `part_bits`: see `msm.shifted`.
@@ -119,18 +121,22 @@ def list_digits(
         i = 256 * block + lane
         point = members[i] if selected else i
         wire = wires[point >> log_parts] if mapped else point >> log_parts
-        row, vector, window, lowest = 0, first_vector, first_window, (point & (1 << log_parts) - 1) * part_bits
+        row, vector, window = int32(0), first_vector, int32(first_window)
+        lowest = (point & (1 << log_parts) - 1) * part_bits
         while row < rows:
             magnitude, negative = _magnitude(_scalar_at(scalars, vector * vector_stride, wire))
             # Booth's recoding: the bit below a window is its carry, so a window needs nothing of the earlier ones.
-            rest, start = magnitude + magnitude, lowest + window_start(window, windows, bits, part_bits)
-            for skipped in range(0, start, 63):
-                rest = raw_shift(rest, min(63, start - skipped))
-            while row < rows and window < windows:
-                width = window_width(window, windows, bits, part_bits)
-                field = raw_bits(rest, 0, width + 1)
-                digit = (field + 1 >> 1) - (field >> width << width)
-                entry = (row << bits - 1) + abs(digit) - 1 << 32 | (NEGATIVE if (digit < 0) != negative else 0) | point
-                entries[row * count + i] = entry if digit else NO_ENTRY
-                rest, row, window = raw_shift(rest, width), row + 1, window + 1
-            vector, window = vector + 1, 0
+            rest, start = magnitude + magnitude, int32(window_start(window, windows, bits, part_bits))
+            for skipped in range(0, lowest + start, 31):
+                rest = raw_shift(rest, min(31, lowest + start - skipped))
+            end = int32(min(windows, window + rows - row))
+            while window < end:
+                following = int32(window_start(window + 1, windows, bits, part_bits))
+                width = int32(following - start) & 31
+                field = int32(raw_bits(rest, 0, 32) & (2 << width) - 1)
+                digit = int32((field + 1 >> 1) - (field & 1 << width))
+                sign = NEGATIVE if (digit < 0) != negative else 0
+                digits[row * count + i] = sign | (row << bits - 1) + abs(digit) - 1 if digit else NO_BUCKET
+                rest, start = raw_shift(rest, width), following
+                row, window = int32(row + 1), int32(window + 1)
+            vector, window = vector + 1, int32(0)

@@ -1,6 +1,6 @@
-"""An *entry* says "add this point to that bucket", in one int64: bucket << 32 | negative << 31 | point's index.
+"""An *entry* names a point to add, in 32 bits: negative << 31 | its index. Beside it, an array holds its bucket.
 
-Sorting entries as integers groups them by bucket.
+A *digit* is negative << 31 | a bucket. Its place in its row says which point it is for.
 """
 
 from field.curve import Affine, AffineArray
@@ -10,8 +10,8 @@ from field.device.language import device_function
 NEGATIVE = 1 << 31
 INDEX_MASK = NEGATIVE - 1
 NO_POINT = INDEX_MASK
-"""The index in an entry that only pads a bucket. It stands for infinity."""
-NO_ENTRY = -1
+"""An entry that only pads a bucket. It stands for infinity."""
+NO_BUCKET = INDEX_MASK
 """What a zero digit gives. The sort drops it."""
 
 

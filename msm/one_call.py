@@ -1,6 +1,7 @@
 """The MSM of two vectors."""
 
 import functools
+import math
 import operator
 from collections.abc import Iterable
 
@@ -10,7 +11,9 @@ from field.arrays.points import PointVector
 from field.arrays.storage import upload, working_on
 from field.arrays.vector import Vector, check_same_device
 from field.device.base import Device, DeviceArray
+from field.device.card import Card, card_named
 from field.device.kept import workspace
+from field.device.kinds import size_of
 from field.fields import FieldType
 from field.groups import Group
 from field.values.point import GroupPoint
@@ -20,11 +23,17 @@ from msm.runner import Msm
 _SCRATCH = "MSM scratch memory"
 
 
-def msm(points: PointVector, scalars: FieldVector | Iterable[int], window_bits: int | None = None) -> GroupPoint:
+def msm(
+    points: PointVector,
+    scalars: FieldVector | Iterable[int],
+    window_bits: int | None = None,
+    *,
+    card: Card | str | None = None,
+) -> GroupPoint:
     """The sum of scalars[i] * points[i].
 
     Zeros are skipped, and scalars 1 and -1 are summed directly. The cost model chooses the window for the others,
-    unless `window_bits` does.
+    unless `window_bits` does. With `card`, it plans as for that GPU and its memory.
     """
     if not isinstance(points, PointVector):
         raise TypeError(f"msm takes a G1Vector or a G2Vector first, not {type(points).__name__}")
@@ -39,16 +48,32 @@ def msm(points: PointVector, scalars: FieldVector | Iterable[int], window_bits: 
     if len(points) != len(scalars):
         raise ValueError(f"lengths differ: {len(points)} points and {len(scalars)} scalars")
     window_bits = None if window_bits is None else operator.index(window_bits)
-    scratch_bytes, one = plan_for(group, device, len(points), window_bits).scratch_bytes, _one(device, group.scalars)
+    plan = plan_for(group, device, len(points), window_bits, None if card is None else card_named(card))
+    one = _one(device, group.scalars)
     with workspace.lending(device, _SCRATCH) as empty, working_on(device, points._array, scalars._array) as stream:
         vectors.multiply(stream, plain := empty(group.scalars, len(scalars)), scalars._array, one)
-        runner = Msm(stream, group, len(points), scratch_bytes=scratch_bytes, window_bits=window_bits, empty=empty)
+        runner = Msm(
+            stream,
+            group,
+            len(points),
+            scratch_bytes=plan.scratch_bytes,
+            window_bits=window_bits,
+            card=plan.card,
+            empty=empty,
+        )
         return runner(points._array, plain)
 
 
-def plan_for(group: Group, device: Device, length: int, window_bits: int | None = None) -> Plan:
+def plan_for(
+    group: Group, device: Device, length: int, window_bits: int | None = None, card: Card | None = None
+) -> Plan:
     """The fastest plan for dense scalars that takes at most half of the memory which is free or already kept for it."""
-    fastest = choose_plan(group, device, length, window_bits=window_bits)
+    choose = functools.partial(choose_plan, group, device, length, window_bits=window_bits, card=card)
+    # On that card, the points and both forms of the scalars would take their share.
+    held = length * (size_of(group.affine) + 2 * size_of(group.scalars))
+    if card and held >= card.usable_bytes:
+        raise ValueError(f"{length:,} points and scalars take {held:,} bytes, but {card} has {card.usable_bytes:,}")
+    fastest = choose(scratch_bytes=(card.usable_bytes - held) // 2 if card else math.inf)
     kept = [each.nbytes for each in workspace.contents() if each[:2] == (device.name, _SCRATCH)]
     if fastest.scratch_bytes <= max(kept, default=0):
         return fastest
@@ -57,7 +82,7 @@ def plan_for(group: Group, device: Device, length: int, window_bits: int | None 
     room = room >> spare_bits << spare_bits
     if fastest.scratch_bytes <= room:
         return fastest
-    return choose_plan(group, device, length, scratch_bytes=room, window_bits=window_bits)
+    return choose(scratch_bytes=room)
 
 
 @functools.cache

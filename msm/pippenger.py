@@ -1,7 +1,5 @@
 """Pippenger's method, from scalars on the device to a point on the host."""
 
-import contextlib
-import itertools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -9,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from field.device.base import DeviceArray, HostArray, Stream
+from field.device.card import Card
 from field.device.cpu import run_on_host
 from field.device.kernel import Kernel
 from field.groups import Group, group_of
@@ -26,7 +25,7 @@ SUMS_PER_VECTOR = 8 * SCALAR_BYTES
 
 def kernels_of(group: Group) -> list[Kernel]:
     over_field = (
-        *(pairs.add_gathered_pairs, pairs.add_summed_pairs, accumulate.accumulate, accumulate.accumulate_spills),
+        *(pairs.add_runs, accumulate.accumulate, accumulate.accumulate_spills),
         *(reduce.collect_sums, reduce.merge_runs),
     )
     return [
@@ -107,6 +106,7 @@ def enqueue_msm(
     classes: Classes | None = None,
     window_bits: int | None = None,
     pair_rounds: int | None = None,
+    card: Card | None = None,
 ) -> Plan:
     """Enqueues all of the device's work, allocating nothing. `finish_msm` turns a copy of `sums` into the results."""
     group, vectors, parts = bases.group, scalars.vectors, bases.parts
@@ -121,17 +121,18 @@ def enqueue_msm(
         window_bits=window_bits,
         pair_rounds=pair_rounds,
         parts=parts,
+        card=card,
     )
     rows = vectors * plan.windows if any(others) else 0
     piece = max(1, plan.piece // parts) * parts  # points that share a scalar stay together
-    branch_bytes = plan.scratch_bytes - plan.stream_bytes
-    branch_scratch, scratch = scratch[:branch_bytes], scratch[branch_bytes:]
     # The ones get a plan of their own, in the scratch memory that the buckets leave.
     spare, most_ones = scratch[plan.bucket_bytes :], max((each[ONES] for each in counts), default=0)
-    ones_plan = plan_ones(group, stream.device, most_ones, len(spare), pair_rounds) if most_ones else None
+    ones_plan = plan_ones(plan, most_ones, len(spare), pair_rounds) if most_ones else None
 
-    def sweep(buckets: Buckets, swept: range) -> None:
-        first = 0
+    stream.fill(sums[: vectors * plan.vector_sums])
+    buckets = Buckets(stream, plan, scratch)
+    for first_row in range(0, max(1, rows), plan.swept_rows):
+        swept, first = range(first_row, min(rows, first_row + plan.swept_rows)), 0
         buckets.clear(len(swept))
         for chunk, points in enumerate(bases.chunks):
             ones, count = counts[chunk]
@@ -139,7 +140,7 @@ def enqueue_msm(
                 Buckets(stream, ones_plan, spare).add_ones(sums, points, classes.members[first : first + ones])
             for start in range(0, count, piece):
                 stop = min(count, start + piece)
-                if classes:
+                if classes and count < len(points):
                     values, wires = scalars.part(first, len(points))
                     members = classes.members[first + len(points) - count :][start:stop]
                     buckets.add_digits(points, values, scalars.stride, wires, members, swept)
@@ -148,13 +149,6 @@ def enqueue_msm(
                     buckets.add_digits(points[start:stop], values, scalars.stride, wires, None, swept)
             first += len(points)
         buckets.reduce(sums[vectors + swept.start * plan.row_sums :], len(swept))
-
-    stream.fill(sums[: vectors * plan.vector_sums])
-    # One sweep's sort, narrow steps and last blocks leave room that the other stream's additions fill.
-    with stream.forked() if plan.streams > 1 else contextlib.nullcontext() as branch:
-        turns = [Buckets(stream, plan, scratch), *([Buckets(branch, plan, branch_scratch)] if branch else [])]
-        for buckets, first_row in zip(itertools.cycle(turns), range(0, max(1, rows), plan.swept_rows)):
-            sweep(buckets, range(first_row, min(rows, first_row + plan.swept_rows)))
     return plan
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from field.device.base import DeviceArray, Stream
+from field.device.card import Card
 from field.device.kinds import U8, U32, Kind
 from field.groups import Group
 from field.integers import ceil_div
@@ -14,8 +15,8 @@ from msm.plan import Plan, choose_plan
 class Msm:
     """Sums `length` points of order r, each times a plain scalar below r.
 
-    The cost model chooses the window, unless `window_bits` does. Scratch memory is what that plan would like, at most
-    half of what is free, or `scratch_bytes`. With `chunk_length`, points are taken that many at a time.
+    The cost model chooses the window for the `card`, unless `window_bits` does. Scratch memory is what that plan would
+    like, at most half of what is free, or `scratch_bytes`. With `chunk_length`, points are taken that many at a time.
     Memory comes from `empty`, or else from the device.
     """
 
@@ -29,6 +30,7 @@ class Msm:
         chunk_length: int | None = None,
         window_bits: int | None = None,
         pair_rounds: int | None = None,
+        card: Card | None = None,
         empty: Callable[[Kind, int], DeviceArray] | None = None,
     ) -> None:
         device = stream.device
@@ -39,9 +41,12 @@ class Msm:
             scratch_bytes=scratch_bytes or device.memory()[0] // 2,
             window_bits=window_bits,
             pair_rounds=pair_rounds,
+            card=card,
         )
         """The plan for dense scalars at first, and then that of the last run."""
-        self._stream, self._chunk_length, self._forced = stream, chunk_length, (window_bits, pair_rounds)
+        self._stream = stream
+        self._chunk_length = chunk_length
+        self._choices = window_bits, pair_rounds, card
         self._scratch = empty(U8, scratch_bytes or self.plan.scratch_bytes)
         self._members = empty(U32, length)
         self._counts = empty(U32, 2 * ceil_div(length, chunk_length or length or 1))
@@ -60,5 +65,5 @@ class Msm:
         bases = Bases.of(points, self._chunk_length)
         classify(stream, self._members, self._counts, bases.lengths, Scalars(scalars))
         classes = Classes(self._members, stream.to_host(self._counts).reshape(-1, 2).tolist())
-        self.plan = enqueue_msm(stream, self._sums, self._scratch, bases, Scalars(scalars), classes, *self._forced)
+        self.plan = enqueue_msm(stream, self._sums, self._scratch, bases, Scalars(scalars), classes, *self._choices)
         return group.unpack(finish_msm(self.plan, stream.to_host(self._sums)))[0]

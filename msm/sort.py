@@ -1,19 +1,22 @@
 """Groups entries by bucket: a radix sort from the top bits down, in shared-memory tiles.
 
 Each level sorts by `bucket >> shift`, its *key*. The level before has made a tile's keys lie close together, so a tile
-counts them in shared memory, reserves room with one global atomic a key, and writes runs. An entry whose key is out of
-the tile's reach uses the global counters directly: slower, but right for any input.
+counts them in shared memory, reserves room with one global atomic a key, and writes each key's entries together. An
+entry whose key is out of the tile's reach uses the global counters directly: slower, but right for any input.
 """
 
-from field.device.kernel import kernel
-from field.device.kinds import I64, U32, Array, I64Array, U32Array
-from field.device.language import atomic_add, barrier, device_function, lanes, shared_tile
-from msm.entries import NO_ENTRY, NO_POINT
+from numba import int32, int64, uint32
 
-TILE = 4096
+from field.device.kernel import kernel
+from field.device.kinds import I64, U32, Array, U32Array
+from field.device.language import atomic_add, barrier, device_function, lanes, shared_tile
+from msm.entries import INDEX_MASK, NEGATIVE, NO_BUCKET, NO_POINT
+
+_TILE_BITS = 12
+TILE = 1 << _TILE_BITS
 REACH_BITS = 10
 _REACH = 1 << REACH_BITS
-_THREADS = 512
+_QUARTER = TILE // 4
 SCAN_TILE = 2048
 
 _new_counters = shared_tile(U32, _REACH)
@@ -62,42 +65,55 @@ def _clear(counters: Array[int]) -> None:
 
 
 @device_function
-def _tile_length(first: int, total: U32Array, row_length: int, rows: int) -> int:
-    """There are rows * row_length entries before the first level, and total[0] after it."""
-    return min(TILE, (rows * row_length if row_length else total[0]) - first)
+def _tile(block: int, buckets: U32Array, total: U32Array, row_length: int, shift: int) -> tuple[int, int, int]:
+    """A tile's start, its length, and the least value that `bucket >> shift` has in it, being sorted by that.
+
+    The first level reads rows of digits, and no tile spans two. Later ones have no rows, and total[0] entries.
+    """
+    if row_length:
+        tiles = uint32(row_length + TILE - 1 >> _TILE_BITS)
+        row = int32(uint32(block) // tiles)
+        skipped = (block - row * tiles) * TILE
+        return row * row_length + skipped, min(TILE, row_length - skipped), row
+    length = min(TILE, total[0] - block * TILE)
+    return block * TILE, length, buckets[block * TILE] >> shift if length > 0 else 0
 
 
 @device_function
-def _first_key(entries: I64Array, first: int, row_length: int, shift: int, sorted_shift: int) -> int:
-    """The least key that a tile can hold. Before the first level, entries are only in rows of `row_length`."""
-    group = first // row_length if row_length else entries[first] >> 32 + sorted_shift
-    return group << sorted_shift - shift
+def _four(values: U32Array, first: int, length: int, lane: int) -> tuple[int, int, int, int]:
+    """Those a quarter of a tile apart, and NO_BUCKET past its length. Their trips to memory overlap."""
+    i, rest, none = first + lane, int32(length - lane), uint32(NO_BUCKET)
+    return (
+        values[i],
+        values[i + _QUARTER] if rest > _QUARTER else none,
+        values[i + 2 * _QUARTER] if rest > 2 * _QUARTER else none,
+        values[i + 3 * _QUARTER] if rest > 3 * _QUARTER else none,
+    )
 
 
-@kernel(_THREADS, resident_blocks=4)
+@device_function
+def _slot(digit: int, shift: int, base: int) -> int:
+    """Its key's counter, if that is below _REACH. The sort is bound by its instructions, so this keeps to 32 bits."""
+    return int64(uint32(((digit & INDEX_MASK) >> shift) - base))
+
+
+@kernel(256, resident_blocks=8)
 def count_keys(
-    block: int,
-    counts: U32Array,
-    entries: I64Array,
-    total: U32Array,
-    row_length: int,
-    rows: int,
-    shift: int,
-    sorted_shift: int,
+    block: int, counts: U32Array, buckets: U32Array, total: U32Array, row_length: int, shift: int, sorted_shift: int
 ) -> None:
     """Adds to counts[key]."""
-    first, local = block * TILE, _new_counters()
-    length = _tile_length(first, total, row_length, rows)
+    first, length, group = _tile(block, buckets, total, row_length, sorted_shift)
     if length <= 0:
         return
-    base = _first_key(entries, first, row_length, shift, sorted_shift)
+    base, local = group << sorted_shift - shift, _new_counters()
     _clear(local)
-    for lane in lanes(length):
-        key = entries[first + lane] >> 32 + shift
-        if 0 <= key - base < _REACH:
-            atomic_add(local, key - base, 1)
-        elif key != NO_ENTRY:
-            atomic_add(counts, key, 1)
+    for lane in lanes(min(_QUARTER, length)):
+        for bucket in _four(buckets, first, length, lane):
+            slot = _slot(bucket, shift, base)
+            if slot < _REACH:
+                atomic_add(local, slot, 1)
+            elif bucket != NO_BUCKET:
+                atomic_add(counts, _slot(bucket, shift, 0), 1)
     barrier()
     for lane in lanes(_REACH):
         if local[lane]:
@@ -131,7 +147,7 @@ def scan_tile_sums(block: int, tile_sums: U32Array, length: int, total: U32Array
 
 @kernel()
 def place_keys(
-    block: int, counts: U32Array, tile_starts: U32Array, length: int, multiple: int, output: I64Array
+    block: int, counts: U32Array, tile_starts: U32Array, length: int, multiple: int, entries: U32Array
 ) -> None:
     """Turns each count into the place where its key starts, and writes the padding after that key's entries."""
     values = _new_scan_tile()
@@ -140,50 +156,67 @@ def place_keys(
         key = block * SCAN_TILE + lane
         start, count = tile_starts[block] + values[lane], counts[key]
         for i in range(count, count + multiple - 1 & -multiple):
-            output[start + i] = key << 32 | NO_POINT
+            entries[start + i] = NO_POINT
         counts[key] = start
 
 
-@kernel(_THREADS, resident_blocks=4)
+@device_function
+def _put(entries: U32Array, buckets: U32Array, place: int, entry: int, bucket: int, rounds: int) -> None:
+    entries[place] = entry
+    if uint32(place & (1 << rounds) - 1) == 0:
+        buckets[place >> rounds] = bucket
+
+
+@kernel(1024, resident_blocks=2)
 def scatter_keys(
     block: int,
-    output: I64Array,
+    sorted_entries: U32Array,
+    sorted_buckets: U32Array,
+    rounds: int,
     places: U32Array,
-    entries: I64Array,
+    entries: U32Array,
+    listed: int,
+    buckets: U32Array,
     total: U32Array,
     row_length: int,
-    rows: int,
     shift: int,
     sorted_shift: int,
 ) -> None:
-    """Moves each entry to the next place of its key."""
-    first = block * TILE
-    staged, local, offsets, sums = _new_staged(), _new_counters(), _new_counters(), _new_lane_sums()
-    length = _tile_length(first, total, row_length, rows)
+    """Moves each entry to the next place of its key, and writes one bucket for each run of 2^rounds.
+
+    On the first level, `entries` are the points of a row, which are 0, 1, ... unless they are `listed`.
+    """
+    first, length, group = _tile(block, buckets, total, row_length, sorted_shift)
     if length <= 0:
         return
-    base = _first_key(entries, first, row_length, shift, sorted_shift)
+    base, first_entry = group << sorted_shift - shift, first - group * row_length
+    staged, local, offsets, sums = _new_staged(), _new_counters(), _new_counters(), _new_lane_sums()
     _clear(local)
-    for lane in lanes(length):
-        entry = entries[first + lane]
-        key = entry >> 32 + shift
-        if 0 <= key - base < _REACH:
-            atomic_add(local, key - base, 1)
-        elif key != NO_ENTRY:
-            output[atomic_add(places, key, 1)] = entry
+    for lane in lanes(min(_QUARTER, length)):
+        for bucket in _four(buckets, first, length, lane):
+            slot = _slot(bucket, shift, base)
+            if slot < _REACH:
+                atomic_add(local, slot, 1)
     barrier()
     for lane in lanes(_REACH):
         if local[lane]:
             offsets[lane] = atomic_add(places, base + lane, local[lane]) + local[lane]
     barrier()
     staged_count = _scan(local, _REACH, sums)
-    for lane in lanes(length):
-        entry = entries[first + lane]
-        key = entry >> 32 + shift
-        if 0 <= key - base < _REACH:
-            staged[atomic_add(local, key - base, 1)] = entry
+    for lane in lanes(min(_QUARTER, length)):
+        digits = _four(buckets, first, length, lane)
+        points = _four(entries, first_entry, length, lane) if listed else digits
+        for i in range(4):
+            point = points[i] if listed else uint32(first_entry + lane + i * _QUARTER)
+            entry, bucket = point | digits[i] & NEGATIVE, digits[i] & INDEX_MASK
+            slot = _slot(bucket, shift, base)
+            if slot < _REACH:
+                staged[atomic_add(local, slot, 1)] = bucket << 32 | entry
+            elif bucket != NO_BUCKET:
+                _put(sorted_entries, sorted_buckets, atomic_add(places, bucket >> shift, 1), entry, bucket, rounds)
     barrier()
     for lane in lanes(staged_count):
-        entry = staged[lane]
-        slot = (entry >> 32 + shift) - base
-        output[offsets[slot] - local[slot] + lane] = entry  # both now mark the end of this key's run
+        bucket = staged[lane] >> 32
+        slot = _slot(bucket, shift, base)
+        place = int64(uint32(offsets[slot] - local[slot] + lane))  # both now mark the end of this key's entries
+        _put(sorted_entries, sorted_buckets, place, staged[lane], bucket, rounds)

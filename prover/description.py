@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Iterator, Mapping
 
 from field.device import Device, get_device
+from field.device.card import Card
 from field.parameters import DEFAULT_CURVE, Curve
 from prover import circom
 from prover.display import html_table
@@ -19,7 +20,7 @@ from prover.formats.iden3.wtns import open_witness
 from prover.formats.proofs import read_proofs, read_publics
 from prover.formats.text import without_hex
 from prover.formats.verifying_keys import read_verifying_key
-from prover.memory.budget import format_size
+from prover.memory.budget import chosen_card, format_size
 from prover.memory.needs import memory_needs
 from prover.protocol.derived.source import state_of_derived
 from prover.protocol.forgery import warn_if_forgeable
@@ -58,15 +59,21 @@ class Description:
         return html_table(self.title, self.facts)
 
 
-def describe(path: AnyPath, *, device: str | Device = "auto", progress: bool = False) -> Description:
-    """Describes a key, a .ptau, a circuit, a witness, proofs or public signals. A key's memory is for `device`."""
+def describe(
+    path: AnyPath, *, device: str | Device = "auto", card: Card | str | None = None, progress: bool = False
+) -> Description:
+    """Describes a key, a .ptau, a circuit, a witness, proofs or public signals.
+
+    A key's memory is what it needs on `device`, or on `card`, for which no GPU is needed.
+    """
+    card = chosen_card(card)
     source = Source.at(path)
     content = without_hex(source)
     kind = kind_of(content)
     facts = {"size": f"{source.size:,} bytes" + f" ({format_size(source.size)})" * (source.size >= 1024)}
     try:
         if kind in KEYS:
-            facts |= _key_rows(source, kind, device, progress)
+            facts |= _key_rows(source, kind, device, card, progress)
         elif kind is Kind.PTAU:
             facts |= _powers_rows(source, progress)
         else:
@@ -77,12 +84,12 @@ def describe(path: AnyPath, *, device: str | Device = "auto", progress: bool = F
     return Description(f"{printable(path)}: {_TITLES.get(kind, kind.value)}", facts)
 
 
-def _key_rows(source: Source, kind: Kind, device: str | Device, progress: bool) -> _Rows:
+def _key_rows(source: Source, kind: Kind, device: str | Device, card: Card | None, progress: bool) -> _Rows:
     key = read_verifying_key(source.path)
     yield "protocol", f"Groth16 on {key.curve}"
     yield "public signals", f"{len(key.ic) - 1:,}"
     if kind in PROVING_KEYS:
-        yield from _proving_rows(KeyFileSource(source.path), get_device(device))
+        yield from _proving_rows(KeyFileSource(source.path), get_device("cpu" if card else device), card)
     yield "BLAKE2b-512", source.blake2b(progress).hex()
     ceremony = _ceremony_of(source, key.curve) if kind is Kind.ZKEY else None
     if ceremony:
@@ -129,7 +136,7 @@ def _powers_rows(source: Source, progress: bool) -> _Rows:
         yield "warning", file.forgery_risk
 
 
-def _proving_rows(key: KeyFileSource, device: Device) -> _Rows:
+def _proving_rows(key: KeyFileSource, device: Device, card: Card | None) -> _Rows:
     shape = key.shape
     constraints = key.constraints()
     yield "wires", f"{shape.wire_count:,}"
@@ -141,8 +148,12 @@ def _proving_rows(key: KeyFileSource, device: Device) -> _Rows:
     yield "points", ", ".join(f"{count:,} in {query}" for query, count in shape.lengths.items())
     if state := state_of_derived(key):
         yield "derived key", state
-    best, least = memory_needs(shape, constraints, device)
-    if device.is_gpu:
+    best, least, plan = memory_needs(shape, constraints, device, card)
+    if card:
+        yield "memory at full speed", f"{format_size(best.device)}, and {format_size(best.host)} on the host"
+        yield "plan for", f"{card}, with {format_size(card.usable_bytes)} to use" + ", which is too little" * (not plan)
+        yield from ((f"  {name}", text) for name, text in (plan.rows() if plan else ()))
+    elif device.is_gpu:
         yield f"memory on {device.name}", f"{format_size(best.device)}, and {format_size(best.host)} on the host"
     else:
         yield f"memory on {device.name}", format_size(best.device + best.host)

@@ -1,9 +1,8 @@
 """What both devices offer: arrays, streams and events."""
 
 import abc
-import contextlib
 import functools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple, NoReturn
 
@@ -11,6 +10,7 @@ import numpy as np
 from numba import types
 from numpy.typing import NDArray
 
+from field.device.card import Card
 from field.device.kernel import Kernel
 from field.device.kinds import Kind, size_of
 from field.device.order import NO_CAUSES, Causes, Order
@@ -98,8 +98,9 @@ class Event(abc.ABC):
 class Stream(abc.ABC):
     """A queue of device work, run in order. Calls return at once; the caller keeps host arrays alive meanwhile."""
 
-    def __init__(self, device: "Device", name: str, urgent: bool) -> None:
-        self.device, self.name, self._urgent = device, name, urgent
+    def __init__(self, device: "Device", name: str) -> None:
+        self.device = device
+        self.name = name
         self.order = Order()
 
     @abc.abstractmethod
@@ -127,19 +128,6 @@ class Stream(abc.ABC):
 
     def synchronize(self) -> None:
         self.record().synchronize()
-
-    @functools.cached_property
-    def _branch(self) -> "Stream":
-        return self.device.stream(f"{self.name} branch", self._urgent)
-
-    @contextlib.contextmanager
-    def forked(self) -> Iterator["Stream"]:
-        """A second stream, whose work follows what this one holds now and precedes what it is given afterwards."""
-        self._branch.wait(self.record())
-        try:
-            yield self._branch
-        finally:
-            self.wait(self._branch.record())
 
     def replayer(self, recording: "Recording") -> Callable[[], None]:
         """A function that enqueues the recorded steps on this stream, as often as it is called."""
@@ -188,7 +176,7 @@ class Recording(Stream):
     """Lists launches and fills for `Stream.replayer`, and runs nothing. It takes no other kind of work."""
 
     def __init__(self, device: "Device") -> None:
-        super().__init__(device, "recording", urgent=False)
+        super().__init__(device, "recording")
         self.steps: list[Launch | Fill] = []
 
     def launch(self, kernel: Kernel, blocks: int, *arguments: DeviceArray | int) -> None:
@@ -198,10 +186,6 @@ class Recording(Stream):
     def fill(self, array: DeviceArray, byte: int = 0) -> None:
         if array.nbytes:
             self.steps.append(Fill(array, byte))
-
-    @contextlib.contextmanager
-    def forked(self) -> Iterator[Stream]:
-        yield self
 
     def _refuse(self, *arguments: Any, **options: Any) -> NoReturn:
         raise TypeError("a recording holds only launches and fills")
@@ -218,6 +202,8 @@ class Device(abc.ABC):
     """A GPU whose memory is the host's."""
     processors: int
     """Cores, or multiprocessors: how many blocks run side by side, at the least."""
+    card: Card | None = None
+    """A GPU's own figures."""
 
     def __repr__(self) -> str:
         return f"{self.name} ({self.description})"

@@ -121,8 +121,8 @@ class CpuEvent(Event):
 
 
 class CpuStream(Stream):
-    def __init__(self, device: "CpuDevice", name: str, urgent: bool) -> None:
-        super().__init__(device, name, urgent)
+    def __init__(self, device: "CpuDevice", name: str) -> None:
+        super().__init__(device, name)
         self._worker = Workers(f"groth16 stream {name}")
         weakref.finalize(self, self._worker.stop).atexit = False  # closing a prover at exit waits for streams
         self._failure: BaseException | None = None
@@ -204,7 +204,7 @@ class CpuDevice(Device):
         return contextlib.nullcontext()
 
     def stream(self, name: str = "main", urgent: bool = False) -> Stream:
-        return CpuStream(self, name, urgent)
+        return CpuStream(self, name)
 
     def memory(self) -> tuple[int, int]:
         return host_memory()

@@ -25,6 +25,7 @@ from field.device.base import (
     check_transfer,
     host_layout,
 )
+from field.device.card import Card, bus_rate
 from field.device.cuda_compiler import cubin_of, numba_cuda
 from field.device.driver import driver, output_of
 from field.device.host import core_count, host_memory
@@ -36,6 +37,7 @@ from field.workers import map_in_threads
 
 # Values from cuda.h.
 _MULTIPROCESSOR_COUNT, _INTEGRATED, _CAPABILITY_MAJOR, _CAPABILITY_MINOR = 16, 18, 75, 76
+_CLOCK_KHZ, _MEMORY_CLOCK_KHZ, _MEMORY_BUS_BITS, _PCI_DOMAIN, _PCI_BUS, _PCI_DEVICE = 13, 36, 37, 50, 33, 34
 _NON_BLOCKING_STREAM = 1
 _PARAMETER_BUFFER, _PARAMETER_BUFFER_SIZE = 1, 2
 _KERNEL_NODE = struct.Struct("P7IPP")
@@ -43,6 +45,8 @@ _KERNEL_NODE = struct.Struct("P7IPP")
 _MEMSET_NODE = struct.Struct("QNIINN")
 """CUDA_MEMSET_NODE_PARAMS: the address, a pitch, the value, its size, the width and the height."""
 
+_SHARED_MEMORY_RATE = 200.0
+"""GB/s, as of a Jetson Orin."""
 _LEAST_PINNED_BY_NUMBA = 1 << 26
 """Bytes. Smaller arrays come straight from the driver: importing `numba.cuda` takes longer than a small proof."""
 _LAUNCHES_PER_MARK, _MARKS_AHEAD = 128, 4
@@ -78,7 +82,7 @@ class CudaStream(Stream):
     device: "CudaDevice"
 
     def __init__(self, device: "CudaDevice", name: str, urgent: bool) -> None:
-        super().__init__(device, name, urgent)
+        super().__init__(device, name)
         least, greatest = ctypes.c_int(), ctypes.c_int()
         device.quick.cuCtxGetStreamPriorityRange(ctypes.byref(least), ctypes.byref(greatest))
         priority = (greatest if urgent else least).value
@@ -184,11 +188,22 @@ class CudaDevice(Device):
         model = ctypes.create_string_buffer(256)
         calls.cuDeviceGetName(model, len(model), handle)
         self.description = model.value.decode()
-        self.processors, integrated, major, minor = (
-            output_of(calls.cuDeviceGetAttribute, attribute, handle, kind=ctypes.c_int)
-            for attribute in (_MULTIPROCESSOR_COUNT, _INTEGRATED, _CAPABILITY_MAJOR, _CAPABILITY_MINOR)
+
+        def read(attribute: int) -> int:
+            return int(output_of(calls.cuDeviceGetAttribute, attribute, handle, kind=ctypes.c_int))
+
+        self.processors = read(_MULTIPROCESSOR_COUNT)
+        self.capability = read(_CAPABILITY_MAJOR), read(_CAPABILITY_MINOR)
+        self.is_integrated = bool(read(_INTEGRATED))
+        self.card = Card(
+            self.description,
+            self.processors,
+            clock_ghz=read(_CLOCK_KHZ) / 1e6,
+            memory_bytes=output_of(calls.cuDeviceTotalMem_v2, handle, kind=ctypes.c_size_t),
+            # Data moves on both edges of the clock. A GPU that shares the host's memory may not know that clock.
+            memory_gb_per_second=2 * read(_MEMORY_CLOCK_KHZ) * read(_MEMORY_BUS_BITS) / 8e6 or _SHARED_MEMORY_RATE,
+            bus_gb_per_second=bus_rate(f"{read(_PCI_DOMAIN):04x}:{read(_PCI_BUS):02x}:{read(_PCI_DEVICE):02x}.0"),
         )
-        self.capability, self.is_integrated = (major, minor), bool(integrated)
         self._context = output_of(calls.cuDevicePrimaryCtxRetain, handle)
         self._functions: dict[Kernel, int] = {}
         self._loading = threading.Lock()

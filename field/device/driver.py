@@ -25,6 +25,7 @@ _SIGNATURES: dict[str, list[Any]] = {
     "cuDeviceGet": [c_void_p, c_int],
     "cuDeviceGetName": [c_char_p, c_int, c_int],
     "cuDeviceGetAttribute": [c_void_p, c_int, c_int],
+    "cuDeviceTotalMem_v2": [c_void_p, c_int],
     "cuDevicePrimaryCtxRetain": [c_void_p, c_int],
     "cuCtxSetCurrent": [c_void_p],
     "cuCtxSynchronize": [],

@@ -153,6 +153,17 @@ def prefetch(typer: Any, array: ArrayType, index: Any) -> Any:
     return types.void(array, I64), codegen
 
 
+@extending.intrinsic
+def opaque(typer: Any, value: Any) -> Any:
+    """An int32 that the compiler cannot foresee, so that it does not unroll the loop which it counts."""
+
+    def codegen(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
+        text, constraints = ("mov.b32 $0, $1;", "=r,r") if on_gpu(builder) else ("", "=r,0")
+        return builder.call(ir.InlineAsm(ir.FunctionType(WORD, [WORD]), text, constraints, side_effect=True), args)
+
+    return types.int32(types.int32), codegen
+
+
 def shared_tile(kind: Kind, length: int) -> Any:
     """Returns a function that, called in a kernel's body, gives an uninitialised array that the block shares."""
     kind = as_kind(kind)

@@ -17,6 +17,7 @@ from prover.errors import InputError
 from prover.extras import require_extra
 from prover.filecoin.parameters import KINDS
 from prover.formats.bellman.assignment import AssignmentFile
+from prover.memory.budget import chosen_card
 
 __all__ = ["BENCHMARKS", "BenchOptions", "Measurement", "run_benchmark"]
 
@@ -61,14 +62,14 @@ _LARGEST_LOG_SIZE = 30
 
 _ALWAYS_USED = {"device", "repeats", "progress"}
 _ON_ANY_CURVE = {*_SIZED, "sha256"}
-_PROVING = {"host_memory", "gpu_memory", "transfer", "overlap"}
+_PROVING = {"host_memory", "gpu_memory", "card", "transfer", "overlap"}
 _USED = {
-    **dict.fromkeys(("msm-g1", "msm-g2"), frozenset({"scalars"})),
+    **dict.fromkeys(("msm-g1", "msm-g2"), frozenset({"scalars", "card"})),
     **dict.fromkeys(("partition", "pipeline"), _PROVING | {"producers", "busy_python", "start", "shape", "save"}),
     "serving": {"host_memory", "gpu_memory", "start", "shape", "save"},
     "sha256": _PROVING | {"blocks", "save"},
     **dict.fromkeys(_FILECOIN, _PROVING | {"sector_size", "save"}),
-    "filecoin-curio": _PROVING | {"sector_size"},
+    "filecoin-curio": _PROVING - {"card"} | {"sector_size"},
     "filecoin-derive": {"host_memory", "gpu_memory", "sector_size", "save"},
     "ceremony": {"gpu_memory", "r1cs"},
     "files": _PROVING | {"key", "witness", "r1cs"},
@@ -93,6 +94,7 @@ def run_benchmark(name: str, log_size: int | None, options: BenchOptions) -> Mea
     writes_assignments = options.start == "assignment" and (name == "serving" or options.save) and name in _SIZED
     if writes_assignments and options.chosen_curve != AssignmentFile.curve:
         raise InputError(f"an assignment .npz is on {AssignmentFile.curve}: add --from witness")
+    options = dataclasses.replace(options, card=chosen_card(options.card))
     _warn_of_unused(name, options)
     if name in _UNSIZED:
         measurement = _UNSIZED[name](get_device(options.device), options)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import gc
 import statistics
 import warnings
 from pathlib import Path
@@ -81,9 +82,11 @@ def bench_filecoin(kind: Kind, device: Device, options: BenchOptions) -> Measure
         fabricating, (warm_up, *inputs) = timed(lambda: [as_given(*make(seed)) for seed in range(1 + repeats)])
         building, circuit = timed(lambda: circuit_for(shape.kind, shape.sector_size))
         seeding, key = timed(functools.partial(development_key, shape, device))
+        gc.collect()  # compiling leaves cycles, which hold the setup's vectors on the device
         loading, prover = timed(functools.partial(open_prover, key, circuit, device, options))
         vk = verifying_key_to_bytes(key.shape.header)
         del key  # its scalars are as large as several witnesses
+        gc.collect()
         with prover:
             run_job(prover, *warm_up, _WARM_UP_PARTITIONS)
             setup_peak = watch.restart()  # a provider loads the key from a file, and never holds its scalars

@@ -18,6 +18,8 @@ from ntt.cosets import Domain
 from ntt.one_call import ntt
 from prover.bench.measurement import BenchOptions, Measurement, timed
 from prover.bench.randomness import UNIFORM, draw_scalars
+from prover.errors import InputError
+from prover.memory.budget import chosen_card
 
 _REPEATS = 5
 _CHECKED_POINTS = 3
@@ -39,14 +41,22 @@ def _drawn(device: Device, field: FieldType, count: int, seed: int, distribution
 def bench_msm(name: str, log_size: int, device: Device, options: BenchOptions) -> Measurement:
     """Points are known multiples of the generator, so the result is one too."""
     group, count = groups_of(options.chosen_curve)[name == "msm-g2"], 2**log_size
+    card = chosen_card(options.card)
+    try:
+        plan_for(group, device, count, card=card)
+    except ValueError as error:
+        raise InputError(str(error)) from None
     logarithms = _drawn(device, group.scalars, count, 1)
     scalars = _drawn(device, group.scalars, count, 2, _DISTRIBUTIONS.index(options.scalars))
     points, expected = group.generator * logarithms, group.generator * logarithms.dot(scalars)
     del logarithms
-    runs = [timed(lambda: msm(points, scalars)) for _ in range(1 + (options.repeats or _REPEATS))]
-    verified, plan = all(expected == point for _, point in runs), plan_for(group, device, count)
-    details = {"scalars": options.scalars, "window_bits": plan.window_bits, "pair_rounds": plan.pair_rounds}
-    details["scratch_bytes"] = plan.scratch_bytes
+    runs = [timed(lambda: msm(points, scalars, card=card)) for _ in range(1 + (options.repeats or _REPEATS))]
+    verified = all(expected == point for _, point in runs)
+    plan = plan_for(group, device, count, card=card)
+    details: dict[str, Any] = {"scalars": options.scalars, "window_bits": plan.window_bits}
+    details |= {"pair_rounds": plan.pair_rounds, "scratch_bytes": plan.scratch_bytes}
+    if plan.card and options.scalars == "uniform":
+        details |= {"predicted_for": plan.card.name, "predicted_seconds": plan.cost(count)}
     workspace.clear()
     return Measurement(name, log_size, [seconds for seconds, _ in runs[1:]], verified, device, details)
 

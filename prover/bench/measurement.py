@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 from field.device import Device
+from field.device.card import Card
 from field.parameters import DEFAULT_CURVE, Curve, curve_named
 from prover.errors import InputError
 from prover.memory.transfer import Transfer
@@ -41,6 +42,7 @@ class BenchOptions:
     curve: str = DEFAULT_CURVE.name
     calculator: Path | None = None
     inputs: tuple[Path, ...] = ()
+    card: Card | str | None = None
 
     @property
     def chosen_curve(self) -> Curve:

@@ -45,6 +45,7 @@ def open_prover(
         device=device,
         host_memory=options.host_memory,
         gpu_memory=options.gpu_memory,
+        card=options.card,
         transfer=options.transfer,
         overlap=options.overlap,
         progress=options.progress,
@@ -135,7 +136,7 @@ def workload_of(log_size: int, device: Device, options: BenchOptions) -> Workloa
     """A budget that cannot fit it is refused now, and not after its setup."""
     workload = Workload(log_size, options.shape == "dense", options.chosen_curve)
     circuit = CircuitNeeds(table_bytes=SCALAR_BYTES) if options.start == "witness" else CircuitNeeds()
-    plan_memory(Budget(device, options.host_memory, options.gpu_memory), workload.key_shape, circuit)
+    plan_memory(Budget(device, options.host_memory, options.gpu_memory, options.card), workload.key_shape, circuit)
     return workload
 
 

@@ -40,6 +40,7 @@ def batch(
     cluster_expose_unauthenticated: options.ExposeCluster = False,
     host_memory: options.HostMemory = None,
     gpu_memory: options.GpuMemory = None,
+    card: options.Card = None,
     timeline: options.TimelineFile = None,
     transfer: options.Transfer = "pinned",
     no_overlap: options.NoOverlap = False,
@@ -55,6 +56,8 @@ def batch(
     from prover.service.exposure import require_private_cluster
     from prover.service.provers import Settings
 
+    if card is not None and (cluster is not None or device == "all"):
+        raise BadParameter("it is for one device, and each worker plans for its own", param_hint="'--card'")
     require_private_cluster(cluster, cluster_expose_unauthenticated)
     is_shared_out = cluster is not None or device == "all"
     if (time_limit, memory_limit) != (None, None) and (is_shared_out or calculator is None):
@@ -81,6 +84,7 @@ def batch(
                 device=device,
                 host_memory=host_memory,
                 gpu_memory=gpu_memory,
+                card=card,
                 transfer=transfer,
                 overlap=not no_overlap,
                 progress=on_terminal(),

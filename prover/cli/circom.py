@@ -71,6 +71,7 @@ def fullprove(
     device: options.Device = "auto",
     host_memory: options.HostMemory = None,
     gpu_memory: options.GpuMemory = None,
+    card: options.Card = None,
     timeline: options.TimelineFile = None,
     insecure_blinding: options.InsecureBlinding = None,
     time_limit: TimeLimit = None,
@@ -96,7 +97,7 @@ def fullprove(
     source.shape.check_wire_count(wasm, calculator.wire_count)
     check_outputs([proof, public], timeline, options.given(inputs, wasm, key, r1cs))
     open_prover = functools.partial(
-        Prover, source, r1cs=r1cs, device=device, host_memory=host_memory, gpu_memory=gpu_memory
+        Prover, source, r1cs=r1cs, device=device, host_memory=host_memory, gpu_memory=gpu_memory, card=card
     )
     prove_and_write(open_prover, wait_for_witness, blinding, (proof, public), timeline)
 

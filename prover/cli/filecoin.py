@@ -117,6 +117,7 @@ def prove(
     device: options.Device = "auto",
     host_memory: options.HostMemory = None,
     gpu_memory: options.GpuMemory = None,
+    card: options.Card = None,
     timeline: options.TimelineFile = None,
 ) -> None:
     """Check vanilla proofs, and turn them into the SNARKs of all partitions."""
@@ -129,7 +130,7 @@ def prove(
         job = read_job(statement, inputs, device)
         _say_origin(job.shape, find_key(job.shape, keys))
         started = time.perf_counter()
-        budgets = {"host_memory": host_memory, "gpu_memory": gpu_memory}
+        budgets = {"host_memory": host_memory, "gpu_memory": gpu_memory, "card": card}
         with open_prover(job.shape, keys, device=device, progress=on_terminal(), **budgets) as prover:
             loaded = time.perf_counter()
             files: Files = [(out, prove(job, prover))]

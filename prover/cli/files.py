@@ -127,10 +127,14 @@ def info(
         str | None, input_file("[FILE]", "A key, a .ptau, a circuit, a witness, a proof or public signals.")
     ] = None,
     device: options.Device = "auto",
+    card: options.Card = None,
 ) -> None:
     """Describe a file, or this machine's devices and what is missing."""
     from prover.cli.machine import describe_machine
     from prover.description import describe
 
     with compile_progress():
-        report(str(describe_machine() if file is None else describe(file, device=device, progress=on_terminal())))
+        if file is None:
+            report(str(describe_machine(card)))
+        else:
+            report(str(describe(file, device=device, card=card, progress=on_terminal())))

@@ -62,6 +62,13 @@ HostMemory = Annotated[
 GpuMemory = Annotated[
     str | None, Option(metavar="SIZE", help="The most GPU memory to use, such as 16GiB. By default, what is free.")
 ]
+Card = Annotated[
+    str | None,
+    Option(
+        metavar="NAME",
+        help="Plan as for this GPU, within its memory: rtx-4090, or with changes, as in rtx-4090,processors=76.",
+    ),
+]
 Transfer = Annotated[
     Literal["pageable", "register", "staged", "pinned"],
     Option(help="How data reaches the GPU. The default is the fastest; the others are there to be measured."),

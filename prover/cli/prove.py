@@ -27,6 +27,7 @@ def prove(
     device: options.Device = "auto",
     host_memory: options.HostMemory = None,
     gpu_memory: options.GpuMemory = None,
+    card: options.Card = None,
     timeline: options.TimelineFile = None,
     transfer: options.Transfer = "pinned",
     no_overlap: options.NoOverlap = False,
@@ -44,7 +45,7 @@ def prove(
 ) -> None:
     """Make a proof, verify it and write it."""
     if server is not None:
-        local = r1cs, host_memory, gpu_memory, insecure_blinding
+        local = r1cs, host_memory, gpu_memory, card, insecure_blinding
         if options.given(*local) or (device, transfer, no_overlap) != ("auto", "pinned", False):
             raise BadParameter(
                 "the daemon decides how to prove: give only --priority or --timeline", param_hint="'--server'"
@@ -74,7 +75,7 @@ def prove(
     check_outputs([proof, public], timeline, inputs)
 
     settings: dict[str, Any] = {"host_memory": host_memory, "gpu_memory": gpu_memory, "overlap": not no_overlap}
-    open_prover = functools.partial(Prover, source, r1cs=r1cs, device=device, transfer=transfer, **settings)
+    open_prover = functools.partial(Prover, source, r1cs=r1cs, device=device, card=card, transfer=transfer, **settings)
     prove_and_write(open_prover, lambda: witness, blinding, (proof, public), timeline)
 
 

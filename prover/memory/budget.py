@@ -11,6 +11,7 @@ import numpy as np
 
 from field.device import Device
 from field.device.base import DeviceArray, HostArray, host_layout
+from field.device.card import Card, card_named
 from field.device.host import host_memory
 from field.device.kept import workspace
 from field.device.kinds import Kind, size_of
@@ -35,6 +36,13 @@ def parse_size(size: int | str) -> int:
     if not match or match[2] not in _UNITS or not Decimal(match[1]):
         raise InputError(f"{size!r} is not a size of memory: write one such as 16GiB or 512MiB")
     return int(Decimal(match[1]) * _UNITS[match[2]])
+
+
+def chosen_card(card: Card | str | None) -> Card | None:
+    try:
+        return None if card is None else card_named(card)
+    except ValueError as error:
+        raise InputError(str(error)) from None
 
 
 def format_size(size: int) -> str:
@@ -86,10 +94,16 @@ def free_on(device: Device) -> int:
 
 
 class Budget:
-    """Allocates memory, and refunds it when the array is dropped. A limit of None follows what is free."""
+    """Allocates memory, and refunds it when the array is dropped. A limit of None follows what is free.
 
-    def __init__(self, device: Device, host_limit: int | str | None, gpu_limit: int | str | None) -> None:
+    Plans are made for `card`, which is the device's own unless another is named.
+    """
+
+    def __init__(
+        self, device: Device, host_limit: int | str | None, gpu_limit: int | str | None, card: Card | str | None = None
+    ) -> None:
         self.device = device
+        self.card = chosen_card(card) or device.card
         workspace.clear()  # what `msm` and `ntt` keep would count as taken
         free_host, free_gpu = host_memory()[0], free_on(device)
         self.host = Account("host", free_host * 9 // 10 if host_limit is None else parse_size(host_limit))
@@ -99,7 +113,9 @@ class Budget:
                 self.gpu.limit = free_gpu * 3 // 4 if host_limit is None else max(0, free_gpu - self.host.limit)
             if host_limit is None:
                 self.host.limit = free_gpu - self.gpu.limit
-        self.reserve = CONTEXT_RESERVE if device.is_gpu else 0
+        if self.card and card:
+            self.gpu.limit = min(self.gpu.limit, self.card.usable_bytes)
+        self.reserve = CONTEXT_RESERVE if self.card else 0
 
     def fit(self, planner: Callable[[], Plan], size_of_plan: Callable[[Plan], int]) -> Plan:
         """The planner's plan for this budget. Where several keys share the device, the others make room for it."""

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from field.device import Device
+from field.device.card import Card
 from prover.errors import InputError
 from prover.formats.data import Constraints
 from prover.memory.budget import Budget, format_size, parse_size
@@ -20,10 +21,19 @@ class Need(NamedTuple):
     host: int
 
 
-def memory_needs(key: KeyShape, constraints: Constraints | None, device: Device) -> tuple[Need, Need]:
-    """At full speed, and with the least device memory. Both are for one witness at a time."""
+class Needs(NamedTuple):
+    """For one witness at a time."""
+
+    at_full_speed: Need
+    least: Need
+    """With the least device memory."""
+    on_the_card: MemoryPlan | None
+    """If one is named, and the key fits it."""
+
+
+def memory_needs(key: KeyShape, constraints: Constraints | None, device: Device, card: Card | None) -> Needs:
     circuit = prepare_flat(key, constraints, CircuitFacts()).needs if constraints else CircuitNeeds()
-    budget = Budget(device, None, None)
+    budget = Budget(device, None, None, card)
 
     def plan(device_limit: int, host_limit: int) -> MemoryPlan | None:
         budget.gpu.limit, budget.host.limit = device_limit, host_limit
@@ -37,9 +47,10 @@ def memory_needs(key: KeyShape, constraints: Constraints | None, device: Device)
     # The host's share must fit the budget as a user reads and types it, which is rounded up.
     least = _least(lambda limit: plan(limit, _UNLIMITED))
     typed = parse_size(format_size(least))
-    return (
+    return Needs(
         Need(best.device_bytes, _least(lambda limit: plan(_UNLIMITED, limit))),
         Need(least, _least(lambda limit: plan(typed, limit))),
+        plan(card.usable_bytes, _UNLIMITED) if card else None,
     )
 
 

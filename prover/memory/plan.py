@@ -7,11 +7,12 @@ fixed blinding reads. A small key also gets multiples of its points, if all of t
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from field.device import Device
+from field.device.card import Card
 from field.device.kinds import size_of
 from field.groups import groups_of
+from field.integers import ceil_div
 from field.parameters import SCALAR_BYTES
 from msm.pippenger import SUMS_PER_VECTOR
 from msm.plan import Plan, choose_plan, least_scratch_bytes
@@ -54,8 +55,8 @@ _ON_A_GPU = _Tuning(batch_points=2**20, multiples=8, four_msms=2**21)
 _ON_THE_CPU = _Tuning(batch_points=2**11, multiples=1, four_msms=2**10)
 
 
-def _tuning(device: Device) -> _Tuning:
-    return _ON_A_GPU if device.is_gpu else _ON_THE_CPU
+def _tuning(budget: Budget) -> _Tuning:
+    return _ON_A_GPU if budget.card else _ON_THE_CPU
 
 
 def is_small(key: KeyShape) -> bool:
@@ -109,12 +110,14 @@ class MemoryPlan:
     """For each of `PARALLEL_QUERIES`, or 0 where they share the witness's stream."""
     parts: int = 1
     """If more than one, the device also holds this many multiples of each of the key's points."""
+    card: Card | None = None
+    """The GPU that its MSMs are planned for."""
 
     @property
     def streamed_bytes(self) -> int:
         return sum(self.sizes.values()) - sum(self.resident.values())
 
-    def _rows(self) -> list[tuple[str, str]]:
+    def rows(self) -> list[tuple[str, str]]:
         rows = [
             (name, f"{format_size(size)}, " + (f"{format_size(streamed)} streamed" if streamed else "resident"))
             for name, size in self.sizes.items()
@@ -130,10 +133,10 @@ class MemoryPlan:
         return [*rows, ("on the device", format_size(self.device_bytes))]
 
     def __repr__(self) -> str:
-        return "\n".join(f"{name:14}{text}" for name, text in self._rows())
+        return "\n".join(f"{name:14}{text}" for name, text in self.rows())
 
     def _repr_html_(self) -> str:
-        return html_table("Memory plan", dict(self._rows()))
+        return html_table("Memory plan", dict(self.rows()))
 
 
 def result_bytes(key: KeyShape, batch: int) -> int:
@@ -145,13 +148,13 @@ def _rounded_chunk(key: KeyShape, size: int, most: int) -> int:
     return max(_LEAST_CHUNK, min(most, size)) // key.curve.g2_bytes * key.curve.g2_bytes
 
 
-def most_parts(device: Device, key: KeyShape) -> int:
-    return _tuning(device).multiples if is_small(key) else 1
+def most_parts(budget: Budget, key: KeyShape) -> int:
+    return _tuning(budget).multiples if is_small(key) else 1
 
 
 def plan_memory(budget: Budget, key: KeyShape, circuit: CircuitNeeds, replaced: Replaced = BUILT_IN) -> MemoryPlan:
     vector_length = max(key.domain_size, key.wire_count)
-    batch = max(1, min(_MOST_BATCH, _tuning(budget.device).batch_points // vector_length))
+    batch = max(1, min(_MOST_BATCH, _tuning(budget).batch_points // vector_length))
     if replaced.functions or not is_small(key):  # a caller's function takes one proof at a time
         batch = 1
     while True:
@@ -164,7 +167,7 @@ def plan_memory(budget: Budget, key: KeyShape, circuit: CircuitNeeds, replaced: 
         batch //= 2
     if plan is None:
         raise budget.gpu.refusal(planner.least)
-    if batch > 1 and not replaced.window_bits and (parts := most_parts(budget.device, key)) > 1:
+    if batch > 1 and not replaced.window_bits and (parts := most_parts(budget, key)) > 1:
         richer = _Planner(*needs, parts=parts).plan()
         plan = richer if richer and richer.side_scratch_bytes else plan  # side scratch means that no query streams
     if replaced.msm:
@@ -218,7 +221,7 @@ class _Planner:
 
     def __post_init__(self) -> None:
         budget, key, batch, circuit = self.budget, self.key, self.batch, self.circuit
-        self._runs_two_msms = key.domain_size <= _tuning(budget.device).two_msms
+        self._runs_two_msms = key.domain_size <= _tuning(budget).two_msms
         self._vector_length = max(key.domain_size, key.wire_count)
         self._vector = vector = batch * self._vector_length * SCALAR_BYTES
         self._sizes = {MATRICES: circuit.matrix_bytes} | {query: key.query_bytes(query) for query in QUERIES}
@@ -229,7 +232,7 @@ class _Planner:
         self._least_scratch = max(_LEAST_SCRATCH * batch, 2 * self._staging, vector // 16)
         if self.window_bits:
             forced = least_scratch_bytes(
-                groups_of(key.curve)[1], budget.device, self.window_bits, batch, self.streaming
+                groups_of(key.curve)[1], budget.device, budget.card, self.window_bits, batch, self.streaming
             )
             self._least_scratch = max(self._least_scratch, forced)
         wire_maps = {query.side: key.lengths[name] for name, query in QUERIES.items() if query.side}
@@ -261,7 +264,7 @@ class _Planner:
         scratch += room.take_up_to(liked - scratch)
         if room.take(vector):  # so that c need not wait for the witness's MSMs to end
             vectors += 1
-        if not self._runs_two_msms:  # for an MSM's second stream
+        if not self._runs_two_msms:
             scratch += room.take_up_to(most_scratch - liked)
         elif room.take(scratch + vector):
             scratch_count, vectors = 2, vectors + 1
@@ -279,21 +282,22 @@ class _Planner:
             shared_pass=_MOST_SHARING if shares else 1,
             side_scratch_bytes=side,
             parts=self.parts,
+            card=self.budget.card,
         )
 
     def _msm_plan(self, query: str) -> Plan:
         group, count = self.key.group_of(query), self.parts * self.key.lengths[query]
-        return choose_plan(
-            group, self.budget.device, count, vectors=self.batch, window_bits=self.window_bits, parts=self.parts
-        )
+        choices: dict[str, Any] = {"window_bits": self.window_bits, "parts": self.parts, "card": self.budget.card}
+        return choose_plan(group, self.budget.device, count, vectors=self.batch, **choices)
 
     def _scratch_wanted(self) -> tuple[int, int]:
-        """What the MSMs would like for one stream, and for all of their streams."""
+        """What comes before a fourth vector, and all that is of use: one MSM's and two, or half of one's and one."""
         plans = [self._msm_plan(query) for query in (QUERIES if self._runs_two_msms else [QUOTIENT_QUERY])]
-        liked = max(self._least_scratch, *(plan.stream_bytes for plan in plans))
-        return liked, liked * (2 if self._runs_two_msms else plans[0].streams)
+        whole = max(plan.scratch_bytes for plan in plans)
+        liked = max(self._least_scratch, whole if self._runs_two_msms else ceil_div(whole, 2))
+        return liked, 2 * liked
 
     def _parallel_scratch(self) -> int:
-        if self.key.domain_size > _tuning(self.budget.device).four_msms or self.window_bits:
+        if self.key.domain_size > _tuning(self.budget).four_msms or self.window_bits:
             return 0
-        return max(_LEAST_SCRATCH * self.batch, *(self._msm_plan(query).stream_bytes for query in PARALLEL_QUERIES))
+        return max(_LEAST_SCRATCH * self.batch, *(self._msm_plan(query).scratch_bytes for query in PARALLEL_QUERIES))

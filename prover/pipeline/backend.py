@@ -102,7 +102,7 @@ class DeviceBackend(contextlib.ExitStack):
             with self._loaded.store.open(points, query.stream, self._trace, self._batch.last_side_upload) as chunks:
                 bases = Bases(query.group, points.lengths, chunks, points.is_streamed, memory.parts)
                 choices = self._classes.get(query.name), self._replaced.window_bits
-                return enqueue_msm(target, query.sums, scratch, bases, scalars, *choices)
+                return enqueue_msm(target, query.sums, scratch, bases, scalars, *choices, card=memory.card)
 
         if self._trace.detail:
             return enqueue(TracedStream(query.stream, self._trace, FIRST_STAGE, f"MSM {query.name}: "))
@@ -154,12 +154,12 @@ class DeviceBackend(contextlib.ExitStack):
         return loaded.quotient.compute(stream, evaluate, self)
 
     def _msms_fill_the_device(self) -> bool:
-        """Whether they are dense, and spread over several streams. NTTs then find no gaps, and only slow them down."""
+        """Whether they are dense, and large or on several streams. NTTs then find no gaps, and only slow them down."""
         memory, classes = self._loaded.plan, self._classes.get("l")  # which has nearly every wire
         if not classes or 2 * sum(counts[OTHERS] for counts in classes.counts) <= self._loaded.key.wire_count:
             return False
         # With scratch memory of its own, H's MSM gains more by starting early.
-        return bool(memory.side_scratch_bytes) or (self.plans["l"].streams > 1 and memory.scratch_count == 1)
+        return bool(memory.side_scratch_bytes) or memory.scratch_count == 1
 
     def evaluate(self, side: str) -> DeviceArray:
         """An assignment's own rows, or the sparse product. The witness goes back after its last use."""

@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from field import encoding, vectors
-from field.device import Device
 from field.device.kernel import Kernel
 from field.groups import groups_of
 from field.multiples import add_multiples
@@ -54,11 +53,11 @@ class PinnedKey:
     derived: DerivedChoice | None
 
 
-def _kernels_of(device: Device, key: KeyShape, circuit: PreparedCircuit | None = None) -> set[Kernel]:
+def _kernels_of(budget: Budget, key: KeyShape, circuit: PreparedCircuit | None = None) -> set[Kernel]:
     """Those that a proof launches. A circuit that is not yet read is taken to be flat matrices."""
     groups = groups_of(key.curve)
     over_points = [encoding.decode_points, add_multiples, combine_sums]
-    if most_parts(device, key) > 1:
+    if most_parts(budget, key) > 1:
         over_points.append(shift_points)
     kernels = {family[key.scalars] for family in (*transform.KERNELS, vectors.combine, *quotient_of(key).kernels)}
     if circuit and circuit.facts.structure:
@@ -136,7 +135,7 @@ class Engine:
 
     def _read(self, source: KeySource, circuit: CircuitSource | None) -> None:
         key, device = source.shape, self.budget.device
-        with device.compiling(_kernels_of(device, key), on_host=compiled.kernels_of(key.curve)):
+        with device.compiling(_kernels_of(self.budget, key), on_host=compiled.kernels_of(key.curve)):
             # Under a forgeable key a false witness may verify too, so each is tested against the circuit.
             prepared = prepare_circuit(source, circuit, keep_matrices=bool(self.forgery_risk))
         prepared = replace(prepared, facts=replace(prepared.facts, calculator=self._calculator))
@@ -150,7 +149,7 @@ class Engine:
         self._facts = circuit.facts
         self._circuit = circuit if budget.keep(circuit, circuit.nbytes) else None
         sharing = patterns.kernels_of(key.curve) if self.plan.shared_pass > 1 else set()
-        budget.device.prepare(_kernels_of(budget.device, key, circuit) | sharing)
+        budget.device.prepare(_kernels_of(budget, key, circuit) | sharing)
         self.loaded = LoadedKey(key, points, circuit, self.plan, budget, self.recorder, *self._options)
 
     def pinned_copy(self) -> PinnedKey | None:

@@ -13,6 +13,7 @@ from types import TracebackType
 from typing import Self
 
 from field.device import Device, get_device
+from field.device.card import Card
 from field.device.host import core_count
 from prover import circom
 from prover.display import html_table
@@ -39,8 +40,8 @@ class Prover:
     """Loads a .zkey or a .params onto a device, and proves witnesses against it. Threads may share one.
 
     `r1cs` is the circuit, which a .params needs for a witness alone, and which lets a failure name its constraint.
-    `host_memory` and `gpu_memory` are bytes or sizes such as "16GiB", and follow what is free by default. `transfer`
-    and `overlap` choose slower designs, for comparison.
+    `host_memory` and `gpu_memory` are bytes or sizes such as "16GiB", and follow what is free by default. `card`
+    plans as for another GPU, within its memory. `transfer` and `overlap` choose slower designs, for comparison.
 
     `msm(points, scalars)` and `quotient(a, b, c)` replace those stages by functions over the public vectors, and
     `msm={"h": function}` one query's alone. `window_bits` forces the built-in MSM's window. `calculator` computes a
@@ -55,6 +56,7 @@ class Prover:
         device: str | Device = "auto",
         host_memory: int | str | None = None,
         gpu_memory: int | str | None = None,
+        card: Card | str | None = None,
         transfer: Transfer = "pinned",
         overlap: bool = True,
         progress: bool = False,
@@ -69,7 +71,7 @@ class Prover:
         source = key if isinstance(key, KeySource) else KeyFileSource(key)
         if isinstance(calculator, str | os.PathLike):
             calculator = circom.WitnessCalculator(calculator, progress=progress)
-        budget = Budget(get_device(device), host_memory, gpu_memory)
+        budget = Budget(get_device(device), host_memory, gpu_memory, card)
         self._start(Engine(OpenedKey(source, r1cs, calculator), budget, transfer, overlap, progress, replaced))
 
     def _start(self, engine: Engine) -> None:

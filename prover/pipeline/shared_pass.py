@@ -36,7 +36,8 @@ class QueryShortener:
         self._stream.fill(words)
 
     def _plan(self, group: Group, longest: int) -> Plan:
-        return plan_labels(group, self._stream.device, self._pattern_count, longest, len(self._scratch))
+        device, card = self._stream.device, self._loaded.plan.card
+        return plan_labels(group, device, self._pattern_count, longest, len(self._scratch), card)
 
     def add_witness(self, witness: DeviceArray, index: int) -> None:
         arguments = self._patterns, self._counter, witness, len(self._patterns), index

@@ -1,6 +1,7 @@
 """Finding a GPU, or saying why there is none, over a stand-in for the driver's library."""
 
 import ctypes
+import dataclasses
 import functools
 import importlib.metadata
 import importlib.util
@@ -16,6 +17,7 @@ import pytest
 import prover.service
 from field.device import DeviceError, UnusableGpuWarning, cuda, cuda_compiler, driver, get_device, host, selection
 from field.device.base import PinningError
+from field.device.card import CARDS
 from field.fields import Fr
 from prover.memory.budget import Budget
 
@@ -31,11 +33,12 @@ class Library:
 
     def __init__(self):
         self.statuses, self.calls, self.host_memory = {}, [], ctypes.create_string_buffer(4096)
-        self.attributes = {16: 132, 18: 0, 75: 9, 76: 0}
+        self.attributes = {16: 132, 18: 0, 75: 9, 76: 0, 13: 1980000, 36: 2619000, 37: 5120, 50: 9, 33: 0, 34: 0}
         self.outputs = {
             "cuDeviceGetCount": 1,
             "cuDriverGetVersion": 13000,
             "cuMemGetInfo_v2": 80 * GIB,
+            "cuDeviceTotalMem_v2": 80 * GIB,
             "cuMemHostAlloc": ctypes.addressof(self.host_memory),
         }
 
@@ -67,6 +70,16 @@ def library(monkeypatch, tmp_path):
 @pytest.fixture
 def gpu(library):
     return cuda.CudaDevice(0)
+
+
+def test_a_gpu_reads_its_own_card(library, monkeypatch, tmp_path):
+    monkeypatch.setattr("field.device.card._PCI_DEVICES", tmp_path)
+    assert cuda.CudaDevice(0).card.bus_gb_per_second == 31.5
+    (link := tmp_path / "0009:00:00.0").mkdir()
+    (link / "max_link_speed").write_text("32.0 GT/s PCIe\n")
+    (link / "max_link_width").write_text("16\n")
+    figures = dataclasses.astuple(cuda.CudaDevice(0).card)[1:]
+    assert figures == pytest.approx(dataclasses.astuple(CARDS["h100"])[1:], rel=0.001)
 
 
 def reason_for_the_cpu():

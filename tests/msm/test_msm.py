@@ -6,12 +6,13 @@ import numpy as np
 import pytest
 
 from field import G1, G2, Fr
+from field.device.card import CARDS
 from field.device.cpu import run_on_host
-from field.device.kinds import I64, U8, U32
+from field.device.kinds import U8, U32
 from field.multiples import FixedBase
-from msm import digits, pairs, reduce, sort
+from msm import digits, reduce, sort
 from msm import plan as planner
-from msm.entries import NEGATIVE, NO_ENTRY
+from msm.entries import NEGATIVE, NO_BUCKET
 from msm.pippenger import SUMS_PER_VECTOR, Bases, Scalars, enqueue_msm, finish_msm
 from msm.plan import MAX_WINDOW_BITS, choose_plan
 from msm.runner import Msm
@@ -19,7 +20,6 @@ from msm.shifted import enqueue_shifts
 from tests.cases import data_file
 from tests.constants import R
 from tests.oracle import LOGARITHMS, generator_times, upload_plain, upload_points
-from tests.pipeline.support import chaotic
 
 groups = pytest.mark.parametrize("group", [G1, G2], ids=str)
 
@@ -44,7 +44,7 @@ def mixed_terms(seed, length):
 
 def carry_boundaries(bits):
     starts = [
-        digits.window_start.py_func(window, digits.window_count(Fr.bits, bits), bits, Fr.bits)
+        int(digits.window_start.py_func(window, digits.window_count(Fr.bits, bits), bits, Fr.bits))
         for window in range(1, digits.window_count(Fr.bits, bits))
     ]
     halves = sum(1 << start - 1 for start in starts)
@@ -74,15 +74,16 @@ def test_lengths_around_a_tile(stream, length, either_lane_order):
 @pytest.mark.parametrize("bits", range(1, MAX_WINDOW_BITS + 1))
 def test_digits_add_up_to_the_scalar(stream, bits):
     scalars, windows = carry_boundaries(bits) + mixed_terms(bits, 40)[1], digits.window_count(Fr.bits, bits)
-    entries, unused = stream.device.empty(I64, windows * len(scalars)), stream.device.empty(U32, 1)
+    entries, unused = stream.device.empty(U32, windows * len(scalars)), stream.device.empty(U32, 1)
     arguments = upload_plain(stream, scalars), 0, unused, 0, unused, 0, len(scalars), bits, 0, 0, windows, windows
     stream.launch_over(digits.list_digits[Fr], len(scalars), entries, *arguments, Fr.bits, 0)
     totals = [0] * len(scalars)
     for window, row in enumerate(stream.to_host(entries).reshape(windows, -1).tolist()):
-        for entry in filter(NO_ENTRY.__ne__, row):
-            assert entry >> 32 + bits - 1 == window
-            digit = ((entry >> 32) % 2 ** (bits - 1) + 1) * (-1 if entry & NEGATIVE else 1)
-            totals[entry % NEGATIVE] += digit << digits.window_start.py_func(window, windows, bits, Fr.bits)
+        for point, word in enumerate(row):
+            if word != NO_BUCKET:
+                assert word % NEGATIVE >> bits - 1 == window
+                digit = (word % 2 ** (bits - 1) + 1) * (-1 if word & NEGATIVE else 1)
+                totals[point] += digit << int(digits.window_start.py_func(window, windows, bits, Fr.bits))
     assert [total % R for total in totals] == scalars
 
 
@@ -109,10 +110,10 @@ def test_equal_opposite_and_infinite_points_in_one_bucket(stream, group, logarit
 
 
 @groups
-@pytest.mark.parametrize("lanes", [5, 33, pairs.THREADS])
-def test_lanes_share_their_inversions(stream, group, lanes, monkeypatch, either_lane_order):
-    monkeypatch.setattr(planner.Plan, "pair_launch", lambda plan, count: (3, lanes))
-    check(stream, group, *mixed_terms(lanes, 90), window_bits=6, pair_rounds=3)
+@pytest.mark.parametrize(("blocks", "ramp", "rounds"), [(1, 1, 1), (3, 1, 3), (4, 2, 2), (9, 3, 4), (40, 20, 5)])
+def test_a_gpus_lanes_and_shares(stream, group, blocks, ramp, rounds, monkeypatch, either_lane_order):
+    monkeypatch.setattr(planner.Plan, "pair_launch", lambda plan, entries: (blocks, ramp))
+    check(stream, group, *mixed_terms(blocks, 190), window_bits=6, pair_rounds=rounds, card=CARDS["h100"])
 
 
 @groups
@@ -147,21 +148,6 @@ def test_little_scratch_memory_means_more_pieces(stream, group, pair_rounds, eit
     limit = 150_000 * group.field.degree
     plan = check(stream, group, *mixed_terms(5, 3001), scratch_bytes=limit, pair_rounds=pair_rounds)
     assert plan.scratch_bytes <= limit and plan.sorted_rows < digits.window_count(Fr.bits, plan.window_bits)
-
-
-@pytest.fixture
-def two_streams(monkeypatch):
-    monkeypatch.setattr(planner, "_stream_counts", lambda *_: [1, 2])
-    monkeypatch.setattr(planner.Plan, "cost", lambda plan, *sizes: -plan.streams)
-    monkeypatch.setattr(planner, "_cheapest", planner._cheapest.__wrapped__)
-
-
-@groups
-@pytest.mark.parametrize("seed", range(4))
-def test_sweeps_on_two_streams(device, group, seed, two_streams):
-    options = {"window_bits": 6, "pair_rounds": seed % 3, "chunk_length": 400}
-    options["scratch_bytes"] = 200_000 * group.field.degree if seed % 2 else None
-    assert check(chaotic(device, seed).stream(), group, *mixed_terms(seed, 700), **options).streams == 2
 
 
 @groups
