@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 import numpy as np
 
 from field.parameters import SCALAR_LIMBS
-from prover.circom import preparing
 from prover.circom.inputs import field_elements, signals_of
 from prover.circom.limits import Stop, TimeLimitError, on_thread, run_limited
 from prover.circom.module import Module
@@ -166,6 +165,8 @@ class WitnessCalculator:
     def _load_player(self, cancelled: Cancelled | None) -> None:
         if self._player or self._obstacle:
             return
+        from prover.circom import preparing  # A small circuit's first witness does without it.
+
         limits = self.time_limit, self.memory_limit
         order = preparing.Order(self.curve.r, self.wire_count, self._signals.first, self.input_count, *limits)
         try:

@@ -177,6 +177,42 @@ def test_branches_returns_loops_and_indices_that_depend_on_signals(tmp_path):
     assert 200 < played < 300 and both.lines[0]
 
 
+def random_expression(rng, depth):
+    if not depth or rng.random() < 0.25:
+        return rng.choice(["a", "b", "c", "t[0]", "t[1]", "t[2]", "0", "3", "(2**70)"])
+    left, right = (random_expression(rng, depth - 1) for _ in range(2))
+    name = rng.choice(["+", "-", "*", "&", "<", "==", "||", "[]"])
+    return f"t[({left} + (a & 0)) % 3]" if name == "[]" else f"({left} {name} {right})"
+
+
+def random_block(rng, depth):
+    def statement():
+        value, counter = random_expression(rng, 2), f"i{rng.getrandbits(30)}"
+        if not depth or rng.random() < 0.4:
+            return f"{rng.choice(['a', 'b', 't[0]', 't[1]', 't[2]'])} = {value};"
+        body = random_block(rng, depth - 1)
+        loop = f"for (var {counter} = 0; {counter} < BOUND; {counter}++) {{ {body} b += t[{counter}]; }}"
+        branches = f"if ({value}) {{ {body} }} else {{ a += 1; }}", f"if (c == {value}) {{ return b; }}"
+        return rng.choice([*branches, loop.replace("BOUND", "3"), loop.replace("BOUND", f"({value} & 3)")])
+
+    return " ".join(statement() for _ in range(rng.randrange(1, 4)))
+
+
+def test_random_functions(tmp_path):
+    rng, count = random.Random(4), 40
+    result = "a + 3 * b + 5 * t[0] + 7 * t[1] + 11 * t[2]"
+    source = "".join(
+        f"function f{i}(a, b, c) {{ var t[3] = [a, 2, c]; {random_block(rng, 3)} return {result}; }}\n"
+        for i in range(count)
+    )
+    calls = ", ".join(f"f{i}(a, b, c)" for i in range(count))
+    source += (
+        f"template T() {{ signal input a, b, c; signal output out[{count}] <-- [{calls}]; }} component main = T();"
+    )
+    both, values = Both(compile_circuit(tmp_path, source)), (0, 1, 2, 3, -1, 2**62, 2**200)
+    assert all(both.agree({name: rng.choice(values) for name in "abc"}) for _ in range(50))
+
+
 @pytest.mark.parametrize(
     "wasm, inputs",
     [
@@ -223,9 +259,8 @@ def test_a_programs_loop_ends_at_the_time_limit_or_when_it_is_cancelled(limited)
 def test_tracing_has_the_witnesss_limits(limit, reason, tmp_path):
     source = """function f(x) { for (var i = 0; i < 10**9 + (x & 0); i++) { x = x * x + 1; } return x; }
         template T() { signal input a; signal output out <-- f(a); } component main = T();"""
-    assert (
-        f"takes more than {reason} to trace" in WitnessCalculator(compile_circuit(tmp_path, source), **limit).prepare()
-    )
+    calculator = WitnessCalculator(compile_circuit(tmp_path, source), **limit)
+    assert f"takes more than {reason} to trace" in calculator.prepare()
 
 
 def test_a_circuit_is_traced_once_that_pays_and_threads_share_the_program(monkeypatch):
@@ -243,7 +278,7 @@ def test_a_stored_program_is_used_again_unless_it_is_damaged(tmp_path, monkeypat
     monkeypatch.setenv("GROTH16_CACHE_DIR", str(tmp_path))
     WitnessCalculator(QUIRKS).prepare()
     with observe_compiles(lambda name: pytest.fail(f"made {name} again")):
-        WitnessCalculator(QUIRKS).prepare()
+        assert "by a program" in WitnessCalculator(QUIRKS, time_limit=7).prepare()
     (entry,) = tmp_path.glob("witness-program-*")
     whole = entry.read_bytes()
     entry.write_bytes(whole[:-40] + b"\xff" + whole[-39:])
