@@ -18,7 +18,6 @@ TOOLS := .venv/installed-dev
 
 NOTEBOOKS := .venv/installed-notebooks
 PYTEST = $(BIN)/pytest $(PYTEST_FLAGS)
-RECORD := $(BIN)/groth16 bench pipeline --log-size 22 --device $(DEVICE)
 
 .PHONY: demo test test-artefacts test-gpu lint notebooks recordings
 
@@ -48,14 +47,9 @@ lint: $(TOOLS)
 notebooks: $(NOTEBOOKS)
 	$(BIN)/jupyter lab notebooks
 
-# The GPU traces that notebooks 4 and 5 plot, and the manual's pictures.
+# The GPU traces that the notebooks plot, and the manual's pictures.
 recordings: $(RUNTIME)
-	for transfer in pageable register staged pinned; do \
-		$(RECORD) --transfer $$transfer --no-overlap --timeline notebooks/recordings/$$transfer-serial.json && \
-		$(RECORD) --transfer $$transfer --timeline notebooks/recordings/$$transfer-overlapped.json || exit; done
-	for budget in 8192MiB 4096MiB 3072MiB 2560MiB; do \
-		$(RECORD) --gpu-memory $$budget --timeline notebooks/recordings/budget-$$budget.json || exit; done
-	$(BIN)/groth16 bench filecoin-porep --device $(DEVICE) --gpu-memory 76GiB --timeline notebooks/recordings/sector.json
+	$(BIN)/python notebooks/record.py notebooks/recordings
 	$(BIN)/python docs/draw_figures.py
 
 $(BIN)/pip:

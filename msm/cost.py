@@ -117,13 +117,14 @@ def stages(group: Group, counts: Counts) -> dict[str, Work]:
     return {"sort": sort, "gather": prepare, "pairs": finish, "accumulate": accumulate, "reduce": reduce}
 
 
+def seconds_of(card: Card, work: Work) -> float:
+    arithmetic = work.products / card.word_products_per_second
+    traffic = work.bytes / (card.memory_gb_per_second * 1e9 * _MEMORY_BUSY)
+    return float((arithmetic**_OVERLAP + traffic**_OVERLAP) ** (1 / _OVERLAP))
+
+
 def seconds_on(card: Card, group: Group, counts: Counts) -> float:
-    bytes_per_second = card.memory_gb_per_second * 1e9 * _MEMORY_BUSY
-    busy = sum(
-        ((work.products / card.word_products_per_second) ** _OVERLAP + (work.bytes / bytes_per_second) ** _OVERLAP)
-        ** (1 / _OVERLAP)
-        for work in stages(group, counts).values()
-    )
+    busy = sum(seconds_of(card, work) for work in stages(group, counts).values())
     step = _STEP_CYCLES * _GPU_PRODUCTS[group.field.degree].full / _GPU_PRODUCTS[1].full
     cycles = _word_products(group) * (counts.inversions * _INVERSION_CYCLES + counts.steps * step)
     return float(busy + cycles / (card.clock_ghz * 1e9) + _FIXED_SECONDS)

@@ -48,7 +48,7 @@ def msm(
     if len(points) != len(scalars):
         raise ValueError(f"lengths differ: {len(points)} points and {len(scalars)} scalars")
     window_bits = None if window_bits is None else operator.index(window_bits)
-    plan = plan_for(group, device, len(points), window_bits, None if card is None else card_named(card))
+    plan = plan_for(group, device, len(points), window_bits, card)
     one = _one(device, group.scalars)
     with workspace.lending(device, _SCRATCH) as empty, working_on(device, points._array, scalars._array) as stream:
         vectors.multiply(stream, plain := empty(group.scalars, len(scalars)), scalars._array, one)
@@ -65,9 +65,10 @@ def msm(
 
 
 def plan_for(
-    group: Group, device: Device, length: int, window_bits: int | None = None, card: Card | None = None
+    group: Group, device: Device, length: int, window_bits: int | None = None, card: Card | str | None = None
 ) -> Plan:
     """The fastest plan for dense scalars that takes at most half of the memory which is free or already kept for it."""
+    card = None if card is None else card_named(card)
     choose = functools.partial(choose_plan, group, device, length, window_bits=window_bits, card=card)
     # On that card, the points and both forms of the scalars would take their share.
     held = length * (size_of(group.affine) + 2 * size_of(group.scalars))

@@ -14,6 +14,7 @@ from field.device.language import atomic_add, barrier, device_function, lanes, s
 from field.element import is_zero, load_field_library, one_like, square, zero_like
 from field.fields import DECLARED, ON_DECLARING
 from field.inversion import invert
+from field.jit.assembly import ptx_of
 from field.jit.buffer import Buffer
 from field.jit.launching import array_of, launch
 from field.jit.limbs import load, store
@@ -42,6 +43,7 @@ __all__ = [
     "launch",
     "load",
     "one_like",
+    "ptx_of",
     "shared_tile",
     "square",
     "store",

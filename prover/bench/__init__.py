@@ -11,7 +11,7 @@ from prover.bench.circom import bench_circom
 from prover.bench.filecoin import bench_filecoin
 from prover.bench.kernels import bench_msm, bench_ntt
 from prover.bench.measurement import BenchOptions, Measurement
-from prover.bench.proofs import bench_files, bench_workload
+from prover.bench.proofs import bench_files, bench_workload, workload_memory
 from prover.bench.sha256 import bench_sha256
 from prover.errors import InputError
 from prover.extras import require_extra
@@ -19,7 +19,7 @@ from prover.filecoin.parameters import KINDS
 from prover.formats.bellman.assignment import AssignmentFile
 from prover.memory.budget import chosen_card
 
-__all__ = ["BENCHMARKS", "BenchOptions", "Measurement", "run_benchmark"]
+__all__ = ["BENCHMARKS", "BenchOptions", "Measurement", "run_benchmark", "workload_memory"]
 
 
 def _bench_serving(name: str, log_size: int, device: Device, options: BenchOptions) -> Measurement:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from field.device import Device
 from prover.bench.measurement import BenchOptions, Measurement, timed
-from prover.bench.proofs import details_of, median_run, open_prover, traced
+from prover.bench.proofs import details_of, median_run, open_prover, prediction_of, traced
 from prover.bench.usage import MemoryWatch
 from prover.filecoin import Shape, Statement, fabricate, prove, read_job
 from prover.filecoin.circuits import circuit_for
@@ -102,6 +102,7 @@ def bench_filecoin(kind: Kind, device: Device, options: BenchOptions) -> Measure
         "constraints": circuit.structure.constraint_count,
         "read_seconds": statistics.median(run.read_seconds for run in runs),
         **details_of(timeline, watch),
+        **prediction_of(timeline),
         "streamed_bytes": streamed,
         "setup_peak_host_bytes": setup_peak,
         "fabricate_seconds": fabricating,

@@ -11,7 +11,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from typing import Any
 
-from field.device import Device
+from field.device import Device, get_device
+from field.device.card import Card
 from field.parameters import SCALAR_BYTES
 from field.workers import Workers
 from prover.bench.measurement import BenchOptions, Measurement, timed
@@ -20,12 +21,14 @@ from prover.bench.usage import MemoryWatch
 from prover.bench.workload import Workload
 from prover.errors import InputError
 from prover.formats.data import Densities
-from prover.memory.budget import Budget
+from prover.memory.budget import Budget, chosen_card
 from prover.memory.circuit import Calculator
+from prover.memory.needs import memory_needs
 from prover.memory.plan import CircuitNeeds, plan_memory
 from prover.memory.pool import Assignment
 from prover.pipeline.prover import Prover
 from prover.pipeline.witnesses import Witness
+from prover.protocol.key import QUERIES
 from prover.protocol.keygen.setup import SeededSetup
 from prover.timeline.timeline import Timeline
 
@@ -73,6 +76,13 @@ def details_of(timeline: Timeline, watch: MemoryWatch) -> dict[str, Any]:
         "peak_host_bytes": watch.peak_host,
         "peak_device_bytes": watch.peak_device,
     }
+
+
+def prediction_of(timeline: Timeline) -> dict[str, Any]:
+    """What a GPU's run with the plans for another card would take on that card."""
+    if not (timeline.card and (card := timeline.planned_for)) or timeline.device_bytes > card.usable_bytes:
+        return {}
+    return {"predicted_for": card.name, "predicted_seconds": timeline.what_if(card=card).summary().seconds}
 
 
 @contextlib.contextmanager
@@ -140,6 +150,14 @@ def workload_of(log_size: int, device: Device, options: BenchOptions) -> Workloa
     return workload
 
 
+def workload_memory(log_size: int, card: Card | str | None = None) -> dict[str, int]:
+    """Bytes of device memory for `partition` at this size: its `key` alone, the `fastest` plan and the `least`."""
+    shape = Workload(log_size, dense=False).key_shape
+    needs = memory_needs(shape, None, get_device(), chosen_card(card))
+    key = sum(map(shape.query_bytes, QUERIES))
+    return {"key": key, "fastest": needs.at_full_speed.device, "least": needs.least.device}
+
+
 def prepare(workload: Workload, device: Device, options: BenchOptions) -> Producer:
     """Generates the circuit, runs its setup, and loads the key."""
     constraints = workload.constraints()
@@ -184,7 +202,7 @@ def bench_workload(name: str, log_size: int, device: Device, options: BenchOptio
         "transfer": options.transfer,
     }
     details |= {"overlap": options.overlap, "producers": options.producers, "busy_python": options.busy_python}
-    details |= details_of(timeline, watch)
+    details |= details_of(timeline, watch) | prediction_of(timeline)
     details |= {"streamed_bytes": streamed, "prepare_seconds": preparing + pinning}
     # `prove_many` raises unless every proof has verified.
     return Measurement(name, log_size, [seconds for seconds, _ in runs], True, device, details, timeline)

@@ -9,7 +9,7 @@ import numpy as np
 from field.device import Device
 from field.parameters import DEFAULT_CURVE, Curve
 from prover.bench.measurement import BenchOptions, Measurement, timed
-from prover.bench.proofs import details_of, median_run, open_prover, traced
+from prover.bench.proofs import details_of, median_run, open_prover, prediction_of, traced
 from prover.bench.saving import save_assignment, save_key
 from prover.bench.usage import MemoryWatch
 from prover.circuit.builder import ConstraintSystem
@@ -77,6 +77,7 @@ def bench_sha256(device: Device, options: BenchOptions) -> Measurement:
         "setup_seconds": seeding + loading,  # the key's points are computed as they load
         "proof_seconds": statistics.median(seconds),
         **details_of(timeline, watch),
+        **prediction_of(timeline),
     }
     # `prove` raises unless the proof has verified.
     verified = all(run.digests_agree for run in (warm_up, *runs))

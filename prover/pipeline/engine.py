@@ -87,6 +87,7 @@ class Engine:
         self.overlap = overlap
         self.replaced = replaced
         self.recorder = SpanRecorder(budget.device)
+        self.recorder.planned_for = None if budget.card == budget.device.card else budget.card
         self._options = transfer, overlap, progress
         self._calculator = None
         if isinstance(given, PinnedKey):

@@ -13,14 +13,13 @@ from prover.timeline.span import Interval, Span, SpanKind, lanes_of
 FORMAT, VERSION = "numba-groth16 timeline", 2
 """Version 2 added what each span waited for, the card and its memory, and the mark of a prediction."""
 
+_CARDS = "card", "planned_for"
 _MAX_BYTES = 256 << 20
 _MICROSECONDS = 1e6
 _RECORD_AGAIN = "record one with `--timeline FILE.json`"
 
 
-def write_trace(
-    file: BinaryIO, spans: Sequence[Span], bounds: Interval, card: Card | None = None, **about: str | int
-) -> None:
+def write_trace(file: BinaryIO, spans: Sequence[Span], bounds: Interval, **about: Any) -> None:
     """Takes the fields of a timeline."""
     heading = str(about["title"] or about["device"] or "groth16")
     heading += f", predicted for {about['prediction']}" if about.get("prediction") else ""
@@ -31,7 +30,9 @@ def write_trace(
             events.append({"ph": "M", "pid": 1, "tid": thread, "name": name, "args": arguments})
         thread_of.update(dict.fromkeys(row, thread))
     events += [_event(span, thread_of[index], bounds[0]) for index, span in enumerate(spans)]
-    other = {"format": FORMAT, "version": VERSION, **about, "card": card and vars(card)}
+    other = {"format": FORMAT, "version": VERSION, **about} | {
+        key: vars(about[key]) for key in _CARDS if about.get(key)
+    }
     document = {"otherData": {**other, "start": bounds[0], "end": bounds[1]}, "traceEvents": events}
     file.write(json.dumps(document, separators=(",", ":")).encode() + b"\n")
 
@@ -89,7 +90,7 @@ def read_trace(path: AnyPath) -> dict[str, Any]:
             "title": _typed(about["title"], str),
             "dropped": _count(about["dropped"]),
             "bounds": _interval(about),
-            "card": None if about.get("card") is None else Card(**about["card"]),
+            **{key: Card(**about[key]) for key in _CARDS if about.get(key) is not None},
             "device_bytes": _count(about.get("device_bytes", 0)),
             "prediction": _typed(about.get("prediction", ""), str),
         }

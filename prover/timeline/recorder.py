@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 from field.device import Device, DeviceError
 from field.device.base import Event, Stream
+from field.device.card import Card
 from field.device.order import NO_CAUSES, Causes, this_thread
 from prover.timeline import nvtx
 from prover.timeline.span import Span, SpanKind
@@ -86,6 +87,7 @@ class SpanRecorder:
     def __init__(self, device: Device | None) -> None:
         self.device = device
         self.device_bytes = 0
+        self.planned_for: Card | None = None
         self.origin = time.perf_counter()
         self._unread: collections.deque[_Unread] = collections.deque(maxlen=MOST_SPANS)
         self._unread_count, self._adding = 0, threading.Lock()
@@ -156,7 +158,8 @@ class SpanRecorder:
                 self._spans,
                 device=repr(self.device) if self.device else "",
                 dropped=self._count - len(self._spans),
-                card=getattr(self.device, "card", None),
+                card=self.device.card if self.device else None,
+                planned_for=self.planned_for,
                 device_bytes=self.device_bytes,
             )
 

@@ -60,21 +60,26 @@ class Recording:
     def _gather(self) -> Timeline:
         seconds = time.perf_counter() - self._start
         recorders = self._listener.recorders.copy()
-        devices = [recorder.device for recorder in recorders if recorder.device]
-        main = max(devices, key=lambda device: device.is_gpu, default=None)
+        main = max(recorders, key=_rank, default=self._of_host)
+        device = main.device
         spans: list[Span] = []
         dropped = 0
         for recorder, earlier in recorders.items():
             timeline = recorder.timeline()
             dropped += max(0, timeline.dropped - earlier)
             own = timeline.between(start := self._start - recorder.origin, start + seconds).spans
-            if main and main.is_gpu and recorder.device and not recorder.device.is_gpu:  # they keep no GPU busy
+            if device and device.is_gpu and recorder.device and not recorder.device.is_gpu:  # they keep no GPU busy
                 own = tuple(replace(each, lane=f"cpu {each.lane}", kind="host") for each in own if each.kind != "wait")
             spans += shifted(own, -start)
         spans.sort(key=lambda each: each.start)
-        held = max((recorder.device_bytes for recorder in recorders if recorder.device is main), default=0)
         return Timeline(
-            spans, repr(main) if main else "", "", dropped, (0.0, seconds), getattr(main, "card", None), held
+            spans,
+            device=repr(device) if device else "",
+            dropped=dropped,
+            bounds=(0.0, seconds),
+            card=device.card if device else None,
+            planned_for=main.planned_for,
+            device_bytes=main.device_bytes,
         )
 
     @contextlib.contextmanager
@@ -103,6 +108,11 @@ class Recording:
         finally:
             _of_thread.trace = None
             trace.publish()
+
+
+def _rank(recorder: SpanRecorder) -> tuple[int, int]:
+    """A timeline is of one device: a GPU if any took part, and of its provers the one with the most memory."""
+    return 1 + recorder.device.is_gpu if recorder.device else 0, recorder.device_bytes
 
 
 def _operation() -> str:

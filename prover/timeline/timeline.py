@@ -36,6 +36,8 @@ class Timeline:
     """The time that it covers: from the first span to the last, unless given."""
     card: Card | None = None
     """The GPU's figures."""
+    planned_for: Card | None = None
+    """The card that its prover's plans were made for, if that is another."""
     device_bytes: int = 0
     """The device memory that its prover held, if that is known."""
     prediction: str = ""
@@ -49,13 +51,14 @@ class Timeline:
         dropped: int = 0,
         bounds: Interval | None = None,
         card: Card | None = None,
+        planned_for: Card | None = None,
         device_bytes: int = 0,
         prediction: str = "",
     ) -> None:
         spans = tuple(spans)
         bounds = bounds or (min((s.start for s in spans), default=0.0), max((s.end for s in spans), default=0.0))
         vars(self).update(spans=spans, device=device, title=title, dropped=dropped, bounds=bounds)
-        vars(self).update(card=card, device_bytes=device_bytes, prediction=prediction)
+        vars(self).update(card=card, planned_for=planned_for, device_bytes=device_bytes, prediction=prediction)
 
     def between(self, start: float, end: float | None = None) -> "Timeline":
         """The part between two times of `Prover.clock`, a span or `bounds`. A span that is cut keeps its rate."""
@@ -93,10 +96,12 @@ class Timeline:
         """
         from prover.timeline.what_if import assume  # it imports the MSM's cost model
 
-        assumed = assume(self.spans, self.card, self.device_bytes, upload_gb_per_second, kernel_speed, card)
+        recorded = self.spans, self.card, self.planned_for, self.device_bytes
+        assumed = assume(*recorded, upload_gb_per_second, kernel_speed, card)
         spans, bounds = replay(self.spans, self.bounds, assumed.stretch)
         prediction = ", then ".join(filter(None, (self.prediction, assumed.text)))
-        return replace(self, spans=tuple(spans), bounds=bounds, card=assumed.card, prediction=prediction)
+        predicted = replace(self, spans=tuple(spans), bounds=bounds, prediction=prediction)
+        return predicted if card is None else replace(predicted, card=assumed.card, planned_for=None)
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draws a lane for each stream and a colour for each proof, on new pyplot axes unless some are given."""

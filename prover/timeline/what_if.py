@@ -5,7 +5,11 @@ import numbers
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from field.device import get_device
 from field.device.card import Card, card_named
+from field.groups import G1, G2, Group
+from msm.cost import Work, seconds_of, seconds_on
+from msm.plan import choose_plan
 from prover.errors import InputError
 from prover.timeline.replay import Stretch, own_seconds
 from prover.timeline.span import Span, parts_of
@@ -14,6 +18,12 @@ _BUS_SHARE = 0.8
 """Of a link's rate, what uploads from pinned memory reach."""
 _LEAST_BUS_BOUND = 0.75
 """Uploads that reach less than this share of that were held back by the host."""
+_MSM_POINTS = 2**24
+_NTT_WORK = Work(products=1600, bytes=192)
+"""For each of 2^24 values: twelve products, and three passes over memory."""
+_MSM_NAMES = "MSM ", "shared pass "
+_MSM_STAGES = "digits", "sort", "pairs", "accumulate", "reduce"
+_NTT_NAMES = "NTT", "ntt", "a'b", "ab'"
 
 
 class Assumed(NamedTuple):
@@ -25,6 +35,7 @@ class Assumed(NamedTuple):
 def assume(
     spans: Sequence[Span],
     recorded_on: Card | None,
+    planned_for: Card | None,
     device_bytes: int,
     upload_gb_per_second: float | None,
     kernel_speed: float | Mapping[str, float],
@@ -38,7 +49,10 @@ def assume(
     if card is not None:
         card = _able_card(card, recorded_on, device_bytes)
         assert recorded_on
-        speeds = {name: speed * _speed_on(card, recorded_on, name) for name, speed in speeds.items()}
+        speeds = {
+            name: speed * _speed_on(card, recorded_on, planned_for or recorded_on, name)
+            for name, speed in speeds.items()
+        }
         rate = _rate_on(card, recorded_on, recorded_rate)
         texts.append(card.name)
     if upload_gb_per_second is not None:
@@ -82,15 +96,25 @@ def _able_card(named: Card | str, recorded_on: Card | None, device_bytes: int) -
     if device_bytes > card.usable_bytes:
         raise InputError(
             f"this run held {device_bytes / 2**30:.1f} GiB, but {card} has room for {card.usable_bytes / 2**30:.1f}. "
-            "A replay keeps the memory plan, so record a run with that much gpu_memory"
+            "A replay keeps the memory plan, so record a run with that card, or with its gpu_memory"
         )
     return card
 
 
-def _speed_on(card: Card, recorded_on: Card, name: str) -> float:
-    """The worse of two ratios, since a kernel may be bound by either."""
+def _speed_on(card: Card, recorded_on: Card, planned_for: Card, name: str) -> float:
+    """MSMs and NTTs go as a large one does in the cost model. Any other kernel gets the worse of two ratios."""
+    if name.startswith(_MSM_NAMES) or name in _MSM_STAGES:
+        group = G2 if "b_g2" in name else G1
+        return _msm_seconds(recorded_on, planned_for, group) / _msm_seconds(card, card, group)
+    if name.startswith(_NTT_NAMES):
+        return seconds_of(recorded_on, _NTT_WORK) / seconds_of(card, _NTT_WORK)
     of_multipliers = card.word_products_per_second / recorded_on.word_products_per_second
     return min(of_multipliers, card.memory_gb_per_second / recorded_on.memory_gb_per_second)
+
+
+def _msm_seconds(card: Card, planned_for: Card, group: Group) -> float:
+    plan = choose_plan(group, get_device("cpu"), _MSM_POINTS, card=planned_for)
+    return seconds_on(card, group, plan.counts(_MSM_POINTS))
 
 
 def _rate_on(card: Card, recorded_on: Card, recorded_rate: float) -> float:

@@ -4,8 +4,9 @@ from dataclasses import replace
 
 import pytest
 
-from field.device.card import Card
+from field import Card
 from prover import InputError, Timeline
+from prover.bench.proofs import prediction_of
 from prover.timeline.span import Span
 from tests.cases import ROOT, data_file
 
@@ -77,6 +78,14 @@ def test_a_card_sets_the_kernels_and_the_bus():
     assert (upload, other) == pytest.approx((2, 4)) and 3.8 < msm <= 4.1
     assert times(TWO_JOBS.what_if(card=CARD)) == times(TWO_JOBS)
     assert TWO_JOBS.what_if(card="rtx-4090", upload_gb_per_second=10).spans[0].seconds == pytest.approx(4)
+
+
+def test_a_run_with_another_cards_plans_is_scaled_from_those_plans():
+    """They suit the recorded card less well than its own, so less of the MSM's time is owed to the change of card."""
+    starved = replace(CARD, name="starved", memory_gb_per_second=300)
+    from_own, from_other = (each.what_if(card=starved) for each in (TWO_JOBS, replace(TWO_JOBS, planned_for=starved)))
+    assert 2 < from_other.spans[2].seconds < from_own.spans[2].seconds
+    assert prediction_of(replace(TWO_JOBS, planned_for=starved))["predicted_seconds"] == seconds(from_other)
 
 
 def test_a_prediction_says_so_wherever_it_goes(tmp_path):
