@@ -70,6 +70,9 @@ def flag_outsiders(block: int, flags: U8Array, points: AffineArray, count: int, 
     """The formulas need no special cases. Only a point of small order meets one, which leaves z zero for good."""
     for lane in lanes(min(_THREADS, count - block * _THREADS)):
         i = block * _THREADS + lane
+        flags[i] = 0
+        if is_affine_infinity(points[i]):
+            continue
         x, y = points[i]
         z = one_like(x)
         for bit in range(multiplier_bits - 2, -1, -1):
@@ -77,9 +80,8 @@ def flag_outsiders(block: int, flags: U8Array, points: AffineArray, count: int, 
             if raw_bits(_multiplier_like(x), bit, 1):
                 run, rise = run_and_rise(x, y, z, points[i])
                 x, y, z = add_jacobian(x, y, z, run, rise)
-        point = points[i]
-        run, rise = run_and_rise(x, y, z, endomorphism(point))
-        flags[i] = 0 if is_affine_infinity(point) or (is_zero(run) and is_zero(rise) and not is_zero(z)) else 1
+        run, rise = run_and_rise(x, y, z, endomorphism(points[i]))
+        flags[i] = 0 if is_zero(run) and is_zero(rise) and not is_zero(z) else 1
 
 
 def is_whole_curve(field: FieldType) -> bool:
