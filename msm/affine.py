@@ -9,71 +9,92 @@ Both halves share their code, which must fit a GPU's instruction cache of 32 KiB
 A point with x = 0 has order 3 and is in neither group, so x alone tells infinity.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
-from numba import int32
+from numba import extending, int32, types
 
-from field.curve import Affine
+from field.curve import Affine, AffineArray
 from field.device.kinds import Array, overload
 from field.device.language import device_function, opaque
 from field.element import inline_product, inline_square, is_zero, loose_products, negate_nonzero, zero_like
 from field.fields import Element
-from msm.entries import NEGATIVE, NO_POINT
+from msm.entries import INDEX_MASK, NEGATIVE, NO_POINT, point_of
+
+
+@extending.intrinsic
+def has_spare_registers(typer: Any, like: Any) -> Any:
+    """With six limbs, a fourth block on each multiprocessor gains more than values held in registers."""
+    return types.boolean(like), lambda context, builder, *_: context.get_constant(types.boolean, like.limbs != 6)
+
+
+class _Pair(NamedTuple):
+    p: Affine
+    qx: Element
+    qy: Element
+    d: Element
+    is_tangent: bool
+    points: AffineArray
+    p_entry: int
+    """Where P came from."""
 
 
 @device_function
-def _in_prime_field(
-    p: Affine, qy: Element, d: Element, is_tangent: bool, preparing: bool, factors: Array[Element], i: int
-) -> Affine:
-    slope, factors[i] = loose_products(factors[i], qy, d)
-    qx = p.x if is_tangent else p.x + d  # again, which frees its registers meanwhile
+def _in_prime_field(pair: _Pair, preparing: bool, factors: Array[Element], i: int) -> Affine:
+    (px, py), qx = pair.p, pair.qx
+    slope, factors[i] = loose_products(factors[i], pair.qy, pair.d)
+    if not has_spare_registers(px):
+        qx = px if pair.is_tangent else px + pair.d
     if preparing:
         return Affine(qx, slope)
-    x = inline_square(slope) - p.x - qx
-    return Affine(x, inline_product(slope, p.x - x) - p.y)
+    x = inline_square(slope) - px - qx
+    return Affine(x, inline_product(slope, px - x) - py)
 
 
 @device_function
-def _in_extension(
-    p: Affine, qy: Element, d: Element, is_tangent: bool, preparing: bool, factors: Array[Element], i: int
-) -> Affine:
-    """The same as a loop, since the cache has room for one product in Fp2."""
-    a, b, held, step = factors[i], qy, d, opaque(int32(0))
+def _in_extension(pair: _Pair, preparing: bool, factors: Array[Element], i: int) -> Affine:
+    """The same as a loop, since the cache has room for one product in Fp2. There are no registers for Qx and Py."""
+    a, b, held, px, step = factors[i], pair.qy, pair.d, pair.p.x, opaque(int32(0))
     while True:
         product = inline_product(a, b)
         if step == 0:
             b, held = held, product
         elif step == 1:
             factors[i] = product
-            qx = p.x if is_tangent else p.x + b
+            qx = px if pair.is_tangent else px + b
             if preparing:
                 return Affine(qx, held)
             a, b, held = held, held, qx
         elif step == 2:
-            held = product - p.x - held
-            b = p.x - held
+            held = product - px - held
+            b = px - held
         else:
-            return Affine(held, product - p.y)
+            return Affine(held, product - point_of(pair.points, opaque(pair.p_entry)).y)
         step = opaque(int32(step + 1))
 
 
-def _products(*arguments: Any) -> Affine:
+def _products(pair: _Pair, preparing: bool, factors: Array[Element], i: int) -> Affine:
     """For kernels only."""
     raise NotImplementedError
 
 
 @overload(_products)
-def _choose_products(*arguments: Any) -> Any:
-    chosen = _in_prime_field if arguments[1].degree == 1 else _in_extension
-    return lambda *arguments: chosen(*arguments)
+def _choose_products(pair: Any, preparing: Any, factors: Any, i: Any) -> Any:
+    chosen = _in_prime_field if factors.kind.degree == 1 else _in_extension
+    return lambda pair, preparing, factors, i: chosen(pair, preparing, factors, i)
+
+
+@device_function
+def load(points: AffineArray, entry: int) -> Affine:
+    """Without its sign. Padding gives any point."""
+    return points[0 if entry == NO_POINT else entry & INDEX_MASK]
 
 
 @device_function
 def prepare_or_finish(
-    p: Affine, q: Affine, p_entry: int, q_entry: int, preparing: bool, factors: Array[Element], i: int
+    points: AffineArray, p_entry: int, q: Affine, q_entry: int, preparing: bool, factors: Array[Element], i: int
 ) -> Affine:
     """The prepared Q, or the finished sum. The entries give the points' signs, and mark padding."""
-    (px, py), (qx, qy), zero = p, q, zero_like(p.x)
+    (px, py), (qx, qy), zero = load(points, p_entry), q, zero_like(q.x)
     if p_entry & NEGATIVE:
         py = negate_nonzero(py)
     if q_entry & NEGATIVE:
@@ -94,4 +115,4 @@ def prepare_or_finish(
         if preparing:
             xx = px * px
             qy = xx + xx + xx
-    return _products(Affine(px, py), qy, d, is_tangent, preparing, factors, i)
+    return _products(_Pair(Affine(px, py), qx, qy, d, is_tangent, points, p_entry), preparing, factors, i)

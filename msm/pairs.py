@@ -17,8 +17,8 @@ from field.device.language import barrier, device_function, lanes, prefetch, sha
 from field.element import one_like, zero_like
 from field.fields import COORDINATES, Element, ElementArray
 from field.inversion import invert
-from msm.affine import prepare_or_finish
-from msm.entries import INDEX_MASK, NO_POINT, slice_length
+from msm.affine import has_spare_registers, load, prepare_or_finish
+from msm.entries import INDEX_MASK, slice_length
 
 LANE_BITS = 7
 THREADS = 1 << LANE_BITS
@@ -76,12 +76,6 @@ def _invert_together(factors: Array[Element], count: int) -> None:
     barrier()
 
 
-@device_function
-def _load(points: AffineArray, name: int) -> Affine:
-    """A name is a slot, or an entry."""
-    return points[0 if name == NO_POINT else name & INDEX_MASK]
-
-
 @kernel_over(COORDINATES, THREADS, RESIDENT_BLOCKS)
 def add_runs(
     block: int,
@@ -103,6 +97,8 @@ def add_runs(
     start = int32(_share_before(block, blocks, ramp, rows) << lane_bits)
     length = int32(min(runs, _share_before(block + 1, blocks, ramp, rows) << lane_bits) - start)
     factors, sweep = _new_factors(like), int32(0)
+    zero = zero_like(factors[0])
+    holds_sums = has_spare_registers(zero)
     while length > 0:
         for lane in lanes(min(width, length)):
             factors[_PRODUCT + lane] = one_like(factors[0])
@@ -111,23 +107,28 @@ def add_runs(
             slot, stride = int32(slot_of(start + lane, rounds, lane_bits)), int32(width << level)
             if sweep & 1:
                 slot, stride = int32(slot + (remaining - 1) * stride), int32(-stride)
-            preparing = sweep == 0
+            preparing, q = sweep == 0, Affine(zero, zero)
             while remaining:
-                # Of two sums, the one that the sweep meets first is P.
-                p_name = int32(slot - stride if preparing else slot + max(0, stride >> 1))
-                q_name = int32(slot if preparing | (sweep == 1) else slot + max(0, -stride >> 1))
+                # A slot's number serves as its entry. Of two sums, the one that the sweep meets first is P.
+                p_entry = int32(slot - stride if preparing else slot + max(0, stride >> 1))
+                q_entry = int32(slot if preparing | (sweep == 1) else slot + max(0, -stride >> 1))
                 gathers_p = sweep + preparing <= 1
                 if gathers_p:
                     entry = _first_entry(slot, rounds, lane_bits)
-                    p_name = int32(entries[entry])
+                    p_entry = int32(entries[entry])
                     if preparing:
-                        q_name = int32(entries[entry + 1])
+                        q_entry = int32(entries[entry + 1])
                         for ahead in range(2):
                             prefetch(points, entries[min(entry + _AHEAD, (runs << rounds) - 2) + ahead] & INDEX_MASK)
-                p, q = _load(points if gathers_p else slots, p_name), _load(points if sweep == 0 else slots, q_name)
-                slots[slot] = prepare_or_finish(p, q, p_name, q_name, preparing, factors, lane + preparing * _PRODUCT)
+                if not (holds_sums & preparing & (sweep > 0)):
+                    q = load(points if sweep == 0 else slots, q_entry)
+                factor = lane + preparing * _PRODUCT
+                q = prepare_or_finish(points if gathers_p else slots, p_entry, q, q_entry, preparing, factors, factor)
                 preparing = (sweep == 0) | ((not preparing) & (sweep < rounds) & (remaining & 1 == 1))
-                if (sweep == 0) | (not preparing):
+                is_done = (sweep == 0) | (not preparing)
+                if is_done | (not holds_sums):
+                    slots[slot] = q
+                if is_done:
                     slot, remaining = int32(slot + stride), int32(remaining - 1)
         if sweep == rounds:
             break

@@ -31,7 +31,9 @@ _SORT_STEPS, _SLICE_STEPS = 4, 6
 """The launches of one level of the sort, and those that end a slice, in levels of a tree of additions."""
 _CPU_PAIR_BATCH = 4096
 """Entries that share their inversions."""
-_PAIRS_AN_INVERSION, _MOST_WAVES = 28, 5
+_PAIRS_AN_INVERSION = 28
+_MOST_WAVES = {1: 5, 2: 3}
+"""By the field's degree."""
 _LEAST_SEGMENT = 2
 """Few, since teams add spills sooner than one thread adds points."""
 _SEGMENT_LENGTH = 100
@@ -109,7 +111,8 @@ class Plan:
     def _waves(self, entries: float, processors: int) -> int:
         """More of them mix gathers and products better, but each takes an inversion for every round."""
         pairs_a_lane = entries / (self._wave(processors) * pairs.THREADS)
-        return max(1, min(_MOST_WAVES, round(math.sqrt(pairs_a_lane / (self.pair_rounds * _PAIRS_AN_INVERSION)))))
+        waves = round(math.sqrt(pairs_a_lane / (self.pair_rounds * _PAIRS_AN_INVERSION)))
+        return max(1, min(_MOST_WAVES[self.group.field.degree], waves))
 
     def _card_waves(self, entries: float) -> int:
         return self._waves(entries, self.card.processors) if self.card and self.pair_rounds else 1
