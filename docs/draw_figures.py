@@ -1,4 +1,4 @@
-"""Draws the manual's pictures: two from recordings, and one from the tables of performance.md."""
+"""Draws the manual's pictures: three from recordings, and one from the tables of performance.md."""
 
 import re
 from dataclasses import replace
@@ -20,9 +20,9 @@ def draw_timelines() -> None:
     plot_stacked(recordings).savefig(DOCS / "timelines.png", dpi=110)
 
 
-def draw_sector() -> None:
-    sector = Timeline.load(DOCS.parent / "notebooks" / "recordings" / "sector.json")
-    plot_stacked([replace(sector, title="A 32 GiB PoRep sector")]).savefig(DOCS / "sector.png", dpi=110)
+def draw_recording(name: str, title: str) -> None:
+    timeline = Timeline.load(DOCS.parent / "notebooks" / "recordings" / f"{name}.json")
+    plot_stacked([replace(timeline, title=title)]).savefig(DOCS / f"{name}.png", dpi=110)
 
 
 def draw_speeds() -> None:
@@ -42,5 +42,6 @@ def draw_speeds() -> None:
 
 if __name__ == "__main__":
     draw_timelines()
-    draw_sector()
+    draw_recording("sector", "A 32 GiB PoRep sector")
+    draw_recording("email", "zk-email, from inputs to verified proofs")
     draw_speeds()

@@ -12,7 +12,7 @@ from prover.cli import options
 
 
 def serve(
-    keys: Annotated[str, Option(metavar="DIR", help="Holds NAME.zkey or NAME.params, and NAME.r1cs or NAME.wasm.")],
+    keys: Annotated[str, Option(metavar="DIR", help="Holds NAME.zkey or NAME.params, and NAME.r1cs, .wasm or .graph.")],
     state: Annotated[str, Option(metavar="DIR", help="Where jobs, waiting witnesses and proofs are kept.")],
     host: Annotated[
         str, Option(metavar="ADDRESS", help="Where to listen. All but loopback need a token and TLS.")

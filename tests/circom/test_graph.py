@@ -10,39 +10,10 @@ from field.parameters import BLS12_381, BN254
 from prover import InputError
 from prover.circom import WitnessCalculator, preparing
 from prover.formats.scalars import ints_from_limbs
-from tests.circom.support import edge_values
+from tests.circom.support import big, edge_values, graph, node
 from tests.formats.test_mutations import ROUNDS, damaged
 
 R = BN254.r
-
-
-def varint(value):
-    return bytes([value]) if value < 128 else bytes([value & 127 | 128]) + varint(value >> 7)
-
-
-def sized(content):
-    return varint(len(content)) + content
-
-
-def message(*values):
-    """Its fields count from 1. As in protobuf, one that is 0 is left out."""
-    fields = ((number, value) for number, value in enumerate(values, 1) if value)
-    return b"".join(varint(8 * n) + varint(v) if type(v) is int else varint(8 * n + 2) + sized(v) for n, v in fields)
-
-
-def node(kind, *values):
-    return sized(varint(8 * kind + 2) + sized(message(*values)))
-
-
-def big(value):
-    return message(value.to_bytes(32, "little"))
-
-
-def graph(nodes, wires, inputs=None, table=None, prime=None):
-    body = b"wtns.graph.00" + (b"2" if table else b"1") + struct.pack("<Q", len(nodes)) + b"".join(nodes)
-    named = [message(0, message(name.encode(), message(*place))) for name, place in (inputs or {}).items()]
-    metadata = message(b"".join(map(varint, wires)), 0, prime and big(prime), 0, table) + b"".join(named)
-    return body + sized(metadata) + struct.pack("<Q", len(body))
 
 
 def signed(value):

@@ -7,14 +7,14 @@ import shutil
 import psutil
 import pytest
 
-from field.parameters import BN254
+from field.parameters import BLS12_381, BN254
 from prover import InputError, ProofError, filecoin, setup
 from prover.circom.calculator import BASE_SECONDS
 from prover.cli import main
 from prover.filecoin import Shape
 from prover.formats.keys import open_key
 from prover.protocol.verify import Verifier
-from tests.circom.support import compile_circuit
+from tests.circom.support import compile_circuit, graph, node
 from tests.pipeline.support import PATIENCE, eventually
 from tests.service.support import MULTIPLIER, SECRET, secrets_in, verifies
 
@@ -145,6 +145,23 @@ def test_what_a_key_cannot_compute_is_explained(daemon, keys, chatty, tmp_path):
         (keys / "multiplier.wasm").unlink()
     daemon.client.load("multiplier")
     assert daemon.problems() == []
+
+
+def test_a_graph_beside_a_key_computes_its_witnesses(daemon, keys, tmp_path):
+    nodes = [node(1, 0), node(1, 1), node(1, 2), node(4, 0, 1, 2)]
+    content = graph(nodes, [0, 3, 1, 2], {"a": (1, 1), "b": (2, 1)}, prime=BLS12_381.r)
+    try:
+        (keys / "multiplier.graph").write_bytes(content)
+        assert daemon.client.prove("multiplier", inputs_file(tmp_path, a=6, b=7)).public == (42,)
+    finally:
+        (keys / "multiplier.graph").unlink()
+
+
+def test_a_batch_of_inputs_on_a_cluster(lab, keys, chatty, tmp_path):
+    files = keys / "chatty.zkey", inputs_file(tmp_path, secret=BN254.r + 5, factor=3)
+    flags = "--calculator", keys / "chatty.wasm", "--reduce-inputs", "--device", "cpu", "--out", tmp_path / "out"
+    assert main(["batch", *map(str, (*files, *flags, *lab.flags))]) == 0
+    assert json.loads((tmp_path / "out" / "input.public.json").read_text()) == ["15"]
 
 
 def test_prove_sends_an_input_json_to_a_server(daemon, chatty, tmp_path):

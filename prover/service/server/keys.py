@@ -89,8 +89,13 @@ class KeyFolder:
             raise InputError(f"both {files[0]} and {files[1]} are the key {name!r}; rename one")
         key = Source.at(self.folder / files[0])
         development_warning(name, key)
-        beside = (key.path.with_suffix(suffix) for suffix in (".r1cs", ".wasm"))
-        return with_derived_key(KeyFiles(name, key, *(Source.at(path) if path.exists() else None for path in beside)))
+        calculator = _beside(key, ".wasm") or _beside(key, ".graph")
+        return with_derived_key(KeyFiles(name, key, _beside(key, ".r1cs"), calculator))
+
+
+def _beside(key: Source, suffix: str) -> Source | None:
+    path = key.path.with_suffix(suffix)
+    return Source.at(path) if path.exists() else None
 
 
 @functools.lru_cache(maxsize=1024)
