@@ -37,7 +37,7 @@ def merkle_root(
     for level, (sibling, is_right) in enumerate(zip(siblings, bits, strict=True)):
         parts = [*node, *sibling] if isinstance(node, list) else [node, sibling]
         with namespace(system_of(is_right, *parts), f"level {level}"):
-            operands(is_right, *(part for part in parts if isinstance(part, Integral)))  # `select` would take -1
+            operands(is_right, *(int(part) for part in parts if isinstance(part, Integral)))  # `select` would take -1
             left = select(is_right, sibling, node)
             right = node + sibling - left if isinstance(left, LinearCombination) else select(is_right, node, sibling)
             node = (hash or poseidon)([left, right])
