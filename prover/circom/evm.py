@@ -12,7 +12,8 @@ from field.parameters import BLS12_381, BN254
 from field.values.point import GroupPoint
 from prover.errors import InputError
 from prover.formats.data import ProofPoints, VerifyingKey
-from prover.protocol.verify_given import Content, HasPoints, load_proof, load_signals, load_verifier
+from prover.protocol.proof import Proof
+from prover.protocol.verify_given import Content, load_proof, load_signals, load_verifier
 
 _WORD = 32
 _MOST_CODE_BYTES = 24576
@@ -166,7 +167,7 @@ def _literal(parts: dict[str, list[int]]) -> str:
     return "\n".join(f"        {line}" for line in lines)
 
 
-def calldata(public: Iterable[int | str] | Content, proof: HasPoints | ProofPoints | Content) -> str:
+def calldata(public: Iterable[int | str] | Content, proof: Proof | ProofPoints | Content) -> str:
     """The arguments of `verifyProof`, as snarkjs prints them. Each may have any form that `prover.verify` takes."""
     points = load_proof(proof)
     for name, point in ("A", points.a), ("B", points.b), ("C", points.c):

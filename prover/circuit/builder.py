@@ -72,7 +72,7 @@ class ConstraintSystem:
         shape = shape_of(values)
         sums = [self._terms(value) for value in flatten(values, shape, f"output {name!r}")]
         for wire, terms in zip(self._declare(name, "public output", shape).ravel().tolist(), sums, strict=True):
-            self.draft.recorder.copy(wire, terms)
+            self.draft.tape.copy(wire, terms)
             self.draft.add_row(terms, {0: 1}, {wire: 1}, name)
 
     def enforce(self, a: Operand, b: Operand, c: Operand, name: str = "unnamed") -> None:
@@ -85,7 +85,7 @@ class ConstraintSystem:
     def product(self, left: Operand, right: Operand, name: str = "product") -> LinearCombination:
         """A new variable, constrained to be left * right."""
         factors = self._terms(left), self._terms(right)
-        self.draft.recorder.multiply(wire := self.draft.allocate(1), *factors, {})
+        self.draft.tape.multiply(wire := self.draft.allocate(1), *factors, {})
         self.draft.add_row(*factors, {wire: 1}, name)
         return self._variable(wire)
 
@@ -108,19 +108,19 @@ class ConstraintSystem:
             raise InputError(f"a hint takes a function first, not {type(function).__name__}")
         arguments = [self._terms(value) for value in values]
         targets = self._array(self.draft.allocate_hint, checked_shape(shape, "a hint"))
-        self.draft.recorder.call(targets, function, arguments)
+        self.draft.tape.call(targets, function, arguments)
         return self._variables(targets)
 
     def hint_copy(self, value: Operand) -> LinearCombination:
         """The value itself."""
         terms = self._terms(value)
-        self.draft.recorder.copy(wire := self.draft.allocate_hint(1), terms)
+        self.draft.tape.copy(wire := self.draft.allocate_hint(1), terms)
         return self._variable(wire)
 
     def hint_product(self, left: Operand, right: Operand, addend: Operand = 0) -> LinearCombination:
         """left * right + addend."""
         sums = self._terms(left), self._terms(right), self._terms(addend)
-        self.draft.recorder.multiply(wire := self.draft.allocate_hint(1), *sums)
+        self.draft.tape.multiply(wire := self.draft.allocate_hint(1), *sums)
         return self._variable(wire)
 
     def hint_inverse(self, value: Operand) -> LinearCombination:
@@ -130,7 +130,7 @@ class ConstraintSystem:
     def hint_quotient(self, dividend: Operand, divisor: Operand) -> LinearCombination:
         """dividend / divisor, or 0 for a divisor of 0."""
         sums = self._terms(dividend), self._terms(divisor)
-        self.draft.recorder.divide(wire := self.draft.allocate_hint(1), *sums)
+        self.draft.tape.divide(wire := self.draft.allocate_hint(1), *sums)
         return self._variable(wire)
 
     def hint_bits(self, value: Operand, count: int, skip: int = 0) -> list[LinearCombination]:
@@ -140,7 +140,7 @@ class ConstraintSystem:
             raise InputError(f"the number of bits to skip must be an integer of 0 or more, not {skip!r}")
         if skip + count > most:
             raise InputError(f"a value has at most {most} bits, not {skip + count}")
-        self.draft.recorder.split(first := self.draft.allocate_hint(count), terms, count, skip)
+        self.draft.tape.split(first := self.draft.allocate_hint(count), terms, count, skip)
         return [self._variable(wire) for wire in range(first, first + count)]
 
     def hint_table(self, table: int, x: Operand, y: Operand = 1, z: Operand = 1) -> LinearCombination:
@@ -148,7 +148,7 @@ class ConstraintSystem:
         if not isinstance(table, int) or not 0 <= table < 256:
             raise InputError(f"a truth table is an integer in 0 .. 255, not {table!r}")
         operands = self.wire_of(x), self.wire_of(y), self.wire_of(z)
-        self.draft.recorder.look_up(wire := self.draft.allocate_hint(1), table, *operands)
+        self.draft.tape.look_up(wire := self.draft.allocate_hint(1), table, *operands)
         return self._variable(wire)
 
     def repeat(self, name: str, circuit: Circuit, inputs: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
@@ -238,7 +238,7 @@ class ConstraintSystem:
         return wires
 
     def _copy(self, terms: Terms, name: str) -> int:
-        self.draft.recorder.copy(wire := self.draft.allocate(1), terms)
+        self.draft.tape.copy(wire := self.draft.allocate(1), terms)
         self.draft.add_row(terms, {0: 1}, {wire: 1}, name)
         return wire
 

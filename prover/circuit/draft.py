@@ -9,7 +9,7 @@ import numpy as np
 
 from field.parameters import Curve
 from prover.circuit.linear import Terms
-from prover.circuit.program import Recorder
+from prover.circuit.program import TapeWriter
 from prover.circuit.rows import CoefficientIds, Rows
 from prover.circuit.sources import Source, current_source
 from prover.circuit.templates import Label, Placement, Template
@@ -25,7 +25,7 @@ class Draft:
     def __init__(self, curve: Curve, outermost: CodeType | None) -> None:
         self.curve, self.wire_count, self.row_count = curve, 1, 0
         self.namespace = ""
-        self.recorder = Recorder(curve)
+        self.tape = TapeWriter(curve)
         self._outermost = outermost
         self._ids = CoefficientIds(curve.r)
         self._a, self._b, self._c = (Rows(self._ids) for _ in range(3))
@@ -53,7 +53,7 @@ class Draft:
 
     def look_up(self, table: int, x: int, y: int, z: int) -> int:
         """A new wire, computed as bit x + 2y + 4z of a truth table from three wires that hold bits."""
-        self.recorder.look_up(wire := self.allocate(1), table, x, y, z)
+        self.tape.look_up(wire := self.allocate(1), table, x, y, z)
         return wire
 
     def add_row(self, a: Terms, b: Terms, c: Terms, name: str) -> None:
@@ -75,9 +75,7 @@ class Draft:
             raise InputError(f"the circuit would have too many constraints: the most is {_MOST_ROWS:,}")
         layout = Layout(ports, self.allocate(copies * stride) + stride * np.arange(copies, dtype=np.uint32))
         first_row, source = self.trailing_rows if trailing else self.row_count, current_source(self._outermost)
-        placement = Placement(
-            name, self._placed[name], template, layout, first_row, source, self.recorder.pause(), outputs
-        )
+        placement = Placement(name, self._placed[name], template, layout, first_row, source, self.tape.pause(), outputs)
         self._placements.append((placement, trailing))
         self._placed[name] += copies
         if trailing:
@@ -117,7 +115,7 @@ class Draft:
             tuple(self._labels),
             np.array(self._label_ids, np.uint32),
             placements,
-            self.recorder.tape(number),
+            self.tape.finish(number),
             own_wires,
             dict(zip(hints, self._hint_sources.values(), strict=True)),
         )

@@ -66,9 +66,7 @@ class Tape:
     """For each hint and placement in turn, how many operations come before it."""
 
 
-class Recorder:
-    """A tape being written."""
-
+class TapeWriter:
     def __init__(self, curve: Curve) -> None:
         self._curve, self._ids = curve, CoefficientIds(curve.r)
         self._sums = Rows(self._ids)
@@ -100,7 +98,7 @@ class Recorder:
         arguments = [(np.array(list(terms), np.uint32), list(terms.values())) for terms in values]
         self._hints.append(Hint(function, arguments, targets, self.pause()))
 
-    def tape(self, number: Callable[[Wires], Wires]) -> Tape:
+    def finish(self, number: Callable[[Wires], Wires]) -> Tape:
         """The tape so far, with its wires renumbered."""
         operations, sums = np.array(self._words, np.uint32).reshape(-1, OPERATION_WORDS), self._sums.matrix()
         tables = operations[:, 0] < COPY

@@ -48,10 +48,6 @@ class Pool:
         self._lent, self._closed = 0, False
         self._changed = Monitor()
 
-    @property
-    def lent(self) -> int:
-        return self._lent
-
     def lend(self, count: int, timeout: float | None = None) -> Loan:
         """Waits until `count` buffers are free or fit the budget, so that no borrower holds some while it waits."""
         host, size = self._budget.host, self._length * SCALAR_BYTES

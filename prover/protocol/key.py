@@ -185,34 +185,15 @@ class KeySource(abc.ABC):
         return None
 
 
-class PointDecoder:
-    """Decodes a file's points on the device, and gathers their faults until a query's end."""
-
-    def __init__(self, name: str, big_endian: bool, remedy: str) -> None:
-        self._name = name
-        self._remedy = remedy
-        self._decoder = Decoder(big_endian)
-
-    def decode(self, stream: Stream, first: int, points: DeviceArray, raw: DeviceArray) -> None:
-        stream.copy(points, raw.view(points.kind))
-        self._decoder.decode(stream, points, first)
-
-    def conclude(self, stream: Stream, query: str) -> None:
-        try:
-            self._decoder.check(stream, f" of section {query}")
-        except ValueError as error:
-            raise file_error(self._name, str(error), self._remedy) from None
-
-
 class KeyFileSource(KeySource):
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = path
         self._file = file = open_key(path)
         lengths = {query: section.count for query, section in file.sections.items()}
         self.shape = KeyShape(str(path), file.header, file.domain_size, file.wire_count, file.public_count, lengths)
-        self._decoder = PointDecoder(
-            str(path), file.header.convention.big_endian, "the key is damaged, so get it again"
-        )
+        self._sections = file.sections
+        remedy = "the key is damaged, so get it again"
+        self._decoders = {query: (Decoder(file.header.convention.big_endian), remedy) for query in lengths}
 
     def digest(self) -> bytes:
         """A SHA-256 of the header and of both ends of each query. They depend on every secret of the setup."""
@@ -224,16 +205,21 @@ class KeyFileSource(KeySource):
         return digest.digest()
 
     def raw_size(self, query: str) -> int:
-        return self._file.sections[query].point_bytes
+        return self._sections[query].point_bytes
 
     def read(self, query: str, first: int, raw: NDArray[np.uint8]) -> None:
-        self._file.sections[query].read_into(first, raw)
+        self._sections[query].read_into(first, raw)
 
     def decode(self, stream: Stream, query: str, first: int, points: DeviceArray, raw: DeviceArray) -> None:
-        self._decoder.decode(stream, first, points, raw)
+        stream.copy(points, raw.view(points.kind))
+        self._decoders[query][0].decode(stream, points, first)
 
     def conclude(self, stream: Stream, query: str) -> None:
-        self._decoder.conclude(stream, query)
+        decoder, remedy = self._decoders[query]
+        try:
+            decoder.check(stream, f" of section {query}")
+        except ValueError as error:
+            raise self._sections[query].source.error(str(error), remedy) from None
 
     def forgery_risk(self) -> str | None:
         return forgery_risk(self.shape.header.verifying_key, self._file)

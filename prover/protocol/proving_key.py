@@ -9,8 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from field.arrays.elements import FieldVector, vector_over
-from field.arrays.points import PointVector, vector_of_points
-from field.arrays.storage import working_on
+from field.arrays.points import PointVector
 from field.device import Device, get_device
 from field.values.point import GroupPoint
 from msm.one_call import msm
@@ -18,14 +17,15 @@ from prover.errors import InputError, ProofError
 from prover.files.source import AnyPath, file_error
 from prover.formats.data import Constraints, Densities, Limbs, ProofPoints
 from prover.protocol import groth16
+from prover.protocol.derived.check import read_query
+from prover.protocol.derived.folding import side_of
 from prover.protocol.forgery import warn_if_forgeable
 from prover.protocol.key import QUERIES, KeyFileSource, KeyShape
-from prover.protocol.key_check import checked_pieces
 from prover.protocol.plain import KeyDomain, call_msm, plain_quotient
 from prover.protocol.proof import Proof
 from prover.protocol.replaced import MsmChoice, QuotientFunction, Replaced
 from prover.protocol.verify import Verifier
-from prover.r1cs.analysis import densities_of, product_of
+from prover.r1cs.analysis import densities_of
 from prover.r1cs.source import CircuitSource, constraints_of, name_of_circuit
 from prover.r1cs.witness_values import read_witness
 
@@ -63,15 +63,7 @@ class ProvingKey:
         if r1cs is not None and constraints:
             shape.check_constraints(name_of_circuit(r1cs), constraints)
         warn_if_forgeable(path, shape.header.verifying_key)
-        queries = {}
-        for query, length in shape.lengths.items():
-            group = shape.group_of(query)
-            whole = chosen.empty(group.affine, length)
-            with working_on(chosen) as stream:
-                for first, points in checked_pieces(stream, source, query):
-                    stream.copy(whole[first:], points)
-            queries[query] = vector_of_points(group)._of(whole)
-        return cls(shape, queries, constraints)
+        return cls(shape, {query: read_query(source, query, chosen, chosen) for query in shape.lengths}, constraints)
 
     def witness(self, given: Witness) -> FieldVector:
         """A .wtns, integers, bytes or limbs as a vector, once it is seen to fit the key."""
@@ -134,15 +126,9 @@ class ProvingKey:
         if side not in ("a", "b", "c"):
             raise InputError(f"a side is a, b or c, not {side!r}")
         constraints = self._circuit()
-        limbs = witness.to_limbs()
         if side == "c" and constraints.c is None:
             return self._rows("a", witness) * self._rows("b", witness)
-        rows = np.zeros((self.domain_size, limbs.shape[1]), np.uint64)
-        count = constraints.constraint_count
-        rows[:count] = product_of(constraints, side, limbs)
-        if side == "a":
-            rows[count : count + self.public_count + 1] = limbs[: self.public_count + 1]
-        return type(witness).from_limbs(rows, device=self.device)
+        return side_of(constraints, side, witness, self.domain_size)
 
     def __repr__(self) -> str:
         lengths = ", ".join(f"{len(points):,} in {query}" for query, points in self._queries.items())

@@ -4,7 +4,7 @@ import json
 import operator
 import os
 from collections.abc import Iterable, Mapping
-from typing import Any, Protocol, TypeGuard, TypeVar, runtime_checkable
+from typing import Any, TypeGuard, TypeVar
 
 from field.parameters import DEFAULT_CURVE, Curve
 from prover.errors import InputError
@@ -15,6 +15,7 @@ from prover.formats.detect import JSON_KINDS, kind_of
 from prover.formats.proofs import read_proofs, read_publics
 from prover.formats.text import hex_digits
 from prover.protocol import forgery
+from prover.protocol.proof import Proof
 from prover.protocol.verify import Verifier
 
 T = TypeVar("T")
@@ -26,18 +27,10 @@ _KEY, _SIGNALS, _PROOF = "the verifying key", "the public signals", "the proof"
 _LONGEST_FILE_NAME = 255
 
 
-@runtime_checkable
-class HasPoints(Protocol):
-    """A `Proof`."""
-
-    @property
-    def points(self) -> ProofPoints: ...
-
-
 def verify(
     key: VerifyingKey | Content,
     public: Iterable[int | str] | Content,
-    proof: HasPoints | ProofPoints | Content,
+    proof: Proof | ProofPoints | Content,
     *,
     insecure_key: bool = False,
 ) -> bool:
@@ -92,13 +85,13 @@ def load_verifier(key: VerifyingKey | Content, insecure_key: bool) -> Verifier:
     return forgery.load_verifier(_key_or_source(key), insecure_key)
 
 
-def load_proof(proof: HasPoints | ProofPoints | Content) -> ProofPoints:
+def load_proof(proof: Proof | ProofPoints | Content) -> ProofPoints:
     """A, B and C, from any form that `verify` takes. They are not verified."""
     return _points(proof, DEFAULT_CURVE)
 
 
 def _points(proof: object, curve: Curve, role: str = _PROOF) -> ProofPoints:
-    if isinstance(proof, HasPoints):
+    if isinstance(proof, Proof):
         return proof.points
     if isinstance(proof, ProofPoints):
         return proof

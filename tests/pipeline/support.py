@@ -145,7 +145,7 @@ def accounts(prover):
 
 def assert_whole(prover):
     engine = prover._engine
-    assert engine.pool.lent == 0
+    assert engine.pool._lent == 0
     assert [ring.free - ring.size for ring in engine.loaded._rings] == [0] * 4
     assert prover._coordinator._slots.free == prover._coordinator._slots.size
     assert len(engine.loaded.staging._chunks) == STAGING_CHUNKS

@@ -13,7 +13,7 @@ from field.parameters import SCALAR_BYTES
 from prover.files.source import AnyPath, file_error, printable
 from prover.formats.data import Constraints
 from prover.formats.derived import DERIVE_AGAIN, derived_path
-from prover.protocol.derived.folding import Folding, constant_column, rows_of
+from prover.protocol.derived.folding import Folding, constant_column, side_of
 from prover.protocol.derived.source import DerivedSource
 from prover.protocol.key import KeyFileSource, KeySource
 from prover.protocol.key_check import checked_pieces
@@ -102,7 +102,12 @@ class KeyTester:
 
         a_u, a_w = sums("a", densities.a, u, w)
         b_v, b_w = sums("b_g2", densities.b, v, w)
-        c = self._l_and_h(w, self._side("a", u), self._side("b", v), self._side("c", w))
+        c = self._l_and_h(
+            w,
+            side_of(self.system, "a", u, key.domain_size),
+            side_of(self.system, "b", v, key.domain_size),
+            side_of(self.system, "c", w, key.domain_size),
+        )
         public = self._msm(vector_of_points(key.group_of("l"))(vk.ic, device=self.device), w)
         pairs = [(a_u, b_v), (a_w, vk.beta_g2), (vk.alpha_g1, b_w), (-c, vk.delta_g2), (-public, vk.gamma_g2)]
         return pairing_check(pairs, curve=key.curve)
@@ -112,8 +117,8 @@ class KeyTester:
         key = self.source.shape
         w = vector_over(key.scalars).random(key.wire_count, device=self._folding.home)
         w[0] = 1
-        sides = {side: self._side(side, w) for side in "ab"}
-        expected = self._l_and_h(w, sides["a"], sides["b"], self._side("c", w))
+        sides = {side: side_of(self.system, side, w, key.domain_size) for side in "ab"}
+        expected = self._l_and_h(w, sides["a"], sides["b"], side_of(self.system, "c", w, key.domain_size))
         for side in folded:
             sides[side] -= constant_column(self.system, side, key.domain_size, w.device)
         return bool(self._msm(l, w) + self._msm(h, self._derivative_of_product(*sides.values())) == expected)
@@ -128,14 +133,6 @@ class KeyTester:
         return sum(
             self._over_query("h", KeyDomain(key).h_scalars(h)) + self._over_query("l", w[key.public_count + 1 :])
         )
-
-    def _side(self, side: str, w: FieldVector) -> FieldVector:
-        key = self.source.shape
-        inputs = key.public_count + 1
-        rows = rows_of(self.system, side, w, key.domain_size)
-        if side == "a":
-            rows[self.system.constraint_count :][:inputs] = w[:inputs]
-        return rows
 
     def _over_query(self, query: str, *vectors: FieldVector) -> list[Any]:
         """Each vector's MSM."""

@@ -97,6 +97,14 @@ def constant_column(system: System, side: str, length: int, device: Device) -> F
     return rows_of(system, side, witness, length)
 
 
+def side_of(system: System, side: str, witness: FieldVector, length: int) -> FieldVector:
+    """`rows_of`, with the row that A has for each input after the constraints."""
+    rows, inputs = rows_of(system, side, witness, length), system.public_count + 1
+    if side == "a":
+        rows[system.constraint_count :][:inputs] = witness[:inputs]
+    return rows
+
+
 def rows_of(system: System, side: str, witness: FieldVector, length: int) -> FieldVector:
     """A.w, B.w or C.w, padded with zeros."""
     rows, device = witness.zeros(length, device=witness.device), witness.device
