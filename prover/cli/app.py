@@ -2,10 +2,11 @@
 
 import atexit
 import gc
+import inspect
 import os
 import sys
 import traceback
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -69,6 +70,7 @@ for _command in (
 ):
     app.command()(_command)
 app.add_typer(filecoin, name="filecoin")
+_TAKING_FILES: dict[str, Callable[..., None]] = {each.__name__: each for each in (prove, fullprove, witness, verify)}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -100,6 +102,9 @@ def _run(arguments: Sequence[str] | None) -> int:
         return UNUSABLE
     try:
         with signals_as_exits(), plain_warnings():
+            if command := _plain_call(words):
+                command(*words[1:])
+                return 0
             return int(typer.main.get_command(app).main(words, "groth16", standalone_mode=False) or 0)
     except (KeyboardInterrupt, typer.Abort):
         return INTERRUPTED
@@ -128,6 +133,15 @@ def _run(arguments: Sequence[str] | None) -> int:
         else:
             complain(str(error))
         return code
+
+
+def _plain_call(words: Sequence[str]) -> Callable[..., None] | None:
+    """The command, if the line only names its files. Parsing imports pydantic, in a quarter of a short run's time."""
+    command = _TAKING_FILES.get(words[0]) if words else None
+    if command is None or any(word.startswith(("-", "/dev/")) for word in words):
+        return None
+    required = [each for each in inspect.signature(command).parameters.values() if each.default is each.empty]
+    return command if len(required) == len(words) - 1 else None
 
 
 def _last_line(error: Exception) -> str:

@@ -9,7 +9,7 @@ import pytest
 import prover
 from field.parameters import BN254
 from prover.circom import calldata, verifier_contract
-from prover.cli.app import app
+from prover.cli.app import app, main
 from prover.cli.snarkjs import pointer_for
 from prover.formats.iden3.wtns import write_witness
 from prover.formats.scalars import limbs_from_ints
@@ -53,6 +53,18 @@ def test_a_failure_writes_nothing(text, code, message, groth16, tmp_path):
     assert message in groth16("witness", WASM, "input.json", "witness.wtns").error(code)
     assert message in groth16("fullprove", "input.json", WASM, KEY, "proof.json", "public.json").error(code)
     assert os.listdir() == ["input.json"]
+
+
+def test_a_line_of_files_alone_builds_no_parser(tmp_path, monkeypatch):
+    monkeypatch.setattr("typer.main.get_command", None)
+    proof, public = tmp_path / "proof.json", tmp_path / "public.json"
+    for line in (
+        ["witness", WASM, INPUTS, tmp_path / "witness.wtns"],
+        ["prove", KEY, tmp_path / "witness.wtns", proof, public],
+        ["fullprove", INPUTS, WASM, KEY, proof, public],
+        ["verify", VK, public, proof],
+    ):
+        assert main(list(map(str, line))) == 0
 
 
 def test_a_proof_on_bls12_381_loads_no_kernel_of_bn254(tmp_path):
