@@ -9,12 +9,13 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from py_arkworks_bls12381 import G1Point, G2Point, Scalar
 
-from field import Fp2, Fr, parameters, vectors
+from field import Fp2, Fr, vectors
 from field.device.kernel import kernel_over
 from field.device.language import lanes
 from field.element import cross, power, square
 from field.fields import EVERY_FIELD, FIELDS, ElementArray
 from field.inversion import INVERSION_BATCH, invert, invert_batch
+from field.parameters import BLS12_381
 from tests.constants import SEED, P, R
 from tests.field.values import OPERATIONS, add, edge_values, grouped, limbs_of, multiply, operand_rows, subtract
 from tests.oracle import coordinates
@@ -173,13 +174,13 @@ def test_the_moduli_are_the_primes_of_the_curve():
     assert all(pow(base, modulus - 1, modulus) == 1 for modulus in (P, R) for base in (2, 3, 5, 7))
     assert math.gcd(P + 1 - (SEED + 1), R) == R, "the trace is SEED + 1"
     assert pow(-1, (P - 1) // 2, P) == P - 1, "u^2 + 1 has no root"
-    assert (R - 1) % 2 ** (parameters.TWO_ADICITY + 1) == 2**parameters.TWO_ADICITY == 2**32
+    assert (R - 1) % 2 ** (BLS12_381.two_adicity + 1) == 2**BLS12_381.two_adicity == 2**32
 
 
 def test_the_generators_are_the_standard_ones_and_fix_the_curves():
-    assert coordinates(G1Point()) == parameters.G1_GENERATOR
-    assert coordinates(G2Point()) == parameters.G2_GENERATOR
-    x, y = parameters.G1_GENERATOR
-    assert ((y * y - x**3) % P,) == parameters.G1_B
-    x, y = parameters.G2_GENERATOR
-    assert subtract(Fp2, power_of(Fp2, y, 2), power_of(Fp2, x, 3)) == parameters.G2_B
+    assert coordinates(G1Point()) == BLS12_381.g1_generator
+    assert coordinates(G2Point()) == BLS12_381.g2_generator
+    x, y = BLS12_381.g1_generator
+    assert (y * y - x**3) % P == BLS12_381.b
+    x, y = BLS12_381.g2_generator
+    assert subtract(Fp2, power_of(Fp2, y, 2), power_of(Fp2, x, 3)) == BLS12_381.g2_b

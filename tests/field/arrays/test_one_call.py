@@ -62,12 +62,12 @@ def test_misuse_is_explained(device):
     for misuse, error, message in [
         (lambda: ntt(a[:3]), ValueError, "power of two of values, not 3"),
         (lambda: ntt(a[:0]), ValueError, "power of two"),
-        (lambda: ntt(FpVector(a, device=device)), TypeError, "FrVector, not FpVector"),
+        (lambda: ntt(FpVector(range(4), device=device)), TypeError, "FrVector, not FpVector"),
         (lambda: ntt(a, root=R - 1), ValueError, r"order 2\^2"),
         (lambda: ntt(a, coset=0), ValueError, "nonzero"),
         (lambda: ntt(a, coset=True), ValueError, "nonzero"),
         (lambda: msm(a, points), TypeError, "first, not FrVector"),
-        (lambda: msm(points, FpVector(a, device=device)), TypeError, "not FpVector"),
+        (lambda: msm(points, FpVector(range(4), device=device)), TypeError, "not FpVector"),
         (lambda: msm(points, a[:1]), ValueError, "4 points and 1 scalars"),
         (lambda: msm(points, a, 0), ValueError, "a window has"),
     ]:

@@ -30,7 +30,7 @@ def test_in_fp2(device):
 def test_scalars_and_negative_integers_are_values(device):
     a = FrVector([Fr(2), -3], device=device)
     assert (Fr(2) * a + Fr(1) - [1, -1] == [4, -4]).all() and (Fr(6) / a == [3, -2]).all()
-    with pytest.raises(TypeError, match="value 0 belongs to another field, Fp"):
+    with pytest.raises(TypeError, match="value 0 belongs to another field"):
         a + Fp(1)
     with pytest.raises(ValueError, match="lengths differ"):
         a.dot([1])
