@@ -1,3 +1,4 @@
+import gc
 import sys
 
 import pytest
@@ -34,6 +35,13 @@ def pytest_runtest_makereport(item):
     if report.skipped and item.config.getoption("--no-skips") and "needs a GPU" not in str(report.longrepr):
         report.outcome, report.longrepr = "failed", f"skipped under --no-skips: {report.longrepr[-1]}"
     return report
+
+
+@pytest.fixture(scope="module", autouse=True)
+def frozen_heap():
+    """Each collection would otherwise walk all that Numba has made for the earlier files."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")
