@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import itertools
 import json
 import sys
 from pathlib import Path
@@ -21,7 +20,8 @@ DEVICE = get_device()
 REPEATS = 3
 # Without a GPU it only rehearses, at sizes that a CPU can do.
 MSM_LOG_SIZE, PROOF_LOG_SIZE, SECTOR_BYTES = (20, 22, 32 << 30) if DEVICE.is_gpu else (10, 8, 2 << 10)
-BUDGETS = "8192MiB", "4096MiB", "3072MiB", "2560MiB"
+TRANSFERS = "pinned", "staged", "pageable", "register"
+BUDGETS = "2560MiB", "3072MiB", "4096MiB", "8192MiB"
 
 
 @contextlib.contextmanager
@@ -69,16 +69,16 @@ def record_pipeline(folder):
     workload = workload_of(PROOF_LOG_SIZE, DEVICE, BenchOptions())
     densities = workload.densities()
     key = SeededSetup(DEVICE.stream(), workload.constraints(), densities)
-    designs = {f"budget-{budget}": BenchOptions(gpu_memory=budget) for budget in reversed(BUDGETS)}
-    for order, transfer in itertools.product(("overlapped", "serial"), ("pinned", "staged", "pageable", "register")):
-        designs[f"{transfer}-{order}"] = BenchOptions(transfer=transfer, overlap=order == "overlapped")
+    designs = {f"{transfer}-overlapped": BenchOptions(transfer=transfer) for transfer in TRANSFERS}
+    designs |= {f"budget-{budget}": BenchOptions(gpu_memory=budget) for budget in BUDGETS}
+    designs |= {f"{transfer}-serial": BenchOptions(transfer=transfer, overlap=False) for transfer in TRANSFERS}
     for name, options in designs.items():
         with open_prover(key, None, DEVICE, options) as opened:
             assignments = [Producer(opened, workload, densities, evaluated=True).make(seed) for seed in range(2)]
             opened.prove_many(assignments)
             run = functools.partial(opened.prove_many, assignments * (PARTITIONS // 2))
             save(folder, name, [traced(opened, run) for _ in range(REPEATS)])
-            if name == f"budget-{BUDGETS[-1]}":
+            if name == f"budget-{BUDGETS[0]}":
                 with slower_bus(4):
                     save(folder, f"{name}-slow-bus", [traced(opened, run) for _ in range(REPEATS)])
 

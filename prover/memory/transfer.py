@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from field.device.base import DeviceArray, Event, HostArray, Stream
 from field.device.kinds import U8
+from field.device.order import this_thread
 from field.workers import Workers
 from prover.memory.budget import Budget
 from prover.memory.plan import STAGING_CHUNKS
@@ -71,6 +72,8 @@ class Uploader:
         if pinned or self._mode == "pageable" or not size:
             with trace.span(stream, name, "upload", size):
                 stream.upload(destination, source, pinned)
+            if not pinned and stream.device.is_gpu:  # the driver has held this thread meanwhile
+                this_thread.follow(stream.order.causes)
             return
         if self._mode != "register":
             self._upload_staged(trace, name, destination.view(U8), source.reshape(-1).view(np.uint8))

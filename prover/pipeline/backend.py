@@ -167,6 +167,10 @@ class DeviceBackend(contextlib.ExitStack):
         vector = batch.receive(stream)
         if batch.evaluated:
             batch.last_side_upload = batch.arrival_of(vector).awaited
+            size = self._loaded.key.domain_size
+            # A fill is a kernel. On the upload's stream it would keep the bus idle until an MSM's blocks made room.
+            for i, assignment in enumerate(batch.assignments):
+                stream.fill(vector[i * size + len(assignment.sides[side]) : (i + 1) * size])
             return vector
         with self._trace.span(stream, f"{side.upper()}.w"):
             self._multiply(stream, side, vector)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from field.device.base import DeviceArray, Event, Stream
+from field.device.order import NO_CAUSES, Causes, this_thread
 from prover.formats.data import Densities
 from prover.memory.chunks import Awaited
 from prover.memory.pool import PackedInputs
@@ -19,6 +20,8 @@ class Arrival(NamedTuple):
     buffer: DeviceArray
     length: int
     awaited: Awaited
+    causes: Causes = NO_CAUSES
+    """Those of the thread that delivers it."""
 
 
 class Batch:
@@ -52,7 +55,7 @@ class Batch:
             start_receiver()
             try:
                 for arrival in arrivals:
-                    self._delivered.put(arrival)
+                    self._delivered.put(arrival._replace(causes=this_thread.causes))
             except BaseException as error:
                 self._delivered.put(error)
         finally:
@@ -64,6 +67,7 @@ class Batch:
             raise arrival
         self._delivering = arrival is not None
         assert arrival
+        this_thread.follow(arrival.causes)
         return arrival
 
     def receive(self, stream: Stream) -> DeviceArray:

@@ -83,9 +83,9 @@ def _make_shared_pass(loaded: LoadedKey, trace: Trace, shared: SharedPass) -> No
 def _upload(loaded: LoadedKey, batch: Batch, name: str, vector: DeviceArray) -> None:
     length = len(vector) // len(batch.jobs)
     for i, assignment in enumerate(batch.assignments):
-        source, place = getattr(assignment, name), vector[i * length : (i + 1) * length]
-        loaded.uploader.stream.fill(place[len(source) :])
-        loaded.uploader.upload(batch.trace, name, place[: len(source)], source, _is_pinned(assignment, source))
+        source = getattr(assignment, name)
+        place = vector[i * length : i * length + len(source)]
+        loaded.uploader.upload(batch.trace, name, place, source, _is_pinned(assignment, source))
 
 
 def _is_pinned(assignment: Assignment, values: HostArray) -> bool:

@@ -13,11 +13,11 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from prover.errors import InputError
-from prover.timeline.span import Interval, Span, merged
+from prover.timeline.span import Interval, Span, merged, turns_on_bus
 from prover.timeline.summary import SHORTEST_WAIT, label_of
 
 Stretch = Callable[[Span], float]
-"""How many times as long a kernel or an upload takes."""
+"""How many times as long a kernel or an upload takes, or the staging for one."""
 
 _CLOCK_SKEW = 1e-4
 """Between the host's clock and the device's, in seconds."""
@@ -43,9 +43,10 @@ def _is_device_work(span: Span) -> bool:
     return span.kind in ("kernel", "upload") and not span.until
 
 
-def own_seconds(spans: Sequence[Span], kind: str) -> dict[Span, float]:
-    """Each span's share of the time, among those of its kind that ran beside it."""
-    seconds = {span: 0.0 for span in spans if span.kind == kind and _is_device_work(span)}
+def _own_seconds(spans: Sequence[Span]) -> dict[Span, float]:
+    """What each kernel and each upload would have taken alone."""
+    spans = list(filter(_is_device_work, spans))
+    seconds = {span: 0.0 for span in spans if span.kind == "kernel"}
     edges = [(time, is_end, span) for span in seconds for is_end, time in enumerate((span.start, span.end))]
     running: set[Span] = set()
     share = last = 0.0
@@ -54,7 +55,7 @@ def own_seconds(spans: Sequence[Span], kind: str) -> dict[Span, float]:
         last = time
         seconds[span] += share if is_end else -share
         (running.remove if is_end else running.add)(span)
-    return seconds
+    return seconds | {span: sum(end - start for start, end in turns) for span, turns in turns_on_bus(spans)}
 
 
 class _Graph:
@@ -76,11 +77,13 @@ class _Graph:
         """The time since the last of the causes was the host's, so that cause keeps it as a delay."""
         links = [(first, first.recorded, 0.0)]
         links += [self._reached(point, self.starts[cause]) for cause in causes if cause in self.starts]
-        last = max(links, key=lambda link: link[1])
+        last = max(reversed(links), key=lambda link: link[1])
         for link in links:
             cause, recorded, delay = link
             if link is last:
-                delay += self._host_delay(point, recorded)
+                staging = cause.span if cause.is_start else None if point.is_start else point.span
+                factor = self._stretch(staging) if staging and staging.kind == "stage" else 1.0
+                delay += factor * self._host_delay(point, recorded)
             cause.effects.append((point, delay))
             point.pending += 1
 
@@ -117,7 +120,6 @@ class _Player:
         """The end of each one that runs, and the seconds that it would still take alone."""
         self._waiting_uploads: list[_Point] = []
         self._upload_end: _Point | None = None
-        self._last_lane = ""
 
     def play(self) -> None:
         self._happen(self._graph.origin)
@@ -151,11 +153,10 @@ class _Player:
         self._happen(point)
 
     def _start_upload(self) -> None:
-        """A stream keeps the bus for as long as it has uploads ready. Otherwise the longest wait ends."""
-        point = min(self._waiting_uploads, key=lambda each: bool(each.span and each.span.lane != self._last_lane))
+        """Those that wait go in the order that the driver gave them in the recording."""
+        point = min(self._waiting_uploads, key=lambda each: each.span.end if each.span else 0.0)
         self._waiting_uploads.remove(point)
         assert point.span
-        self._last_lane = point.span.lane
         self._upload_end = self._graph.ends[point.span.id]
         self._schedule(self._upload_end, self._now + self._work[point.span])
         self._happen(point)
@@ -180,8 +181,7 @@ def replay(recorded: Sequence[Span], bounds: Interval, stretch: Stretch) -> tupl
     if len({span.id for span in spans}) < len(spans):
         raise InputError("this timeline joins the spans of several processes: record one prover's, to replay it")
     graph = _Graph(spans, bounds, stretch)
-    work = own_seconds(spans, "kernel") | own_seconds(spans, "upload")
-    _Player(graph, {span: seconds * stretch(span) for span, seconds in work.items()}).play()
+    _Player(graph, {span: seconds * stretch(span) for span, seconds in _own_seconds(spans).items()}).play()
     if any(point.pending for points in (graph.starts, graph.ends) for point in points.values()):
         raise InputError("this timeline is damaged, since its spans wait for each other: record it again")
     played = [replace(span, start=graph.starts[span.id].time, end=graph.ends[span.id].time) for span in spans]

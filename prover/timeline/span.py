@@ -1,6 +1,6 @@
 """What a timeline is made of."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -87,6 +87,17 @@ def merged(intervals: Iterable[Interval]) -> list[Interval]:
         elif start < end:
             union.append((start, end))
     return union
+
+
+def turns_on_bus(spans: Iterable[Span]) -> Iterator[tuple[Span, list[Interval]]]:
+    """Each upload, and when it had the bus. Of two that overlap, the one that ends later was waiting for the other."""
+    taken: list[Interval] = []
+    for span in sorted((span for span in spans if span.kind == "upload"), key=lambda span: span.end):
+        overlaps = []
+        while taken and taken[-1][1] > span.start:
+            overlaps.append(taken.pop())
+        yield span, gaps_between(overlaps[::-1], (span.start, span.end))
+        taken.append((min([span.start, *(start for start, _ in overlaps)]), span.end))
 
 
 def busy_intervals(spans: Iterable[Span]) -> list[Interval]:

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from prover.timeline.span import Interval, Span, SpanKind, busy_intervals, gaps_between, merged
+from prover.timeline.span import Interval, Span, SpanKind, busy_intervals, gaps_between, merged, turns_on_bus
 
 _TRANSFER_KINDS = "read", "stage", "upload", "download"
 _STAGE_KINDS = "synthesis", "kernel", "host"
@@ -26,7 +26,7 @@ class Transfer:
     name: str
     nbytes: int
     seconds: float
-    """Spans that run side by side count once. An upload's include the pinning or staging that it needed."""
+    """Spans that run side by side count once. An upload's include pinning or staging, but no wait for the bus."""
 
     @property
     def gb_per_second(self) -> float:
@@ -147,9 +147,13 @@ def _stages(spans: Sequence[Span]) -> tuple[Stage, ...]:
 
 def _transfers(spans: Sequence[Span]) -> tuple[Transfer, ...]:
     groups, transfers = _grouped((span for span in spans if span.nbytes), _TRANSFER_KINDS), []
+    on_bus: dict[str, list[Interval]] = defaultdict(list)
+    for span, turns in turns_on_bus(span for span in spans if span.nbytes):
+        on_bus[span.name] += turns
     for (kind, name), group in groups.items():
-        preparing = groups.get(("stage", name), []) if kind == "upload" else []
-        transfers.append(Transfer(kind, name, sum(span.nbytes for span in group), _seconds(group + preparing)))
+        preparing = [(span.start, span.end) for span in groups.get(("stage", name), [])]
+        seconds = _covered(on_bus[name] + preparing) if kind == "upload" else _seconds(group)
+        transfers.append(Transfer(kind, name, sum(span.nbytes for span in group), seconds))
     return tuple(sorted(transfers, key=lambda transfer: _TRANSFER_KINDS.index(transfer.kind)))
 
 

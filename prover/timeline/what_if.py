@@ -11,8 +11,9 @@ from field.groups import G1, G2, Group
 from msm.cost import Work, seconds_of, seconds_on
 from msm.plan import choose_plan
 from prover.errors import InputError
-from prover.timeline.replay import Stretch, own_seconds
+from prover.timeline.replay import Stretch
 from prover.timeline.span import Span, parts_of
+from prover.timeline.summary import summarize
 
 _BUS_SHARE = 0.8
 """Of a link's rate, what uploads from pinned memory reach."""
@@ -43,8 +44,7 @@ def assume(
 ) -> Assumed:
     names = {span.name for span in spans if span.kind == "kernel"}
     speeds = _speeds_by_name(names, kernel_speed)
-    uploads = own_seconds(spans, "upload")
-    rate = recorded_rate = sum(span.nbytes for span in uploads) / (sum(uploads.values()) or math.inf) / 1e9
+    rate = recorded_rate = summarize(spans, (0.0, 0.0)).upload_gb_per_second
     texts = []
     if card is not None:
         card = _able_card(card, recorded_on, device_bytes)
@@ -63,7 +63,9 @@ def assume(
     texts += [f"{name} {factor:.3g} times as fast" for name, factor in factors.items() if factor != 1]
 
     def stretch(span: Span) -> float:
-        return 1 / speeds[span.name] if span.kind == "kernel" else recorded_rate / rate if recorded_rate else 1.0
+        if span.kind == "kernel":
+            return 1 / speeds[span.name]
+        return recorded_rate / rate if recorded_rate and span.kind in ("upload", "stage") else 1.0
 
     return Assumed(stretch, ", ".join(texts) or "no change", card or recorded_on)
 

@@ -63,6 +63,20 @@ def test_kernels_share_the_device_and_uploads_take_turns():
     assert times(Timeline(spans).what_if(upload_gb_per_second=0.25)) == [(0, 4), (4, 8), (0, 2), (4, 5)]
 
 
+def test_an_upload_that_waited_for_the_bus_is_not_the_slower_for_it():
+    spans = [Span("upload", "a", "upload", 0, 3, GB, id=1), Span("key upload", "key", "upload", 0, 2, 2 * GB, id=2)]
+    assert [each.gb_per_second for each in Timeline(spans).summary().transfers] == [1, 1]
+    assert times(Timeline(spans).what_if(upload_gb_per_second=2)) == [(1, 1.5), (0, 1)]
+
+
+def test_the_rate_includes_staging():
+    spans = [
+        Span("stage", "a", "stage", 0, 4, GB, id=1, until=(2,)),
+        Span("upload", "a", "upload", 2, 3, GB, id=2, after=(1,)),
+    ]
+    assert times(Timeline(spans).what_if(upload_gb_per_second=1)) == [(0, 1), (0.5, 0.75)]
+
+
 def test_a_span_of_the_host_stretches_with_what_it_waits_for():
     spans = [
         Span("main", "mine", "host", 0, 4, id=1, until=(2,)),
