@@ -18,9 +18,11 @@ if TYPE_CHECKING:
     from prover.formats.data import Densities, ProofPoints, VerifyingKey
     from prover.memory.pool import Assignment
     from prover.pipeline.prover import Prover
+    from prover.protocol.aggregate.public import aggregate, verify_aggregate
+    from prover.protocol.aggregate.srs import setup_aggregation
     from prover.protocol.derived.derive import derive
     from prover.protocol.keygen.setup import setup
-    from prover.protocol.pairing import Gt, pairing, pairing_check
+    from prover.protocol.pairing import Gt, pairing, pairing_check, pairings
     from prover.protocol.proof import Proof
     from prover.protocol.proving_key import ProvingKey
     from prover.protocol.verify_given import load_proof, load_verifying_key, verify, verify_many

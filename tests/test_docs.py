@@ -14,6 +14,7 @@ ROOT = Path(__file__).parent.parent
         "README.md",
         "docs/python-api.md",
         "docs/arrays.md",
+        "docs/aggregation.md",
         "docs/circuits.md",
         "docs/gadgets.md",
         "docs/circom.md",

@@ -11,12 +11,17 @@ from field.device.cpu import run_on_host
 from field.fields import fields_of
 from field.integers import ceil_div
 from field.pairing.gt import Gt
-from field.pairing.kernels import DEGREE, DOUBLE, MINUS_PSI_PSI_Q, MINUS_Q, PAIR_ELEMENTS, PSI_Q, Q, miller_loop
+from field.pairing.kernels import DEGREE, DOUBLE, MINUS_PSI_PSI_Q, MINUS_Q, PSI_Q, Q, miller_loop
 from field.pairing.programs import Fp12, Fp12Limbs, program_of, signed_digits
 from field.parameters import Curve
 
-_MOST_AT_ONCE = 4096
-"""Pairs. Each needs a kilobyte of state."""
+_LARGEST_SHARE = 512
+"""Of points of G2 in a block, whose state then stays in a core's cache."""
+_LEAST_SHARE = 4
+"""A block's own inversions and squarings cost about as much as two pairs."""
+
+Points = NDArray[np.uint64]
+"""Rows of affine points."""
 
 
 class MillerValue(NamedTuple):
@@ -26,20 +31,44 @@ class MillerValue(NamedTuple):
     limbs: Fp12Limbs
 
 
-def miller_value(curve: Curve, p: NDArray[np.uint64], q: NDArray[np.uint64], cores: int = 1) -> MillerValue:
-    """Of the pairs (p[i], q[i]), which are rows of affine points of G1 and of G2."""
+def miller_value(curve: Curve, p: Points, q: Points) -> MillerValue:
+    """Of the pairs (p[i], q[i]), on the caller's thread unless they are very many."""
+    return miller_values(curve, p, q, np.arange(len(p)), np.zeros(len(p), np.int64), 1)[0]
+
+
+def miller_values(
+    curve: Curve,
+    p: Points,
+    q: Points,
+    partners: NDArray[np.int64],
+    products: NDArray[np.int64],
+    product_count: int,
+    cores: int = 1,
+) -> list[MillerValue]:
+    """Of several products. p[j] is paired with q[partners[j]], in the product numbered products[j]."""
     field = fields_of(curve).Fp2
+    finite = np.flatnonzero(p.any(axis=1) & q.any(axis=1)[partners])
+    if not len(finite):
+        return [MillerValue(curve, Gt.one(curve)._limbs)] * product_count
+    order = finite[np.argsort(partners[finite])]
+    used, starts = np.unique(partners[order], return_index=True)
+    # Several blocks a core even out their lengths, which differ with the partners of each Q.
+    share = len(used) if cores == 1 else ceil_div(len(used), cores * (1 + len(used) // (64 * cores)))
+    share = min(max(share, _LEAST_SHARE), _LARGEST_SHARE)
+    registers = np.zeros((ceil_div(len(used), share), product_count, DEGREE, field.limbs), np.uint64)
+    scratch = np.empty((2 * len(order), field.limbs), np.uint64)
     steps = _steps_of(curve)
-    finite = np.hstack([p, q])[p.any(axis=1) & q.any(axis=1)]
-    values: list[Fp12Limbs] = []
-    for first in range(0, len(finite) or 1, _MOST_AT_ONCE):
-        given = finite[first : first + _MOST_AT_ONCE]
-        share = ceil_div(len(given), cores) or 1
-        registers = np.zeros((ceil_div(len(given), share) or 1, 2, DEGREE, field.limbs), np.uint64)
-        states = np.empty((len(given), PAIR_ELEMENTS, field.limbs), np.uint64)
-        run_on_host(miller_loop[field], len(registers), registers, states, given, len(given), share, steps, len(steps))
-        values.extend(registers[:, 0])
-    return MillerValue(curve, functools.reduce(program_of(curve, Fp12.__mul__, 2), values))
+    run_on_host(
+        miller_loop[field],
+        len(registers),
+        *(registers, product_count, q[used], q[used], len(used), share),
+        *(np.append(starts, len(order)), p[order], products[order], scratch, steps, len(steps)),
+    )
+    while half := len(registers) // 2:
+        halves = (registers[at : at + half].reshape(-1, DEGREE, field.limbs) for at in (0, half))
+        joined = program_of(curve, Fp12.__mul__, 2).for_each(*halves).reshape(half, *registers.shape[1:])
+        registers = np.concatenate([joined, registers[2 * half :]])
+    return [MillerValue(curve, limbs) for limbs in registers[0]]
 
 
 @functools.cache
@@ -54,6 +83,13 @@ def final_exponentiation(factors: Sequence[MillerValue]) -> Gt:
     """Of their product. The exponent is a multiple of (p^12 - 1) / r, prime to r, as in snarkjs and arkworks."""
     curve = factors[0].curve
     return Gt(curve, program_of(curve, _raised_product, len(factors))(*(factor.limbs for factor in factors)))
+
+
+def final_exponentiations(values: Sequence[MillerValue]) -> list[Gt]:
+    """Of each, on all cores."""
+    curve = values[0].curve
+    raised = program_of(curve, _raised_product, 1).for_each(np.stack([value.limbs for value in values]))
+    return [Gt(curve, limbs) for limbs in raised]
 
 
 def _raised_product(*values: Fp12) -> Fp12:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Self, SupportsIndex
 
 from field.fields import fields_of
-from field.pairing.programs import Fp12, Fp12Limbs, Program, program_of
+from field.pairing.programs import Fp12, Fp12Limbs, cyclotomic_power, program_of
 from field.parameters import CURVES, DEFAULT_CURVE, Curve, curve_named
 from field.values.scalar import integer_in
 
@@ -79,7 +79,7 @@ class Gt:
     def __pow__(self, exponent: SupportsIndex) -> "Gt":
         r = self.curve.r
         positive = integer_in(exponent, r) % r or r
-        return Gt(self.curve, Program(self.curve, lambda f: f**positive, 1)(self._limbs))
+        return Gt(self.curve, cyclotomic_power(self.curve, self._limbs, positive))
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Gt) and self._limbs.tobytes() == other._limbs.tobytes()

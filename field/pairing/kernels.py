@@ -13,7 +13,7 @@ from field.curve import Affine
 from field.device.kernel import kernel_over
 from field.device.kinds import I64Array
 from field.device.language import COMPILE_OPTIONS, device_function, shared_tile_like
-from field.element import components, constant, field_constant, from_components, is_zero, one_like, square, zero_like
+from field.element import components, constant, from_components, is_zero, one_like, square, zero_like
 from field.fields import Element, ElementArray
 from field.inversion import invert
 from field.subgroup import endomorphism
@@ -24,16 +24,14 @@ MULTIPLY, CYCLOTOMIC_SQUARE, FROBENIUS, CONJUGATE, INVERT_IN_FP2 = range(5)
 STEP_WORDS = 4
 DOUBLE = -1
 """A step of Miller's loop is this, or the number of an addend."""
-ADDENDS = Q, MINUS_Q, PSI_Q, MINUS_PSI_PSI_Q = range(4)
+Q, MINUS_Q, PSI_Q, MINUS_PSI_PSI_Q = range(4)
 """Only a BN curve adds the last two."""
-PAIR_ELEMENTS = 5 + 2 * len(ADDENDS)
-"""A pair's state: x and y of P; the running point T, as (X, Y, Z) for (X / Z, Y / Z); each addend's x and y."""
 
-Function = TypeVar("Function", bound=Callable[..., None])
+Function = TypeVar("Function", bound=Callable[..., Any])
+_Cubic = tuple[Element, Element, Element]
 
-_three_b_like = field_constant(lambda field: tuple(3 * part for part in field.curve.g2_b))
 _m_twist_like = constant(lambda field: (int(field.curve.twist == "M"),))
-_unreduced_product = shared_tile_like(2 * DEGREE)
+_spare_register = shared_tile_like(DEGREE)
 
 
 def _called(function: Function) -> Function:
@@ -64,23 +62,41 @@ def _choose_times_xi(a: Any) -> Any:
 
 
 @_called
-def _multiply(registers: ElementArray, out: int, a: int, b: int) -> None:
-    """Schoolbook multiplication. It skips b's zero coefficients, so a product by a line costs half.
+def _cubic_product(a: _Cubic, b: _Cubic) -> _Cubic:
+    """In Fp6 = Fp2[w^2], by Karatsuba's method."""
+    low = a[0] * b[0]
+    middle = a[1] * b[1]
+    high = a[2] * b[2]
+    return (
+        low + _times_xi((a[1] + a[2]) * (b[1] + b[2]) - middle - high),
+        (a[0] + a[1]) * (b[0] + b[1]) - low - middle + _times_xi(high),
+        (a[0] + a[2]) * (b[0] + b[2]) - low - high + middle,
+    )
 
-    A square takes each mixed term once, doubled.
-    """
-    product = _unreduced_product(registers)
-    for k in range(2 * DEGREE):
-        product[k] = zero_like(registers[0])
-    for j in range(DEGREE):
-        factor = registers[DEGREE * b + j]
-        if not is_zero(factor):
-            for i in range(j + 1 if a == b else DEGREE):
-                term = registers[DEGREE * a + i] * factor
-                product[i + j] += term + term if a == b and i < j else term
-    for k in range(DEGREE):
-        high = product[DEGREE + k]
-        registers[DEGREE * out + k] = product[k] + _times_xi(high)
+
+@device_function
+def _half(registers: ElementArray, at: int) -> _Cubic:
+    return registers[at], registers[at + 2], registers[at + 4]
+
+
+@_called
+def _sum_of_halves(registers: ElementArray, at: int) -> _Cubic:
+    return (
+        registers[at] + registers[at + 1],
+        registers[at + 2] + registers[at + 3],
+        registers[at + 4] + registers[at + 5],
+    )
+
+
+@_called
+def _multiply(registers: ElementArray, out: int, a: int, b: int) -> None:
+    """Karatsuba's method again, over the even and the odd powers of w: 18 products in Fp2."""
+    even = _cubic_product(_half(registers, DEGREE * a), _half(registers, DEGREE * b))
+    odd = _cubic_product(_half(registers, DEGREE * a + 1), _half(registers, DEGREE * b + 1))
+    both = _cubic_product(_sum_of_halves(registers, DEGREE * a), _sum_of_halves(registers, DEGREE * b))
+    for k in range(3):
+        registers[DEGREE * out + 2 * k] = even[k] + (odd[k - 1] if k else _times_xi(odd[2]))
+        registers[DEGREE * out + 2 * k + 1] = both[k] - even[k] - odd[k]
 
 
 @_called
@@ -103,11 +119,13 @@ def _cyclotomic_square(registers: ElementArray, out: int, a: int) -> None:
 
 
 @kernel_over(("Fp2",), threads=1)
-def run_program(block: int, registers: ElementArray, steps: I64Array, count: int) -> None:
-    """FROBENIUS raises to the power p. Its second register holds the factors w^(k (p - 1))."""
+def run_program(block: int, registers: ElementArray, size: int, steps: I64Array, count: int) -> None:
+    """A block has `size` registers. FROBENIUS raises to the power p: its second holds the factors w^(k (p - 1))."""
+    own = block * size
     for step in range(count):
         at = STEP_WORDS * step
-        operation, a, b, out = steps[at], steps[at + 1], steps[at + 2], steps[at + 3]
+        operation = steps[at]
+        a, b, out = own + steps[at + 1], own + steps[at + 2], own + steps[at + 3]
         if operation == MULTIPLY:
             _multiply(registers, out, a, b)
         elif operation == CYCLOTOMIC_SQUARE:
@@ -124,86 +142,129 @@ def run_program(block: int, registers: ElementArray, steps: I64Array, count: int
                 registers[DEGREE * out + k] = zero_like(registers[0]) if k else invert(registers[DEGREE * a])
 
 
-@device_function
-def _set_line(registers: ElementArray, line: int, of_y: Element, of_x: Element, rest: Element) -> None:
-    """A line's three terms, into that register. A D-type twist multiplies by w where an M-type one divides."""
-    at = DEGREE * line
-    if is_zero(_m_twist_like(rest)):
-        registers[at], registers[at + 1], registers[at + 3] = of_y, of_x, rest
+@_called
+def _multiply_by_line(registers: ElementArray, value: int, of_x: Element, rest: Element) -> None:
+    """By a line whose term in y is 1, in ten products. The final exponentiation removes such a scale.
+
+    That is rest + of_x w^2 + w^3 on an M-type twist, and 1 + (of_x + rest w^2) w on a D-type one.
+    """
+    is_m_type = not is_zero(_m_twist_like(rest))
+    low, high = (rest, of_x) if is_m_type else (of_x, rest)
+    both = low + high
+    f = DEGREE * value
+    product = _spare_register(registers)
+    for k in range(2):  # the even and the odd half of f, times low + high w^2, by Karatsuba's method
+        first, second, third = _half(registers, f + k)
+        lowest = first * low
+        middle = second * high
+        product[k] = lowest + _times_xi(third * high)
+        product[k + 2] = (first + second) * both - lowest - middle
+        product[k + 4] = middle + third * low
+    if is_m_type:
+        for k in range(3):
+            lower = registers[f + k]
+            registers[f + k] = product[k] + _times_xi(registers[f + k + 3])
+            registers[f + k + 3] = product[k + 3] + lower
     else:
-        registers[at + 3], registers[at + 2], registers[at] = of_y, of_x, rest
+        for k in range(DEGREE):
+            registers[f + k] += product[k - 1] if k else _times_xi(product[DEGREE - 1])
+
+
+@device_function
+def _is_in_fp2(registers: ElementArray, value: int) -> bool:
+    k = 1
+    while k < DEGREE and is_zero(registers[DEGREE * value + k]):
+        k += 1
+    return k == DEGREE
 
 
 @_called
-def _double_with_tangent(registers: ElementArray, line: int, pairs: ElementArray, at: int) -> None:
-    """T = 2 T, and the tangent's value at P into `line` (Costello, Lange and Naehrig, eprint 2009/615)."""
-    x, y, z = pairs[at + 2], pairs[at + 3], pairs[at + 4]
-    xx = square(x)
-    yy = square(y)
-    twice_y = y + y
-    e = square(z) * _three_b_like(z)
-    h = twice_y * z
-    three_e, twice_e, twice_yy = e + e + e, e + e, yy + yy
-    pairs[at + 2] = x * twice_y * (yy - three_e)
-    pairs[at + 3] = square(yy + three_e) - (three_e + three_e) * twice_e
-    pairs[at + 4] = twice_yy * (h + h)
-    _set_line(registers, line, h * pairs[at + 1], -(xx + xx + xx) * pairs[at], yy - e)
+def _invert_all(scratch: ElementArray, first: int, end: int) -> None:
+    """Element 2 i, for each i of the range, with one inversion (Montgomery's trick). None is zero."""
+    running = scratch[2 * first]
+    for i in range(first + 1, end):
+        scratch[2 * i + 1] = running
+        running *= scratch[2 * i]
+    inverse = invert(running)
+    for i in range(end - 1, first, -1):
+        scratch[2 * i], inverse = inverse * scratch[2 * i + 1], inverse * scratch[2 * i]
+    scratch[2 * first] = inverse
 
 
 @_called
-def _add_with_chord(registers: ElementArray, line: int, pairs: ElementArray, at: int, addend: int) -> None:
-    """T = T + Q, and the chord's value at P into `line`. In G2, the loop never meets T = Q or T = -Q."""
-    x, y, z = pairs[at + 2], pairs[at + 3], pairs[at + 4]
-    qx, qy = pairs[at + 5 + 2 * addend], pairs[at + 6 + 2 * addend]
-    run, rise = x - qx * z, y - qy * z
-    run2 = square(run)
-    run3 = run * run2
-    scaled_x = x * run2
-    h = run3 + z * square(rise) - scaled_x - scaled_x
-    pairs[at + 2] = run * h
-    pairs[at + 3] = rise * (scaled_x - h) - run3 * y
-    pairs[at + 4] = z * run3
-    _set_line(registers, line, run * pairs[at + 1], -rise * pairs[at], rise * qx - run * qy)
+def _addend(q: ElementArray, i: int, which: int) -> Affine:
+    point = Affine(q[2 * i], q[2 * i + 1])
+    for _ in range(which - 1):
+        point = endomorphism(point)
+    return Affine(point.x, -point.y if which & 1 else point.y)
 
 
-@_called
-def _start_pair(pairs: ElementArray, at: int, given: ElementArray, first: int) -> None:
-    px, py = components(given[first])
-    q = Affine(given[first + 1], given[first + 2])
-    pairs[at], pairs[at + 1] = from_components(px, zero_like(px)), from_components(py, zero_like(py))
-    pairs[at + 2], pairs[at + 3], pairs[at + 4] = q.x, q.y, one_like(q.x)
-    for addend in range(MINUS_PSI_PSI_Q + 1):
-        if addend >= PSI_Q:
-            q = endomorphism(q)
-        pairs[at + 5 + 2 * addend], pairs[at + 6 + 2 * addend] = q.x, -q.y if addend & 1 else q.y
+@device_function
+def _scaled(a: Element, factor: Element) -> Element:
+    """By an element of Fp."""
+    c0, c1 = components(a)
+    return from_components(c0 * factor, c1 * factor)
 
 
 @kernel_over(("Fp2",), threads=1)
 def miller_loop(
     block: int,
     registers: ElementArray,
-    pairs: ElementArray,
-    given: ElementArray,
-    pair_count: int,
+    product_count: int,
+    q: ElementArray,
+    t: ElementArray,
+    q_count: int,
     share: int,
+    starts: I64Array,
+    p: ElementArray,
+    products: I64Array,
+    scratch: ElementArray,
     steps: I64Array,
     count: int,
 ) -> None:
-    """A block leaves in register 2 block the product of its `share` of the pairs' lines, with shared squarings.
+    """A block takes a `share` of the points Q, and leaves its part of each product in a register, which starts at zero.
 
-    Registers start at zero. Each pair is `given` as three elements: P's x + y u, and Q's x and y.
+    Q[i] is paired with each P[j] from j = starts[i] up to starts[i + 1], in the product numbered products[j]. Its lines
+    serve them all. P is given as x + y u, and is overwritten. The running points `t` start as copies of `q`, and stay
+    affine: the block shares one inversion a step. In G2, the loop never meets a vertical line.
     """
-    first, end = block * share, min(pair_count, (block + 1) * share)
-    for pair in range(first, end):
-        _start_pair(pairs, PAIR_ELEMENTS * pair, given, 3 * pair)
-    value, line = 2 * block, 2 * block + 1
-    registers[DEGREE * value] = one_like(registers[0])
+    first, end = block * share, min(q_count, (block + 1) * share)
+    own = block * product_count
+    for product in range(product_count):
+        registers[DEGREE * (own + product)] = one_like(q[0])
+    for j in range(starts[first], starts[end]):
+        _, py = components(p[j])
+        scratch[2 * j] = from_components(py, zero_like(py))
+    _invert_all(scratch, starts[first], starts[end])
+    for j in range(starts[first], starts[end]):
+        over_y, _ = components(scratch[2 * j])
+        p[j] = from_components(-components(p[j])[0] * over_y, over_y)
+
+    shift = starts[first] - first  # Each Q has a P, so the block's part of the scratch memory serves the Qs too.
     for step in range(count):
-        if steps[step] == DOUBLE:
-            _multiply(registers, value, value, value)
-        for pair in range(first, end):
-            if steps[step] == DOUBLE:
-                _double_with_tangent(registers, line, pairs, PAIR_ELEMENTS * pair)
+        which = steps[step]
+        if which == DOUBLE:
+            for value in range(own, own + product_count):
+                if not _is_in_fp2(registers, value):  # as it stays, where the block has no part in the product
+                    _multiply(registers, value, value, value)
+        for i in range(first, end):
+            scratch[2 * (shift + i)] = (
+                t[2 * i + 1] + t[2 * i + 1] if which == DOUBLE else _addend(q, i, which).x - t[2 * i]
+            )
+        _invert_all(scratch, shift + first, shift + end)
+        for i in range(first, end):
+            x, y = t[2 * i], t[2 * i + 1]
+            if which == DOUBLE:
+                other_x = x
+                xx = square(x)
+                rise = xx + xx + xx
             else:
-                _add_with_chord(registers, line, pairs, PAIR_ELEMENTS * pair, steps[step])
-            _multiply(registers, value, value, line)
+                other_x, other_y = _addend(q, i, which)
+                rise = other_y - y
+            slope = rise * scratch[2 * (shift + i)]
+            rest = slope * x - y
+            t[2 * i] = square(slope) - x - other_x
+            t[2 * i + 1] = rest - slope * t[2 * i]
+            for j in range(starts[i], starts[i + 1]):
+                minus_x_over_y, over_y = components(p[j])
+                _multiply_by_line(registers, own + products[j], _scaled(slope, minus_x_over_y), _scaled(rest, over_y))

@@ -4,7 +4,7 @@ A whole formula is then one call, during which the GIL is released, and no formu
 """
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -101,22 +101,46 @@ class Program:
         registers = list(range(self._first_free))
         free = list[int]()
         steps = []
+        self._size = self._first_free
         for step, (operation, a, b) in enumerate(self._recorded):
-            registers.append(free.pop() if free else max(registers) + 1)
+            registers.append(free.pop() if free else self._size)
+            self._size = max(self._size, registers[-1] + 1)
             steps.append((operation, registers[a], registers[b], registers[-1]))
             free += [registers[value] for value in {a, b} - {result} if last_reader[value] == step]
         self._steps = np.array(steps, np.int64)
         self._result = registers[result]
-        self._size = max(registers) + 1
 
     def __call__(self, *arguments: Fp12Limbs) -> Fp12Limbs:
-        field = fields_of(self.curve).Fp2
-        count = len(self._steps)
-        registers = np.empty((self._size, DEGREE, field.limbs), np.uint64)
-        registers[: self._first_free] = _frobenius_factors(self.curve), *arguments
-        run_on_host(run_program[field], 1, registers, self._steps, count)
-        result: Fp12Limbs = registers[self._result].copy()
+        result: Fp12Limbs = self.for_each(*(argument[None] for argument in arguments))[0]
         return result
+
+    def for_each(self, *arguments: Fp12Limbs) -> Fp12Limbs:
+        """The same for stacks of values, on all cores."""
+        return _run(self.curve, self._steps, self._size, arguments)[:, self._result].copy()
+
+
+def _run(curve: Curve, steps: NDArray[np.int64], size: int, arguments: Sequence[Fp12Limbs]) -> Fp12Limbs:
+    field = fields_of(curve).Fp2
+    registers = np.empty((len(arguments[0]), size, DEGREE, field.limbs), np.uint64)
+    for number, values in enumerate((_frobenius_factors(curve), *arguments)):
+        registers[:, number] = values
+    run_on_host(run_program[field], len(registers), registers, size, steps, len(steps))
+    return registers
+
+
+def cyclotomic_power(curve: Curve, limbs: Fp12Limbs, exponent: int) -> Fp12Limbs:
+    """As `Fp12.__pow__`, for an exponent that serves once: recording would take longer than running."""
+    base, inverse, spare = 1, 2, 3
+    steps = [(CONJUGATE, base, 0, inverse)]
+    result = base
+    for digit in signed_digits(exponent)[1:]:
+        squared = spare + (result == spare)
+        steps.append((CYCLOTOMIC_SQUARE, result, 0, squared))
+        if digit:
+            steps.append((MULTIPLY, squared, base if digit == 1 else inverse, squared))
+        result = squared
+    power: Fp12Limbs = _run(curve, np.array(steps, np.int64), spare + 2, [limbs[None]])[0, result].copy()
+    return power
 
 
 program_of = functools.cache(Program)

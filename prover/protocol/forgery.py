@@ -6,7 +6,7 @@ import warnings
 
 from field.values.point import GroupPoint, point_type
 from prover.errors import ForgeableKeyWarning
-from prover.files.source import Readable, Source, file_error, printable
+from prover.files.source import AnyPath, Readable, Source, file_error, printable
 from prover.formats.data import VerifyingKey
 from prover.formats.detect import PROVING_KEYS, kind_of
 from prover.formats.key_file import KeyFile
@@ -43,10 +43,10 @@ def _related_points(key: VerifyingKey) -> str | None:
     in_g1 |= {f"point {index} of IC": point for index, point in enumerate(key.ic)}
     in_g2 = {} if key.gamma_g2 == g2 else {"the generator": g2}
     in_g2 |= {"beta": key.beta_g2, "gamma": key.gamma_g2, "delta": key.delta_g2}
-    return _small_ratio(in_g2) or _small_ratio(in_g1)
+    return small_ratio(in_g2) or small_ratio(in_g1)
 
 
-def _small_ratio(points: dict[str, GroupPoint]) -> str | None:
+def small_ratio(points: dict[str, GroupPoint]) -> str | None:
     """Looks for j P = k Q or j P = -k Q with small j and k, where both sides have one x."""
     factors = max(1, min(_LARGEST_FACTOR, _MOST_MULTIPLES // len(points)))
     names_by_x: dict[object, str] = {}
@@ -71,19 +71,22 @@ def load_verifier(given: VerifyingKey | Readable, insecure_key: bool = False) ->
     key, file = _read(given)
     name = file.path if file else _UNNAMED
     verifier = Verifier(key, printable(name))
-    if insecure_key:
-        warn_if_forgeable(file, key)
-    elif risk := _risk_in(file, key):
-        remedy = "use a key from a sound setup or, for a test, give --insecure-key (insecure_key=True in Python)"
-        raise file_error(name, risk, remedy)
+    if risk := _risk_in(file, key):
+        refuse_or_warn(name, risk, insecure_key)
     return verifier
+
+
+def refuse_or_warn(name: AnyPath, risk: str, insecure_key: bool) -> None:
+    if not insecure_key:
+        remedy = "use one from a sound setup or, for a test, give --insecure-key (insecure_key=True in Python)"
+        raise file_error(name, risk, remedy)
+    warnings.warn(f"{printable(name)}: {risk}; use it for tests only", ForgeableKeyWarning, stacklevel=4)
 
 
 def warn_if_forgeable(file: Readable | None, key: VerifyingKey) -> str | None:
     """`key` is the file's verifying key, if it has a file. Returns the warning's reason, if there is one."""
     if risk := _risk_in(file, key):
-        name = _UNNAMED if file is None else printable(Source.of(file).path)
-        warnings.warn(f"{name}: {risk}; use it for tests only", ForgeableKeyWarning, stacklevel=3)
+        refuse_or_warn(_UNNAMED if file is None else Source.of(file).path, risk, insecure_key=True)
     return risk
 
 

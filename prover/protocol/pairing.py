@@ -1,4 +1,4 @@
-"""`prover.pairing` and `prover.pairing_check`, which take points from anywhere and so test them."""
+"""`prover.pairing`, `pairings` and `pairing_check`, which take points from anywhere and so test them."""
 
 import sys
 from collections.abc import Iterable
@@ -28,30 +28,42 @@ def pairing(p: Any, q: Any, *, curve: str | Curve | None = None) -> Gt:
 
     Plain coordinates are on `curve`, unless the other point tells it.
     """
-    return _product([(p, q)], curve)
+    return pairings([[(p, q)]], curve=curve)[0]
 
 
 def pairing_check(pairs: Iterable[tuple[Any, Any]], *, curve: str | Curve | None = None) -> bool:
     """Whether the product of e(p, q) over the pairs is 1. They may be vectors, and share a final exponentiation."""
-    return _product(pairs, curve).is_one
+    return pairings([pairs], curve=curve)[0].is_one
 
 
-def _product(pairs: Iterable[Any], curve: str | Curve | None) -> Gt:
-    pairs = list(pairs)
-    if any(isinstance(pair, GroupPoint) or not isinstance(pair, tuple | list) or len(pair) != 2 for pair in pairs):
+def pairings(products: Iterable[Iterable[tuple[Any, Any]]], *, curve: str | Curve | None = None) -> list[Gt]:
+    """For each list of pairs, the product of e(p, q). Pairs that share a `G2Vector` share part of their work."""
+    products = list(products)
+    listed = [(number, pair) for number, pairs in enumerate(products) for pair in pairs]
+    if any(isinstance(pair, GroupPoint) or not isinstance(pair, tuple | list) or len(pair) != 2 for _, pair in listed):
         raise InputError("a product of pairings takes a list of pairs: [(p, q), ...]")
-    given = (each.group if isinstance(each, PointVector) else each for pair in pairs for each in pair)
+    given = (each.group if isinstance(each, PointVector) else each for _, pair in listed for each in pair)
     known = (each.curve for each in given if isinstance(each, Group | GroupPoint))
     curve = next(known, DEFAULT_CURVE) if curve is None else curve_named(curve)
+    if not listed:
+        return [Gt.one(curve)] * len(products)
     g1, g2 = groups_of(curve)
-    left, right = [g1.pack([])], [g2.pack([])]
-    for index, (p, q) in enumerate(pairs):
-        name = f" of pair {index}" * (len(pairs) > 1)
+    left, right, partners, numbers = [], [], [], []
+    rows_of: dict[int, NDArray[np.int64]] = {}
+    row_count = 0
+    for index, (number, (p, q)) in enumerate(listed):
+        name = f" of pair {index}" * (len(listed) > 1)
         left.append(_limbs_of(p, g1, f"the first point{name}"))
-        right.append(_limbs_of(q, g2, f"the second point{name}"))
-        if len(left[-1]) != len(right[-1]):
-            raise InputError(f"the lengths{name} differ: {len(left[-1])} points of G1 and {len(right[-1])} of G2")
-    return ate.final_exponentiation([ate.miller_value(curve, np.vstack(left), np.vstack(right), core_count())])
+        if id(q) not in rows_of:
+            right.append(_limbs_of(q, g2, f"the second point{name}"))
+            rows_of[id(q)] = row_count + np.arange(len(right[-1]))
+            row_count += len(right[-1])
+        partners.append(rows := rows_of[id(q)])
+        numbers.append(np.full(len(rows), number))
+        if len(left[-1]) != len(rows):
+            raise InputError(f"the lengths{name} differ: {len(left[-1])} points of G1 and {len(rows)} of G2")
+    arrays = np.vstack(left), np.vstack(right), np.hstack(partners), np.hstack(numbers)
+    return ate.final_exponentiations(ate.miller_values(curve, *arrays, len(products), core_count()))
 
 
 def _limbs_of(value: Any, group: Group, name: str) -> NDArray[np.uint64]:

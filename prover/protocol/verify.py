@@ -14,7 +14,7 @@ from prover.formats.data import ProofPoints, VerifyingKey
 from prover.protocol.entropy import secret_integers
 
 OUTSIDE_SUBGROUP = "is outside the prime-order subgroup"
-_WEIGHT_BITS = 128
+WEIGHT_BITS = 128
 _LEAST_TO_SPLIT = 16
 """Proofs. A shorter batch that fails is checked one by one."""
 
@@ -103,7 +103,7 @@ class Verifier:
         return None not in factors and self._arithmetic.product(factors) == self.alpha_beta
 
     def factor_of_signals(self, public: Sequence[int]) -> Factor:
-        self._check_public(public)
+        self.check_public(public)
         return self._arithmetic.factor([self._pair_of_signals(public)])
 
     def factor_of_a_and_b(self, a: GroupPoint, b: GroupPoint) -> Factor | None:
@@ -125,7 +125,7 @@ class Verifier:
             )
         for proof, public in zip(proofs, publics, strict=True):
             require_same_curve("the proof", proof.curve, self._name, self.key.curve)
-            self._check_public(public)
+            self.check_public(public)
         in_g1 = self._are_members([point for proof in proofs for point in (proof.a, proof.c)])
         in_g2 = self._are_members([proof.b for proof in proofs])
         sound = list(map(all, zip(in_g1[::2], in_g1[1::2], in_g2, strict=True)))
@@ -155,7 +155,7 @@ class Verifier:
         weights = []
         if len(claims) > 1:
             r = self.key.curve.r
-            weights = secret_integers(len(claims) - 1, _WEIGHT_BITS)
+            weights = secret_integers(len(claims) - 1, WEIGHT_BITS)
             weights.append((1 - sum(weights)) % r)
             c = self._arithmetic.combiner([proof.c for proof in proofs])(weights)
             public = [sum(map(operator.mul, weights, map(int, column))) % r for column in zip(*publics, strict=True)]
@@ -168,7 +168,7 @@ class Verifier:
     def _are_members(self, points: Sequence[GroupPoint]) -> list[bool]:
         return [flaw is None for flaw in flaws(points, self._arithmetic)]
 
-    def _check_public(self, public: Sequence[int]) -> None:
+    def check_public(self, public: Sequence[int]) -> None:
         """A signal of r or more would pass for its remainder."""
         remedy = "use the public signals that were written with the proof, and the key of the same circuit"
         if len(public) != (count := len(self.key.ic) - 1):

@@ -12,7 +12,7 @@ from field.arrays.elements import vector_over
 from field.groups import groups_of
 from field.pairing import ate, gt
 from field.pairing.programs import Program
-from prover import Gt, InputError, load_proof, load_verifying_key, pairing, pairing_check
+from prover import Gt, InputError, load_proof, load_verifying_key, pairing, pairing_check, pairings
 from tests.cases import ROOT, data_file
 from tests.field.arrays.support import curve_points
 from tests.field.ecc import LIBRARIES, ecc_point, every_curve
@@ -72,13 +72,16 @@ def test_points_are_tested():
 @every_curve
 @pytest.mark.parametrize("length", [0, 1, 2, 23])
 def test_vectors_give_the_product(curve, length, device, monkeypatch):
-    monkeypatch.setattr(ate, "_MOST_AT_ONCE", 10)
+    monkeypatch.setattr(ate, "_LARGEST_SHARE", 3)
     first, second = groups_of(curve)
     a, b = (vector_over(first.scalars).random(length, seed, device=device) for seed in (1, 2))
     a[3::7], b[5::9] = 0, 0
     p, q = a * first.generator, b * second.generator
     assert pairing(p, q) == pairing(first.generator, second.generator) ** (a @ b)
     assert pairing_check([(p, q), (-(a @ b) * first.generator, second.generator)])
+    products = [[(p, q)], [], [(p + p, q), (first.generator, second.generator), (-p, q)], [(p, -q)]]
+    base = pairing(first.generator, second.generator)
+    assert pairings(products) == [base**exponent for exponent in (a @ b, 0, a @ b + 1, -(a @ b))]
 
 
 def test_vectors_must_match(device):
