@@ -8,7 +8,7 @@ from collections.abc import Callable
 from field.device import Device, get_device
 from prover.bench.ceremony import bench_ceremony, bench_derive, bench_points
 from prover.bench.circom import bench_circom
-from prover.bench.filecoin import bench_filecoin
+from prover.bench.filecoin import NON_INTERACTIVE, bench_filecoin
 from prover.bench.kernels import bench_msm, bench_ntt
 from prover.bench.measurement import BenchOptions, Measurement
 from prover.bench.proofs import bench_files, bench_workload, workload_memory
@@ -48,7 +48,7 @@ _SIZED = {
     "pipeline": bench_workload,
     "serving": _bench_serving,
 }
-_FILECOIN = {f"filecoin-{kind}": functools.partial(bench_filecoin, kind) for kind in KINDS}
+_FILECOIN = {f"filecoin-{kind}": functools.partial(bench_filecoin, kind) for kind in (*KINDS, NON_INTERACTIVE)}
 _UNSIZED: dict[str, Callable[[Device, BenchOptions], Measurement]] = {
     "sha256": bench_sha256,
     "files": bench_files,

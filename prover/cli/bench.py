@@ -27,6 +27,7 @@ Name = Literal[
     "files",
     "circom",
     "filecoin-porep",
+    "filecoin-ni-porep",
     "filecoin-window",
     "filecoin-winning",
     "filecoin-snap",
@@ -44,7 +45,8 @@ def bench(
             metavar="NAME",
             help="An MSM, a transform, multiples of points, a ceremony's commands, one proof (partition), ten "
             "(pipeline, serving), SHA-256 blocks, your witness (files) or inputs (circom), or Filecoin's circuits "
-            "(filecoin-porep, -window, -winning, -snap; -curio goes through a daemon, and -derive derives a key).",
+            "(filecoin-porep, -ni-porep, -window, -winning, -snap; -curio goes through a daemon, "
+            "and -derive derives a key).",
         ),
     ],
     key: Annotated[str | None, Argument(metavar="KEY", help="For files and circom: a proving key.")] = None,

@@ -37,9 +37,14 @@ KeySize = Annotated[str, Option(metavar=_SIZES, help="Each size has a key of its
 
 def _read_statement(
     kind: Kind,
-    statement_file: Annotated[
-        str | None,
-        Option("--statement", metavar="FILE", help="The statement as JSON. Options override it.", callback=input_path),
+    statement_files: Annotated[
+        list[str] | None,
+        Option(
+            "--statement",
+            metavar="FILE",
+            help="The statement as JSON, which options override. To verify an aggregate, a list, or repeat this.",
+            callback=input_path,
+        ),
     ] = None,
     sector_size: Annotated[str | None, Option(metavar=_SIZES, help="A c1.json names its own.")] = None,
     miner: Annotated[str | None, Option(metavar="N", help="Such as 1000 or f01000.")] = None,
@@ -60,29 +65,53 @@ def _read_statement(
     registered_proof: Annotated[
         str | None, Option(metavar="N|NAME", help="As filecoin-proofs-api has it. It gives the size and the version.")
     ] = None,
-) -> "Statement":
+) -> "Statement | list[Statement]":
     fields = {name: value for name, value in locals().items() if value not in (None, [])}
 
     from prover.filecoin.statement import Statement
 
-    base = Statement.load(fields.pop("statement_file")) if statement_file is not None else Statement(kind)
-    if base.kind != kind:
-        raise BadParameter(f"the statement is of kind {base.kind}, not {kind}", param_hint="'--statement'")
+    bases = _load(fields.pop("statement_files")) if statement_files else Statement(kind)
     if sector and kind == "porep":
         if len(sector) > 1:
-            raise BadParameter("a PoRep is of one sector, and aggregation is not supported", param_hint="'--sector'")
+            raise BadParameter(
+                "a PoRep is of one sector: give an aggregate's with --statement", param_hint="'--sector'"
+            )
         fields["sector"] = sector[0]
     elif sector and kind != "snap":
         if not all("=" in each for each in fields.pop("sector")):
             raise BadParameter("give NUMBER=COMM_R, or leave it to the vanilla proofs", param_hint="'--sector'")
         fields["sectors"] = [each.split("=", 1) for each in sector]
-    versions = {"sector_size", "api_version", "registered_proof"}
-    known = dict(vars(base))
-    if fields.keys() & versions:  # each of these follows from the others
-        known["registered_proof"] = None
-    if registered_proof is not None:
-        known["sector_size"] = known["api_version"] = None
-    return Statement(**known | fields)
+    return [_overridden(base, fields) for base in bases] if isinstance(bases, list) else _overridden(bases, fields)
+
+
+def _load(paths: list[str]) -> "Statement | list[Statement]":
+    from prover.filecoin.statement import load_statements
+
+    found = list(map(load_statements, paths))
+    if len(found) == 1:
+        return found[0]
+    return [statement for each in found for statement in (each if isinstance(each, list) else [each])]
+
+
+def _overridden(base: "Statement", fields: dict[str, Any]) -> "Statement":
+    from prover.filecoin.statement import Statement
+
+    if base.kind != fields["kind"]:
+        raise BadParameter(f"the statement is of kind {base.kind}, not {fields['kind']}", param_hint="'--statement'")
+    # The size and the version follow from the registered proof, and it from them. But two have version 1.2.
+    if "registered_proof" in fields:
+        return Statement(**vars(base) | {"sector_size": None, "api_version": None} | fields)
+    changed = Statement(**vars(base) | {"registered_proof": None} | fields)
+    is_same = (changed.sector_size, changed.api_version) == (base.sector_size, base.api_version)
+    return Statement(**vars(base) | fields) if is_same else changed
+
+
+def _only(statements: "Statement | list[Statement]") -> "Statement":
+    if not isinstance(statements, list):
+        return statements
+    if len(statements) > 1:
+        raise BadParameter(f"give one statement, not {len(statements):,}", param_hint="'--statement'")
+    return statements[0]
 
 
 def _with_statement(command: Callable[..., None]) -> Callable[..., None]:
@@ -96,7 +125,7 @@ def _with_statement(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def run(**arguments: Any) -> None:
         given = {parameter.name: arguments.pop(parameter.name) for parameter in (kind, *flags)}
-        command(_read_statement(**given), options.given(given["statement_file"]), **arguments)
+        command(_read_statement(**given), given["statement_files"] or [], **arguments)
 
     parameters = [kind, *own, *flags]
     vars(run)["__signature__"] = inspect.Signature(parameters)
@@ -106,13 +135,17 @@ def _with_statement(command: Callable[..., None]) -> Callable[..., None]:
 
 @_with_statement
 def prove(
-    statement: "Statement",
+    statement: "Statement | list[Statement]",
     read: list[str],
     inputs: Inputs,
-    out: Annotated[str, Option(metavar="FILE", help="Output: 192 bytes for each partition.", callback=output_path)],
+    out: Annotated[str, Option(metavar="FILE", help="Output: the proof, as the chain takes it.", callback=output_path)],
     keys: Keys = None,
     save_statement: Annotated[
         str | None, Option(metavar="FILE", help="Output: the whole statement, as `verify --statement` takes it.")
+    ] = None,
+    save_partitions: Annotated[
+        str | None,
+        Option(metavar="FILE", help="Output: a non-interactive PoRep's plain proofs, which `aggregate` takes."),
     ] = None,
     device: options.Device = "auto",
     host_memory: options.HostMemory = None,
@@ -120,21 +153,30 @@ def prove(
     card: options.Card = None,
     timeline: options.TimelineFile = None,
 ) -> None:
-    """Check vanilla proofs, and turn them into the SNARKs of all partitions."""
+    """Check vanilla proofs, and turn them into the SNARKs of all partitions, or a non-interactive PoRep's aggregate."""
     start_gpu_early(device)
     from prover.cli.outputs import Files, check_outputs, timeline_file, write_together
     from prover.filecoin import find_key, open_prover, prove, read_job
 
-    check_outputs(options.given(out, save_statement), timeline, [*read, *inputs])
+    check_outputs(options.given(out, save_statement, save_partitions), timeline, [*read, *inputs])
     with compile_progress():
-        job = read_job(statement, inputs, device)
+        job = read_job(_only(statement), inputs, device)
         _say_origin(job.shape, find_key(job.shape, keys))
+        aggregator = None
+        if job.statement.registered.non_interactive:
+            from prover.filecoin.aggregation import Aggregator
+
+            aggregator = Aggregator([job.statement], keys, device)
+            _say_srs_origin(keys)
         started = time.perf_counter()
         budgets = {"host_memory": host_memory, "gpu_memory": gpu_memory, "card": card}
         with open_prover(job.shape, keys, device=device, progress=on_terminal(), **budgets) as prover:
             loaded = time.perf_counter()
-            files: Files = [(out, prove(job, prover))]
+            snarks = prove(job, prover, range(job.partition_count))
+            files: Files = [(out, aggregator.aggregate(snarks) if aggregator else snarks)]
             seconds = time.perf_counter() - loaded
+            if save_partitions is not None:
+                files.append((save_partitions, snarks))
             if save_statement is not None:
                 files.append((save_statement, job.statement.to_bytes()))
             if timeline is not None:
@@ -146,28 +188,68 @@ def prove(
 
 @_with_statement
 def verify(
-    statement: "Statement",
+    statement: "Statement | list[Statement]",
     read: list[str],
-    proof: Annotated[str, options.input_file("PROOF", "192 bytes for each partition, or those in hex or base64.")],
+    proof: Annotated[
+        str, options.input_file("PROOF", "192 bytes for each partition, or an aggregate. Or those in hex or base64.")
+    ],
     keys: Keys = None,
     insecure_key: InsecureKey = False,
 ) -> None:
-    """Check a proof against its statement. It needs only the .vk."""
+    """Check a proof against its statement. It needs only the .vk, and for an aggregate the SRS."""
     from prover.errors import ProofError
     from prover.filecoin import find_key, verify
     from prover.files.source import printable
 
-    valid = verify(statement, proof, keys, insecure_key=insecure_key)
-    _say_origin(statement.shape, find_key(statement.shape, keys, verifying=True))
+    with compile_progress():
+        valid = verify(statement, proof, keys, insecure_key=insecure_key)
+    first = statement[0] if isinstance(statement, list) else statement
+    _say_origin(first.shape, find_key(first.shape, keys, verifying=True))
+    if isinstance(statement, list) or first.registered.non_interactive:
+        _say_srs_origin(keys)
+        failure = "as an aggregate; check the statements, their order, the key and the SRS"
+    else:
+        failure = f"as this {first.shape}; check the statement, its API version and the key"
     if not valid:
-        remedy = "check the statement, its API version and the key"
-        raise ProofError(f"{printable(proof)}: does not verify as this {statement.shape}; {remedy}")
+        raise ProofError(f"{printable(proof)}: does not verify {failure}")
     report("the proof is valid")
+
+
+@filecoin.command()
+def aggregate(
+    proofs: Annotated[
+        list[str], options.input_file("PROOFS...", "Each sector's plain proofs, in the statements' order.")
+    ],
+    statement_files: Annotated[
+        list[str],
+        Option("--statement", metavar="FILE", help="A JSON list of statements, or repeat this.", callback=input_path),
+    ],
+    out: Annotated[str, Option(metavar="FILE", help="Output: the aggregate.", callback=output_path)],
+    keys: Keys = None,
+    device: options.Device = "auto",
+) -> None:
+    """Verify PoReps, and join them into one SnarkPack proof."""
+    start_gpu_early(device)
+    from prover.cli.outputs import check_outputs, write_together
+    from prover.filecoin import aggregate, find_key
+
+    check_outputs([out], None, [*statement_files, *proofs])
+    found = _load(statement_files)
+    statements = found if isinstance(found, list) else [found]
+    started = time.perf_counter()
+    with compile_progress():
+        result = aggregate(statements, proofs, keys, device=device)
+    shape = statements[0].shape
+    _say_origin(shape, find_key(shape, keys, verifying=True))
+    _say_srs_origin(keys)
+    write_together([(out, result)])
+    sectors = f"{len(statements):,} sector{'s' * (len(statements) > 1)}"
+    say(f"aggregated and verified the proofs of {sectors} in {time.perf_counter() - started:.2f} s")
 
 
 @_with_statement
 def export(
-    statement: "Statement",
+    statement: "Statement | list[Statement]",
     read: list[str],
     inputs: Inputs,
     partition: Partition = 0,
@@ -185,7 +267,7 @@ def export(
         raise BadParameter("give it, --wtns or both", param_hint="'--r1cs'")
     check_outputs(options.given(r1cs, wtns), None, [*read, *inputs], replaceable=(FileKind.R1CS, FileKind.WITNESS))
     with compile_progress(), all_or_none():
-        job = read_job(statement, inputs)
+        job = read_job(_only(statement), inputs)
         values = job.inputs(partition)
         circuit = circuit_for(job.shape.kind, job.shape.sector_size)
         if wtns is not None:
@@ -195,29 +277,35 @@ def export(
 
 
 @_with_statement
-def digest(statement: "Statement", read: list[str], inputs: Inputs, partition: Partition = 0) -> None:
+def digest(statement: "Statement | list[Statement]", read: list[str], inputs: Inputs, partition: Partition = 0) -> None:
     """Print a partition's counts, and the SHA-256 of its matrices and its witness, as JSON."""
     from prover.filecoin import digest, read_job
 
     with compile_progress():
-        report(json.dumps(digest(read_job(statement, inputs), partition), indent=2, sort_keys=True))
+        report(json.dumps(digest(read_job(_only(statement), inputs), partition), indent=2, sort_keys=True))
 
 
 @filecoin.command()
 def setup(
-    kind: Kind,
-    sector_size: KeySize,
+    kind: Annotated[str, Argument(metavar="KIND", help="porep, window, winning or snap; or srs, for aggregates.")],
     keys: Annotated[str, Option(metavar="DIR", help="A folder for development keys. Lotus's is refused.")],
+    sector_size: Annotated[
+        str | None, Option(metavar=_SIZES, help="Each size has a key of its own. One SRS serves them all.")
+    ] = None,
     device: options.Device = "auto",
 ) -> None:
     """Make a one-party key under Filecoin's name for it, for development only. It replaces no file."""
-    from prover.filecoin import Statement, setup
+    from prover.filecoin import Statement, setup, setup_srs
     from prover.files.source import printable
 
     started = time.perf_counter()
     with compile_progress():
-        path = setup(Statement(kind, sector_size).shape, keys, device=device, progress=on_terminal())
-    say(f"wrote {printable(path)} and its .vk in {time.perf_counter() - started:.2f} s")
+        if kind == "srs":
+            written = printable(setup_srs(keys, device=device))
+        else:
+            path = setup(Statement(kind, sector_size).shape, keys, device=device, progress=on_terminal())
+            written = f"{printable(path)} and its .vk"
+    say(f"wrote {written} in {time.perf_counter() - started:.2f} s")
     say("warning: this one-party key is for development only: no Filecoin network accepts its proofs")
 
 
@@ -243,3 +331,10 @@ def _say_origin(shape: "Shape", path: Path) -> None:
         say(f"the {shape} key has mainnet's digest")
     else:
         say(f"warning: the {shape} key starts as mainnet's does, but its digest is not mainnet's; fetch it again")
+
+
+def _say_srs_origin(keys: str | None) -> None:
+    from prover.filecoin.keys import find_srs, vet_srs
+
+    warning = vet_srs(find_srs(keys))
+    say(f"warning: {warning}" if warning else "the SRS has mainnet's digest")

@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING
 from field.lazy import lazy_names
 from prover.filecoin.errors import FaultError
 from prover.filecoin.parameters import SHAPES, Shape
-from prover.filecoin.statement import Statement
+from prover.filecoin.statement import Statement, load_statements
 
 if TYPE_CHECKING:
+    from prover.filecoin.aggregation import aggregate, setup_srs
     from prover.filecoin.challenges import public_inputs
     from prover.filecoin.facts import digest
     from prover.filecoin.job import Job, read_job

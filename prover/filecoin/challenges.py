@@ -11,6 +11,7 @@ from prover.filecoin.statement import Statement
 from prover.filecoin.vanilla.records import Indices
 
 _SYNTHETIC_CHALLENGES = 1 << 18
+_NON_INTERACTIVE_TAG = b"filecoin.io|PoRep|1|NonInteractive|1"
 _SYNTHETIC_NONCE = b"synth-porep\0"
 
 
@@ -33,15 +34,16 @@ def seal_challenges(statement: Statement) -> Indices:
     """For each challenge of all partitions, a row of its node and that node's 14 parents."""
     shape = statement.shape
     replica = replica_id(statement)
-    seed = statement.needs("seed")
-    count = shape.partitions() * shape.challenges
+    source = statement.challenge_source
+    count = statement.partition_count * shape.challenges
     if statement.registered.synthetic:
         # The seed picks among challenges that comm_r fixed earlier.
-        picks = _synthetic_stream(b"Selection", replica + seed, range(count), 4)
+        picks = _synthetic_stream(b"Selection", replica + source, range(count), 4)
         among = [_integer(pick) % min(shape.nodes, _SYNTHETIC_CHALLENGES) for pick in picks]
         draws = _synthetic_stream(b"Generation", replica + statement.needs("comm_r"), among, 32)
     else:
-        draws = [hashlib.sha256(replica + seed + i.to_bytes(4, "little")).digest() for i in range(count)]
+        tag = _NON_INTERACTIVE_TAG if statement.registered.non_interactive else b""
+        draws = [hashlib.sha256(tag + replica + source + i.to_bytes(4, "little")).digest() for i in range(count)]
     nodes = [1 + _integer(draw) % (shape.nodes - 1) for draw in draws]
     return np.column_stack([nodes, parents_of(statement.registered, nodes)])
 

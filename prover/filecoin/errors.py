@@ -6,7 +6,7 @@ from prover.errors import ProofError
 
 
 class FaultError(ProofError):
-    """A well-formed vanilla proof with a wrong path, label, challenge or commitment.
+    """A well-formed vanilla proof with a wrong path, label, challenge or commitment; or a false SNARK in a batch.
 
     `sectors` holds the number of every faulty sector, and `partition` the first faulty partition, where they are known.
     """

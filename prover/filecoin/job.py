@@ -6,7 +6,6 @@ import itertools
 import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -19,7 +18,7 @@ from prover.filecoin.errors import FaultError
 from prover.filecoin.parameters import TITLES
 from prover.filecoin.poseidon import Poseidon, ancestors, poseidon_on
 from prover.filecoin.statement import Statement
-from prover.filecoin.text import unpacked
+from prover.filecoin.text import source_of, unpacked
 from prover.filecoin.vanilla.bincode import read_post, read_update
 from prover.filecoin.vanilla.c1 import C1
 from prover.filecoin.vanilla.checks import check_post, check_seal, check_update
@@ -38,8 +37,8 @@ class Job:
         self.statement = statement
         self.shape = statement.shape
         self.partition_count = statement.partition_count
-        self.started: dict[Prover, Future[Proof]] = {}
-        """Partition 0, if a prover began it while the job was read."""
+        self.started: dict[Prover, list[Future[Proof]]] = {}
+        """The first partitions, if a prover began them while the job was read."""
         self._challenges = challenges
         self._cut = cut
 
@@ -83,27 +82,21 @@ def read_job(
     """Reads vanilla proofs, as bytes or files in any order, and checks every path, label, challenge and commitment.
 
     Raises `InputError` for a malformed one and `FaultError` for a false one. `device` hashes; by default, the
-    `prover`'s or the CPU. A `prover` starts on a PoRep's first partition while the others are read, for `prove` to use.
+    `prover`'s or the CPU. A `prover` starts on a PoRep's first partitions while the others are read, for `prove` to use.
     """
     several = [vanilla] if isinstance(vanilla, bytes | bytearray | memoryview | str | os.PathLike) else vanilla
-    payloads = [each for number, given in enumerate(several) for each in unpacked(_source_of(given, number))]
+    sources = (source_of(given, f"vanilla proof {number}") for number, given in enumerate(several))
+    payloads = [each for source in sources for each in unpacked(source)]
     if not payloads:
         raise InputError(f"a {TITLES[statement.kind]} needs its vanilla proofs: give at least one")
     if len(payloads) > 1 and statement.kind in ("porep", "winning"):
         cause = f"a {TITLES[statement.kind]} takes one vanilla proof, not {len(payloads):,}"
-        raise InputError(f"{cause}, and aggregation is not supported: prove each sector by itself")
+        then = ", and then aggregate" if statement.kind == "porep" else ""
+        raise InputError(f"{cause}: prove each sector by itself{then}")
     poseidon = poseidon_on(get_device(device or (prover.device if prover else "cpu")))
     if statement.kind == "porep":
-        return _start_seal_job(statement, payloads[0], poseidon, prover)
+        return _seal_job(statement, payloads[0], poseidon, prover)
     return (_update_job if statement.kind == "snap" else _post_job)(statement, payloads, poseidon)
-
-
-def _source_of(given: object, number: int) -> Source:
-    if isinstance(given, bytes | bytearray | memoryview):
-        return Source.in_memory(f"vanilla proof {number}", bytes(given))
-    if not isinstance(given, str | os.PathLike):
-        raise InputError(f"a vanilla proof is bytes or the path of a file, not {type(given).__name__}")
-    return Source.at(given)
 
 
 def _post_job(statement: Statement, payloads: list[Source], poseidon: Poseidon) -> Job:
@@ -137,31 +130,40 @@ def _post_job(statement: Statement, payloads: list[Source], poseidon: Poseidon) 
     return job
 
 
-def _start_seal_job(statement: Statement, payload: Source, poseidon: Poseidon, prover: Prover | None) -> Job:
+def _seal_job(statement: Statement, payload: Source, poseidon: Poseidon, prover: Prover | None) -> Job:
     statement.needs("miner")
     c1 = C1(payload)
-    started: dict[Prover, Future[Proof]] = {}
+    runs = c1.runs()
+    first = next(runs)
+    found = _seal_statement(statement, c1, first)
+    challenges = seal_challenges(found)
+    size = found.shape.challenges
+    partitions: list[Vanilla] = []
+    job = Job(found, challenges, partitions.__getitem__)
+    started: list[Future[Proof]] = []
     try:
-        with suppress(InputError, FaultError):  # The whole text tells better what is wrong.
-            if prover and (first := c1.read_first_partition()):
-                started[prover] = prover.submit(_seal_job(statement, c1, first, poseidon).inputs(0))
-        job = _seal_job(statement, c1, c1.read(), poseidon)
+        for run in itertools.chain([first], runs):
+            check_seal(found, run, len(partitions), challenges, poseidon)
+            partitions += [run[at : at + size] for at in range(0, len(run.labels), size)]
+            if prover and len(partitions) < job.partition_count:
+                room = prover.window - sum(not future.done() for future in started)
+                for number in range(len(started), len(partitions))[:room]:
+                    started.append(prover.submit(job.inputs(number)))
     except BaseException:
-        for future in started.values():
+        for future in started:
             future.cancel()
         raise
-    job.started = started
+    job.started = {prover: started} if prover else {}
     return job
 
 
-def _seal_job(statement: Statement, c1: C1, vanilla: SealVanilla, poseidon: Poseidon) -> Job:
-    """`vanilla` may hold only the first partitions."""
+def _seal_statement(statement: Statement, c1: C1, vanilla: SealVanilla) -> Statement:
+    """The whole of it, once what was given agrees with what the file holds."""
     payload, wrapper = c1.payload, c1.wrapper
-    shape = vanilla.registered.shape
     hashes = vanilla.hashes
     held: dict[str, Any] = {name: hashes[name] for name in ("comm_r", "comm_d", "ticket", "seed")}
     try:
-        found = Statement(
+        found = type(statement)(
             "porep",
             wrapper.get("SectorSize"),
             registered_proof=vanilla.registered.number,
@@ -184,9 +186,7 @@ def _seal_job(statement: Statement, c1: C1, vanilla: SealVanilla, poseidon: Pose
     if replica_id(found) != hashes["replica_id"]:
         cause = f"the replica id is not that of miner f0{found.miner}'s sector {sector} with this ticket and comm_d"
         raise FaultError(f"sector {sector}: {cause}; check the miner and the sector's number", [sector])
-    challenges = seal_challenges(found)
-    check_seal(found, vanilla, challenges[: len(vanilla.labels)], poseidon)
-    return Job(found, challenges, lambda k: vanilla[k * shape.challenges : (k + 1) * shape.challenges])
+    return found
 
 
 def _update_job(statement: Statement, payloads: list[Source], poseidon: Poseidon) -> Job:

@@ -5,10 +5,12 @@ import os
 from pathlib import Path
 from typing import Literal
 
-from prover.filecoin.parameters import Shape
+from prover.filecoin.parameters import CURVE, Shape
 from prover.files.output import writing
 from prover.files.source import AnyPath, Readable, Source, file_error, identity
 from prover.formats.bellman.params import header_size
+from prover.protocol.forgery import load_verifier
+from prover.protocol.verify import Verifier
 
 Origin = Literal["mainnet", "damaged", "other"]
 
@@ -35,11 +37,18 @@ MAINNET_DIGESTS = {
     "snap-64g": ("1a392e7b759fb18e036c7559b5ece816", "80e366df2f1011953c2d01c7b7c9ee8e"),
 }
 """Of each v28 .params and .vk, from parameters.json of filecoin-project/rust-fil-proofs (MIT or Apache-2.0)."""
+SRS_NAME = "v28-fil-inner-product-v1.srs"
+MAINNET_SRS_DIGEST = "ae20310138f5ba81451d723f858e3797"
+"""From srs-inner-product.json there."""
 _DIGEST_DIGITS = 32
 _MOST_VK_BYTES = 16 << 20
 """WindowPoSt's, the largest, has under 3 MiB."""
 _DEFAULT_FOLDER = "/var/tmp/filecoin-proof-parameters"
 _OWN_FOLDER = "keep a development key in a --keys folder of its own"
+_FIND_REMEDY = (
+    "name its folder with --keys, fetch it with `lotus fetch-params`, "
+    "or make one for tests with `groth16 filecoin {}` and a --keys folder of its own"
+)
 
 
 def key_folder(folder: AnyPath | None = None) -> Path:
@@ -72,11 +81,14 @@ def find_key(shape: Shape, folder: AnyPath | None = None, *, verifying: bool = F
         if os.path.exists(path):
             vet_key(shape, path)
             return path
-    remedy = (
-        "name its folder with --keys, fetch it with `lotus fetch-params`, "
-        "or make one for tests with `groth16 filecoin setup` and a --keys folder of its own"
-    )
-    raise file_error(paths[0].parent, f"has no key for a {shape}, {paths[0].name}", remedy)
+    raise file_error(paths[0].parent, f"has no key for a {shape}, {paths[0].name}", _FIND_REMEDY.format("setup"))
+
+
+def find_verifier(shape: Shape, folder: AnyPath | None, public_count: int, insecure_key: bool) -> Verifier:
+    verifier = load_verifier(path := find_key(shape, folder, verifying=True), insecure_key)
+    if verifier.key.curve != CURVE or len(verifier.key.ic) != 1 + public_count:
+        raise file_error(path, f"is not the key of a {shape}, despite its name", "fetch it again")
+    return verifier
 
 
 def vet_key(shape: Shape, key: Readable) -> str | None:
@@ -88,6 +100,27 @@ def vet_key(shape: Shape, key: Readable) -> str | None:
     if _starts_as_mainnets(shape, source):
         return None
     warning = f"the {shape} key's digest is not mainnet's, so mainnet accepts no proof made with it"
+    return _unless_in_lotus_folder(source, warning)
+
+
+def find_srs(folder: AnyPath | None = None) -> Path:
+    """The SRS of aggregates, once `vet_srs` allows it."""
+    if not os.path.exists(path := key_folder(folder) / SRS_NAME):
+        raise file_error(path.parent, f"has no SRS for aggregates, {SRS_NAME}", _FIND_REMEDY.format("setup srs"))
+    vet_srs(path)
+    return path
+
+
+def vet_srs(path: AnyPath) -> str | None:
+    """As `vet_key`. The file is hashed whole, once for each change to it."""
+    source = Source.at(path)
+    if _digest_of(source, progress=False) == MAINNET_SRS_DIGEST:
+        return None
+    warning = "the SRS's digest is not mainnet's, so mainnet may accept no aggregate made with it"
+    return _unless_in_lotus_folder(source, warning)
+
+
+def _unless_in_lotus_folder(source: Source, warning: str) -> str:
     if is_lotus_folder(source.path.parent) or is_lotus_folder(source.path.resolve().parent):
         remedy = f"remove it and run `lotus fetch-params`, and {_OWN_FOLDER}"
         raise source.error(f"is in Lotus's folder, but {warning}", remedy)

@@ -27,7 +27,8 @@ def kind_named(name: str) -> Kind:
     if name in KINDS:
         return name
     if str(name).lower().startswith(("aggregat", "ni-", "niporep", "non-interactive")):
-        raise InputError("aggregation and non-interactive PoRep are not supported: use Filecoin's own prover for them")
+        remedy = "a list of statements makes it an aggregate, and registered proofs 15 to 19 are non-interactive"
+        raise InputError(f"{str(name)[:40]!r} is of kind porep: {remedy}")
     raise InputError(f"{str(name)[:40]!r} is not a kind of proof: choose one of {', '.join(KINDS)}")
 
 
@@ -102,7 +103,10 @@ class Shape:
         return self.sectors if self.kind == "winning" else self.challenges
 
     def partitions(self, sectors: int = 1) -> int:
-        """How many SNARKs make the whole proof. Only WindowPoSt's count depends on its sectors."""
+        """How many SNARKs make the whole proof. Only WindowPoSt's count depends on its sectors.
+
+        A non-interactive PoRep has more: see `RegisteredProof.partitions`.
+        """
         porep, snap = self._by_size(1, 1, 1, 10, 10), self._by_size(1, 4, 16, 16, 16)
         return {"porep": porep, "snap": snap, "window": ceil_div(sectors, self.sectors), "winning": 1}[self.kind]
 
@@ -161,7 +165,21 @@ class RegisteredProof:
     number: int
     name: str
     api_version: Literal["1.0.0", "1.1.0", "1.2.0"]
-    synthetic: bool = False
+
+    @property
+    def synthetic(self) -> bool:
+        return "Synthetic" in self.name
+
+    @property
+    def non_interactive(self) -> bool:
+        """A seal whose challenges follow from comm_r, and whose proof is the aggregate of its partitions."""
+        return "NonInteractive" in self.name
+
+    def has_version(self, api_version: str) -> bool:
+        return api_version in (self.api_version, self.api_version.removesuffix(".0"))
+
+    def partitions(self, sectors: int = 1) -> int:
+        return self.shape._by_size(13, 13, 13, 126, 126) if self.non_interactive else self.shape.partitions(sectors)
 
     @property
     def porep_id(self) -> bytes:
@@ -170,9 +188,10 @@ class RegisteredProof:
 
 
 REGISTERED_PROOFS = tuple(
-    RegisteredProof(Shape(kind, size), first + i, name.format(SIZE_NAMES[size]), version, "Synthetic" in name)  # type: ignore[arg-type]
+    RegisteredProof(Shape(kind, size), first + i, name.format(SIZE_NAMES[size]), version)  # type: ignore[arg-type]
     for kind, first, name, version in (
         ("porep", 0, "StackedDrg{}V1", "1.0.0"),
+        ("porep", 15, "StackedDrg{}V1_2_Feat_NonInteractivePoRep", "1.2.0"),
         ("porep", 10, "StackedDrg{}V1_1_Feat_SyntheticPoRep", "1.2.0"),
         ("porep", 5, "StackedDrg{}V1_1", "1.1.0"),
         ("winning", 0, "StackedDrgWinning{}V1", "1.0.0"),
@@ -182,8 +201,7 @@ REGISTERED_PROOFS = tuple(
     )
     for i, size in enumerate(SECTOR_SIZES)
 )
-"""The last entry of each shape is its usual one."""
-_NON_INTERACTIVE_SEALS = range(15, 20)
+"""The last entry of each shape is its usual one, and likewise for each of its API versions."""
 
 
 def registered_proof(kind: str, which: int | str) -> RegisteredProof:
@@ -192,8 +210,6 @@ def registered_proof(kind: str, which: int | str) -> RegisteredProof:
     for entry in REGISTERED_PROOFS:
         if entry.shape.kind == kind and str(which) in (str(entry.number), entry.name):
             return entry
-    if kind == "porep" and ("NonInteractive" in str(which) or str(which) in map(str, _NON_INTERACTIVE_SEALS)):
-        raise InputError("non-interactive PoRep is not supported: prove this sector with Filecoin's own prover")
     numbers = sorted(entry.number for entry in REGISTERED_PROOFS if entry.shape.kind == kind)
     raise InputError(f"{str(which)[:60]!r} is no registered {TITLES[kind]} proof: give {numbers[0]} to {numbers[-1]}")
 
@@ -202,7 +218,7 @@ def registered_proof_for(shape: Shape, api_version: str | None = None) -> Regist
     """The entry for an API version such as "1.2", or else the one in use today. PoRep's 1.2 is synthetic."""
     entries = [entry for entry in REGISTERED_PROOFS if entry.shape == shape]
     for entry in reversed(entries):
-        if api_version in (None, entry.api_version, entry.api_version.removesuffix(".0")):
+        if api_version is None or entry.has_version(api_version):
             return entry
-    versions = " or ".join(sorted(entry.api_version for entry in entries))
+    versions = " or ".join(sorted({entry.api_version for entry in entries}))
     raise InputError(f"{TITLES[shape.kind]} has no API version {str(api_version)[:20]!r}: choose {versions}")

@@ -2,7 +2,9 @@
 
 import os
 import secrets
+import weakref
 from collections.abc import Iterable
+from concurrent.futures import Future
 from pathlib import Path
 from typing import Any
 
@@ -20,8 +22,12 @@ from prover.formats.keys import open_key
 from prover.pipeline.prover import Prover
 from prover.protocol.key_pieces import write_key
 from prover.protocol.keygen.setup import Setup
+from prover.protocol.proof import Proof
 from prover.r1cs.analysis import densities_of
 from prover.r1cs.source import system_of
+
+_folders = weakref.WeakKeyDictionary[Prover, Path]()
+"""Where each prover's key lies, and so its SRS."""
 
 
 def open_prover(shape: Shape, keys: AnyPath | None = None, **options: Any) -> Prover:
@@ -30,24 +36,40 @@ def open_prover(shape: Shape, keys: AnyPath | None = None, **options: Any) -> Pr
     circuit = circuit_for(shape.kind, shape.sector_size)
     if (key.wire_count, key.public_count) != (circuit.structure.wire_count, circuit.structure.public_count):
         raise file_error(path, f"is not the key of a {shape}, despite its name", "fetch it again")
-    return Prover(path, r1cs=circuit, **options)
+    prover = Prover(path, r1cs=circuit, **options)
+    _folders[prover] = path.parent.absolute()
+    return prover
 
 
-def prove(job: Job, prover: Prover, partitions: Iterable[int] | None = None) -> bytes:
-    """The verified SNARKs of all partitions, or of those named, end to end as Filecoin's verifier takes them."""
-    numbers = list(range(job.partition_count) if partitions is None else partitions)
+def prove(job: Job, prover: Prover, partitions: Iterable[int] | None = None, *, keys: AnyPath | None = None) -> bytes:
+    """The verified proof, as Filecoin's verifier takes it. With `partitions`, the plain SNARKs of those, end to end.
+
+    A non-interactive PoRep's proof is an aggregate. Its .vk and SRS are in `keys`, by default `open_prover`'s folder.
+    """
     if prover.wire_count != circuit_for(job.shape.kind, job.shape.sector_size).structure.wire_count:
         raise InputError(f"this prover's key is not for a {job.shape}: use open_prover(job.shape)")
-    first = job.started.pop(prover, None) if numbers[:1] == [0] else None
-    later = numbers[1:] if first else numbers
-    snarks = []
+    numbers = list(range(job.partition_count) if partitions is None else partitions)
+    started = job.started.pop(prover, [])
+    try:
+        if partitions is not None or not job.statement.registered.non_interactive:
+            return _snarks(job, prover, numbers, started)
+        from prover.filecoin.aggregation import Aggregator  # only now, since other proofs need no vectors
+
+        aggregator = Aggregator([job.statement], keys or _folders.get(prover), prover.device)
+        return aggregator.aggregate(_snarks(job, prover, numbers, started))
+    finally:
+        for future in started:
+            future.cancel()
+
+
+def _snarks(job: Job, prover: Prover, numbers: list[int], started: list[Future[Proof]]) -> bytes:
+    later = [number for number in numbers if number not in range(len(started))]
+    snarks = {}
     for number, proof in zip(later, prover.prove_each(map(job.inputs, later)), strict=True):
         if isinstance(proof, Exception):
             raise proof
-        snarks.append(job.snark(number, proof))
-    if first:
-        snarks.insert(0, job.snark(0, first.result()))
-    return b"".join(snarks)
+        snarks[number] = job.snark(number, proof)
+    return b"".join(snarks.get(number) or job.snark(number, started[number].result()) for number in numbers)
 
 
 def setup(shape: Shape, keys: AnyPath, *, device: str | Device = "auto", progress: bool = False) -> Path:

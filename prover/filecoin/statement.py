@@ -10,7 +10,7 @@ from typing import Any
 from prover.errors import InputError
 from prover.filecoin import parameters
 from prover.filecoin.parameters import CURVE, NODE_BYTES, SIZE_NAMES, TITLES, Kind, RegisteredProof, Shape
-from prover.files.source import AnyPath, Source, printable
+from prover.files.source import AnyPath, Source, file_error, printable
 from prover.formats.json_values import dump_json, load_json
 
 Hash = bytes | str
@@ -101,7 +101,7 @@ class Statement:
     @property
     def partition_count(self) -> int:
         if self.kind != "window":
-            return self.shape.partitions()
+            return self.registered.partitions()
         count = self.shape.partitions(len(self.needs("sectors")))
         if self.partition is not None and count > 1:
             raise InputError(f"one partition of a {self.shape} has at most {self.shape.sectors:,} sectors: give fewer")
@@ -110,6 +110,12 @@ class Statement:
     @property
     def prover_id(self) -> bytes:
         return _prover_id(self.needs("miner"))
+
+    @property
+    def challenge_source(self) -> bytes:
+        """What a PoRep's challenges follow from, besides its replica id."""
+        source: bytes = self.needs("comm_r" if self.registered.non_interactive else "seed")
+        return source
 
     def needs(self, name: str) -> Any:
         """A field that cannot be done without."""
@@ -133,14 +139,12 @@ class Statement:
 
     @classmethod
     def load(cls, path: AnyPath) -> "Statement":
-        source = Source.at(path)
-        if source.size > _MAX_FILE_BYTES:
-            raise source.error(f"is larger than any statement ({_MAX_FILE_BYTES >> 20} MiB)", "check the path")
-        document = load_json(source, remedy="write one with --save-statement")
-        try:
-            return cls.from_json(document)
-        except InputError as error:
-            raise InputError(f"{printable(path)}: {error}") from None
+        found = load_statements(path)
+        if isinstance(found, Statement):
+            return found
+        if len(found) > 1:
+            raise file_error(path, f"holds {len(found):,} statements", "give that of one sector")
+        return found[0]
 
     @classmethod
     def from_json(cls, document: Any) -> "Statement":
@@ -161,6 +165,22 @@ class Statement:
             return cls(**fields)
         except TypeError:
             raise InputError('the statement is malformed: "sectors" is a list of {"id": ..., "comm_r": ...}') from None
+
+
+def load_statements(path: AnyPath) -> Statement | list[Statement]:
+    """A file's one statement, or its JSON list of them."""
+    source = Source.at(path)
+    if source.size > _MAX_FILE_BYTES:
+        raise source.error(f"is larger than any statement ({_MAX_FILE_BYTES >> 20} MiB)", "check the path")
+    document = load_json(source, remedy="write one with --save-statement")
+    is_list = isinstance(document, list) and len(document) > 0
+    found = []
+    for index, each in enumerate(document if is_list else [document]):
+        try:
+            found.append(Statement.from_json(each))
+        except InputError as error:
+            raise InputError(f"{printable(path)}{f', item {index}' * is_list}: {error}") from None
+    return found if is_list else found[0]
 
 
 def _sector(id: Any, comm_r: Any) -> tuple[Any, Any]:
@@ -194,7 +214,7 @@ def _entry(kind: Kind, size: int | None, which: int | str | None, version: str |
     entry = parameters.registered_proof(kind, which)
     if size not in (None, entry.shape.sector_size):
         raise InputError(f"{entry.name} is a {entry.shape}, not one of {SIZE_NAMES[size or 0]}: check the sector size")
-    if version is not None and parameters.registered_proof_for(entry.shape, version) != entry:
+    if version is not None and not entry.has_version(version):
         raise InputError(f"{entry.name} is of API version {entry.api_version}, not {version}: leave the version out")
     return entry
 

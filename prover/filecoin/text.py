@@ -1,8 +1,10 @@
 """The text forms in which Lotus and Curio print vanilla proofs and SNARKs."""
 
 import base64
+import os
 import re
 
+from prover.errors import InputError
 from prover.files.source import Source, file_error, printable
 from prover.formats.json_values import load_json
 from prover.formats.text import ascii_of, hex_digits, read_ascii
@@ -11,6 +13,7 @@ _TEXT = re.compile(rb"[\s!-~]+")
 _LABEL = re.compile(rb"^\s*(proof|p):")
 """lotus-bench prints one before a SNARK."""
 _TESTED_BYTES = 256
+_MOST_SNARK_BYTES = 8 << 20
 _MOST_LISTED = 1 << 17
 
 
@@ -26,6 +29,24 @@ def unpacked(source: Source) -> list[Source]:
         raise source.error("is not a JSON list of strings, one for each proof", "check the path")
     name = printable(source.path)
     return [_decoded(f"{name}, item {index}", text.encode(errors="replace")) for index, text in enumerate(listed)]
+
+
+def source_of(given: object, name: str) -> Source:
+    """`name` stands for bytes in messages."""
+    if isinstance(given, bytes | bytearray | memoryview):
+        return Source.in_memory(name, bytes(given))
+    if not isinstance(given, str | os.PathLike):
+        raise InputError(f"{name} is bytes or the path of a file, not {type(given).__name__}")
+    return Source.at(given)
+
+
+def snarks_in(source: Source) -> Source:
+    """The bytes of a file of SNARKs or of an aggregate, in any of those forms and with no newline after them."""
+    if source.size > _MOST_SNARK_BYTES:
+        raise source.error(f"is larger than any proof ({_MOST_SNARK_BYTES >> 20} MiB)", "check the path")
+    content = b"".join(part.read(0, part.size) for part in unpacked(source))
+    # The length of a SNARK is a multiple of 4, and so is that of an aggregate.
+    return without_newline(Source.in_memory(source.path, content), len(content) // 4 * 4)
 
 
 def without_newline(source: Source, size: int) -> Source:

@@ -1,38 +1,38 @@
-"""Checks a Filecoin proof against its statement, with no vanilla proof and no Numba."""
+"""Checks a Filecoin proof against its statement, with no vanilla proof. Only an aggregate needs Numba."""
 
-import os
+from collections.abc import Iterable
 
 from prover.filecoin.challenges import public_inputs
-from prover.filecoin.keys import find_key
+from prover.filecoin.keys import find_verifier
 from prover.filecoin.parameters import CURVE
 from prover.filecoin.statement import Statement
-from prover.filecoin.text import unpacked, without_newline
-from prover.files.source import AnyPath, Source, file_error
+from prover.filecoin.text import snarks_in, source_of
+from prover.files.source import AnyPath
 from prover.formats.proofs import read_proofs
-from prover.protocol.forgery import load_verifier
-
-_MOST_PROOF_BYTES = 1 << 20
 
 
 def verify(
-    statement: Statement, proof: bytes | AnyPath, keys: AnyPath | None = None, *, insecure_key: bool = False
+    statement: Statement | Iterable[Statement],
+    proof: bytes | AnyPath,
+    keys: AnyPath | None = None,
+    *,
+    insecure_key: bool = False,
 ) -> bool:
     """Whether every partition's SNARK holds. `keys` is the folder of the .vk, by default Lotus's.
 
-    A key for which anyone can forge proofs raises InputError, unless `insecure_key` is set.
+    The proof is an aggregate if the statement is a non-interactive PoRep's, or is a list of PoReps' in its order.
+    A key or an SRS for which anyone can forge proofs raises InputError, unless `insecure_key` is set.
     """
+    source = snarks_in(source_of(proof, "the proof"))
+    if not isinstance(statement, Statement) or statement.registered.non_interactive:
+        from prover.filecoin.aggregation import verify_aggregate
+
+        return verify_aggregate(statement, source, keys, insecure_key)
     publics = public_inputs(statement)
-    source = Source.at(proof) if isinstance(proof, str | os.PathLike) else Source.in_memory("the proof", bytes(proof))
-    size = len(publics) * CURVE.proof_bytes
-    if source.size <= _MOST_PROOF_BYTES:
-        content = b"".join(part.read(0, part.size) for part in unpacked(source))
-        source = without_newline(Source.in_memory(source.path, content), size)
-    if source.size != size:
+    if source.size != (size := len(publics) * CURVE.proof_bytes):
         cause = f"has {source.size:,} bytes, but this {statement.shape} has {size:,}, {CURVE.proof_bytes} a partition"
-        raise source.error(cause, "check the statement (aggregated and non-interactive proofs are not supported)")
-    path = find_key(statement.shape, keys, verifying=True)
-    verifier = load_verifier(path, insecure_key)
+        of_porep = "; an aggregate takes a list of statements, and a non-interactive PoRep its registered proof"
+        raise source.error(cause, "check the statement" + of_porep * (statement.kind == "porep"))
+    verifier = find_verifier(statement.shape, keys, len(publics[0]), insecure_key)
     points = read_proofs(source, CURVE)
-    if verifier.key.curve != CURVE or len(verifier.key.ic) != 1 + len(publics[0]):
-        raise file_error(path, f"is not the key of a {statement.shape}, despite its name", "fetch it again")
     return points[0].curve == CURVE and all(verifier.verify_all(points, publics))

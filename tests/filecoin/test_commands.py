@@ -116,8 +116,8 @@ def test_setup_replaces_no_file(groth16, suffix, tmp_path):
         (("window", "absent.bin", *POST), 2, "absent.bin: no such file"),
         (("window", *VANILLA, *POST, "--save-statement", VANILLA[0]), 2, "would overwrite the input"),
         (("window", *VANILLA, "--statement", VANILLA[0]), 2, "vanilla-0.bin: is truncated"),
-        (("ni-porep", "c1.json"), 2, "non-interactive PoRep are not supported"),
-        (("porep", "c1.json", "--sector", "1", "--sector", "2"), 2, "aggregation is not supported"),
+        (("ni-porep", "c1.json"), 2, "'ni-porep' is of kind porep"),
+        (("porep", "c1.json", "--sector", "1", "--sector", "2"), 2, "a PoRep is of one sector"),
     ],
 )
 def test_bad_input_gets_one_line_and_writes_nothing(groth16, arguments, code, message, tmp_path):

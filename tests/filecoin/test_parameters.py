@@ -30,6 +30,7 @@ def test_registered_proofs_are_found_by_number_name_or_version():
     assert registered_proof("porep", 8) == registered_proof("porep", "StackedDrg32GiBV1_1")
     assert registered_proof_for(Shape("porep", "32 GiB")).number == 8
     assert registered_proof_for(Shape("porep", "32g"), "1.2").synthetic
+    assert registered_proof("porep", "StackedDrg32GiBV1_2_Feat_NonInteractivePoRep").partitions() == 126
     assert registered_proof_for(Shape("window", 2048)).number == 10
     assert registered_proof("snap", 4).shape.key_name == "snap-64g"
 
@@ -37,8 +38,7 @@ def test_registered_proofs_are_found_by_number_name_or_version():
 @pytest.mark.parametrize(
     ("kind", "which", "message"),
     [
-        ("porep", 18, "non-interactive PoRep"),
-        ("porep", "StackedDrg32GiBV1_2_Feat_NonInteractivePoRep", "non-interactive PoRep"),
+        ("porep", 20, "give 0 to 19"),
         ("window", 3, "give 5 to 14"),
         ("post", 3, "not a kind of proof"),
     ],

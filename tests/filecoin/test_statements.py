@@ -69,7 +69,7 @@ def test_hashes_and_miners_may_be_written_as_users_have_them():
         ("window", {"sector_size": 2048, "api_version": "1.1"}, "choose 1.0.0 or 1.2.0"),
         ("window", {"randomness": "ff" * 32}, "top two bits"),
         ("window", {"sectors": [(1, ZERO_COMM_D), ("1", ZERO_COMM_D)]}, "sector 1 is given twice"),
-        ("aggregate", {}, "aggregation"),
+        ("aggregate", {}, "a list of statements makes it an aggregate"),
         ("window", {"comm_r": ZERO_COMM_D}, "has no comm_r, so it would not be compared"),
         ("winning", {"partition": 0}, "has no partition"),
         ("snap", {"sector": 1}, "has no sector"),

@@ -42,10 +42,12 @@ def test_filecoins_vanilla_proofs_pass_and_complete_the_statement(case, device):
 def test_a_32_gib_c1_passes_and_is_written_back_byte_for_byte(device):
     (text,) = contents_of("porep-32g")
     assert filecoin.read_job(statement_of("porep-32g"), text, device).partition_count == 10
-    assert c1.write_c1(c1.C1(Source.in_memory("c1", text)).read()) == text
+    assert c1.write_c1(c1.C1(Source.in_memory("c1", text))._read(text, 0, is_last=True)) == text
 
 
-SMALL_ENTRIES = [e for e in REGISTERED_PROOFS if e.shape.sector_size <= (2 << 10 if e.synthetic else 8 << 20)]
+SMALL_ENTRIES = [
+    e for e in REGISTERED_PROOFS if e.shape.sector_size <= (2 << 10 if e.synthetic or e.non_interactive else 8 << 20)
+]
 
 
 @pytest.mark.parametrize("entry", [*SMALL_ENTRIES, registered_proof("winning", 4)], ids=lambda entry: entry.name)
@@ -189,11 +191,11 @@ def test_another_statement_is_refused_with_its_cause(case, change, error, messag
         ("window-2k", lambda data: [b'["AAAA", 1]'], "not a JSON list of strings"),
         ("window-2k", lambda data: [b'["AAAA", "AA?A"]'], "item 1: is truncated, or is text that is neither"),
         ("snap-2k", lambda data: [data, data], "has 1 vanilla proofs, not 2"),
-        ("porep-2k", lambda data: [data, data], "aggregation"),
+        ("porep-2k", lambda data: [data, data], "and then aggregate"),
         ("porep-2k", lambda data: [data[:-1]], "is truncated"),
         ("porep-2k", lambda data: [b'{"a":' * 100_000], "is not JSON"),
         ("porep-2k", lambda data: [b'{"a": [' + b"0," * (4 << 20) + b"0]}"], "not the output of commit phase 1"),
-        ("porep-2k", lambda data: [data.replace(b"V1_1", b"V1_2_Feat_NonInteractivePoRep")], "non-interactive"),
+        ("porep-2k", lambda data: [data.replace(b"V1_1", b"V1_2_Feat_NonInteractivePoRep")], "1 partitions where"),
         ("porep-2k", lambda data: [re.sub(rb'"rows":\[\[.*?\],', b'"rows":[', data)], "1 layers where"),
         ("porep-2k", lambda data: [re.sub(rb'"seed":\[.*?\]', b'"seed":-1', data)], "is not JSON"),
         ("porep-2k", lambda data: [re.sub(rb'"seed":\[.*?\]', b'"seed":1', data)], "is not where it should be"),

@@ -25,10 +25,16 @@ from prover.filecoin.vanilla.records import (
 from prover.files.source import Source, printable
 from prover.formats.text import ascii_of
 
-MAX_BYTES = 512 << 20
-"""A 64 GiB sector's takes 40 MB, or nine times that once indented."""
+MAX_BYTES = 1 << 30
+"""A 64 GiB sector's takes 40 MB, or nine times that once indented. A non-interactive one takes 700 MB, wrapped."""
+_RUN_PARTITIONS = 9
+"""They are parsed together. More would take more memory, and keep the GIL from a prover's threads for longer."""
 _MAX_STRUCTURE_BYTES = 4 << 20
-"""Of what is neither a hash nor indentation. A 64 GiB sector's has under 3 MB."""
+"""Of what is neither a hash nor indentation, in such a run. A 64 GiB sector's has under 3 MB."""
+_MAX_FRAME_BYTES = 1 << 16
+"""Of the text before the first partition, and of that after the last."""
+_FIRST, _BETWEEN, _LAST = map(re.compile, (rb"\[\s*+\[\s*+\{", rb"\}\s*+\]\s*+,\s*+\[\s*+\{", rb"\}\s*+\]\s*+\]"))
+"""Only the partitions are lists of objects within a list."""
 _MAX_WRAPPER_BYTES = 4096
 _WRAPPED = re.compile(rb'"Phase1Out"\s*:\s*"')
 _GIVE_JSON = "give the whole c1.json (the binary file that batch sealing keeps is not read)"
@@ -52,22 +58,34 @@ class C1:
                 self.wrapper = {**json.loads(text[:start] + text[end : end + _MAX_WRAPPER_BYTES])}
                 self._text = base64.b64decode(memoryview(text)[start:end])
 
-    def read(self) -> SealVanilla:
-        return self._read(self._text, partitions=None)
+    def runs(self) -> Iterator[SealVanilla]:
+        """The first partition, and then the others a few at a time. Each run is read without a pass over the rest."""
+        text = self._text
+        first = _FIRST.search(text, 0, _MAX_FRAME_BYTES)
+        ends = list(_LAST.finditer(text, max(0, len(text) - _MAX_FRAME_BYTES)))
+        if not first or not ends or ends[-1].start() < first.end():
+            yield self._read(text, 0, is_last=True)  # which says what is wrong
+            return
+        start, end = first.end(), ends[-1].start()
+        head, tail = text[:start], text[end:]
+        done = 0
+        for count, between in enumerate(_BETWEEN.finditer(text, start, end), 1):
+            if (count - 1) % _RUN_PARTITIONS == 0:
+                yield (
+                    run := self._read(b"".join([head, memoryview(text)[start : between.start()], tail]), done, False)
+                )
+                done += len(run.labels) // run.registered.shape.challenges
+                start = between.end()
+        yield self._read(b"".join([head, memoryview(text)[start:end], tail]), done, is_last=True)
 
-    def read_first_partition(self) -> SealVanilla | None:
-        """Without a pass over the others. None unless the JSON is compact, as Rust and Go write it, and has several."""
-        start = self._text.find(b"}],[{")
-        return None if start < 0 else self._read(self._text[:start] + self._text[self._text.rfind(b"}]]") :], 1)
-
-    def _read(self, text: bytes, partitions: int | None) -> SealVanilla:
+    def _read(self, text: bytes, earlier: int, is_last: bool) -> SealVanilla:
         with self._parsing():
             rest, hashes = split_hashes(text, _MAX_STRUCTURE_BYTES)
             document = None if rest is None else json.loads(rest)
         if not isinstance(document, dict) or "registered_proof" not in document:
-            raise self.payload.error("is not the output of commit phase 1", _GIVE_JSON)
+            raise self.payload.error("is truncated, or is not the output of commit phase 1", _GIVE_JSON)
         try:
-            return _Reader(document, hashes).read(partitions)
+            return _Reader(document, hashes).read(earlier, is_last)
         except InputError as error:
             raise InputError(f"{printable(self.payload.path)}: {error}") from None
         except KeyError as error:
@@ -92,12 +110,19 @@ class _Reader:
         self.registered = registered_proof("porep", document["registered_proof"])
         self.shape = self.registered.shape
 
-    def read(self, partition_count: int | None) -> SealVanilla:
+    def read(self, earlier: int, is_last: bool) -> SealVanilla:
+        """`earlier` partitions came before the document's, and others follow unless it `is_last`."""
         shape = self.shape
         by_size = self.document["vanilla_proofs"]
         if _tag(shape) not in by_size:
             raise InputError(f"its proofs are not a {shape}'s, as its registered_proof is; generate it again")
-        partitions = self.joined([by_size[_tag(shape)]], partition_count or shape.partitions(), "partitions")
+        partitions = by_size[_tag(shape)]
+        seen, expected = earlier + len(partitions), self.registered.partitions()
+        if seen != expected if is_last else seen >= expected:
+            cause = (
+                f"has {'' if is_last else 'more than '}{seen:,} partitions where {self.registered.name} has {expected}"
+            )
+            raise InputError(f"{cause}; generate it again")
         proofs = self.joined(partitions, shape.challenges)
         count = len(proofs)
         columns = []
@@ -170,10 +195,10 @@ def _tag(shape: Shape) -> str:
 def write_c1(vanilla: SealVanilla) -> bytes:
     """Byte for byte as serde writes it."""
     shape = vanilla.registered.shape
-    proofs = [_challenge(vanilla, i) for i in range(len(vanilla.labels))]
-    partitions = [proofs[i : i + shape.challenges] for i in range(0, len(proofs), shape.challenges)]
-    head = {"registered_proof": vanilla.registered.name, "vanilla_proofs": {_tag(shape): partitions}}
-    return dumps_with_hashes(head | {name: limbs_of(vanilla.hashes[name]) for name in _HASHES})
+    frame = {"registered_proof": vanilla.registered.name, "vanilla_proofs": {_tag(shape): [None]}}
+    head, tail = dumps_with_hashes(frame | {name: limbs_of(vanilla.hashes[name]) for name in _HASHES}).split(b"null")
+    rows = np.arange(len(vanilla.labels)).reshape(-1, shape.challenges).tolist()
+    return head + b",".join(dumps_with_hashes([_challenge(vanilla, i) for i in own]) for own in rows) + tail
 
 
 def _merkle(proofs: MerkleProofs, at: Any, arities: Sequence[int], subtrees: int) -> dict[str, Any]:

@@ -84,14 +84,16 @@ def check_post(
     raise FaultError(f"{place}: {cause}{f' (also faulty: {others})' if others else ''}; {remedy}", faulty)
 
 
-def check_seal(statement: Statement, vanilla: SealVanilla, challenges: Indices, poseidon: Poseidon) -> None:
+def check_seal(statement: Statement, vanilla: SealVanilla, first: int, challenges: Indices, poseidon: Poseidon) -> None:
+    """`vanilla` has some partitions, from the one numbered `first`. `challenges` are those of all."""
     sector = statement.needs("sector")
     shape = statement.shape
+    challenges = challenges[first * shape.challenges :][: len(vanilla.labels)]
     comm_c, comm_r_last = _most_common(vanilla.columns.root), _most_common(vanilla.replica.root)
     for wrong, cause in _seal_findings(shape, vanilla, challenges, comm_c, comm_r_last, poseidon):
         if wrong.any():
             row, *column = np.argwhere(wrong)[0].tolist()
-            partition, challenge = divmod(row, shape.challenges)
+            partition, challenge = divmod(first * shape.challenges + row, shape.challenges)
             cause = cause.format(node=_node_name(*column), layer=1 + sum(column)) if column else cause
             place = f"sector {sector}, partition {partition}, challenge {challenge}"
             raise FaultError(f"{place}: {cause}; {MAKE_AGAIN}", [sector], partition)
@@ -111,7 +113,7 @@ def _seal_findings(
     data, replica, columns, labels = vanilla.data, vanilla.replica, vanilla.columns, vanilla.labels
     nodes = challenges[:, 0]
     layers = range(shape.layers)
-    yield (data.index != nodes) | (replica.index != nodes), "a path is not that of the node that the seed challenges"
+    yield (data.index != nodes) | (replica.index != nodes), "a path is not that of the challenged node"
     yield columns.index != challenges, "the column's path is not that of {node}"
     comm_d = limbs_of(vanilla.hashes["comm_d"])
     yield _misses_root(data, comm_d, sha_roots(data)), "the data's path does not lead to comm_d"

@@ -13,7 +13,7 @@ from field.parameters import SCALAR_LIMBS
 from prover.errors import InputError
 from prover.filecoin.challenges import post_challenges, replica_id, seal_challenges
 from prover.filecoin.graph import parents_of
-from prover.filecoin.parameters import SECTOR_SIZES, RegisteredProof, Shape, registered_proof_for
+from prover.filecoin.parameters import REGISTERED_PROOFS, SECTOR_SIZES, RegisteredProof, Shape, registered_proof_for
 from prover.filecoin.poseidon import poseidon_on
 from prover.filecoin.statement import Statement
 from prover.filecoin.vanilla import hashing
@@ -40,6 +40,26 @@ def fabricate(
     if shape.kind == "snap":
         return fabricator.update(statement)
     return fabricator.post(statement, (sectors or shape.sectors) if shape.kind == "window" else 1)
+
+
+class _SeededStatement(Statement):
+    """Of a non-interactive PoRep whose challenges follow from its seed. No verifier of Filecoin's derives those."""
+
+    @property
+    def challenge_source(self) -> bytes:
+        seed: bytes = self.needs("seed")
+        return seed
+
+
+def fabricate_for_timing(shape: Shape, seed: int, *, device: Device) -> tuple[Statement, list[bytes]]:
+    """A non-interactive PoRep of any size, which is as much work to check and to prove as a true one.
+
+    Only sealing gives a sector that answers the challenges of its own comm_r. So above 2 KiB a seed takes comm_r's
+    place in them, and the statement holds in this process alone.
+    """
+    (entry,) = (entry for entry in REGISTERED_PROOFS if entry.shape == shape and entry.non_interactive)
+    kind = Statement if shape.sector_size == SECTOR_SIZES[0] else _SeededStatement
+    return _Fabricator(seed, poseidon_on(device)).seal(kind("porep", registered_proof=entry.number, miner=_MINER))
 
 
 def _siblings(children: Scalars, index: Indices) -> Scalars:
@@ -123,15 +143,17 @@ class _Fabricator:
     def seal(self, statement: Statement) -> tuple[Statement, list[bytes]]:
         shape = statement.shape
         entry = statement.registered
-        if entry.synthetic and shape.sector_size != SECTOR_SIZES[0]:
-            raise InputError("synthetic challenges follow from comm_r, so only a 2KiB sector's can be fabricated")
+        follows_comm_r = (entry.synthetic or entry.non_interactive) and not isinstance(statement, _SeededStatement)
+        if follows_comm_r and shape.sector_size != SECTOR_SIZES[0]:
+            kind = "synthetic" if entry.synthetic else "non-interactive"
+            raise InputError(f"{kind} challenges follow from comm_r, so only a 2KiB sector's can be fabricated")
         data = _WholeTree(self.runs(shape), shape.data_arities, sha_pairs)
         ticket, seed = (value.tobytes() for value in self.random(2))
         statement = dataclasses.replace(statement, sector=1, comm_d=data.root.tobytes(), ticket=ticket, seed=seed)
         replica = replica_id(statement)
 
-        # Only the nodes that can be challenged get true labels. With synthetic challenges, that is all but node 0.
-        sealed = np.arange(1, shape.nodes) if entry.synthetic else np.unique(seal_challenges(statement)[:, 0])
+        # Only the nodes that can be challenged get true labels. Where comm_r decides, that is all but node 0.
+        sealed = np.arange(1, shape.nodes) if follows_comm_r else np.unique(seal_challenges(statement)[:, 0])
         families = np.column_stack([sealed, parents_of(entry, sealed.tolist())])
         known, rows = np.unique(families, return_inverse=True)
         labels = self.random(len(known), shape.layers)

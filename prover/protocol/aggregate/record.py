@@ -69,7 +69,7 @@ class Aggregate:
 
     @classmethod
     def from_bytes(cls, data: bytes, round_count: int) -> Self:
-        """For data of the length that `size_of` gives. Raises ValueError unless every element is in its group."""
+        """For data of the length that `size_for` gives. Raises ValueError unless every element is in its group."""
         stream = io.BytesIO(data)
 
         def read(group: Any) -> Any:
@@ -99,8 +99,10 @@ class Aggregate:
 _PRODUCTS_BYTES = 5 * _GT_BYTES + G1.generator.size // 2
 
 
-def size_of(round_count: int) -> int:
-    return (1 + 2 * round_count) * _PRODUCTS_BYTES + _COUNT_BYTES + (6 * G1.generator.size + 5 * G2.generator.size) // 2
+def size_for(proofs: int) -> int:
+    """The bytes of an aggregate of this many, before padding."""
+    rounds = max(1, (proofs - 1).bit_length())
+    return (1 + 2 * rounds) * _PRODUCTS_BYTES + _COUNT_BYTES + (6 * G1.generator.size + 5 * G2.generator.size) // 2
 
 
 def count_in(data: bytes) -> int:

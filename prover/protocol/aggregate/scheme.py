@@ -81,7 +81,7 @@ class Scheme:
 
     def verify(self, proof: Source) -> bool:
         rounds = self._count.bit_length() - 1
-        if proof.size != (size := record.size_of(rounds)):
+        if proof.size != (size := record.size_for(self._count)):
             cause = f"has {proof.size:,} bytes, but an aggregate of {len(self._publics):,} proofs has {size:,}"
             raise proof.error(cause, "give one list of public signals for each of its proofs, and the whole file")
         data = proof.read(0, size)

@@ -98,17 +98,21 @@ def setup_aggregation(path: AnyPath, most_proofs: int, *, device: str | Device =
 
     The secrets are never stored, but no one else can know that, so it is for development only.
     """
-    length = 2 * padded_count(most_proofs)
-    if os.path.lexists(path):
-        raise file_error(path, "exists, and an SRS cannot be made again", "choose another name, or remove it")
-    with open_outputs([path]) as (file,):
-        powers = [FrVector.powers(Fr.random(), length, device=device) for _ in range(2)]
-        for vector, scalars in zip(_LISTS, powers * 2, strict=True):
-            file.write(length.to_bytes(_COUNT_BYTES, "big"))
-            file.write((vector.group.generator * scalars).to_bytes(compressed=True))
+    write_srs(path, most_proofs, device)
     warnings.warn(
         f"{printable(path)}: this one-party SRS is for development only: whoever makes one could keep its secrets "
         "and forge aggregates; for production, use the SRS of a multi-party ceremony",
         stacklevel=2,
     )
     return Path(path)
+
+
+def write_srs(path: AnyPath, most_proofs: int, device: str | Device) -> None:
+    length = 2 * padded_count(most_proofs)  # bellperson wants as many points in G2 as in G1
+    if os.path.lexists(path):
+        raise file_error(path, "exists, and an SRS cannot be made again", "choose another place, or remove it")
+    with open_outputs([path]) as (file,):
+        powers = [FrVector.powers(Fr.random(), length, device=device) for _ in range(2)]
+        for vector, scalars in zip(_LISTS, powers * 2, strict=True):
+            file.write(length.to_bytes(_COUNT_BYTES, "big"))
+            file.write((vector.group.generator * scalars).to_bytes(compressed=True))
