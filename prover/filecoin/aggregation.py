@@ -91,7 +91,7 @@ def verify_aggregate(statements: Statements, proof: Source, keys: AnyPath | None
 def setup_srs(keys: AnyPath, most_proofs: int | None = None, *, device: str | Device = "auto") -> Path:
     """Writes an SRS under Filecoin's name, and returns its path. By default it serves any batch.
 
-    One party knew its secrets, so no network accepts its aggregates, and Lotus's folder is refused. It replaces no file.
+    One party knew its secrets, so no network accepts its aggregates, and Lotus's folder is refused.
     """
     write_srs(path := development_folder(keys) / SRS_NAME, MOST_PROOFS if most_proofs is None else most_proofs, device)
     return path

@@ -82,7 +82,7 @@ def read_job(
     """Reads vanilla proofs, as bytes or files in any order, and checks every path, label, challenge and commitment.
 
     Raises `InputError` for a malformed one and `FaultError` for a false one. `device` hashes; by default, the
-    `prover`'s or the CPU. A `prover` starts on a PoRep's first partitions while the others are read, for `prove` to use.
+    `prover`'s or the CPU. A `prover` starts on a PoRep's first partitions while the rest are read, for `prove` to use.
     """
     several = [vanilla] if isinstance(vanilla, bytes | bytearray | memoryview | str | os.PathLike) else vanilla
     sources = (source_of(given, f"vanilla proof {number}") for number, given in enumerate(several))

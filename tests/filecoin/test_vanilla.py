@@ -121,7 +121,7 @@ def test_every_faulty_sector_is_named_so_that_the_next_try_passes():
     ("route", "message"),
     [
         ("comm_d_proofs data Single leaf 0", "the data's path does not lead"),
-        ("comm_r_last_proof data Single path path 1 index", "a path is not that of the node"),
+        ("comm_r_last_proof data Single path path 1 index", "a path is not that of the challenged node"),
         ("comm_r_last_proof data Single path path 1 hashes 2 0", "the replica's path does not lead"),
         ("replica_column_proofs drg_parents 3 column rows 1 0", "the labels of DRG parent 3 do not hash"),
         ("replica_column_proofs exp_parents 7 inclusion_proof data Single leaf 0", "the path of expander parent 7"),

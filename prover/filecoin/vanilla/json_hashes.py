@@ -4,6 +4,7 @@ serde writes a hash as a list of 32 numbers, and a sector's c1.json has ten mill
 them into an array, and leaves a reference in the place of each hash or list of hashes. A twentieth of the text remains.
 """
 
+import itertools
 import json
 
 import numpy as np
@@ -132,8 +133,10 @@ def dumps_with_hashes(document: object) -> bytes:
 
     pieces = json.dumps(document, separators=(",", ":"), default=mark).encode().split(b'"@"')
     values = np.concatenate(arrays, axis=None).view(np.uint8).reshape(-1, _HASH_BYTES)
-    cells = np.array([b"%d," % value for value in range(256)])[values]
-    hashes = iter(cells.view(f"S{cells[0].nbytes}").ravel().tolist())
-    texts = (b"],[".join([next(hashes)[:-1] for _ in range(limbs.nbytes // _HASH_BYTES)]) for limbs in arrays)
-    written = [b"%b[%b]" % pair for pair in zip(pieces, texts, strict=False)]
-    return b"".join([*written, pieces[-1]]).translate(None, b"\0")  # NumPy pads each cell with zeros
+    # What follows a number: another, the next hash of its list, or the next piece.
+    cells = np.array([[b"%d%b" % (value, after) for value in range(256)] for after in (b",", b"],[", b"]@[")])
+    followers = np.zeros(values.shape, np.uint8)
+    followers[:, -1] = 1
+    followers[np.cumsum([limbs.nbytes for limbs in arrays]) // _HASH_BYTES - 1, -1] = 2
+    *texts, _ = (b"[" + cells[followers, values].tobytes().translate(None, b"\0")).split(b"@")  # NumPy pads with zeros
+    return b"".join([*itertools.chain.from_iterable(zip(pieces, texts, strict=False)), pieces[-1]])
