@@ -47,7 +47,7 @@ def miller_values(
 ) -> list[MillerValue]:
     """Of several products. p[j] is paired with q[partners[j]], in the product numbered products[j]."""
     field = fields_of(curve).Fp2
-    finite = np.flatnonzero(p.any(axis=1) & q.any(axis=1)[partners])
+    finite = np.flatnonzero(p.any(axis=1) & np.asarray(q.any(axis=1))[partners])
     if not len(finite):
         return [MillerValue(curve, Gt.one(curve)._limbs)] * product_count
     order = finite[np.argsort(partners[finite])]

@@ -99,9 +99,10 @@ def _overridden(base: "Statement", fields: dict[str, Any]) -> "Statement":
     if base.kind != fields["kind"]:
         raise BadParameter(f"the statement is of kind {base.kind}, not {fields['kind']}", param_hint="'--statement'")
     # The size and the version follow from the registered proof, and it from them. But two have version 1.2.
-    if "registered_proof" in fields:
-        return Statement(**vars(base) | {"sector_size": None, "api_version": None} | fields)
-    changed = Statement(**vars(base) | {"registered_proof": None} | fields)
+    unsettled: dict[str, Any] = dict.fromkeys(
+        ["sector_size", "api_version"] if "registered_proof" in fields else ["registered_proof"]
+    )
+    changed = Statement(**vars(base) | unsettled | fields)
     is_same = (changed.sector_size, changed.api_version) == (base.sector_size, base.api_version)
     return Statement(**vars(base) | fields) if is_same else changed
 

@@ -51,7 +51,6 @@ class VanillaProofs(JobKind):
     def checked(cls, statement: Statement, sizes: tuple[int, ...], **subject: Any) -> "VanillaProofs":
         """Refuses what the statement and the count of vanilla proofs show to be wrong. A prover reads the rest."""
         shape = statement.shape
-        _require_interactive(statement)
         count = len(sizes) or 1
         for name in _NEEDED[shape.kind]:
             statement.needs(name)
@@ -103,7 +102,6 @@ class VanillaProofs(JobKind):
             source = Source.at(work.path)
             proofs = list(itertools.starmap(source.read, self._extents()))
             job = filecoin.read_job(Statement.from_json(self.statement), proofs, device)
-            _require_interactive(job.statement)
             if job.partition_count != self.partitions:
                 raise InputError("a list of vanilla proofs spans several partitions: send each proof by itself")
             _read_jobs[self.file_name] = job
@@ -116,11 +114,6 @@ class VanillaProofs(JobKind):
 
     def _extents(self) -> list[tuple[int, int]]:
         return list(zip(itertools.accumulate(self.sizes, initial=0), self.sizes, strict=False))
-
-
-def _require_interactive(statement: Statement) -> None:
-    if statement.registered.non_interactive:
-        raise InputError("the daemon takes no non-interactive PoRep: prove it with `groth16 filecoin prove`")
 
 
 def is_resident(key: str) -> bool:
