@@ -50,15 +50,19 @@ def development_key(shape: Shape, device: Device) -> KeySource:
 
 
 def run_job(
-    prover: Prover, statement: Statement, vanilla: list[bytes], most: int | None = None, keys: Path | None = None
+    prover: Prover,
+    statement: Statement,
+    vanilla: list[bytes],
+    most_partitions: int | None = None,
+    keys: Path | None = None,
 ) -> _Run:
-    """Of the whole proof, or of its `most` first partitions."""
+    """Of the whole proof, or of its first partitions."""
     results = []
 
     def read_and_prove() -> None:
         with prover.synthesis():
             seconds, job = timed(lambda: read_job(statement, vanilla, prover=prover))
-        partitions = range(job.partition_count)[:most] if most else None
+        partitions = range(job.partition_count)[:most_partitions] if most_partitions else None
         results.append((seconds, job.statement, prove(job, prover, partitions, keys=keys)))
 
     return _Run(traced(prover, read_and_prove), *results[0])
@@ -116,7 +120,7 @@ def bench_filecoin(name: str, device: Device, options: BenchOptions) -> Measurem
         del key  # its scalars are as large as several witnesses
         gc.collect()
         with prover:
-            first = run_job(prover, *warm_up, most=_WARM_UP_PARTITIONS)
+            first = run_job(prover, *warm_up, _WARM_UP_PARTITIONS)
             if non_interactive:
                 count = inputs[0][0].partition_count
                 compared["aggregate_seconds"] = _prepare_aggregation(prover, first, vk, count, keys)
