@@ -45,9 +45,13 @@ def proof_from_bytes(data: bytes) -> ProofPoints:
         raise InputError(f"the proof is damaged: {error}; {FETCH_AGAIN}") from None
 
 
-def proof_to_json(proof: ProofPoints) -> str:
+def proof_members(proof: ProofPoints) -> dict[str, object]:
     points = {"pi_a": point_to_json(proof.a), "pi_b": point_to_json(proof.b), "pi_c": point_to_json(proof.c)}
-    return dump_json({**points, "protocol": "groth16", "curve": proof.curve.snarkjs_name})
+    return {**points, "protocol": "groth16", "curve": proof.curve.snarkjs_name}
+
+
+def proof_to_json(proof: ProofPoints) -> str:
+    return dump_json(proof_members(proof))
 
 
 def public_to_json(public: Sequence[int]) -> str:

@@ -82,7 +82,9 @@ class Client(AbstractContextManager["Client"]):
 
         An input of r or more is refused, or with `reduce_inputs` taken modulo r.
         """
-        return self.wait(self.submit(key, [witness], priority=priority, reduce_inputs=reduce_inputs))[0]
+        query = {"key": key, "priority": priority, "reduce_inputs": reduce_inputs, "wait": _POLL_SECONDS}
+        view = self._upload("/v1/jobs", query, _witnesses_at([witness]), None)
+        return (_proofs_of(view) or self.wait(view["id"]))[0]
 
     def submit(
         self,
@@ -95,18 +97,9 @@ class Client(AbstractContextManager["Client"]):
     ) -> str:
         """Uploads a job of one partition or of several, and returns its id."""
         is_several = isinstance(witnesses, Iterable) and not isinstance(witnesses, str | bytes)
-        paths: list[Any] = [*cast(Iterable[Any], witnesses)] if is_several else [witnesses]
-        for path in paths:
-            if not isinstance(path, str | os.PathLike):
-                raise InputError(f"a witness for a daemon is the path of a file, not {type(path).__name__}")
-        if len(paths) > _MOST_PARTITIONS:
-            raise InputError(f"a job has at most {_MOST_PARTITIONS:,} partitions, not {len(paths):,}: submit several")
-        if not (sources := [Source.at(path) for path in paths]):
-            raise InputError("a job needs at least one witness")
-        for source in sources:
-            source.require(1, "a witness")
+        sources = _witnesses_at([*cast(Iterable[Any], witnesses)] if is_several else [witnesses])
         query = {"key": key, "priority": priority, "reduce_inputs": reduce_inputs}
-        return self._upload("/v1/jobs", query, sources, idempotency_key)
+        return str(self._upload("/v1/jobs", query, sources, idempotency_key)["id"])
 
     def prove_filecoin(self, statement: Statement, vanilla: Vanilla, *, priority: Priority | None = None) -> bytes:
         """What Filecoin's verifier takes: the SNARK of each partition, end to end."""
@@ -133,7 +126,7 @@ class Client(AbstractContextManager["Client"]):
             raise InputError(f"a job has at most {_MOST_VANILLA_PROOFS:,} vanilla proofs: send each partition apart")
         fields = vars(statement) | {"sectors": None, "priority": priority}
         query = {name: x.hex() if isinstance(x, bytes) else x for name, x in fields.items() if x is not None}
-        return self._upload("/v1/filecoin/jobs", query, parts, idempotency_key)
+        return str(self._upload("/v1/filecoin/jobs", query, parts, idempotency_key)["id"])
 
     def wait(self, job: str, timeout: float | None = None) -> list[Proof]:
         """The proof of each partition. A failed job raises `InputError`, `ProofError` or `ServerError`."""
@@ -141,18 +134,10 @@ class Client(AbstractContextManager["Client"]):
         while True:
             wait = min(_POLL_SECONDS, max(0.0, deadline - time.monotonic()))
             view = self._request("GET", _path("jobs", job), deadline, wait=wait).json()
-            if view["state"] == "done":
-                break
-            if view["state"] in ("failed", "cancelled"):
-                raise ERROR_OF_CAUSE.get(view["cause"], ServerError)(view["error"] or f"job {job} was cancelled")
+            if proofs := _proofs_of(view):
+                return proofs
             if time.monotonic() >= deadline:
                 raise TimeoutError(f"job {job} is still {view['state']}")
-        packed = bytes.fromhex(view["proof_bytes"])
-        size = len(packed) // len(view["publics"])
-        return [
-            Proof(proof_from_bytes(packed[i * size : (i + 1) * size]), tuple(map(int, public)))
-            for i, public in enumerate(view["publics"])
-        ]
 
     def job(self, job: str, wait: float = 0) -> dict[str, Any]:
         """The daemon's JSON for the job, after waiting up to `wait` seconds for it to end."""
@@ -204,7 +189,7 @@ class Client(AbstractContextManager["Client"]):
 
         self._insist(send, _ANSWER_SECONDS)
 
-    def _upload(self, path: str, query: dict[str, Any], sources: list[Source], idempotency_key: str | None) -> str:
+    def _upload(self, path: str, query: dict[str, Any], sources: list[Source], idempotency_key: str | None) -> Any:
         if idempotency_key is not None and not re.fullmatch("[!-~]([ -~]{0,253}[!-~])?", idempotency_key):
             raise InputError(
                 "an idempotency key is 1 to 255 characters of printable ASCII, with no space at either end"
@@ -222,7 +207,7 @@ class Client(AbstractContextManager["Client"]):
                 timeout = httpx.Timeout(_UPLOAD_SECONDS, connect=_CONNECT_SECONDS)
             return self._http.post(path, params=query, headers=headers, content=_blocks(sources), timeout=timeout)
 
-        return str(self._insist(send, _ANSWER_SECONDS).json()["id"])
+        return self._insist(send, query.get("wait", 0) + _ANSWER_SECONDS).json()
 
     def _request(self, method: str, path: str, deadline: float = math.inf, **query: Any) -> httpx.Response:
         def send(timeout: httpx.Timeout) -> httpx.Response:
@@ -253,6 +238,33 @@ class Client(AbstractContextManager["Client"]):
             if not may_pass or time.monotonic() + _RETRY_SECONDS > end_of_patience:
                 raise failure
             time.sleep(_RETRY_SECONDS)
+
+
+def _witnesses_at(paths: list[Any]) -> list[Source]:
+    for path in paths:
+        if not isinstance(path, str | os.PathLike):
+            raise InputError(f"a witness for a daemon is the path of a file, not {type(path).__name__}")
+    if len(paths) > _MOST_PARTITIONS:
+        raise InputError(f"a job has at most {_MOST_PARTITIONS:,} partitions, not {len(paths):,}: submit several")
+    if not (sources := [Source.at(path) for path in paths]):
+        raise InputError("a job needs at least one witness")
+    for source in sources:
+        source.require(1, "a witness")
+    return sources
+
+
+def _proofs_of(view: dict[str, Any]) -> list[Proof] | None:
+    """None until the job has ended."""
+    if view["state"] in ("failed", "cancelled"):
+        raise ERROR_OF_CAUSE.get(view["cause"], ServerError)(view["error"] or f"job {view['id']} was cancelled")
+    if view["state"] != "done":
+        return None
+    packed = bytes.fromhex(view["proof_bytes"])
+    size = len(packed) // len(view["publics"])
+    return [
+        Proof(proof_from_bytes(packed[i * size : (i + 1) * size]), tuple(map(int, public)))
+        for i, public in enumerate(view["publics"])
+    ]
 
 
 def _path(*parts: str) -> str:

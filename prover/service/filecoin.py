@@ -2,10 +2,10 @@
 
 import functools
 import itertools
+import os
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any
 
 from field.device import Device
@@ -84,17 +84,17 @@ class VanillaProofs(JobKind):
         sectors = [stated["sector_id"]] if "sector_id" in stated else []
         return {"kind": stated["kind"], "miner": stated.get("miner_id"), "sectors": sectors} | self.subject
 
-    def received(self, path: Path) -> "VanillaProofs":
+    def received(self, path_of: Callable[[int], str]) -> "VanillaProofs":
         """Lotus's wrapper of a c1.json names its sector. A PoSt's vanilla proof starts with it, unless it is text."""
-        source = Source.at(path)
+        source = Source.at(path_of(0))
         sectors = [int(number) for number in re.findall(rb'"SectorNum"\s*:\s*([0-9]{1,20})', source.head)]
         if self.shape.kind in ("window", "winning") and max(self.sizes) <= layout_of(self.shape).itemsize + 2:
             starts = [start for start, size in self._extents() if size >= 8]
             sectors = sorted(int.from_bytes(source.read(start, 8), "little") for start in starts)
         return replace(self, subject=self.subject | {"sectors": sectors}) if sectors else self
 
-    def work(self, path_of: Callable[[int], Path], partition: int) -> Work:
-        return Work(path_of(0), "the vanilla proof", replace(self, file_name=path_of(0).name), partition)
+    def work(self, path_of: Callable[[int], str], partition: int) -> Work:
+        return Work(path_of(0), "the vanilla proof", replace(self, file_name=os.path.basename(path_of(0))), partition)
 
     def read(self, work: Work, files: KeyFiles, device: Device) -> Given:
         """A job's vanilla proofs are read and checked once, for all its partitions."""
@@ -110,7 +110,7 @@ class VanillaProofs(JobKind):
         return Given(job.inputs(work.partition), functools.partial(job.snark, work.partition))
 
     def explain(self, error: InputError | ProofError, work: Work, files: KeyFiles) -> str:
-        return as_sentence(str(error).replace(str(work.path), work.name))
+        return as_sentence(str(error).replace(work.path, work.name))
 
     def _extents(self) -> list[tuple[int, int]]:
         return list(zip(itertools.accumulate(self.sizes, initial=0), self.sizes, strict=False))

@@ -5,8 +5,7 @@ import functools
 import re
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import dataclass
 from typing import Any, NamedTuple, NoReturn
 
 from field.device import Device
@@ -28,7 +27,7 @@ class UnusableFileWarning(UserWarning):
 class Work(NamedTuple):
     """One partition to prove."""
 
-    path: Path
+    path: str
     name: str
     """What errors call the file."""
     kind: "JobKind"
@@ -62,13 +61,13 @@ class JobKind:
         """What the daemon's list of jobs says of it."""
         return {"kind": "witness"}
 
-    def received(self, path: Path) -> "JobKind":
+    def received(self, path_of: Callable[[int], str]) -> "JobKind":
         """With what its first file tells at a glance."""
         return self
 
-    def work(self, path_of: Callable[[int], Path], partition: int) -> Work:
+    def work(self, path_of: Callable[[int], str], partition: int) -> Work:
         name = "the witness" if self.partitions == 1 else f"partition {partition}"
-        return Work(path_of(partition), name, replace(self, sizes=()))
+        return Work(path_of(partition), name, JobKind((), self.reduce_inputs))
 
     # The rest run in a prover process.
 
@@ -89,7 +88,7 @@ class JobKind:
         if isinstance(error, InputError):
             with contextlib.suppress(InputError):
                 error = _missing_beside_key(error, work, files) or error
-        message = str(error).replace(str(work.path), work.name)
+        message = str(error).replace(work.path, work.name)
         return as_sentence(message if work.name in message else f"{work.name}: {message}")
 
 
@@ -97,7 +96,7 @@ class LocalFile(JobKind):
     """A witness of `batch`, whose user can follow the prover's own advice."""
 
     def explain(self, error: InputError | ProofError, work: Work, files: KeyFiles) -> str:
-        return str(error).replace(str(work.path), work.name)
+        return str(error).replace(work.path, work.name)
 
 
 def as_sentence(message: str) -> str:

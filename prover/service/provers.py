@@ -3,11 +3,9 @@
 import contextlib
 from collections.abc import Callable
 from concurrent.futures import Future, InvalidStateError
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Protocol
 
-from prover.files.source import Source
-from prover.formats.derived import derived_path
 from prover.memory.transfer import Transfer
 from prover.pipeline.keyring import KeyFiles, KeyState, OpenedKey
 from prover.protocol.proof import Proof
@@ -106,12 +104,6 @@ class Provers(Protocol):
         """Each worker's recent spans, on the caller's `time.time`. If `complete`, waits for the very latest."""
 
     def close(self) -> None: ...
-
-
-def with_derived_key(files: KeyFiles) -> KeyFiles:
-    """So that the key is loaded again when its derived key is made, mended or removed."""
-    path = derived_path(files.key.path)
-    return replace(files, derived=Source.at(path) if path.is_file() else None)
 
 
 def settle(future: Future[Any], outcome: object) -> None:

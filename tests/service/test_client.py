@@ -21,6 +21,11 @@ def test_the_client_refuses_what_it_cannot_send(daemon):
             call()
 
 
+def test_a_proof_that_outlasts_its_upload_is_still_waited_for(daemon, monkeypatch):
+    monkeypatch.setattr(client, "_POLL_SECONDS", 0)
+    assert verifies(MIXED, daemon.client.prove("mixed", MIXED.witness))
+
+
 def test_prove_with_a_server(daemon, tmp_path, capfd):
     def prove(key, witness, *flags):
         return main(["prove", "--server", daemon.address, key, str(witness), proof, public, *map(str, flags)])

@@ -71,7 +71,7 @@ class ClusterProver(contextlib.AbstractContextManager["ClusterProver"]):
             return future.result().proof
 
         for witness in witnesses:
-            work = Work(Path(witness), os.fspath(witness), self._kind, blinding=insecure_blinding)
+            work = Work(os.fspath(witness), os.fspath(witness), self._kind, blinding=insecure_blinding)
             pending.append(self._cluster.prove(self._files, work))
             while pending and (len(pending) >= 2 * self._cluster.threads or pending[0].done()):
                 yield next_result()

@@ -201,7 +201,7 @@ class Cluster:
 
         source = Source.at(work.path)
         key = self._request_for(files)
-        shared = worker.WorkRequest(work._replace(path=work.path.absolute()), name, fingerprint_of(source))
+        shared = worker.WorkRequest(work._replace(path=str(source.path.absolute())), name, fingerprint_of(source))
         for attempt in itertools.count(1):
             try:
                 result = run(shared, self._willing(key.name) or list(self._link.workers))

@@ -23,13 +23,14 @@ from field.device import DeviceError
 from field.workers import Workers
 from prover.errors import InputError, ProofError
 from prover.files.source import Source
+from prover.formats.derived import derived_path
 from prover.pipeline.keyring import KeyFiles
 from prover.service.activity import shifted
 from prover.service.cluster.identity import digest_of, fingerprint_of
 from prover.service.errors import UnavailableError
 from prover.service.kinds import Work
 from prover.service.process.device import DeviceProvers
-from prover.service.provers import DeviceStatus, Proved, Settings, with_derived_key
+from prover.service.provers import DeviceStatus, Proved, Settings
 from prover.timeline.span import Span
 
 _REMEMBERED_REQUESTS = 8192
@@ -93,8 +94,9 @@ class ProverPlugin(WorkerPlugin):
     @contextlib.contextmanager
     def using(self, request: KeyRequest) -> Iterator[KeyFiles]:
         """Other settings need a new process, once the old one's partitions have ended. Callers enter in order."""
-        key, *others = (file and self._find(*file) for file in request.files)
+        key, r1cs, calculator = (file and self._find(*file) for file in request.files)
         assert key
+        derived = Source.at(path) if (path := derived_path(key.path)).is_file() else None  # the worker's own
         settings = request.settings
         with self._changed:
             self._queue.append(ticket := object())
@@ -108,7 +110,7 @@ class ProverPlugin(WorkerPlugin):
                 self.provers = DeviceProvers(settings, self.worker_name, request.variables.get(self.worker_name))
             self._users += 1
         try:
-            yield with_derived_key(KeyFiles(request.name, key, *others))
+            yield KeyFiles(request.name, key, r1cs, calculator, derived)
         finally:
             with self._changed:
                 self._users -= 1
@@ -133,17 +135,17 @@ def _plugin(worker: Any) -> ProverPlugin:
 
 
 def prove(plugin: ProverPlugin, key: KeyRequest, request: WorkRequest) -> Proved | NotShared:
-    work = request.work if request.fingerprint else request.work._replace(path=plugin.copies / request.name)
+    path = Path(request.work.path) if request.fingerprint else plugin.copies / request.name
     try:
         with plugin.using(key) as files:
-            if not _is_visible(work.path, request.fingerprint):
+            if not _is_visible(path, request.fingerprint):
                 return NotShared(plugin.address)
-            proving = plugin.provers.prove(files, work)
+            proving = plugin.provers.prove(files, request.work._replace(path=str(path)))
             plugin.cancellation(request.name).add_done_callback(lambda _: proving.cancel())
             return proving.result()
     finally:
         if not request.fingerprint:
-            work.path.unlink(missing_ok=True)
+            path.unlink(missing_ok=True)
 
 
 def _is_visible(path: Path, fingerprint: str | None) -> bool:

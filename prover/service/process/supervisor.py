@@ -5,6 +5,7 @@ import contextlib
 import dataclasses
 import itertools
 import logging
+import select
 import subprocess
 import threading
 import time
@@ -50,6 +51,8 @@ class _Child:
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,  # Ctrl-C is for the supervisor
             )
+        self._readable = select.poll()
+        self._readable.register(self.connection, select.POLLIN)
         self.report: Report | None = None
         self.crash_reason: str | None = None
         self.last_heard = time.monotonic()
@@ -57,10 +60,14 @@ class _Child:
         self.send(settings)
 
     def send(self, message: object) -> None:
-        self._sender.submit(lambda: self.connection.send(message))  # if that fails, the listener sees why
+        def task() -> None:
+            with contextlib.suppress(OSError):  # the listener sees why
+                self.connection.send(message)
+
+        self._sender.post(task)
 
     def receive(self) -> object:
-        if not self.connection.poll(_GIVE_UP_SECONDS):
+        if not self._readable.poll(1000 * _GIVE_UP_SECONDS):
             return Crash(f"it was silent for {_GIVE_UP_SECONDS} seconds")
         self.last_heard = time.monotonic()
         return self.connection.recv()

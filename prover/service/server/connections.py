@@ -67,6 +67,7 @@ class Listener(socket.socket):
     def watching(self, app: ASGIApp) -> ASGIApp:
         async def watched(scope: Scope, receive: Receive, send: Send) -> None:
             if connection := self._by_peer.get(scope["client"]):
+                scope["connection"] = connection
                 self._deadlines[connection] = math.inf
                 try:
                     await app(scope, receive, send)

@@ -141,6 +141,7 @@ def _http_server(options: DaemonOptions, listener: Listener, operations: Operati
         proxy_headers=False,  # X-Forwarded-For would let a stranger name another user's connection as its own
         log_config=None,
         access_log=False,
+        server_header=False,
         lifespan="off",
         ssl_certfile=certificate,
         ssl_keyfile=private_key,

@@ -14,6 +14,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 
 from prover.errors import InputError
+from prover.pipeline.keyring import KeyFiles
 from prover.service.errors import UnavailableError
 from prover.service.filecoin import is_resident
 from prover.service.jobs import ERROR_OF_CAUSE, JobRecord, State
@@ -53,6 +54,7 @@ class Dispatcher:
         self.obstacles: dict[str, str] = {}
         """Why a key's jobs wait, where that is not for their turn."""
         self._loop: asyncio.AbstractEventLoop | None = None
+        self._will_dispatch = False
         self._queues = _Queue(), _Queue()
         self._paused: set[str] = set()
         self._unproved: dict[JobRecord, dict[int, Future[Proved] | None]] = {}
@@ -87,15 +89,18 @@ class Dispatcher:
         self._unproved[job] = left = dict.fromkeys(set(range(job.kind.partitions)) - job.proved)
         self.queue_of(job.key).partitions += len(left)
         self.queue_of(job.key).schedule.add(job, left)
-        self._dispatch()
+        self._dispatch_soon()
 
     def find(self, job_id: str) -> JobRecord | None:
         return self.active.get(job_id) or self.store.job(job_id)
 
-    async def wait(self, job_id: str, seconds: float | None) -> None:
-        if ended := self._ended.get(job_id):
+    async def wait(self, job_id: str, seconds: float | None) -> JobRecord | None:
+        """The job, unless it had ended before."""
+        if job := self.active.get(job_id):
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(ended.wait(), seconds)
+                async with asyncio.timeout(seconds):
+                    await self._ended[job_id].wait()
+        return job
 
     async def cancel(self, job_id: str) -> None:
         """Kernels that a device already has run to their end. All other work stops."""
@@ -112,8 +117,15 @@ class Dispatcher:
             if self._loop:
                 self._loop.call_soon_threadsafe(function, *arguments)
 
+    def _dispatch_soon(self) -> None:
+        """Once for all the jobs and results of this turn of the loop, so that they share a look at the keys."""
+        if self._loop and not self._will_dispatch:
+            self._will_dispatch = True
+            self._loop.call_soon(self._dispatch)
+
     def _dispatch(self) -> None:
-        find = functools.cache(self.keys.find)
+        self._will_dispatch = False
+        found: dict[str, KeyFiles] = {}
         for queue in self._queues if self._loop else ():
             while partition := queue.schedule.peek(self._paused):
                 job = partition.job
@@ -121,7 +133,7 @@ class Dispatcher:
                     break
                 queue.schedule.take(partition)
                 try:
-                    files = find(job.key)
+                    files = found[job.key] = found.get(job.key) or self.keys.find(job.key)
                 except (InputError, UnavailableError) as error:  # a folder that is not mounted yet must cost no job
                     self._postpone(partition, error)
                     continue
@@ -151,7 +163,7 @@ class Dispatcher:
                 del self._unproved[job][partition.index]
                 if not self._unproved[job]:
                     self._end(job, "done")
-        self._dispatch()
+        self._dispatch_soon()
 
     def _postpone(self, partition: Partition, error: Exception) -> None:
         def resume() -> None:
@@ -182,6 +194,6 @@ class Dispatcher:
             log.info("job %s failed: %s", job.id, ended.error)
         self.results.add_end(ended)
 
-    def _forget(self, job: JobRecord) -> None:
-        del self.active[job.id]
-        self._ended.pop(job.id).set()
+    def _forget(self, ended: JobRecord) -> None:
+        vars(self.active.pop(ended.id)).update(vars(ended))  # for those who wait for it
+        self._ended.pop(ended.id).set()

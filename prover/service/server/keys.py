@@ -9,11 +9,11 @@ from typing import NamedTuple
 from field.parameters import SCALAR_BYTES
 from prover.errors import InputError
 from prover.files.source import AnyPath, Source, file_error
+from prover.formats.derived import derived_path
 from prover.formats.keys import open_key
 from prover.pipeline.keyring import KeyFiles
 from prover.service.errors import UnavailableError
 from prover.service.filecoin import KEY_SHAPES, SHORT_NAMES, development_warning
-from prover.service.provers import with_derived_key
 
 _SUFFIXES = ".zkey", ".params"
 _HEADER_BYTES = 2**14
@@ -22,6 +22,9 @@ _JSON_BYTES_A_WIRE = 96
 """A scalar's 77 digits, with its quotes, comma and indentation."""
 _INPUTS_BYTES = 16 * 2**20
 """Added for an input.json, which has names, and signals that circom's optimiser has left without a wire."""
+
+_Paths = tuple[Path, Path | None, Path | None, Path | None]
+"""Those of a `KeyFiles`."""
 
 
 class UnknownKeyError(InputError):
@@ -46,11 +49,11 @@ class KeyFolder:
     def find(self, name: str) -> KeyFiles:
         """The name is compared with the listing and never joined to a path, so it cannot lead out of the folder."""
         name = SHORT_NAMES.get(name, name)
-        if not (files := self._listing().get(name)):
+        if not (keys := self._listing().get(name)):
             shape = KEY_SHAPES.get(name)
             remedy = f"put {shape.parameter_id}.params in --keys" if shape else "GET /v1/status lists the keys"
             raise UnknownKeyError(f"there is no key named {name[:100]!r}; {remedy}")
-        return self._open(name, files)
+        return _open(name, keys)
 
     def survey(self) -> Survey:
         try:
@@ -60,7 +63,7 @@ class KeyFolder:
         survey = Survey(dict.fromkeys(listing), [] if listing else ["--keys holds no .zkey or .params; add one"], [])
         for name, files in sorted(listing.items()):
             try:
-                largest_witness(found := self._open(name, files))
+                largest_witness(found := _open(name, files))
                 survey.warnings.extend(filter(None, [development_warning(name, found.key)]))
             except InputError as error:
                 survey.flaws[name] = flaw = self.without_paths(error)
@@ -71,31 +74,35 @@ class KeyFolder:
         """Clients know keys by name, and learn nothing of this machine's folders."""
         return str(message).replace(f"{self.folder}{os.sep}", "")
 
-    def _listing(self) -> dict[str, list[str]]:
-        """Each key's file names, of which there should be one."""
+    def _listing(self) -> dict[str, list[_Paths]]:
         try:
-            files = sorted(os.listdir(self.folder))
+            return _keys_among(self.folder, frozenset(os.listdir(self.folder)))
         except OSError as error:  # such as a share that is not mounted just now
             raise UnavailableError(f"the folder of keys cannot be read ({error.strerror}); check --keys") from None
-        listing = collections.defaultdict(list)
-        for file in files:
-            stem, suffix = os.path.splitext(file)
-            if suffix in _SUFFIXES and file.isprintable():
-                listing[SHORT_NAMES.get(stem, stem)].append(file)
-        return listing
-
-    def _open(self, name: str, files: list[str]) -> KeyFiles:
-        if len(files) > 1:
-            raise InputError(f"both {files[0]} and {files[1]} are the key {name!r}; rename one")
-        key = Source.at(self.folder / files[0])
-        development_warning(name, key)
-        calculator = _beside(key, ".wasm") or _beside(key, ".graph")
-        return with_derived_key(KeyFiles(name, key, _beside(key, ".r1cs"), calculator))
 
 
-def _beside(key: Source, suffix: str) -> Source | None:
-    path = key.path.with_suffix(suffix)
-    return Source.at(path) if path.exists() else None
+@functools.lru_cache(maxsize=1)
+def _keys_among(folder: Path, files: frozenset[str]) -> dict[str, list[_Paths]]:
+    """The keys of each name, of which there should be one."""
+
+    def first(*names: str) -> Path | None:
+        return next((folder / name for name in names if name in files), None)
+
+    listing = collections.defaultdict(list)
+    for file in sorted(files):
+        stem, suffix = os.path.splitext(file)
+        if suffix in _SUFFIXES and file.isprintable():
+            beside = first(f"{stem}.r1cs"), first(f"{stem}.wasm", f"{stem}.graph"), first(derived_path(file).name)
+            listing[SHORT_NAMES.get(stem, stem)].append((folder / file, *beside))
+    return listing
+
+
+def _open(name: str, keys: list[_Paths]) -> KeyFiles:
+    if len(keys) > 1:
+        raise InputError(f"both {keys[0][0].name} and {keys[1][0].name} are the key {name!r}; rename one")
+    path, *beside = keys[0]
+    development_warning(name, key := Source.at(path))
+    return KeyFiles(name, key, *(Source.at(each) if each and each.is_file() else None for each in beside))
 
 
 @functools.lru_cache(maxsize=1024)

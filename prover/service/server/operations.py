@@ -24,6 +24,7 @@ from prover.service.server.metrics import metrics_text
 from prover.service.server.receiver import Receiver
 from prover.service.server.views import JobPage, KeyView, Pace, QueueView, Status, summary_of
 
+LONGEST_WAIT = 3600
 _LISTED_ACTIVE, _LISTED_ENDED, _LISTED_FAILED = 50, 10, 5
 _PLACES: tuple[Place, ...] = "device", "pinned", "disk"
 _NOT_HELD: tuple[Place, int] = "disk", 0
@@ -45,6 +46,10 @@ class Operations:
         if job := self.dispatcher.find(job_id):
             return job
         raise HTTPException(404, "there is no such job")
+
+    async def job_after(self, job_id: str, seconds: float | None) -> JobRecord:
+        """As soon as it has ended, or else as it is after that time."""
+        return await self.dispatcher.wait(job_id, seconds) or self.job(job_id)
 
     async def jobs(self, state: State | None, limit: int, **filters: object) -> JobPage:
         active = self.dispatcher.active

@@ -1,13 +1,15 @@
 """Accepts a job: refuses it before reading where it can, streams it to the spool, and makes it durable."""
 
 import asyncio
+import functools
 import itertools
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from dataclasses import replace
 
 from fastapi import HTTPException
 
+from prover.errors import InputError
 from prover.service.filecoin import is_resident
 from prover.service.jobs import JobRecord
 from prover.service.server.dispatcher import Dispatcher
@@ -29,6 +31,8 @@ class Receiver:
         self.receiving_seconds = 0.0
         self.uploads: dict[JobRecord, Upload] = {}
         self._claimed: dict[str, asyncio.Event] = {}
+        self._committing = asyncio.Lock()
+        self._batch: dict[JobRecord, Callable[[], None]] = {}
         self._disk_refusal: tuple[str, float] | None = None
         """Why the latest job could not be stored, and when. A quota, say, shows only then."""
 
@@ -80,7 +84,7 @@ class Receiver:
         return job.id
 
     def _earlier(self, job: JobRecord) -> JobRecord | None:
-        earlier = self._dispatcher.store.repeated_by(job)
+        earlier = self._dispatcher.store.repeated_by(job) if job.idempotency_key or job.digest else None
         if earlier and job.idempotency_key:
             kind = replace(job.kind, sizes=job.kind.sizes or earlier.kind.sizes)
             if (job.key, job.priority, kind) != (earlier.key, earlier.priority, earlier.kind):
@@ -104,14 +108,6 @@ class Receiver:
 
     async def _receive(self, job: JobRecord, upload: Upload, body: AsyncIterator[bytes], too_large: str) -> None:
         """One block is written while the next arrives, and no more than those two are in memory."""
-
-        def commit() -> None:
-            upload.finish(block)
-            sized = replace(job.kind, sizes=job.kind.sizes or (received,))
-            job.kind = sized.received(self._dispatcher.spool.path(job.id, 0))
-            job.accepted = time.time()
-            self._dispatcher.store.add(job)
-
         began = time.perf_counter()
         self.uploads[job] = upload
         is_committing = False
@@ -131,8 +127,11 @@ class Receiver:
                 raise HTTPException(400, f"the body does not have the {upload.size:,} bytes that the sizes add up to")
             if received > upload.size:
                 raise HTTPException(413, too_large)
+            job.kind = job.kind if job.kind.sizes else replace(job.kind, sizes=(received,))
+            if upload.written:  # syncing a large file must hold up no other job
+                await asyncio.to_thread(upload.finish, block)
             is_committing = True
-            await asyncio.to_thread(commit)
+            await self._commit(job, functools.partial(upload.finish, block))
         except BaseException as error:
             if not is_committing or isinstance(error, Exception):  # if a stop interrupts it, the next start decides
                 await asyncio.to_thread(upload.abandon)
@@ -141,6 +140,35 @@ class Receiver:
             del self.uploads[job]
         self.received_bytes += received
         self.receiving_seconds += time.perf_counter() - began
+
+    async def _commit(self, job: JobRecord, finish: Callable[[], None]) -> None:
+        """Jobs that arrive during one commit share the next."""
+
+        async def commit_batch() -> dict[JobRecord, Exception]:
+            async with self._committing:
+                batch, self._batch = self._batch, {}
+                return await asyncio.to_thread(self._store, batch)
+
+        if not self._batch:
+            self._next_commit = asyncio.create_task(commit_batch())
+        self._batch[job] = finish
+        if error := (await asyncio.shield(self._next_commit)).get(job):
+            raise error
+
+    def _store(self, batch: dict[JobRecord, Callable[[], None]]) -> dict[JobRecord, Exception]:
+        """Gives the errors of the jobs whose own files could not be written."""
+        spool = self._dispatcher.spool
+        errors: dict[JobRecord, Exception] = {}
+        for job, finish in batch.items():
+            try:
+                finish()
+                job.kind = job.kind.received(functools.partial(spool.path, job.id))
+                job.accepted = time.time()
+            except (OSError, InputError) as error:
+                errors[job] = error
+        spool.sync()
+        self._dispatcher.store.add([job for job in batch if job not in errors])
+        return errors
 
 
 async def _next_block(body: AsyncIterator[bytes]) -> tuple[list[bytes], int]:

@@ -83,7 +83,7 @@ class ResultWriter:
 
     def _write(self, proofs: list[tuple[JobRecord, int, Proved]], ends: list[JobRecord]) -> None:
         changed = {job.id: job for job, _, _ in proofs} | {job.id: job for job in ends}
-        self._store.record([(job.id, partition, proved) for job, partition, proved in proofs], changed.values())
+        self._store.record(proofs, changed.values())
         for job in ends:
             try:
                 self._spool.delete(job.id, len(job.kind.spooled_sizes))

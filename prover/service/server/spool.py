@@ -73,12 +73,16 @@ class Spool:
                     continue
             raise file_error(path, "was removed or replaced while the daemon ran", "start the daemon again")
 
-    def path(self, job_id: str, part: int) -> Path:
-        return self._folder / f"{job_id}.{part}"
+    def path(self, job_id: str, part: int) -> str:
+        return f"{self._folder}/{job_id}.{part}"
 
     def require_room(self, size: int) -> None:
-        self._folder.mkdir(0o700, exist_ok=True)  # a cleaner of empty folders may have removed it
-        if shutil.disk_usage(self._folder).free - _MARGIN < size:
+        try:
+            free = shutil.disk_usage(self._folder).free
+        except FileNotFoundError:  # a cleaner of empty folders has removed it
+            self._folder.mkdir(0o700, exist_ok=True)
+            return self.require_room(size)
+        if free - _MARGIN < size:
             raise StorageError("it has no room for a job's files", is_full=True)
 
     def sync(self) -> None:
@@ -91,7 +95,8 @@ class Spool:
 
     def delete(self, job_id: str, parts: int) -> None:
         for part in range(parts):
-            self.path(job_id, part).unlink(missing_ok=True)
+            with contextlib.suppress(FileNotFoundError):
+                os.unlink(self.path(job_id, part))
 
     def sweep(self, wanted: Collection[str]) -> None:
         """Deletes what a kill left behind: half an upload, or the witnesses of a job that had just ended."""
@@ -134,7 +139,6 @@ class Upload:
     def finish(self, chunks: list[bytes]) -> None:
         self.write(chunks)
         self._end_file()
-        self._spool.sync()
 
     def abandon(self) -> None:
         if self._file:
@@ -149,5 +153,5 @@ class Upload:
             self._part += 1
 
 
-def _open_private(path: Path, mode: str) -> BinaryIO:
+def _open_private(path: AnyPath, mode: str) -> BinaryIO:
     return open(path, mode, 0, opener=lambda path, flags: os.open(path, flags, 0o600))  # type: ignore[return-value]

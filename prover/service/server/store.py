@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from prover.errors import InputError
 from prover.files.source import file_error
+from prover.formats.proofs import proof_members
 from prover.service.errors import StorageError
 from prover.service.filecoin import VanillaProofs
 from prover.service.jobs import ENDED_STATES, JobRecord, State
@@ -106,6 +107,8 @@ class Store:
         self._path = path
         self._writing = threading.Lock()
         self._readers = threading.local()
+        self._latest: dict[str, StoredProof] = {}
+        """The last commit's jobs of one partition, whose clients are about to be answered."""
         self._damage: DamagedStoreError | None = None
         with self._translating_errors(), contextlib.ExitStack() as on_failure:
             self._writer = on_failure.enter_context(contextlib.closing(sqlite3.connect(path, check_same_thread=False)))
@@ -130,21 +133,26 @@ class Store:
         if self._damage:
             raise self._damage
 
-    def add(self, job: JobRecord) -> None:
-        """Gives the job its number."""
-        kind = {name: json.dumps(getattr(job.kind, name, None)) for name in _OF_KIND}
+    def add(self, jobs: Iterable[JobRecord]) -> None:
+        """Gives each its number."""
         with self._transaction() as database:
-            job.number = database.execute(_INSERT, vars(job) | kind).lastrowid or 0
+            for job in jobs:
+                kind = {name: json.dumps(getattr(job.kind, name, None)) for name in _OF_KIND}
+                job.number = database.execute(_INSERT, vars(job) | kind).lastrowid or 0
 
-    def record(self, proofs: Iterable[tuple[str, int, Proved]], jobs: Iterable[JobRecord]) -> None:
+    def record(self, proofs: Iterable[tuple[JobRecord, int, Proved]], jobs: Iterable[JobRecord]) -> None:
         """Adds partitions' proofs and updates jobs, all or nothing."""
-        rows = [
-            (job, part, made.proof.to_bytes(), made.proof.to_json(), made.proof.public_json(), made.worker, *made.spent)
-            for job, part, made in proofs
-        ]
+        rows = []
+        latest = {}
+        for job, part, (proof, worker, spent) in proofs:
+            own = StoredProof(proof.to_bytes(), proof_members(proof.points), [*map(str, proof.public)], worker, spent)
+            rows.append((job.id, part, own.packed, json.dumps(own.proof), json.dumps(own.public), worker, *spent))
+            if job.kind.partitions == 1:
+                latest[job.id] = own
         with self._transaction() as database:
             database.executemany("INSERT OR IGNORE INTO proofs VALUES (?,?,?,?,?,?,?,?,?)", rows)
             database.executemany(_UPDATE, map(vars, jobs))
+        self._latest = latest
 
     def forget(self, ended_before: float) -> None:
         with self._transaction() as database:
@@ -173,6 +181,8 @@ class Store:
         return self._jobs(f"{' AND '.join(tests) or 'true'} ORDER BY number DESC LIMIT ?", *tests.values(), count)
 
     def proofs(self, job_id: str) -> list[StoredProof]:
+        if latest := self._latest.get(job_id):
+            return [latest]
         columns = "bytes, proof, public, worker, loading, synthesis, proving"
         rows = self._select(f"SELECT {columns} FROM proofs WHERE job = ? ORDER BY part", job_id)
         return [

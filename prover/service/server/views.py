@@ -98,18 +98,21 @@ class Status(BaseModel):
 
 
 def summary_of(job: JobRecord) -> JobSummary:
-    queued, ran = job.seconds(time.time())
-    timings = vars(job) | {"queued_seconds": queued, "running_seconds": job.started and ran}
-    progress = {"partitions": job.kind.partitions, "proved": len(job.proved), "timings": timings}
-    return JobSummary.model_validate(vars(job) | job.kind.summary() | progress)
+    return JobSummary.model_validate(_fields_of(job))
 
 
 def view_of(job: JobRecord, store: Store) -> JobView:
-    view = JobView(**dict(summary_of(job)), statement=getattr(job.kind, "statement", None))
+    fields = _fields_of(job) | {"statement": getattr(job.kind, "statement", None)}
     if job.state == "done" and (rows := store.proofs(job.id)):
-        packed, proofs, publics, workers, _ = map(list, zip(*rows, strict=True))
-        view.proof_bytes = b"".join(packed).hex()
-        view.proofs, view.publics, view.workers = proofs, publics, workers
+        packed, proofs, publics, workers, _ = zip(*rows, strict=True)
+        fields.update(proof_bytes=b"".join(packed).hex(), proofs=proofs, publics=publics, workers=workers)
         if len(rows) == 1:
-            view.proof, view.public = proofs[0], publics[0]
-    return view
+            fields.update(proof=proofs[0], public=publics[0])
+    return JobView.model_validate(fields)
+
+
+def _fields_of(job: JobRecord) -> dict[str, Any]:
+    queued, ran = job.seconds(time.time())
+    timings = vars(job) | {"queued_seconds": queued, "running_seconds": job.started and ran}
+    progress = {"partitions": job.kind.partitions, "proved": len(job.proved), "timings": timings}
+    return vars(job) | job.kind.summary() | progress

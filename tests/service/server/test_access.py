@@ -50,7 +50,7 @@ def test_another_user_is_refused_even_if_it_names_the_owners_connection(daemon):
     connection = http.client.HTTPConnection(*address)
     with socket.create_connection(address) as owners, stranger as connection.sock, other_owner:
         connection.sock.connect(address)
-        for route in ("GET /v1/jobs", "GET /metrics", "POST /v1/jobs?key=mixed", "DELETE /v1/jobs/1"):
+        for route in ("GET /v1/jobs", "GET /metrics", "POST /v1/jobs?key=mixed", "DELETE /v1/jobs/1", "GET /absent"):
             connection.request(*route.split(), headers={"X-Forwarded-For": "{}:{}".format(*owners.getsockname())})
             answer = connection.getresponse()
             assert (answer.status, b"own user" in answer.read()) == (403, True)

@@ -6,11 +6,13 @@ import json
 import random
 import socket
 import sqlite3
+import ssl
 import subprocess
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import httpx
 import psutil
 import pytest
 
@@ -192,6 +194,9 @@ def test_a_token_tls_and_forgetting(start_daemon, tmp_path, monkeypatch):
     for wrong in (None, "sesam"):
         with Client(daemon.address, token=wrong) as client, pytest.raises(ServerError, match="token is missing"):
             client.submit("multiplier", MULTIPLIER.witness)
+    with httpx.Client(base_url=daemon.address, verify=ssl.create_default_context(), trust_env=False) as stranger:
+        for path, methods in stranger.get("/openapi.json").json()["paths"].items():
+            assert {stranger.request(method, path).status_code for method in methods} == {401}
     monkeypatch.setenv("GROTH16_TOKEN", "sesame")
     with Client(daemon.address) as client:
         job, kept = (client.submit("multiplier", MULTIPLIER.witness) for _ in range(2))

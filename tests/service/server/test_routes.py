@@ -16,6 +16,7 @@ from tests.service.support import (
     MIMC,
     MIXED,
     MULTIPLIER,
+    SECRET,
     begin_post,
     numbers_proved,
     product_witness,
@@ -39,6 +40,28 @@ def test_a_job_gives_both_forms_of_a_proof_that_verifies(daemon, tmp_path):
     (proof := tmp_path / "proof.json").write_text(json.dumps(job["proof"]))
     assert read_proofs(proof) == [proof_from_bytes(bytes.fromhex(job["proof_bytes"]))]
     assert main(["verify", str(MIXED.vk), str(MIXED.public), str(proof)]) == 0
+
+
+def test_a_job_that_waits_is_answered_with_its_end(daemon, tmp_path):
+    def prove(number):
+        return post(daemon, product_witness(tmp_path, number).read_bytes(), wait=PATIENCE)
+
+    with ThreadPoolExecutor(12) as pool:
+        answers = list(pool.map(prove, range(1, 25)))
+    assert [(each.status_code, each.json()["public"]) for each in answers] == [
+        (200, [str(number * SECRET)]) for number in range(1, 25)
+    ]
+    assert [daemon.client.job(each.json()["id"]) for each in answers] == [each.json() for each in answers], "stored"
+    failed = post(daemon, product_witness(tmp_path, 3, error=1).read_bytes(), wait=PATIENCE)
+    assert (failed.status_code, failed.json()["cause"], failed.json()["proof"]) == (200, "proof", None)
+
+    body, headers = MULTIPLIER.witness.read_bytes(), {"Idempotency-Key": "impatient"}
+    with daemon.faults.on("hold"):
+        early = post(daemon, body, headers, wait=0.01)
+    assert early.status_code == 202 and early.json()["state"] in ("queued", "running")
+    again = post(daemon, body, headers, wait=PATIENCE).json()
+    assert (again["id"], again["state"]) == (early.json()["id"], "done")
+    assert post(daemon, body, {"Idempotency-Key": "x" * 256}).status_code == 422
 
 
 def test_a_params_takes_a_witness_only_with_its_circuit(daemon):
@@ -108,6 +131,8 @@ def test_an_idempotency_key_gives_one_job(daemon):
         ({"key": "./multiplier"}, b"x", 404, "no key named"),
         ({"key": "multiplier.zkey"}, b"x", 404, "no key named"),
         ({"priority": "urgent"}, b"x", 422, "priority: "),
+        ({"wait": "nan"}, b"x", 422, "wait: "),
+        ({"wiat": "1"}, b"x", 422, "wiat: unknown"),
         ({}, b"", 400, "empty"),
         ({"sizes": "1,0"}, b"x", 422, "sizes: "),
         ({"sizes": "1,2"}, b"x", 400, "add up to 3"),
@@ -254,6 +279,7 @@ def test_openapi_describes_every_route(daemon):
         "/v1/keys/{name}/evict",
     }
     assert "application/octet-stream" in paths["/v1/jobs"]["post"]["requestBody"]["content"]
+    assert {"key", "wait", "Idempotency-Key"} < {each["name"] for each in paths["/v1/jobs"]["post"]["parameters"]}
     assert "/openapi.json" in daemon.http.get("/docs").text
     assert daemon.http.head("/").status_code == daemon.http.head("/metrics").status_code == 200
     assert daemon.http.get("/v1/jobs/absent").status_code == 404

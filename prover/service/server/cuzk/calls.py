@@ -124,8 +124,7 @@ class Calls:
         return job
 
     async def _result(self, job_id: str, seconds: float | None) -> Fields:
-        await self._dispatcher.wait(job_id, seconds)
-        job = self._job(job_id)
+        job = await self._operations.job_after(job_id, seconds)
         now = time.time()
         proofs = self._dispatcher.store.proofs(job_id)
         return {

@@ -4,27 +4,25 @@ import io
 import time
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, HTTPException, Query, Response
+from fastapi import FastAPI, HTTPException, Query, Response
 from starlette.concurrency import run_in_threadpool
 
 from prover.service.activity import timeline_of
 from prover.service.jobs import State
-from prover.service.server.operations import Operations
+from prover.service.server.operations import LONGEST_WAIT, Operations
 from prover.service.server.views import JobPage, JobView, view_of
 from prover.timeline.timeline import Timeline
 
-_LONGEST_WAIT = 3600
 _LONGEST_PAGE = 1000
 _MEDIA_TYPES = {"json": "application/json", "png": "image/png", "svg": "image/svg+xml"}
 
 Format = Annotated[Literal["json", "png", "svg"], Query(description="A Chrome trace, or a chart.")]
 
 
-def job_routes(operations: Operations) -> APIRouter:
-    routes = APIRouter(prefix="/v1/jobs", tags=["jobs"])
+def add_job_routes(app: FastAPI, operations: Operations) -> None:
     dispatcher = operations.dispatcher
 
-    @routes.get("")
+    @app.get("/v1/jobs", tags=["jobs"])
     async def list_jobs(
         state: State | None = None,
         key: str | None = None,
@@ -35,23 +33,21 @@ def job_routes(operations: Operations) -> APIRouter:
         """Jobs without their proofs, the last accepted first."""
         return await operations.jobs(state, limit, key=key, before=before, search=search)
 
-    @routes.get("/{job_id}")
+    @app.get("/v1/jobs/{job_id}", tags=["jobs"])
     async def read_job(
         job_id: str,
-        wait: Annotated[float, Query(ge=0, le=_LONGEST_WAIT, description="Seconds to wait for the job to end.")] = 0,
+        wait: Annotated[float, Query(ge=0, le=LONGEST_WAIT, description="Seconds to wait for the job to end.")] = 0,
     ) -> JobView:
         """The job's state and, once it is done, its proofs."""
-        if wait:
-            await dispatcher.wait(job_id, wait)
-        return view_of(operations.job(job_id), dispatcher.store)
+        return view_of(await operations.job_after(job_id, wait), dispatcher.store)
 
-    @routes.delete("/{job_id}")
+    @app.delete("/v1/jobs/{job_id}", tags=["jobs"])
     async def cancel(job_id: str) -> JobView:
         """Cancels the job. One that has ended already stays as it is."""
         await dispatcher.cancel(job_id)
         return view_of(operations.job(job_id), dispatcher.store)
 
-    @routes.get("/{job_id}/timeline")
+    @app.get("/v1/jobs/{job_id}/timeline", tags=["jobs"])
     async def job_timeline(job_id: str, format: Format = "json") -> Response:
         """All that the job's devices did from its start to its end. Only recent work is kept."""
         job = operations.job(job_id)
@@ -65,8 +61,6 @@ def job_routes(operations: Operations) -> APIRouter:
         if job.ended and not any(spans.values()):
             raise HTTPException(410, "the job's timeline is no longer kept")
         return await run_in_threadpool(rendered, timeline_of(spans, ", ".join(spans), f"job {job.id}", bounds), format)
-
-    return routes
 
 
 def rendered(timeline: Timeline, kind: str) -> Response:

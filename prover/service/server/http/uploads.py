@@ -1,20 +1,23 @@
 """The routes that take a job: of witnesses, or of Filecoin's vanilla proofs."""
 
-from typing import Annotated, Any
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeVar
 
-from fastapi import APIRouter, Header, HTTPException, Query, Request, Response
+from fastapi import FastAPI, HTTPException, Request, Response
+from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, ValidationError
 
 from prover.filecoin.statement import Statement
 from prover.service.filecoin import MOST_VANILLA_BYTES, VanillaProofs
 from prover.service.jobs import JobRecord, Priority
 from prover.service.kinds import JobKind
 from prover.service.server.keys import largest_witness
-from prover.service.server.operations import Operations
-from prover.service.server.views import Accepted
+from prover.service.server.operations import LONGEST_WAIT, Operations
+from prover.service.server.views import Accepted, JobView, view_of
 
 _ANSWERS = {
+    200: "With wait: the job has ended. If it has not, the 202 holds the whole job too.",
     204: "With dry_run: the job would be taken.",
     404: "There is no such key.",
     409: "The Idempotency-Key was used for another job.",
@@ -24,19 +27,14 @@ _ANSWERS = {
     507: "The disk is full.",
 }
 _FILE_BODY = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
-_UPLOAD: dict[str, Any] = {
-    "status_code": 202,
-    "response_model": Accepted,
-    "responses": {code: {"description": text} for code, text in _ANSWERS.items()},
-    "openapi_extra": {"requestBody": {"required": True, "content": _FILE_BODY}},
-}
 
-IdempotencyKey = Annotated[str | None, Header(min_length=1, max_length=255)]
+Model = TypeVar("Model", bound="_Upload")
 
 
 class _Upload(BaseModel):
     priority: Priority | None = None
     sizes: str | None = Field(None, description="For several files end to end: the bytes of each, with commas between.")
+    wait: float | None = Field(None, ge=0, le=LONGEST_WAIT, description="Seconds to wait for the job's proofs.")
     dry_run: bool = Field(False, description="With sizes and no body: only ask whether it would be taken.")
 
 
@@ -65,45 +63,71 @@ class VanillaUpload(_Upload):
     comm_d_new: str | None = None
 
 
-def upload_routes(operations: Operations) -> APIRouter:
-    routes = APIRouter(tags=["jobs"])
+def add_upload_routes(app: FastAPI, operations: Operations) -> dict[str, Callable[[Request], Awaitable[Response]]]:
+    """Gives them by their paths."""
     keys = operations.dispatcher.keys
 
     async def answer(job: JobRecord, largest_file: int, upload: _Upload, request: Request) -> Response:
+        job.idempotency_key = request.headers.get("idempotency-key")
+        if job.idempotency_key is not None and not 0 < len(job.idempotency_key) <= 255:
+            raise HTTPException(422, "Idempotency-Key: expected 1 to 255 characters")
         job_id = await operations.receiver.accept(job, largest_file, None if upload.dry_run else request.stream())
         if job_id is None:
             return Response(status_code=204)
-        return JSONResponse({"id": job_id}, 202, {"Location": f"/v1/jobs/{job_id}"})
+        location = {"Location": f"/v1/jobs/{job_id}"}
+        if upload.wait is None:
+            return JSONResponse({"id": job_id}, 202, location)
+        job = await operations.job_after(job_id, upload.wait)
+        view = view_of(job, operations.dispatcher.store).model_dump_json()
+        return Response(view, 200 if job.ended else 202, location, "application/json")
 
-    @routes.post("/v1/jobs", **_UPLOAD)
-    async def submit(
-        upload: Annotated[WitnessUpload, Query()], request: Request, idempotency_key: IdempotencyKey = None
-    ) -> Response:
-        """The body is the witness file, or an input.json. Once this has answered 202, the job survives a crash."""
+    @app.post("/v1/jobs", tags=["jobs"], **_described(WitnessUpload))
+    async def submit(request: Request) -> Response:
+        """The body is the witness file, or an input.json. Once this has answered, the job survives a crash."""
+        upload = _parsed(WitnessUpload, request)
         kind = JobKind(_declared_sizes(upload, request), upload.reduce_inputs)
         files = keys.find(upload.key)
-        job = JobRecord(files.name, kind, upload.priority or "normal", idempotency_key)
+        job = JobRecord(files.name, kind, upload.priority or "normal")
         return await answer(job, largest_witness(files), upload, request)
 
-    @routes.post("/v1/filecoin/jobs", **_UPLOAD)
-    async def submit_filecoin(
-        upload: Annotated[VanillaUpload, Query()], request: Request, idempotency_key: IdempotencyKey = None
-    ) -> Response:
+    @app.post("/v1/filecoin/jobs", tags=["jobs"], **_described(VanillaUpload))
+    async def submit_filecoin(request: Request) -> Response:
         """The body is the vanilla proofs. The job's `proof_bytes` is what Filecoin's verifier takes."""
+        upload = _parsed(VanillaUpload, request)
         sizes = _declared_sizes(upload, request)
         kind = VanillaProofs.checked(Statement(**upload.model_dump(exclude=set(_Upload.model_fields))), sizes)
-        job = JobRecord(keys.find(kind.shape.key_name).name, kind, kind.priority(upload.priority), idempotency_key)
+        job = JobRecord(keys.find(kind.shape.key_name).name, kind, kind.priority(upload.priority))
         return await answer(job, MOST_VANILLA_BYTES, upload, request)
 
-    return routes
+    return {"/v1/jobs": submit, "/v1/filecoin/jobs": submit_filecoin}
+
+
+def _described(model: type[_Upload]) -> dict[str, Any]:
+    schema = model.model_json_schema()
+    parameters = [
+        {"name": name, "in": "query", "required": name in schema["required"], "schema": own}
+        for name, own in schema["properties"].items()
+    ]
+    parameters.append({"name": "Idempotency-Key", "in": "header", "schema": {"type": "string", "maxLength": 255}})
+    answers: dict[int, dict[str, Any]] = {code: {"description": text} for code, text in _ANSWERS.items()}
+    answers[200]["model"] = JobView
+    extra = {"parameters": parameters, "requestBody": {"required": True, "content": _FILE_BODY}}
+    return {"status_code": 202, "response_model": Accepted, "responses": answers, "openapi_extra": extra}
+
+
+def _parsed(model: type[Model], request: Request) -> Model:
+    query = dict(request.query_params)
+    if unknown := query.keys() - (known := model.model_fields):
+        raise HTTPException(422, f"{min(unknown)[:100]}: unknown; the parameters are {', '.join(sorted(known))}")
+    try:
+        return model.model_validate(query)
+    except ValidationError as error:
+        raise RequestValidationError(error.errors()) from None
 
 
 def _declared_sizes(upload: _Upload, request: Request) -> tuple[int, ...]:
     if request.headers.get("content-type", "").startswith("multipart/"):
         raise HTTPException(415, "send the file as the body itself, not in a form")
-    known = type(upload).model_fields
-    if unknown := request.query_params.keys() - known:
-        raise HTTPException(422, f"{min(unknown)[:100]}: unknown; the parameters are {', '.join(sorted(known))}")
     length = None if upload.dry_run else request.headers.get("content-length")
     if upload.sizes is None:
         return (int(length),) if length and int(length) else ()
