@@ -2,7 +2,9 @@
 
 import { byId, element } from "./view.js";
 
-const COLOURS = { read: "#d9a521", upload: "#e2703a", kernel: "#3b7dd8", download: "#9063cd", host: "#2e9e62" };
+const COLOURS = {
+  synthesis: "#c9508f", read: "#d9a521", upload: "#e2703a", kernel: "#3b7dd8", download: "#9063cd", host: "#2e9e62",
+};
 
 export function drawLegend() {
   for (const [kind, colour] of Object.entries(COLOURS)) {
