@@ -11,9 +11,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import psutil
 
 from field.device import Device
 from field.parameters import SCALAR_LIMBS
+from field.workers import map_in_threads
 from prover.bench.measurement import BenchOptions, Measurement, timed
 from prover.bench.processes import DaemonProcess
 from prover.bench.proofs import PARTITIONS, workload_of
@@ -30,6 +32,10 @@ from prover.service.provers import Settings
 
 _WITNESSES = 2
 _REPEATS = 3
+_SMALL_LOG_SIZE = 12
+_CLIENTS = 32
+_ROUNDS = 32
+"""For a small key, that many clients then send each file that often, as a job of its own."""
 _START_SECONDS = 300
 _MEMORY_FOLDER = Path("/dev/shm")
 _BYTES_A_ROW = 400 + 128 * (_WITNESSES + PARTITIONS + 1)
@@ -60,6 +66,7 @@ def bench_serving(name: str, log_size: int, device: Device, options: BenchOption
 
     runs: dict[str, list[float]] = collections.defaultdict(list)
     proofs: list[Any] = []
+    details: dict[str, Any] = {"proofs": PARTITIONS, "shape": options.shape, "from": options.start}
     host, gpu = options.host_memory, options.gpu_memory
     with _temporary_folder(_BYTES_A_ROW << log_size) as temporary:
         folder = Path(temporary)
@@ -78,13 +85,17 @@ def bench_serving(name: str, log_size: int, device: Device, options: BenchOption
             client.load(key.stem)
             client.prove(key.stem, witnesses[0])
             measure("daemon", run_job)
+            if log_size <= _SMALL_LOG_SIZE:
+                http = psutil.Process(daemon.popen.pid)
+                before = sum(http.cpu_times()[:2])
+                proofs += map_in_threads(lambda path: client.prove(key.stem, path), witnesses * _ROUNDS, _CLIENTS)
+                details["http_cpu_seconds_a_job"] = (sum(http.cpu_times()[:2]) - before) / (PARTITIONS * _ROUNDS)
         if error := next((each for each in proofs if isinstance(each, Exception)), None):
             raise error
         verifier = Verifier(open_key(key).header.verifying_key)
         verified = all(verifier.verify_all([proof.points for proof in proofs], [proof.public for proof in proofs]))
         job_bytes = sum(path.stat().st_size for path in witnesses)
     medians = {way: statistics.median(seconds) for way, seconds in runs.items()}
-    details: dict[str, Any] = {"proofs": PARTITIONS, "shape": options.shape, "from": options.start}
     details |= {f"{way}_seconds": medians[way] for way in ("prove_many", "cluster", "daemon")}
     details |= {f"{way}_ratio": medians["prove_many"] / medians[way] for way in ("cluster", "daemon")}
     details["http_upload_gb_per_second"] = job_bytes / medians["upload"] / 1e9
