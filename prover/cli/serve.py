@@ -8,7 +8,7 @@ from typing import Annotated
 
 from typer import BadParameter, Option
 
-from prover.cli import options
+from prover.cli import circom, options
 
 
 def serve(
@@ -42,6 +42,8 @@ def serve(
     cluster_expose_unauthenticated: options.ExposeCluster = False,
     host_memory: options.HostMemory = None,
     gpu_memory: options.GpuMemory = None,
+    time_limit: circom.TimeLimit = None,
+    memory_limit: circom.MemoryLimit = None,
     idle_release: Annotated[
         float | None, Option(metavar="SECONDS", min=0, help="Free a device that has had no work for this long.")
     ] = None,
@@ -61,9 +63,12 @@ def serve(
     for flag, seconds in (("--idle-release", idle_release), ("--keep-finished", keep_finished)):
         if seconds is not None and math.isnan(seconds):
             raise BadParameter("expected a number of seconds", param_hint=f"'{flag}'")
+    if time_limit is not None and not 0 < time_limit < math.inf:
+        raise BadParameter("expected a number of seconds above 0", param_hint="'--time-limit'")
     token = _read_token(token_file)
     require_extra("serve")
 
+    from prover.memory.budget import parse_size
     from prover.service.exposure import require_private_cluster
     from prover.service.provers import Settings
     from prover.service.server import daemon
@@ -73,7 +78,10 @@ def serve(
     logging.basicConfig(format="%(asctime)s %(message)s")
     logging.getLogger("groth16").setLevel(logging.INFO)
     tls = None if tls_cert is None else (tls_cert, tls_key)
-    settings = Settings(device, host_memory, gpu_memory, idle_release=idle_release)
+    size = None if memory_limit is None else parse_size(memory_limit)
+    settings = Settings(
+        device, host_memory, gpu_memory, idle_release=idle_release, time_limit=time_limit, memory_limit=size
+    )
     address = None if grpc is None else free_address(grpc, grpc_group, grpc_expose_unauthenticated)
     listening = host, port, token, tls, address, expose_token_and_witnesses
     daemon.serve(daemon.DaemonOptions(keys, state, settings, cluster, *listening, max_queue, keep_finished))

@@ -32,7 +32,7 @@ class KeyFiles:
     name: str
     key: Source
     r1cs: Source | None = None
-    wasm: Source | None = None
+    calculator: Source | None = None
     derived: Source | None = None
 
 

@@ -133,10 +133,10 @@ def development_warning(name: str, key: Source) -> str | None:
     return vet_key(KEY_SHAPES[name], key) if name in KEY_SHAPES else None
 
 
-def open_served_key(files: KeyFiles) -> OpenedKey:
-    """With what computes its witnesses: Filecoin's circuit of that name, or the .wasm beside it."""
+def open_served_key(files: KeyFiles, **limits: Any) -> OpenedKey:
+    """With what computes its witnesses: Filecoin's circuit of that name, or the .wasm or graph beside it."""
     if files.name not in KEY_SHAPES or files.key.path.suffix != ".params":
-        return open_with_calculator(files)
+        return open_with_calculator(files, **limits)
     development_warning(files.name, files.key)  # a worker's folder need not be the daemon's
     return with_circuit(open_files(files).source, KEY_SHAPES[files.name])
 

@@ -72,7 +72,7 @@ class JobKind:
     # The rest run in a prover process.
 
     def read(self, work: Work, files: KeyFiles, device: Device) -> Given:
-        if not (files.wasm and kind_of(work.path) in JSON_OBJECTS):
+        if not (files.calculator and kind_of(work.path) in JSON_OBJECTS):
             return Given(work.path)
         from prover.circom.inputs import field_elements, read_inputs, signals_of  # only these keys need wasmtime
 
@@ -104,17 +104,19 @@ def as_sentence(message: str) -> str:
     return re.sub(r"^(\w+ [\w ]+): (?=(is|has|holds|gives|lacks|ends|cannot|does) )", r"\1 ", message)
 
 
-def open_with_calculator(files: KeyFiles) -> OpenedKey:
-    """A module that cannot be used fails the jobs that need it, and no others. Its `log` may hold secrets."""
+def open_with_calculator(files: KeyFiles, **limits: Any) -> OpenedKey:
+    """A module or graph that cannot be used fails the jobs that need it, and no others. Its `log` may hold secrets."""
     opened = open_files(files)
-    if not files.wasm:
+    if not files.calculator:
         return opened
     from prover.circom import WitnessCalculator
 
     try:
-        check_calculator(calculator := WitnessCalculator(files.wasm.path, log=None), opened.source.shape)
+        calculator = WitnessCalculator(files.calculator.path, log=None, **limits)
+        check_calculator(calculator, opened.source.shape)
+        calculator.prepare()  # or the first jobs would each take the module's time
     except InputError as error:
-        reason = f"{files.wasm.path.name} computes no witness for its key: {error}"
+        reason = f"{files.calculator.path.name} computes no witness for its key: {error}"
         warnings.warn(f"{reason}; then load the key again", UnusableFileWarning, stacklevel=2)
         return opened._replace(calculator=functools.partial(_refuse, reason))
     return opened._replace(calculator=calculator)
@@ -126,7 +128,7 @@ def _refuse(reason: str, _: object) -> NoReturn:
 
 def _missing_beside_key(error: InputError, work: Work, files: KeyFiles) -> InputError | None:
     kind = kind_of(work.path)
-    if kind is Kind.WASM or (kind is Kind.INPUT_JSON and not files.wasm):
+    if kind is Kind.WASM or (kind is Kind.INPUT_JSON and not files.calculator):
         remedy = f"{how_to_compute_witness()}, or send, with {files.name}.wasm beside the key, an input.json"
         return file_error(work.name, f"expected a witness, but the file is {kind.value}", remedy)
     if "add --r1cs" in str(error):

@@ -26,6 +26,9 @@ class Settings:
     transfer: Transfer = "pinned"
     overlap: bool = True
     idle_release: float | None = None
+    time_limit: float | None = None
+    memory_limit: int | None = None
+    """These two are for each witness that a calculator computes."""
     open_key: Callable[[KeyFiles], OpenedKey] | None = None
     """For a benchmark whose keys follow from a seed, and are in no file."""
 

@@ -3,10 +3,12 @@
 import dataclasses
 import json
 import shutil
+import time
 
 import psutil
 import pytest
 
+from field.device.host import core_count
 from field.parameters import BLS12_381, BN254
 from prover import InputError, ProofError, filecoin, setup
 from prover.circom.calculator import BASE_SECONDS
@@ -16,7 +18,7 @@ from prover.formats.keys import open_key
 from prover.protocol.verify import Verifier
 from tests.circom.support import compile_circuit, graph, node
 from tests.pipeline.support import PATIENCE, eventually
-from tests.service.support import MULTIPLIER, SECRET, secrets_in, verifies
+from tests.service.support import MULTIPLIER, SECRET, frozen, secrets_in, verifies
 
 WINDOW = Shape("window", 2048)
 CHATTY = """template Chatty() {
@@ -68,11 +70,14 @@ def test_a_filecoin_job_as_curl_sends_it(daemon, keys):
 
 @pytest.fixture(scope="module")
 def chatty(keys, tmp_path_factory):
-    """A key on BN254 with its .wasm, which logs the secret. `mute` is the same key alone."""
+    """A key on BN254 with its .wasm, which logs the secret. `mute` is the same key alone, and `drawn` has a graph."""
     folder = tmp_path_factory.mktemp("chatty")
     wasm = compile_circuit(folder, CHATTY, "--r1cs")
     key = setup(folder / "circuit.r1cs", folder / "circuit.zkey", device="cpu")
-    files = {"chatty.zkey": key, "chatty.wasm": wasm, "mute.zkey": key}
+    files = {"chatty.zkey": key, "chatty.wasm": wasm, "mute.zkey": key, "drawn.zkey": key}
+    nodes = node(1, 0), node(1, 1), node(1, 2), node(4, 0, 1, 2)
+    files["drawn.graph"] = folder / "graph.bin"
+    files["drawn.graph"].write_bytes(graph(nodes, [0, 3, 1, 2], {"secret": (1, 1), "factor": (2, 1)}))
     for name, path in files.items():
         shutil.copy(path, keys / name)
     yield Verifier(open_key(key).header.verifying_key)
@@ -97,6 +102,22 @@ def test_an_input_json_is_proved_on_bn254_and_its_log_is_dropped(either, chatty,
     if "cluster_daemon" in request.fixturenames:
         told += request.getfixturevalue("lab").lasting.output
     assert secrets_in(told) == [] and "whisper" not in told and str(either.state) not in str(refusal.value)
+
+
+@pytest.mark.parametrize("key", ["chatty", "drawn"])
+def test_every_core_plays_a_witness_program_from_the_first_job_on(daemon, chatty, key, tmp_path):
+    def players():
+        return list(daemon.faults.folder.glob("player *"))
+
+    daemon.client.evict(key)
+    inputs, count = inputs_file(tmp_path, secret=7, factor=6), 2 * core_count()
+    with daemon.faults.on("count players"), daemon.faults.on("hold player"):
+        jobs = [daemon.client.submit(key, inputs) for _ in range(count)]
+        assert eventually(lambda: len(players()) >= core_count())
+    proofs = [proof for job in jobs for proof in daemon.client.wait(job, PATIENCE)]
+    assert all(proof.public == (42,) and chatty.verify(proof.points, proof.public) for proof in proofs)
+    for path in players():
+        path.unlink()
 
 
 def test_an_input_is_never_changed_unless_the_job_asks(daemon, chatty, tmp_path):
@@ -127,6 +148,20 @@ def test_a_cancelled_job_stops_its_witnesses(either, chatty, tmp_path):
     assert [either.client.cancel(job)["state"] for job in jobs] == ["cancelled"] * 6
     assert verifies(MULTIPLIER, either.client.prove("multiplier", MULTIPLIER.witness, priority="critical"))
     assert cpu_seconds() - before < BASE_SECONDS, "not even one ran to its limit"
+
+
+def test_a_pause_does_not_count_against_the_time_limit(start_daemon, chatty, tmp_path):
+    daemon = start_daemon("--time-limit", 1)
+    daemon.client.load("drawn")
+    with daemon.faults.on("count players"), daemon.faults.on("hold player"):
+        job = daemon.client.submit("drawn", inputs_file(tmp_path, secret=7, factor=6))
+        assert eventually((daemon.faults.folder / "held player").exists)
+        with frozen(psutil.Process(daemon.device()["pid"])):
+            time.sleep(1)
+        time.sleep(0.3)  # in which the limit is looked at
+    assert daemon.client.wait(job, PATIENCE)[0].public == (42,)
+    with pytest.raises(InputError, match="no witness within 1 s of CPU time"):
+        daemon.client.prove("chatty", inputs_file(tmp_path, secret=1, factor=666))
 
 
 def test_what_a_key_cannot_compute_is_explained(daemon, keys, chatty, tmp_path):

@@ -43,7 +43,7 @@ class ClusterProver(contextlib.AbstractContextManager["ClusterProver"]):
         others = (None if path is None else Source.at(path) for path in (r1cs, calculator))
         self._files = KeyFiles(str(Path(key).absolute()), Source.at(key), *others)
         self._kind = LocalFile(reduce_inputs=reduce_inputs)
-        self._cluster = open_cluster(address, settings)
+        self._cluster = open_cluster(address, settings, calculator is not None)
         self._workers: set[str] = set()
         self._cluster.patience = _WORKER_SECONDS
         try:

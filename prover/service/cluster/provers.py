@@ -18,7 +18,7 @@ import distributed
 from distributed.comm import inproc
 
 from field.device import DeviceError
-from field.device.host import host_memory, python_command
+from field.device.host import core_count, host_memory, python_command
 from field.workers import Workers
 from prover.errors import InputError
 from prover.files.source import Source
@@ -80,6 +80,9 @@ class Cluster:
         self._copied: set[str] = set()
         """The requests whose witnesses workers may hold."""
         self._variables: dict[str, dict[str, str]] = {}
+        self._witness_threads = 0
+        """Of a local cluster's threads, those that are only for the keys with a calculator."""
+        self._with_calculator: dict[str, bool] = {}
         self._name = secrets.token_hex(8)
         self._numbers = itertools.count()
         self._refusals: dict[tuple[str, str], float] = {}
@@ -89,8 +92,8 @@ class Cluster:
         self._calls = Workers("cluster", _MOST_IN_FLIGHT)
 
     @classmethod
-    def local(cls, gpus: Sequence[str | None], settings: Settings) -> "Cluster":
-        """A worker for each GPU, or for None one that sees them all. They share the host's budget.
+    def local(cls, gpus: Sequence[str | None], settings: Settings, computes_witnesses: bool) -> "Cluster":
+        """A worker for each GPU, or for None one that sees them all. They share the host's budget and cores.
 
         They talk inside this process, and their provers are apart.
         """
@@ -98,7 +101,8 @@ class Cluster:
         # Dask would otherwise look for the route to a public address, only to name this process after it.
         inproc.global_manager._ip = inproc.global_manager._ip or "127.0.0.1"
         common = {"protocol": "inproc://", "dashboard": False, "dashboard_address": "127.0.0.1:0"}
-        each = {"cls": distributed.Worker, "options": common | {"nthreads": THREADS, "memory_limit": 0}}
+        cores = -(-core_count() // len(gpus)) * computes_witnesses
+        each = {"cls": distributed.Worker, "options": common | {"nthreads": THREADS + cores, "memory_limit": 0}}
         with dask.config.set({f"distributed.{node}.http.routes": [] for node in ("scheduler", "worker")}):
             own = distributed.SpecCluster(
                 dict.fromkeys(range(len(gpus)), each),
@@ -109,6 +113,7 @@ class Cluster:
             node.loop.add_callback(node.http_server.stop)
         cluster = cls(own, dataclasses.replace(settings, host_memory=host // len(gpus)))
         cluster._variables = {str(index): {"CUDA_VISIBLE_DEVICES": gpu} for index, gpu in enumerate(gpus) if gpu}
+        cluster._witness_threads = cores * len(gpus)
         return cluster
 
     @property
@@ -117,7 +122,7 @@ class Cluster:
         return sum(self._link.workers.values())
 
     def has_room(self, key: str, in_flight: dict[str, int]) -> bool:
-        return sum(in_flight.values()) < self.threads
+        return sum(in_flight.values()) < self.threads - self._witness_threads * (not self._with_calculator.get(key))
 
     def prove(self, files: KeyFiles, work: Work, priority: int = 0) -> Future[Proved]:
         def finish(call: Future[Proved]) -> None:
@@ -126,6 +131,7 @@ class Cluster:
                 self._calls.submit(functools.partial(self._link.call_each, worker.discard, name))
             self._copied.discard(name)
 
+        self._with_calculator[files.name] = bool(files.calculator)
         name = f"{self._name}-{next(self._numbers)}-"
         outcome: Future[Proved] = Future()
         call = self._calls.submit(
@@ -171,7 +177,7 @@ class Cluster:
         self._calls.stop()
 
     def _request_for(self, files: KeyFiles) -> worker.KeyRequest:
-        sources = files.key, files.r1cs, files.wasm
+        sources = files.key, files.r1cs, files.calculator
         known = tuple((source.path.absolute(), digest_of(source)) if source else None for source in sources)
         return worker.KeyRequest(files.name, known, self._settings, self._variables)
 
@@ -247,14 +253,14 @@ class Cluster:
         return None
 
 
-def open_cluster(address: str | None, settings: Settings) -> Cluster:
+def open_cluster(address: str | None, settings: Settings, computes_witnesses: bool = True) -> Cluster:
     """The one at `address`, or else a new one over the chosen device or all GPUs."""
     for size in filter(None, (settings.host_memory, settings.gpu_memory)):
         parse_size(size)
     if address is None:
         if settings.device != "all":
-            return Cluster.local([None], settings)
-        return Cluster.local(visible_gpus(), dataclasses.replace(settings, device="cuda"))
+            return Cluster.local([None], settings, computes_witnesses)
+        return Cluster.local(visible_gpus(), dataclasses.replace(settings, device="cuda"), computes_witnesses)
     if settings.device == "all":
         raise InputError("--device all starts a cluster of its own; with --cluster, choose auto, cpu or cuda")
     return Cluster(address, settings)

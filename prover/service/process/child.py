@@ -72,7 +72,8 @@ class _Channel:
 class _Runner:
     def __init__(self, channel: _Channel, settings: Settings) -> None:
         self._channel = channel
-        self._open_files = settings.open_key or open_served_key
+        limits = {"time_limit": settings.time_limit, "memory_limit": settings.memory_limit}
+        self._open_files = settings.open_key or (lambda files: open_served_key(files, **limits))
         budgets = settings.host_memory, settings.gpu_memory
         self._keyring = Keyring(
             _open_device(settings.device), *budgets, settings.transfer, settings.overlap, self._open

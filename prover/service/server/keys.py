@@ -112,5 +112,5 @@ def largest_witness(files: KeyFiles) -> int:
     size = _JSON_BYTES_A_WIRE * file.wire_count
     if not file.header.convention.holds_matrices:  # an assignment has the witness, the densities, and a, b and c
         size = max(size, (SCALAR_BYTES + 2) * file.wire_count + 3 * SCALAR_BYTES * file.domain_size)
-    size += _INPUTS_BYTES if files.wasm else 0
+    size += _INPUTS_BYTES if files.calculator else 0
     return size + size // 1000 + _HEADER_BYTES  # deflate makes random values a little longer

@@ -11,7 +11,9 @@ import pytest
 from prover import InputError, Timeline, UnsatisfiedError
 from prover.bench import BenchOptions, run_benchmark
 from prover.cli import main
+from prover.files.source import Source
 from prover.formats.proofs import read_proofs
+from prover.pipeline.keyring import KeyFiles
 from prover.service.cluster import provers as cluster_module
 from prover.service.cluster.provers import THREADS, Cluster
 from prover.service.provers import Settings
@@ -139,9 +141,9 @@ def test_a_daemon_on_a_cluster(cluster_daemon, tmp_path):
 def test_a_local_cluster_gives_each_worker_its_own_gpu_and_a_share_of_the_host(keys, tmp_path, monkeypatch, capfd):
     local, seen, earlier = Cluster.local, {}, set(psutil.Process().net_connections())
 
-    def on_cpus(gpus, settings):
+    def on_cpus(gpus, settings, computes_witnesses):
         assert settings.device == "cuda"
-        made = local(gpus, Settings("cpu", settings.host_memory))
+        made = local(gpus, Settings("cpu", settings.host_memory), computes_witnesses)
         close = made.close
 
         def look_and_close():
@@ -168,6 +170,18 @@ def test_a_local_cluster_gives_each_worker_its_own_gpu_and_a_share_of_the_host(k
     assert all(map(has_ended, seen))
 
 
+def test_a_local_cluster_gives_a_calculator_every_core(monkeypatch):
+    monkeypatch.setattr(cluster_module, "core_count", lambda: 16)
+    monkeypatch.setattr(Cluster, "_prove", lambda *_: None)
+    with contextlib.closing(Cluster.local([None, None], CPU, True)) as cluster:
+        cluster.wait_for_workers(2, PATIENCE)
+        source = Source.at(MULTIPLIER.key)
+        for files, room in ((KeyFiles("plain", source), 0), (KeyFiles("circom", source, calculator=source), 16)):
+            cluster.prove(files, None).result()
+            counts = 2 * THREADS + room - 1, 2 * THREADS + room
+            assert [cluster.has_room(files.name, {files.name: count}) for count in counts] == [True, False]
+
+
 def test_device_all_uses_the_gpus_or_says_that_there_is_none(device, keys, tmp_path, capfd, monkeypatch):
     if not device.is_gpu:
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
@@ -176,10 +190,11 @@ def test_device_all_uses_the_gpus_or_says_that_there_is_none(device, keys, tmp_p
     assert code == expected[0] and expected[1] in capfd.readouterr().err
 
 
-def test_the_benchmark_compares_three_ways(keys):
+def test_the_benchmark_compares_three_ways(keys, monkeypatch):
+    monkeypatch.setattr("prover.bench.serving._ROUNDS", 2)
     measurement = run_benchmark("serving", 6, BenchOptions(device="cpu", repeats=1, start="witness"))
     details = measurement.details
-    assert measurement.verified and details["http_upload_gb_per_second"] > 0
+    assert measurement.verified and details["http_upload_gb_per_second"] > 0 < details["http_cpu_seconds_a_job"]
     assert details["daemon_ratio"] == details["prove_many_seconds"] / measurement.seconds
     assert details["cluster_ratio"] == details["prove_many_seconds"] / details["cluster_seconds"]
 

@@ -8,6 +8,7 @@ import resource
 import shutil
 import signal
 import sys
+import threading
 import time
 import tracemalloc
 from pathlib import Path
@@ -41,6 +42,19 @@ def stand_in_for_filecoin(folder):
     Job.inputs = inputs
 
 
+def count_players(folder):
+    """Each thread that plays a witness program leaves a file, and waits for as long as that is asked."""
+    from prover.circom.program.player import Player
+
+    def held_play(*arguments):
+        if (folder / "hold player").exists():
+            (folder / f"player {threading.get_ident()}").touch()
+            wait_while(folder, " player")
+        return play(*arguments)
+
+    play, Player.play = Player.play, held_play
+
+
 def inject(folder):
     from field.device import DeviceError, cpu, selection
     from prover.pipeline.witnesses import WitnessReader
@@ -54,6 +68,9 @@ def inject(folder):
         return (folder / fault).exists() and (folder / fault).read_bytes() == Path(path).read_bytes()
 
     def faulty_open(reader, job, path):
+        if (folder / "count players").exists():
+            (folder / "count players").unlink()
+            count_players(folder)
         if not isinstance(path, str | os.PathLike):
             return open_witness(reader, job, path)
         with (folder / "opened").open("a") as log:
