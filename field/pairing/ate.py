@@ -22,6 +22,7 @@ _LEAST_SHARE = 4
 
 Points = NDArray[np.uint64]
 """Rows of affine points."""
+_Indices = NDArray[np.int64]
 
 
 class MillerValue(NamedTuple):
@@ -33,36 +34,45 @@ class MillerValue(NamedTuple):
 
 def miller_value(curve: Curve, p: Points, q: Points) -> MillerValue:
     """Of the pairs (p[i], q[i]), on the caller's thread unless they are very many."""
-    return miller_values(curve, p, q, np.arange(len(p)), np.zeros(len(p), np.int64), 1)[0]
+    finite = p.any(axis=1) & q.any(axis=1)
+    p, q = p[finite], q[finite]
+    return _run_loops(curve, p, q, np.arange(len(p) + 1), np.zeros(len(p), np.int64), 1, 1)[0]
 
 
 def miller_values(
     curve: Curve,
     p: Points,
     q: Points,
-    partners: NDArray[np.int64],
-    products: NDArray[np.int64],
+    partners: _Indices,
+    products: _Indices,
     product_count: int,
     cores: int = 1,
 ) -> list[MillerValue]:
     """Of several products. p[j] is paired with q[partners[j]], in the product numbered products[j]."""
-    field = fields_of(curve).Fp2
     finite = np.flatnonzero(p.any(axis=1) & np.asarray(q.any(axis=1))[partners])
-    if not len(finite):
-        return [MillerValue(curve, Gt.one(curve)._limbs)] * product_count
     order = finite[np.argsort(partners[finite])]
     used, starts = np.unique(partners[order], return_index=True)
+    return _run_loops(curve, p[order], q[used], np.append(starts, len(order)), products[order], product_count, cores)
+
+
+def _run_loops(
+    curve: Curve, p: Points, q: Points, starts: _Indices, products: _Indices, product_count: int, cores: int
+) -> list[MillerValue]:
+    """No point is infinity, and q[i] is paired with all of p[starts[i] : starts[i + 1]]."""
+    if not len(p):
+        return [MillerValue(curve, Gt.one(curve)._limbs)] * product_count
+    field = fields_of(curve).Fp2
     # Several blocks a core even out their lengths, which differ with the partners of each Q.
-    share = len(used) if cores == 1 else ceil_div(len(used), cores * (1 + len(used) // (64 * cores)))
+    share = len(q) if cores == 1 else ceil_div(len(q), cores * (1 + len(q) // (64 * cores)))
     share = min(max(share, _LEAST_SHARE), _LARGEST_SHARE)
-    registers = np.zeros((ceil_div(len(used), share), product_count, DEGREE, field.limbs), np.uint64)
-    scratch = np.empty((2 * len(order), field.limbs), np.uint64)
+    registers = np.zeros((ceil_div(len(q), share), product_count, DEGREE, field.limbs), np.uint64)
+    scratch = np.empty((2 * len(p), field.limbs), np.uint64)
     steps = _steps_of(curve)
     run_on_host(
         miller_loop[field],
         len(registers),
-        *(registers, product_count, q[used], q[used], len(used), share),
-        *(np.append(starts, len(order)), p[order], products[order], scratch, steps, len(steps)),
+        *(registers, product_count, q, q.copy(), len(q), share),
+        *(starts, p, products, scratch, steps, len(steps)),
     )
     while half := len(registers) // 2:
         halves = (registers[at : at + half].reshape(-1, DEGREE, field.limbs) for at in (0, half))

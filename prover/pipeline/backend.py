@@ -1,6 +1,7 @@
 """The pipeline's backend of `groth16.prove`. Its methods only enqueue a batch's work, and return at once."""
 
 import contextlib
+import functools
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 
@@ -20,6 +21,13 @@ from prover.pipeline.loaded import LoadedKey, LoadedQuery
 from prover.protocol.key import QUOTIENT_QUERY, witness_queries
 from prover.protocol.replaced import Replaced
 from prover.timeline.traced_stream import FIRST_STAGE, TracedStream
+
+
+@functools.lru_cache(maxsize=256, typed=True)
+def _packed(known: GroupPoint) -> Deferred:
+    """Every proof takes the same five points of its key."""
+    group = groups_of(known.curve)[known.degree - 1]
+    return Deferred.of(group, group.pack([known]))
 
 
 class DeviceBackend(contextlib.ExitStack):
@@ -57,8 +65,7 @@ class DeviceBackend(contextlib.ExitStack):
         return [tuple(joined[i * count : (i + 1) * count]) for i in range(self._count)]
 
     def point(self, known: GroupPoint) -> Deferred:
-        group = groups_of(known.curve)[known.degree - 1]
-        return Deferred.of(group, group.pack([known]))
+        return _packed(known)
 
     def msm(self, name: str, values: DeviceArray) -> Deferred:
         query = self._queries[name]

@@ -202,7 +202,9 @@ class Trace:
 
     def open(self, stream: Stream, name: str, kind: SpanKind = "kernel", nbytes: int = 0) -> None:
         """Ends the stream's open span, if it has one, where the new one starts."""
-        self.close_at(stream, start := stream.record())
+        start = stream.record()
+        if stream in self._open:
+            self.close_at(stream, start)
         self._open_at(stream, start, name, kind, nbytes)
 
     def close(self, stream: Stream) -> None:
@@ -223,14 +225,10 @@ class Trace:
                 self._closed.append((self._lane or stream.name, opened, end))
         return opened
 
-    @contextlib.contextmanager
-    def span(self, stream: Stream, name: str, kind: SpanKind = "kernel", nbytes: int = 0) -> Iterator[None]:
+    def span(self, stream: Stream, name: str, kind: SpanKind = "kernel", nbytes: int = 0) -> "_Closing":
+        """Opens a span now, for a `with` block to close."""
         self.open(stream, name, kind, nbytes)
-        try:
-            yield
-            self.close(stream)
-        finally:
-            self.close_at(stream, None)
+        return _Closing(self, stream)
 
     def wait(self, stream: Stream, events: list[Event], reason: str) -> None:
         """Makes the stream wait. A span that is open is cut around the wait, which thus never counts as work."""
@@ -248,3 +246,18 @@ class Trace:
         assert self._anchor
         closed, self._closed = self._closed, []
         self.recorder.add([_DeviceSpan(*span, self._anchor, self.proof, self._began) for span in closed])
+
+
+class _Closing:
+    """A generator would cost a small proof three times the calls."""
+
+    def __init__(self, trace: Trace, stream: Stream) -> None:
+        self._trace = trace
+        self._stream = stream
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, failure: object, *_: object) -> None:
+        stream = self._stream
+        self._trace.close_at(stream, None if failure else stream.record())

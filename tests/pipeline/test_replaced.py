@@ -71,7 +71,7 @@ def test_one_querys_wrong_msm_is_named(device):
 
 def test_the_window_is_forced(device, workload, monkeypatch):
     plans, enqueue = [], backend.enqueue_msm
-    monkeypatch.setattr(backend, "enqueue_msm", lambda *given: plans.append(enqueue(*given)) or plans[-1])
+    monkeypatch.setattr(backend, "enqueue_msm", lambda *a, **k: plans.append(enqueue(*a, **k)) or plans[-1])
     with workload.prover(device, window_bits=13) as prover:
         prover.prove(workload.samples[0].witness())
     assert [plan.window_bits for plan in plans] == [13] * 4
