@@ -88,12 +88,10 @@ def record_sector(folder):
     shape = Shape("porep", SECTOR_BYTES)
     given = filecoin.as_given(*fabricate(shape, 0, device=DEVICE))
     circuit, key = circuit_for(shape.kind, shape.sector_size), filecoin.development_key(shape, DEVICE)
-    for name, budget, slowdowns in ("sector-23GiB", "23GiB", (1, 4)), ("sector", "76GiB", (1,)):
+    for name, budget in {"sector-23GiB": "23GiB", "sector": "76GiB"}.items():
         with open_prover(key, circuit, DEVICE, BenchOptions(gpu_memory=budget if DEVICE.is_gpu else None)) as opened:
             filecoin.run_job(opened, *given, most_partitions=2)
-            for times in slowdowns:
-                with slower_bus(times):
-                    save(folder, name + "-slow-bus" * (times > 1), [filecoin.run_job(opened, *given).traced])
+            save(folder, name, [filecoin.run_job(opened, *given).traced])
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Iterable, Mapping
 
-from prover.timeline.span import Interval, Span, busy_intervals, merged
+from prover.timeline.span import Interval, Span, busy_intervals, merged, shifted
 from prover.timeline.timeline import Timeline
 
 _MOST_SPANS = 20_000
@@ -42,10 +42,6 @@ class Activity:
             seconds = _total(merged((span.start, span.end) for span in moves))
             rates[kind] = sum(span.nbytes for span in moves) / seconds if seconds else 0.0
         return _total(busy_intervals(spans)) / (now - start) if now > start else 0.0, rates
-
-
-def shifted(spans: Iterable[Span], seconds: float) -> list[Span]:
-    return [dataclasses.replace(span, start=span.start + seconds, end=span.end + seconds) for span in spans]
 
 
 def timeline_of(spans: Mapping[str, list[Span]], device: str, title: str, bounds: Interval) -> Timeline:

@@ -131,3 +131,24 @@ def test_what_cannot_be_replayed_is_refused(timeline, arguments, words):
 def test_a_timeline_of_the_first_version_opens_but_has_nothing_to_replay():
     with pytest.raises(InputError, match="record it again"):
         Timeline.load(data_file("release/timeline.json")).what_if()
+
+
+@pytest.mark.parametrize("name", ["pinned-overlapped", "register-serial", "budget-2560MiB-slow-bus", "sector-23GiB"])
+def test_a_gpus_recording_replays_to_its_own_time(name):
+    recorded = recording(name)
+    assert seconds(recorded.what_if()) == pytest.approx(seconds(recorded), rel=0.02)
+
+
+@pytest.mark.parametrize(
+    ("recorded", "other"),
+    [
+        ("pinned-overlapped", "pageable-overlapped"),
+        ("pinned-serial", "staged-serial"),
+        ("budget-2560MiB", "budget-2560MiB-slow-bus"),
+        ("budget-2560MiB-slow-bus", "budget-2560MiB"),
+    ],
+)
+def test_one_recording_predicts_another_from_its_upload_rate(recorded, other):
+    real = recording(other).summary()
+    predicted = recording(recorded).what_if(upload_gb_per_second=real.upload_gb_per_second)
+    assert seconds(predicted) == pytest.approx(real.seconds, rel=0.1)

@@ -25,7 +25,6 @@ from prover.files.source import Source
 from prover.memory.budget import parse_size
 from prover.memory.plan import DEVICE_BATCHES
 from prover.pipeline.keyring import KeyFiles
-from prover.service.activity import shifted
 from prover.service.cluster import worker
 from prover.service.cluster.identity import digest_of, fingerprint_of
 from prover.service.cluster.link import Link
@@ -33,7 +32,7 @@ from prover.service.errors import LostError, UnavailableError
 from prover.service.filecoin import is_resident
 from prover.service.kinds import Work
 from prover.service.provers import DeviceStatus, Proved, Settings, settle
-from prover.timeline.span import Span
+from prover.timeline.span import Span, shifted
 
 THREADS = DEVICE_BATCHES + 2
 """Of a worker: as many partitions as a `Prover` keeps in flight."""

@@ -25,13 +25,12 @@ from prover.errors import InputError, ProofError
 from prover.files.source import Source
 from prover.formats.derived import derived_path
 from prover.pipeline.keyring import KeyFiles
-from prover.service.activity import shifted
 from prover.service.cluster.identity import digest_of, fingerprint_of
 from prover.service.errors import UnavailableError
 from prover.service.kinds import Work
 from prover.service.process.device import DeviceProvers
 from prover.service.provers import DeviceStatus, Proved, Settings
-from prover.timeline.span import Span
+from prover.timeline.span import Span, shifted
 
 _REMEMBERED_REQUESTS = 8192
 _MOST_CALLS = 4096

@@ -24,14 +24,13 @@ from prover.memory.budget import BudgetError
 from prover.pipeline.keyring import KeyFiles, Keyring, OpenedKey
 from prover.pipeline.prover import Prover
 from prover.protocol.proof import Proof
-from prover.service.activity import shifted
 from prover.service.allocator import keep_freed_memory
 from prover.service.errors import UnavailableError
 from prover.service.filecoin import is_resident, open_served_key, rehearse
 from prover.service.kinds import UnusableFileWarning, Work
 from prover.service.process.messages import REPORT_SECONDS, Answer, Cancel, Crash, Report, Request
 from prover.service.provers import Memory, Settings, Spent
-from prover.timeline.span import Span
+from prover.timeline.span import Span, shifted
 
 
 class _Channel:
