@@ -107,9 +107,12 @@ def _batch_of(statements: Statements) -> list[Statement]:
     if not batch or not all(isinstance(each, Statement) for each in batch):
         raise InputError("an aggregate takes a Statement for each of its sectors, and at least one")
     first = batch[0]
-    for each in batch:
+    for index, each in enumerate(batch):
         if each.kind != "porep":
             raise InputError(f"only PoReps are aggregated on chain, and one statement is a {TITLES[each.kind]}'s")
+        for name in ("sector_size", "miner", "sector", "comm_r", "comm_d", "ticket", "seed"):
+            if getattr(each, name) is None and not (name == "seed" and each.registered.non_interactive):
+                raise InputError(f"statement {index} lacks its {name}: give it whole, as `--save-statement` writes it")
         for name, own, firsts in (
             ("miner", each.needs("miner"), first.miner),
             ("registered proof", each.registered.number, first.registered.number),

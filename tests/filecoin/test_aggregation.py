@@ -91,6 +91,8 @@ def test_false_proofs_are_named_by_their_sectors(folder):
     with pytest.raises(FaultError, match=r"sector 2, partition 0: its proof does not verify \(also false: 3, 5\)") as e:
         filecoin.aggregate(BATCH[:5], [SNARKS[0], SNARKS[2], SNARKS[1], SNARKS[3], bytes(192)], folder)
     assert e.value.sectors == (2, 3, 5)
+    with pytest.raises(FaultError, match="sector 1, partition 0"):
+        filecoin.aggregate(BATCH[:1], bytes(192), folder)
     with pytest.raises(FaultError, match="sector 1, partition 12"):
         filecoin.aggregate(NI, NI_PROOFS.read_bytes()[:-192] + SNARKS[0], folder)
 
@@ -110,7 +112,7 @@ def test_what_no_message_could_hold_is_refused(folder):
         ([Statement("window", "2KiB")], SNARKS[0], "only PoReps"),
         ([BATCH[0]] * 820, PROOFS, "at most 819"),
         ([NI] * 66, PROOFS, "at most 65"),
-        ([replace(BATCH[0], seed=None)], SNARKS[0], "lacks its seed"),
+        ([BATCH[0], replace(BATCH[1], seed=None)], SNARKS[:2], "statement 1 lacks its seed"),
         (BATCH, PROOFS.read_bytes()[:-4], "has 1,532 bytes, but a sector of"),
         (NI, NI_AGGREGATE, "aggregates cannot be joined"),
         ([NI, replace(NI, sector=2)], [NI_PROOFS] * 2, "serves at most 16 proofs"),

@@ -134,3 +134,12 @@ def test_bytes_outside_the_group_are_refused(curve):
     ]:
         with pytest.raises(ValueError, match=message):
             Gt.from_bytes(data)
+
+
+@every_curve
+def test_the_kept_lines_of_a_lone_pair_serve_another_partner(curve):
+    first, second = groups_of(curve)
+    base = pairing(first.generator, second.generator)
+    for a, b in (2, 11), (3, 11), (3, 13), (0, 11), (5, 11):
+        value = ate.miller_value(curve, first.pack([a * first.generator]), second.pack([b * second.generator]))
+        assert ate.final_exponentiation([value]) == base ** (a * b)

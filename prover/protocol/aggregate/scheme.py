@@ -97,18 +97,20 @@ class Scheme:
 
     def _verified(self, proofs: bytes | Sequence[ProofPoints], device: Device) -> ProofVectors:
         """One batch on all cores. Only if it fails are the proofs taken apart, to name the false ones."""
+        vectors = None
         with suppress(ValueError):
-            vectors = (
-                ProofVectors.from_bytes(proofs, device)
-                if isinstance(proofs, bytes)
-                else ProofVectors.of(proofs, device)
-            )
-            if argument.all_hold(self._verifier.key, self._publics, *vectors):
-                return vectors
+            if isinstance(proofs, bytes):
+                vectors = ProofVectors.from_bytes(proofs, device)
+            else:
+                vectors = ProofVectors.of(proofs, device)
+        if vectors and argument.all_hold(self._verifier.key, self._publics, *vectors):
+            return vectors
         points = _decoded(proofs) if isinstance(proofs, bytes) else proofs
         readable = [index for index, proof in enumerate(points) if proof]
         verdicts = self._verifier.verify_all([points[i] for i in readable], [self._publics[i] for i in readable])
         false = sorted(set(range(len(points))) - set(itertools.compress(readable, verdicts)))
+        if not false:
+            raise ProofError(f"these proofs verify on the host, but not on {device!r}: try another device")
         listed = ", ".join(map(str, false[:_LISTED_FAILURES])) + ", ..." * (len(false) > _LISTED_FAILURES)
         raise FalseProofsError(f"cannot aggregate proofs that do not verify (at index {listed}); leave them out", false)
 
