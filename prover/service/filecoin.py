@@ -50,6 +50,7 @@ class VanillaProofs(JobKind):
     @classmethod
     def checked(cls, statement: Statement, sizes: tuple[int, ...], **subject: Any) -> "VanillaProofs":
         """Refuses what the statement and the count of vanilla proofs show to be wrong. A prover reads the rest."""
+        _require_interactive(statement)
         shape = statement.shape
         count = len(sizes) or 1
         for name in _NEEDED[shape.kind]:
@@ -102,6 +103,7 @@ class VanillaProofs(JobKind):
             source = Source.at(work.path)
             proofs = list(itertools.starmap(source.read, self._extents()))
             job = filecoin.read_job(Statement.from_json(self.statement), proofs, device)
+            _require_interactive(job.statement)  # a c1.json names its own registered proof
             if job.partition_count != self.partitions:
                 raise InputError("a list of vanilla proofs spans several partitions: send each proof by itself")
             _read_jobs[self.file_name] = job
@@ -114,6 +116,12 @@ class VanillaProofs(JobKind):
 
     def _extents(self) -> list[tuple[int, int]]:
         return list(zip(itertools.accumulate(self.sizes, initial=0), self.sizes, strict=False))
+
+
+def _require_interactive(statement: Statement) -> None:
+    """Curio makes no other, and a large sector's would not fit a message."""
+    if statement.registered.non_interactive:
+        raise InputError("the daemon takes no non-interactive PoRep: prove it with `groth16 filecoin prove porep`")
 
 
 def is_resident(key: str) -> bool:
