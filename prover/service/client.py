@@ -76,6 +76,8 @@ class Client(AbstractContextManager["Client"]):
             else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
             trust_env=False,  # witnesses never go through a proxy that was set for something else
         )
+        for name in ("Accept", "Accept-Encoding", "Connection"):  # parsing them costs the daemon time
+            del self._http.headers[name]
 
     def prove(self, key: str, witness: AnyPath, *, priority: Priority = "normal", reduce_inputs: bool = False) -> Proof:
         """The proof of a .wtns, an assignment .npz or an input.json, which the daemon has verified.

@@ -9,6 +9,7 @@ import time
 from dataclasses import dataclass
 
 import uvicorn
+from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from prover.errors import InputError
 from prover.extras import require_extra
@@ -28,6 +29,7 @@ from prover.service.server.store import Store
 
 _LONGEST_HEAD_BYTES = 2**17
 """Of a request. Its URL lists the size of every partition."""
+_READ_BYTES = 2**20
 _BACKLOG = 64
 """Also how many connections asyncio accepts in one turn, which must stay below the spare descriptors."""
 _WATCH_SECONDS = 0.5
@@ -63,6 +65,14 @@ class _Server(uvicorn.Server):
         return contextlib.nullcontext()
 
 
+class _LargeReads(H11Protocol):
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        """Each read costs a turn of the loop. This is only a hint, which asyncio's own transports take."""
+        with contextlib.suppress(AttributeError):
+            transport.max_size = _READ_BYTES  # type: ignore[attr-defined]
+        super().connection_made(transport)
+
+
 def serve(options: DaemonOptions) -> None:
     """Returns after a drain. Whatever can be refused is refused before a device is opened."""
     if options.token is None and not is_loopback(options.host):
@@ -89,6 +99,7 @@ def serve(options: DaemonOptions) -> None:
 
             provers = stack.enter_context(contextlib.closing(open_cluster(options.cluster, options.settings)))
         asyncio.run(_run(options, listener, Dispatcher(keys, spool, store, provers)))
+        spool.sweep({job.id for job in store.unfinished()})  # the uploads that the stop cut short
 
 
 async def _run(options: DaemonOptions, listener: Listener, dispatcher: Dispatcher) -> None:
@@ -136,7 +147,7 @@ def _http_server(options: DaemonOptions, listener: Listener, operations: Operati
     certificate, private_key = options.tls or (None, None)
     config = uvicorn.Config(
         listener.watching(create_app(operations, options.token)),
-        http="h11",
+        http=_LargeReads,
         ws="none",
         proxy_headers=False,  # X-Forwarded-For would let a stranger name another user's connection as its own
         log_config=None,

@@ -15,8 +15,11 @@ from prover.service.jobs import JobRecord
 from prover.service.server.dispatcher import Dispatcher
 from prover.service.server.spool import Upload, storage_error
 
-_BLOCK_BYTES, _BLOCK_SECONDS = 2**20, 60.0
-"""An upload that brings less than a block in that time is given up, since it holds a place in the queue."""
+_BLOCK_BYTES = 4 * 2**20
+_SMALL_BYTES = 2**18
+"""A larger job's files are synced in a thread of their own, so that they hold up no other job's commit."""
+_SLOWEST_BYTES, _SLOWEST_SECONDS = 2**20, 60.0
+"""An upload that brings less than this in that time is given up, since it holds a place in the queue."""
 _REFUSAL_SECONDS = 60.0
 """How long a refusal by the disk counts as a problem, unless a later job is stored."""
 _COME_BACK = {"Retry-After": "1"}
@@ -56,7 +59,7 @@ class Receiver:
     async def accept(self, job: JobRecord, largest_file: int, body: AsyncIterator[bytes] | None) -> str | None:
         """The job's id. A repeated job gets the first one's, once that one's upload has ended.
 
-        Without a body, it only raises what can be known without one.
+        Without a body, it only raises what can be known without one. Only the daemon's stop may cancel it.
         """
         claim = job.digest or job.idempotency_key or job.id
         while body and claim in self._claimed:
@@ -77,6 +80,7 @@ class Receiver:
             finally:
                 self._claimed.pop(claim).set()
         except OSError as error:
+            error.__traceback__ = None  # a cycle through its frames would keep the body in memory
             self._disk_refusal = str(storage_error(error)), time.monotonic()
             raise storage_error(error) from None
         self._disk_refusal = None
@@ -110,7 +114,6 @@ class Receiver:
         """One block is written while the next arrives, and no more than those two are in memory."""
         began = time.perf_counter()
         self.uploads[job] = upload
-        is_committing = False
         try:
             block, received = await _next_block(body)
             size = received
@@ -128,13 +131,11 @@ class Receiver:
             if received > upload.size:
                 raise HTTPException(413, too_large)
             job.kind = job.kind if job.kind.sizes else replace(job.kind, sizes=(received,))
-            if upload.written:  # syncing a large file must hold up no other job
+            if received > _SMALL_BYTES:
                 await asyncio.to_thread(upload.finish, block)
-            is_committing = True
             await self._commit(job, functools.partial(upload.finish, block))
-        except BaseException as error:
-            if not is_committing or isinstance(error, Exception):  # if a stop interrupts it, the next start decides
-                await asyncio.to_thread(upload.abandon)
+        except Exception:
+            await asyncio.to_thread(upload.abandon)
             raise
         finally:
             del self.uploads[job]
@@ -176,10 +177,12 @@ async def _next_block(body: AsyncIterator[bytes]) -> tuple[list[bytes], int]:
     chunks = []
     size = 0
     try:
-        async with asyncio.timeout(_BLOCK_SECONDS):
+        async with asyncio.timeout(_SLOWEST_SECONDS) as limit:
             while size < _BLOCK_BYTES and (chunk := await anext(body, None)) is not None:
                 chunks.append(chunk)
+                if size % _SLOWEST_BYTES + len(chunk) >= _SLOWEST_BYTES:
+                    limit.reschedule(asyncio.get_running_loop().time() + _SLOWEST_SECONDS)
                 size += len(chunk)
     except TimeoutError:
-        raise HTTPException(408, f"less than 1 MiB of the body came in {_BLOCK_SECONDS:g} seconds") from None
+        raise HTTPException(408, f"less than 1 MiB of the body came in {_SLOWEST_SECONDS:g} seconds") from None
     return chunks, size

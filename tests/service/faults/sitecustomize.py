@@ -137,5 +137,7 @@ elif "serve" in sys.orig_argv:
     no_room = Path(os.environ["GROTH16_TEST_FAULTS"], "no room")
     shutil.disk_usage = lambda path: disk_usage(path)._replace(free=0) if no_room.exists() else disk_usage(path)
     os.geteuid = lambda: geteuid() + Path(os.environ["GROTH16_TEST_FAULTS"], "another user").exists()
+    fsync = os.fsync
+    os.fsync = lambda descriptor: wait_while(no_room.parent, " sync") or fsync(descriptor)
     set_limits()
     signal.signal(signal.SIGUSR2, set_limits)

@@ -141,11 +141,11 @@ def test_sigterm_drains_despite_an_endless_upload_and_a_second_one_loses_nothing
         daemon.popen.terminate()
         assert daemon.popen.wait(PATIENCE) == 0
         assert "Traceback" not in daemon.output
-        limits = {"server.daemon._LAST_UPLOAD_SECONDS": 0.1, "server.receiver._BLOCK_SECONDS": 10 * PATIENCE}
+        limits = {"server.daemon._LAST_UPLOAD_SECONDS": 0.1, "server.receiver._SLOWEST_SECONDS": 10 * PATIENCE}
         daemon = start_daemon(limits=limits)
         prover = daemon.device()["pid"]
-        endless = begin_post(daemon, f"key=bare&sizes={','.join(['120000'] * 20)}", 2_400_000)
-        endless.send(bytes(2_000_000))
+        endless = begin_post(daemon, f"key=bare&sizes={','.join(['120000'] * 40)}", 4_800_000)
+        endless.send(bytes(4_700_000))
         assert eventually(lambda: len(daemon.spooled()) > 2)
         for process in (daemon.popen, psutil.Process(prover)):  # as systemd does
             process.terminate()

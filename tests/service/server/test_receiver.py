@@ -82,7 +82,7 @@ def test_a_trickling_upload_is_given_up(accept, tmp_path, monkeypatch):
             yield b"x"
             await asyncio.sleep(0.01)
 
-    monkeypatch.setattr(receiver, "_BLOCK_SECONDS", 0.1)
+    monkeypatch.setattr(receiver, "_SLOWEST_SECONDS", 0.1)
     with pytest.raises(HTTPException) as refusal:
         accept([2**20], trickle())
     assert (refusal.value.status_code, list((tmp_path / "witnesses").iterdir())) == (408, [])

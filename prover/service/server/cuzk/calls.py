@@ -116,7 +116,9 @@ class Calls:
         job = JobRecord(self.keys.find(kind.shape.key_name).name, kind, priority, request_id=request.request_id or None)
         if request.request_id:
             job.digest = await asyncio.to_thread(_digest_of, request.request_id, kind, vanilla)
-        return await self._operations.receiver.accept(job, MOST_VANILLA_BYTES, _streamed(vanilla)) or job.id
+        # gRPC cancels a call whose client leaves, which could leave the job in the store but not in the queue.
+        accepting = self._operations.receiver.accept(job, MOST_VANILLA_BYTES, _streamed(vanilla))
+        return await asyncio.shield(accepting) or job.id
 
     def _job(self, job_id: str) -> JobRecord:
         if not isinstance((job := self._operations.job(job_id)).kind, VanillaProofs):

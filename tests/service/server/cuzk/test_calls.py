@@ -14,6 +14,7 @@ import pytest
 from prover import filecoin
 from prover.bench import BenchOptions
 from prover.bench.curio import bench_curio, request_of
+from prover.filecoin.parameters import registered_proof
 from prover.service.cluster.provers import THREADS
 from tests.filecoin.cases import SMALL_CASES, job_of, vanilla_of
 from tests.pipeline.support import PATIENCE, eventually
@@ -84,6 +85,17 @@ def test_a_retry_gets_the_same_job_and_other_work_under_its_id_its_own(curio, al
     assert len({job, *(prove(curio, request_for(WINDOW)).job_id for _ in range(2))}) == 3, "these have no id"
 
 
+def test_a_caller_that_leaves_while_its_job_is_stored_finds_it_again(curio, all_keys):
+    request = request_for(WINDOW, 0, "left")
+    with curio.faults.on("hold sync"):
+        call = curio.grpc.Prove.future({"submit": request})
+        assert eventually((curio.faults.folder / "held sync").exists)
+        call.cancel()
+        for _ in range(3):  # by then the daemon has heard of it
+            queues(curio)
+    assert is_proved(prove(curio, request), all_keys, WINDOW)
+
+
 def test_a_cancelled_job_can_be_tried_again(curio, all_keys):
     with curio.faults.on("hold"):
         jobs = [submit(curio, request_for(shape, 0, "cancelled")) for shape in (SNAP, POREP)]
@@ -111,6 +123,11 @@ def test_fields_that_are_left_at_0(curio, all_keys):
     with pytest.raises(grpc.RpcError, match="no key named 'snap-32g'"):
         prove(curio, request_for(SNAP) | {"sector_size": 0, "registered_proof": 3, "vanilla_proofs": [b"x"] * 16})
     assert is_proved(prove(curio, request_for(POREP) | {"registered_proof": 0, "sector_number": 0}), all_keys, POREP)
+
+
+def test_a_non_interactive_porep_fails_by_name_if_only_its_vanilla_proof_says_so(curio):
+    result = prove(curio, request_of(*filecoin.fabricate(registered_proof("porep", 15))) | {"registered_proof": 0})
+    assert result.status == FAILED and "takes no non-interactive PoRep" in result.error_message
 
 
 def test_waits_without_end_take_no_threads(curio, all_keys):

@@ -2,6 +2,7 @@
 
 import asyncio
 import collections
+import contextlib
 import grp
 import os
 import random
@@ -21,7 +22,7 @@ from prover.service.server.cuzk.schema import MOST_MESSAGE_BYTES, SERVICE, calle
 from prover.service.server.cuzk.server import serve_grpc
 from tests.pipeline.support import PATIENCE
 from tests.service.server.cuzk.support import FAILED, POREP, SHAPES, SNAP, WINDOW, WINNING, is_proved, request_for
-from tests.service.support import FULL, MULTIPLIER, frozen
+from tests.service.support import FULL, MULTIPLIER, frozen, short_of_disk
 
 
 def send_bytes(daemon, call, message):
@@ -108,16 +109,25 @@ def test_messages_reach_256_mib(curio):
     assert refusal_of(send_bytes, curio, "Absent", b"")[0] == StatusCode.UNIMPLEMENTED
 
 
-def test_refused_messages_keep_no_memory(curio):
+@pytest.mark.parametrize("reason", ["no key named", "queue is full", "--state is full"])
+def test_refused_messages_keep_no_memory(curio, reason):
     def size_after(refusals):
         for _ in range(refusals):
-            assert refusal_of(curio.grpc.Prove, {"submit": request})[0] == StatusCode.NOT_FOUND
+            assert reason in refusal_of(curio.grpc.Prove, {"submit": request})[1]
         return psutil.Process(curio.popen.pid).memory_info().rss
 
     size = 2**23
-    request = request_for(WINDOW) | {"sector_size": 2**35, "registered_proof": 13, "vanilla_proofs": [bytes(size)]}
-    before = size_after(4)
-    assert size_after(24) - before < 8 * size
+    request = request_for(WINDOW) | {"vanilla_proofs": [bytes(size)]}
+    with contextlib.ExitStack() as stack:
+        if reason == "no key named":
+            request |= {"sector_size": 2**35, "registered_proof": 13}
+        elif reason == "queue is full":
+            stack.enter_context(curio.faults.on("hold"))
+            stack.callback(curio.client.cancel, curio.client.submit("multiplier", [MULTIPLIER.witness] * 6))
+        else:
+            stack.enter_context(short_of_disk(curio, size // 4))
+        before = size_after(4)
+        assert size_after(24) - before < 8 * size
 
 
 def test_a_burst_of_calls_waits(curio):
