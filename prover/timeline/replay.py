@@ -81,9 +81,7 @@ class _Graph:
         for link in links:
             cause, recorded, delay = link
             if link is last:
-                staging = cause.span if cause.is_start else None if point.is_start else point.span
-                factor = self._stretch(staging) if staging and staging.kind == "stage" else 1.0
-                delay += factor * self._host_delay(point, recorded)
+                delay += self._host_delay(cause, recorded, point)
             cause.effects.append((point, delay))
             point.pending += 1
 
@@ -99,12 +97,15 @@ class _Graph:
         elapsed = max(0.0, point.recorded - cause.start)  # it waited for an event within the span
         return start, cause.start + elapsed, elapsed * self._stretch(cause)
 
-    def _host_delay(self, point: _Point, since: float) -> float:
-        if point.is_start and point.span and point.span.kind == "upload":  # it may have waited for the bus instead
+    def _host_delay(self, cause: _Point, since: float, point: _Point) -> float:
+        """No delay if an upload was waiting for the bus instead. One within a span of staging goes with the rate."""
+        if point.is_start and point.span and point.span.kind == "upload":
             index = bisect.bisect_left(self._bus_busy, (point.recorded,))
-            if index and self._bus_busy[index - 1][1] > since:
-                return 0.0 if self._bus_busy[index - 1][1] > point.recorded - _CLOCK_SKEW else point.recorded - since
-        return max(0.0, point.recorded - since)
+            if index and self._bus_busy[index - 1][1] > max(since, point.recorded - _CLOCK_SKEW):
+                return 0.0
+        around = [cause.span] * cause.is_start + [point.span] * (not point.is_start)
+        factor = next((self._stretch(span) for span in around if span and span.kind == "stage"), 1.0)
+        return factor * max(0.0, point.recorded - since)
 
 
 class _Player:
