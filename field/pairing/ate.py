@@ -68,17 +68,26 @@ def _run_loops(
     registers = np.zeros((ceil_div(len(q), share), product_count, DEGREE, field.limbs), np.uint64)
     scratch = np.empty((2 * len(p), field.limbs), np.uint64)
     steps = _steps_of(curve)
+    kept = _kept_lines(curve, q.tobytes()) if len(q) == 1 else []
+    lines, known = (kept[0], True) if kept else (np.empty((2 * len(steps), field.limbs), np.uint64), False)
     run_on_host(
         miller_loop[field],
         len(registers),
         *(registers, product_count, q, q.copy(), len(q), share),
-        *(starts, p, products, scratch, steps, len(steps)),
+        *(starts, p, products, scratch, steps, len(steps), lines, known),
     )
+    kept[:] = [lines]
     while half := len(registers) // 2:
         halves = (registers[at : at + half].reshape(-1, DEGREE, field.limbs) for at in (0, half))
         joined = program_of(curve, Fp12.__mul__, 2).for_each(*halves).reshape(half, *registers.shape[1:])
         registers = np.concatenate([joined, registers[2 * half :]])
     return [MillerValue(curve, limbs) for limbs in registers[0]]
+
+
+@functools.lru_cache(maxsize=128)
+def _kept_lines(curve: Curve, q: bytes) -> list[NDArray[np.uint64]]:
+    """Empty until the point's first loop ends. A key's gamma and delta recur, and their lines are half the work."""
+    return []
 
 
 @functools.cache

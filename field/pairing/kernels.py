@@ -200,6 +200,24 @@ def _addend(q: ElementArray, i: int, which: int) -> Affine:
 
 
 @device_function
+def _advance(q: ElementArray, t: ElementArray, i: int, which: int, over_run: Element) -> tuple[Element, Element]:
+    """Moves t[i] by one step, along the line y = slope x - rest, and returns those two."""
+    x, y = t[2 * i], t[2 * i + 1]
+    if which == DOUBLE:
+        other_x = x
+        xx = square(x)
+        rise = xx + xx + xx
+    else:
+        other_x, other_y = _addend(q, i, which)
+        rise = other_y - y
+    slope = rise * over_run
+    rest = slope * x - y
+    t[2 * i] = square(slope) - x - other_x
+    t[2 * i + 1] = rest - slope * t[2 * i]
+    return slope, rest
+
+
+@device_function
 def _scaled(a: Element, factor: Element) -> Element:
     """By an element of Fp."""
     c0, c1 = components(a)
@@ -221,12 +239,16 @@ def miller_loop(
     scratch: ElementArray,
     steps: I64Array,
     count: int,
+    lines: ElementArray,
+    known: int,
 ) -> None:
     """A block takes a `share` of the points Q, and leaves its part of each product in a register, which starts at zero.
 
     Q[i] is paired with each P[j] from j = starts[i] up to starts[i + 1], in the product numbered products[j]. Its lines
     serve them all. P is given as x + y u, and is overwritten. The running points `t` start as copies of `q`, and stay
     affine: the block shares one inversion a step. In G2, the loop never meets a vertical line.
+
+    A single Q leaves each step's line in `lines`, or takes it from there if they are `known`.
     """
     first, end = block * share, min(q_count, (block + 1) * share)
     own = block * product_count
@@ -247,24 +269,19 @@ def miller_loop(
             for value in range(own, own + product_count):
                 if not _is_in_fp2(registers, value):  # as it stays, where the block has no part in the product
                     _multiply(registers, value, value, value)
+        if not known:
+            for i in range(first, end):
+                scratch[2 * (shift + i)] = (
+                    t[2 * i + 1] + t[2 * i + 1] if which == DOUBLE else _addend(q, i, which).x - t[2 * i]
+                )
+            _invert_all(scratch, shift + first, shift + end)
         for i in range(first, end):
-            scratch[2 * (shift + i)] = (
-                t[2 * i + 1] + t[2 * i + 1] if which == DOUBLE else _addend(q, i, which).x - t[2 * i]
-            )
-        _invert_all(scratch, shift + first, shift + end)
-        for i in range(first, end):
-            x, y = t[2 * i], t[2 * i + 1]
-            if which == DOUBLE:
-                other_x = x
-                xx = square(x)
-                rise = xx + xx + xx
+            if known:
+                slope, rest = lines[2 * step], lines[2 * step + 1]
             else:
-                other_x, other_y = _addend(q, i, which)
-                rise = other_y - y
-            slope = rise * scratch[2 * (shift + i)]
-            rest = slope * x - y
-            t[2 * i] = square(slope) - x - other_x
-            t[2 * i + 1] = rest - slope * t[2 * i]
+                slope, rest = _advance(q, t, i, which, scratch[2 * (shift + i)])
+                if q_count == 1:
+                    lines[2 * step], lines[2 * step + 1] = slope, rest
             for j in range(starts[i], starts[i + 1]):
                 minus_x_over_y, over_y = components(p[j])
                 _multiply_by_line(registers, own + products[j], _scaled(slope, minus_x_over_y), _scaled(rest, over_y))
