@@ -16,9 +16,7 @@ from field.pairing.kernels import miller_loop, run_program
 from field.parameters import Curve
 from field.subgroup import flag_outsiders, is_whole_curve, outsiders_on_host
 from field.values.point import GroupPoint
-
-_LEAST_FOR_MSM = 1024
-"""Points. Fewer are summed by one kernel, where an MSM takes many and a stream."""
+from msm.on_host import msm_on_host
 
 
 def kernels_of(curve: Curve) -> list[Kernel]:
@@ -42,13 +40,7 @@ def in_subgroup(points: Sequence[GroupPoint]) -> list[bool]:
 
 def combiner(points: Sequence[GroupPoint]) -> Callable[[Sequence[int]], GroupPoint]:
     group = _group_of(points[0])
-    limbs = group.pack(points)
-    if len(points) >= _LEAST_FOR_MSM:
-        from field.arrays.points import vector_of_points  # only now: most verifiers need no vectors
-        from msm.one_call import msm
-
-        return functools.partial(msm, vector_of_points(group).from_montgomery_limbs(limbs, check=False))
-    return lambda scalars: group.unpack(sums_of_rows(group, limbs[None], scalars))[0]
+    return functools.partial(msm_on_host, group, group.pack(points))
 
 
 def factor(pairs: Sequence[tuple[GroupPoint, GroupPoint]], weights: Sequence[int] = ()) -> ate.MillerValue:

@@ -67,6 +67,21 @@ def test_our_pairing_on_bls12_381_equals_arkworks(count):
     assert product(compiled, pairs, [3**100, 0]) == product(arkworks, pairs, [3**100, 0])
 
 
+@pytest.mark.parametrize(("count", "bits"), [(47, 255), (48, 255), (327, 255), (64, 128), (64, 0)])
+def test_our_sums_equal_arkworks_with_and_without_buckets(count, bits):
+    draw = random.Random(count)
+    points = draw.choices([G1.infinity, G1.generator, -G1.generator, 5 * G1.generator], k=count)
+    scalars = [draw.getrandbits(bits) % BLS12_381.r for _ in points]
+    assert compiled.combiner(points)(scalars) == arkworks.combiner(points)(scalars)
+
+
+@both_curves
+def test_a_points_kept_lines_give_the_same_pairing(curve):
+    p, q = (group.generator for group in groups_of(curve))
+    first, again = (product(compiled, [(factor * p, 77 * q)], []) for factor in (1, 3))
+    assert (first, again) == tuple(product(compiled, [(p, each * q), (p, 7 * q)], []) for each in (70, 224))
+
+
 def test_values_of_two_curves_do_not_mix():
     first, second = map(Gt.one, CURVES)
     assert first != second
