@@ -100,6 +100,19 @@ def _multiply(registers: ElementArray, out: int, a: int, b: int) -> None:
 
 
 @_called
+def _square(registers: ElementArray, value: int) -> None:
+    """In place, in 12 products: (a + b w)^2 = (a + b)(a + b w^2) - a b (1 + w^2) + 2 a b w."""
+    at = DEGREE * value
+    even, odd = _half(registers, at), _half(registers, at + 1)
+    mixed = _cubic_product(even, odd)
+    shifted = even[0] + _times_xi(odd[2]), even[1] + odd[0], even[2] + odd[1]
+    both = _cubic_product(_sum_of_halves(registers, at), shifted)
+    for k in range(3):
+        registers[at + 2 * k] = both[k] - mixed[k] - (mixed[k - 1] if k else _times_xi(mixed[2]))
+        registers[at + 2 * k + 1] = mixed[k] + mixed[k]
+
+
+@_called
 def _cyclotomic_square(registers: ElementArray, out: int, a: int) -> None:
     """Granger and Scott (eprint 2009/565), for an element whose order divides p^4 - p^2 + 1, into another register.
 
@@ -268,7 +281,7 @@ def miller_loop(
         if which == DOUBLE:
             for value in range(own, own + product_count):
                 if not _is_in_fp2(registers, value):  # as it stays, where the block has no part in the product
-                    _multiply(registers, value, value, value)
+                    _square(registers, value)
         if not known:
             for i in range(first, end):
                 scratch[2 * (shift + i)] = (
