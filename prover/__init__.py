@@ -20,6 +20,9 @@ if TYPE_CHECKING:
     from prover.pipeline.prover import Prover
     from prover.protocol.aggregate.public import aggregate, verify_aggregate
     from prover.protocol.aggregate.srs import setup_aggregation
+    from prover.protocol.ceremony.phase2 import contribute
+    from prover.protocol.ceremony.powers import check_powers, prepare
+    from prover.protocol.ceremony.verify import verify_key
     from prover.protocol.derived.derive import derive
     from prover.protocol.keygen.setup import setup
     from prover.protocol.pairing import Gt, pairing, pairing_check, pairings

@@ -18,6 +18,7 @@ ROOT = Path(__file__).parent.parent
         "docs/circuits.md",
         "docs/gadgets.md",
         "docs/circom.md",
+        "docs/ceremony.md",
         "docs/filecoin.md",
         "docs/contributing.md",
     ],

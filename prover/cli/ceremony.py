@@ -24,11 +24,11 @@ def contribute(
     device: options.Device = "auto",
 ) -> None:
     """Add a secret from the operating system to a ceremony's key, and print the hash to publish."""
+    import prover
     from prover.formats.iden3.contributions import titled_hash
-    from prover.protocol.ceremony import phase2
 
     def write_key(**settings: Any) -> str:
-        contribution = phase2.contribute(old, new, name=name, beacon=beacon, iterations=iterations, **settings)
+        contribution = prover.contribute(old, new, name=name, beacon=beacon, iterations=iterations, **settings)
         for line in titled_hash("Contribution Hash", contribution.hash).splitlines():
             (say if new == "/dev/stdout" else report)(line)
         return new
@@ -43,10 +43,10 @@ def verify_key(
     device: options.Device = "auto",
 ) -> None:
     """Test that a key follows from its circuit, the powers of tau and its contributions, and list those."""
-    from prover.protocol.ceremony import verify
+    import prover
 
     with compile_progress():
-        ceremony = verify.verify_key(circuit, powers, key, device=device, progress=on_terminal())
+        ceremony = prover.verify_key(circuit, powers, key, device=device, progress=on_terminal())
     count = len(ceremony.contributions)
     report(f"{ceremony}\nthe key follows from the circuit, the powers and its contributions ({count})")
 
@@ -57,6 +57,6 @@ def prepare(
     device: options.Device = "auto",
 ) -> None:
     """Prepare a .ptau for phase 2. snarkjs needs that, and it shortens each setup and verify-key."""
-    from prover.protocol.ceremony.powers import prepare as prepare_powers
+    import prover
 
-    write_and_say(functools.partial(prepare_powers, powers, prepared), device)
+    write_and_say(functools.partial(prover.prepare, powers, prepared), device)
