@@ -68,8 +68,7 @@ def prove(
     inputs = options.given(key, witness, r1cs)
     source = KeyFileSource(key)  # Compiling and loading take a while, so a wrong file is reported first.
     header = source.shape.header
-    file = open_for_key(witness, source.shape, has_matrices=r1cs is not None or header.convention.holds_matrices)
-    require_same_curve(witness, file.curve, key, header.curve)
+    open_for_key(witness, source.shape, has_matrices=r1cs is not None or header.convention.holds_matrices)
     if r1cs is not None:
         require_same_curve(r1cs, open_r1cs(r1cs).curve, key, header.curve)
     check_outputs([proof, public], timeline, inputs)

@@ -3,17 +3,20 @@
 import io
 import os
 import re
+import secrets
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from field.files import Create, whole_files
 from prover.errors import InputError
 from prover.files.source import AnyPath, file_error, identity, printable
+
+Create = Callable[[Path, int], BinaryIO]
+"""Takes a file's path and its mode, from which the umask is subtracted. The caller closes the file."""
 
 _ANOTHER_PATH = "choose another output path"
 _MOST_SPOOLED_BYTES = 1 << 24
@@ -44,7 +47,7 @@ def all_or_none() -> Iterator[Create]:
         yield create
         return
     with ExitStack() as renaming:
-        create = renaming.enter_context(whole_files())
+        create = renaming.enter_context(_whole_files())
         token = _enclosing.set(create)
         try:
             yield create
@@ -97,6 +100,30 @@ def writing(path: AnyPath) -> Iterator[None]:
 def _unwritable(path: AnyPath, error: OSError) -> InputError:
     remedy = f"check its permissions and the free space, or {_ANOTHER_PATH}"
     return file_error(path, f"cannot be written ({error.strerror})", remedy)
+
+
+@contextmanager
+def _whole_files() -> Iterator[Create]:
+    """Each file is created as NAME.*.partial beside its path. All are renamed if the block succeeds, or else none."""
+    targets: dict[Path, Path] = {}
+
+    def create(path: Path, mode: int) -> BinaryIO:
+        partial = path.with_name(f"{path.name[:50]}.{secrets.token_hex(4)}.partial")
+        targets[partial] = path
+        return open(partial, "xb", opener=lambda name, flags: os.open(name, flags, mode))
+
+    try:
+        yield create
+        try:
+            for partial, path in targets.items():
+                partial.replace(path)
+        except (KeyboardInterrupt, SystemExit):  # Stopping halfway would leave new files beside old ones.
+            for partial in filter(Path.exists, targets):
+                partial.replace(targets[partial])
+            raise
+    finally:
+        for partial in filter(os.path.exists, targets):
+            partial.unlink()
 
 
 class _Output(io.RawIOBase):
