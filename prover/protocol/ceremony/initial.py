@@ -61,7 +61,8 @@ class InitialKey:
         require_matrix_c(self.constraints)
 
     def steps(self, with_h: bool) -> int:
-        return _PRODUCTS + (0 if self._file.lagrange else _TRANSFORM_COST * (4 + with_h))
+        """For progress. The last is the wait for what is still being hashed or written."""
+        return 1 + _PRODUCTS + (0 if self._file.lagrange else _TRANSFORM_COST * (4 + with_h))
 
     @property
     def circuit_hash(self) -> bytes:
