@@ -151,17 +151,20 @@ def test_a_cancelled_job_stops_its_witnesses(either, chatty, tmp_path):
 
 
 def test_a_pause_does_not_count_against_the_time_limit(start_daemon, chatty, tmp_path):
+    def cpu_seconds():
+        return sum(prover.cpu_times()[:2])
+
     daemon = start_daemon("--time-limit", 1)
-    daemon.client.load("drawn")
-    with daemon.faults.on("count players"), daemon.faults.on("hold player"):
-        job = daemon.client.submit("drawn", inputs_file(tmp_path, secret=7, factor=6))
-        assert eventually((daemon.faults.folder / "held player").exists)
-        with frozen(psutil.Process(daemon.device()["pid"])):
-            time.sleep(1)
-        time.sleep(0.3)  # in which the limit is looked at
-    assert daemon.client.wait(job, PATIENCE)[0].public == (42,)
+    prover = psutil.Process(daemon.device()["pid"])
+    daemon.client.prove("chatty", inputs_file(tmp_path, secret=1, factor=1))
+    before = cpu_seconds()
+    job = daemon.client.submit("chatty", inputs_file(tmp_path, secret=1, factor=666))
+    assert eventually(lambda: cpu_seconds() > before + 0.2)
+    with frozen(prover):
+        time.sleep(1)
     with pytest.raises(InputError, match="no witness within 1 s of CPU time"):
-        daemon.client.prove("chatty", inputs_file(tmp_path, secret=1, factor=666))
+        daemon.client.wait(job, PATIENCE)
+    assert cpu_seconds() - before > 0.95
 
 
 def test_what_a_key_cannot_compute_is_explained(daemon, keys, chatty, tmp_path):

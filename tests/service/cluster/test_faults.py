@@ -50,7 +50,7 @@ def test_a_client_with_other_settings_gets_its_turn(tmp_path, monkeypatch):
 
     def use(settings, leave):
         key = MULTIPLIER.key, digest_of(Source.at(MULTIPLIER.key))
-        with plugin.using(worker.KeyRequest("multiplier", (key, None), settings, {})):
+        with plugin.using(worker.KeyRequest("multiplier", (key, None, None), settings, {})):
             entered.append(settings.host_memory)
             leave.wait(PATIENCE)
 

@@ -93,6 +93,7 @@ def test_a_caller_that_leaves_while_its_job_is_stored_finds_it_again(curio, all_
         call.cancel()
         for _ in range(3):  # by then the daemon has heard of it
             queues(curio)
+    assert eventually(lambda: "left" in [job["request_id"] for job in curio.client.jobs()])
     assert is_proved(prove(curio, request), all_keys, WINDOW)
 
 
