@@ -21,10 +21,21 @@ from field.fields import Element
 from msm.entries import INDEX_MASK, NEGATIVE, NO_POINT, point_of
 
 
-@extending.intrinsic
-def has_spare_registers(typer: Any, like: Any) -> Any:
-    """With six limbs, a fourth block on each multiprocessor gains more than values held in registers."""
-    return types.boolean(like), lambda context, builder, *_: context.get_constant(types.boolean, like.limbs != 6)
+def _with_limbs(*counts: int) -> Any:
+    """Returns a function that tells, at compile time, whether an element has one of these numbers of limbs."""
+
+    @extending.intrinsic
+    def test(typer: Any, like: Any) -> Any:
+        return types.boolean(like), lambda context, *_: context.get_constant(types.boolean, like.limbs in counts)
+
+    return test
+
+
+# What each field has room for, in registers or in the instruction cache. Without it, a value is made or read again.
+_holds_qx = _with_limbs(4)
+_holds_py = _with_limbs(12)
+_inlines_square = _with_limbs(8)
+holds_sums = _with_limbs(4, 8, 12)
 
 
 class _Pair(NamedTuple):
@@ -42,7 +53,7 @@ class _Pair(NamedTuple):
 def _in_prime_field(pair: _Pair, preparing: bool, factors: Array[Element], i: int) -> Affine:
     (px, py), qx = pair.p, pair.qx
     slope, factors[i] = loose_products(factors[i], pair.qy, pair.d)
-    if not has_spare_registers(px):
+    if not _holds_qx(px):
         qx = px if pair.is_tangent else px + pair.d
     if preparing:
         return Affine(qx, slope)
@@ -52,7 +63,7 @@ def _in_prime_field(pair: _Pair, preparing: bool, factors: Array[Element], i: in
 
 @device_function
 def _in_extension(pair: _Pair, preparing: bool, factors: Array[Element], i: int) -> Affine:
-    """The same as a loop, since the cache has room for one product in Fp2. There are no registers for Qx and Py."""
+    """The same as a loop, since the cache has room for one product in Fp2."""
     a, b, held, px, step = factors[i], pair.qy, pair.d, pair.p.x, opaque(int32(0))
     while True:
         product = inline_product(a, b)
@@ -64,11 +75,15 @@ def _in_extension(pair: _Pair, preparing: bool, factors: Array[Element], i: int)
             if preparing:
                 return Affine(qx, held)
             a, b, held = held, held, qx
-        elif step == 2:
+            if _inlines_square(px):
+                held, step = inline_square(a) - px - qx, int32(2)
+                b = px - held
+        elif step == 2 and not _inlines_square(px):
             held = product - px - held
             b = px - held
         else:
-            return Affine(held, product - point_of(pair.points, opaque(pair.p_entry)).y)
+            py = pair.p.y if _holds_py(px) else point_of(pair.points, opaque(pair.p_entry)).y
+            return Affine(held, product - py)
         step = opaque(int32(step + 1))
 
 

@@ -70,20 +70,21 @@ _GRANULE = 64
 """The bytes that a GPU fetches from its memory at a time."""
 _ENTRY_BYTES = 4
 
-# Fitted to MSMs on an H100, in both groups of both curves.
-_PAIR_BUSY = {1: 0.89, 2: 0.72}
-_MIXED_BUSY = {1: 0.9, 2: 0.74}
+# Fitted, stage by stage, to MSMs on an H100 and an H200, in both groups of both curves.
+_PAIR_BUSY = {1: 0.83, 2: 0.71}
+_MIXED_BUSY = {1: 0.9, 2: 0.73}
 """The multipliers' share of the time where memory is no limit, by the field's degree."""
-_REDUCE_BUSY = 0.66
-_MEMORY_BUSY = 0.9
-_OVERLAP = 3.0
+_REDUCE_BUSY = 0.71
+_MEMORY_BUSY = 0.85
+_OVERLAP = 4.0
 """A stage takes this norm of its two times."""
-_SORT_LEVEL_PRODUCTS = 80.0
-_SORT_KEY_PRODUCTS = 0.07
-_INVERSION_CYCLES = 250.0
-"""For each word product of a field product."""
-_STEP_CYCLES = 110.0
-_FIXED_SECONDS = 5e-4
+_SORT_LEVEL_PRODUCTS = 78.0
+_SORT_KEY_PRODUCTS = 0.08
+"""An entry's time in each level of the sort, and its share for each key that the level tells apart."""
+_INVERSION_CYCLES = 650.0
+_STEP_CYCLES = 85.0
+"""Both are for each word product of a field product."""
+_FIXED_SECONDS = 6e-4
 
 
 def _word_products(group: Group) -> int:

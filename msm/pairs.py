@@ -17,7 +17,7 @@ from field.device.language import barrier, device_function, lanes, prefetch, sha
 from field.element import one_like, zero_like
 from field.fields import COORDINATES, Element, ElementArray
 from field.inversion import invert
-from msm.affine import has_spare_registers, load, prepare_or_finish
+from msm.affine import holds_sums, load, prepare_or_finish
 from msm.entries import INDEX_MASK, slice_length
 
 LANE_BITS = 7
@@ -98,7 +98,6 @@ def add_runs(
     length = int32(min(runs, _share_before(block + 1, blocks, ramp, rows) << lane_bits) - start)
     factors, sweep = _new_factors(like), int32(0)
     zero = zero_like(factors[0])
-    holds_sums = has_spare_registers(zero)
     while length > 0:
         for lane in lanes(min(width, length)):
             factors[_PRODUCT + lane] = one_like(factors[0])
@@ -120,13 +119,13 @@ def add_runs(
                         q_entry = int32(entries[entry + 1])
                         for ahead in range(2):
                             prefetch(points, entries[min(entry + _AHEAD, (runs << rounds) - 2) + ahead] & INDEX_MASK)
-                if not (holds_sums & preparing & (sweep > 0)):
+                if not (holds_sums(zero) & preparing & (sweep > 0)):
                     q = load(points if sweep == 0 else slots, q_entry)
                 factor = lane + preparing * _PRODUCT
                 q = prepare_or_finish(points if gathers_p else slots, p_entry, q, q_entry, preparing, factors, factor)
                 preparing = (sweep == 0) | ((not preparing) & (sweep < rounds) & (remaining & 1 == 1))
                 is_done = (sweep == 0) | (not preparing)
-                if is_done | (not holds_sums):
+                if is_done | (not holds_sums(zero)):
                     slots[slot] = q
                 if is_done:
                     slot, remaining = int32(slot + stride), int32(remaining - 1)
