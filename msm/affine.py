@@ -18,7 +18,7 @@ from field.device.kinds import Array, overload
 from field.device.language import device_function, opaque
 from field.element import inline_product, inline_square, is_zero, loose_products, negate_nonzero, zero_like
 from field.fields import Element
-from msm.entries import INDEX_MASK, NEGATIVE, NO_POINT, point_of
+from msm.entries import NEGATIVE, NO_POINT, index_of, point_of
 
 
 def _with_limbs(*counts: int) -> Any:
@@ -99,17 +99,11 @@ def _choose_products(pair: Any, preparing: Any, factors: Any, i: Any) -> Any:
 
 
 @device_function
-def load(points: AffineArray, entry: int) -> Affine:
-    """Without its sign. Padding gives any point."""
-    return points[0 if entry == NO_POINT else entry & INDEX_MASK]
-
-
-@device_function
 def prepare_or_finish(
     points: AffineArray, p_entry: int, q: Affine, q_entry: int, preparing: bool, factors: Array[Element], i: int
 ) -> Affine:
     """The prepared Q, or the finished sum. The entries give the points' signs, and mark padding."""
-    (px, py), (qx, qy), zero = load(points, p_entry), q, zero_like(q.x)
+    (px, py), (qx, qy), zero = points[index_of(p_entry)], q, zero_like(q.x)
     if p_entry & NEGATIVE:
         py = negate_nonzero(py)
     if q_entry & NEGATIVE:

@@ -16,6 +16,12 @@ NO_BUCKET = INDEX_MASK
 
 
 @device_function
+def index_of(entry: int) -> int:
+    """Padding gives that of any point."""
+    return 0 if entry == NO_POINT else entry & INDEX_MASK
+
+
+@device_function
 def point_of(points: AffineArray, entry: int) -> Affine:
     """For an entry that is not padding."""
     x, y = points[entry & INDEX_MASK]

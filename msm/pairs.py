@@ -17,15 +17,15 @@ from field.device.language import barrier, device_function, lanes, prefetch, sha
 from field.element import one_like, zero_like
 from field.fields import COORDINATES, Element, ElementArray
 from field.inversion import invert
-from msm.affine import holds_sums, load, prepare_or_finish
-from msm.entries import INDEX_MASK, slice_length
+from msm.affine import holds_sums, prepare_or_finish
+from msm.entries import index_of, slice_length
 
 LANE_BITS = 7
 THREADS = 1 << LANE_BITS
 RESIDENT_BLOCKS = {4: 5, 6: 4, 8: 3, 12: 2}
 _WARP = 32
-_AHEAD = 16
-"""How many entries ahead a CPU fetches points: about the time of a trip to memory."""
+_AHEAD, _BEHIND = 16, 4
+"""How many entries ahead a CPU fetches points, in the first two sweeps: about the time of a trip to memory."""
 
 _INVERSE, _PRODUCT = 0, THREADS
 _new_factors = shared_tile_like(2 * THREADS)
@@ -117,10 +117,13 @@ def add_runs(
                     p_entry = int32(entries[entry])
                     if preparing:
                         q_entry = int32(entries[entry + 1])
-                        for ahead in range(2):
-                            prefetch(points, entries[min(entry + _AHEAD, (runs << rounds) - 2) + ahead] & INDEX_MASK)
+                        ahead = min(entry + _AHEAD, (runs << rounds) - 2)
+                        prefetch(points, index_of(entries[ahead]))
+                        prefetch(points, index_of(entries[ahead + 1]))
+                    else:
+                        prefetch(points, index_of(entries[max(0, entry - _BEHIND)]))
                 if not (holds_sums(zero) & preparing & (sweep > 0)):
-                    q = load(points if sweep == 0 else slots, q_entry)
+                    q = (points if sweep == 0 else slots)[index_of(q_entry)]
                 factor = lane + preparing * _PRODUCT
                 q = prepare_or_finish(points if gathers_p else slots, p_entry, q, q_entry, preparing, factors, factor)
                 preparing = (sweep == 0) | ((not preparing) & (sweep < rounds) & (remaining & 1 == 1))
