@@ -147,7 +147,9 @@ def _seal_job(statement: Statement, payload: Source, poseidon: Poseidon, prover:
             partitions += [run[at : at + size] for at in range(0, len(run.labels), size)]
             if prover and len(partitions) < job.partition_count:
                 room = prover.window - sum(not future.done() for future in started)
-                for number in range(len(started), len(partitions))[:room]:
+                ready = min(room, len(partitions) - len(started))
+                ready -= ready % prover.memory_plan.shared_pass  # or a key that streams would pass once more
+                for number in range(len(started), len(started) + ready):
                     started.append(prover.submit(job.inputs(number)))
     except BaseException:
         for future in started:

@@ -278,6 +278,13 @@ def test_a_prover_starts_on_the_first_partition_while_the_others_are_read(three_
     assert given == challenges
 
 
+def test_partitions_that_share_a_pass_over_the_key_start_together(three_partitions, monkeypatch):
+    statement, text, prover, given = three_partitions
+    monkeypatch.setattr(type(prover), "memory_plan", dataclasses.replace(prover.memory_plan, shared_pass=16))
+    filecoin.read_job(as_given(statement), wrapped(text).encode(), prover=prover)
+    assert given == []
+
+
 @pytest.mark.parametrize(("partition", "started"), [(0, 0), (2, 1)])
 def test_a_faulty_sector_gets_no_job_though_its_first_partition_was_started(three_partitions, partition, started):
     statement, text, prover, given = three_partitions
