@@ -15,6 +15,7 @@ ROOT = Path(__file__).parent.parent
         "docs/python-api.md",
         "docs/arrays.md",
         "docs/aggregation.md",
+        "docs/cards.md",
         "docs/circuits.md",
         "docs/gadgets.md",
         "docs/circom.md",
