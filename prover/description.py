@@ -97,7 +97,7 @@ def _key_rows(source: Source, kind: Kind, device: str | Device, card: Card | Non
         yield "contributions", f"{len(ceremony.contributions)}, not verified: see `groth16 verify-key`"
         for number, each in enumerate(ceremony.contributions, 1):
             yield f"contribution #{number}", _label(each.name, each.beacon) + format_hash(each.hash)
-    if risk := warn_if_forgeable(source.path, key) or (ceremony and ceremony.forgery_risk):
+    if risk := warn_if_forgeable(source.path, key):
         yield "warning", risk
 
 

@@ -7,8 +7,10 @@ import warnings
 from field.values.point import GroupPoint, point_type
 from prover.errors import ForgeableKeyWarning
 from prover.files.source import AnyPath, Readable, Source, file_error, printable
+from prover.formats.convention import SNARKJS
 from prover.formats.data import VerifyingKey
 from prover.formats.detect import PROVING_KEYS, kind_of
+from prover.formats.iden3.contributions import has_only_beacons
 from prover.formats.key_file import KeyFile
 from prover.formats.keys import open_key
 from prover.formats.verifying_keys import read_verifying_key
@@ -25,6 +27,9 @@ def forgery_risk(key: VerifyingKey, proving: KeyFile | None = None) -> str | Non
     cause = _related_points(key)
     if not cause and proving and proving.sections["h"].is_all_infinity(proving.header):
         cause = "its H points are all infinity"
+    is_zkey = proving and proving.header.convention == SNARKJS
+    if not cause and proving and is_zkey and has_only_beacons(proving.sections["h"].source, proving.curve):
+        cause = "its only contributions are beacons, whose secrets are public"
     return cause and f"anyone can forge proofs for this key: {cause}"
 
 

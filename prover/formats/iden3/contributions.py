@@ -167,13 +167,28 @@ class RecordReader:
         return name, Beacon(found[_BEACON], found[_EXPONENT][0]) if kind else None
 
 
+def _open_record(source: Source, curve: Curve) -> tuple[bytes, Iterator[Contribution]]:
+    """The circuit's hash, and the contributions, each decoded when it is asked for."""
+    reader = RecordReader(source, section_of(source, "ceremony"), curve)
+
+    def contribution(_: int) -> Contribution:
+        delta, s, s_times_d, challenge_times_d = map(reader.point, (1, 1, 1, 2))
+        return Contribution(delta, s, s_times_d, challenge_times_d, reader.take(HASH_BYTES), *reader.label())
+
+    return reader.take(HASH_BYTES), map(contribution, reader.each())
+
+
 def read_ceremony(source: Source, curve: Curve) -> Ceremony:
     """Of a .zkey."""
-    reader = RecordReader(source, section_of(source, "ceremony"), curve)
-    circuit_hash = reader.take(HASH_BYTES)
-    contributions = []
-    for _ in reader.each():
-        delta, s, s_times_d, challenge_times_d = map(reader.point, (1, 1, 1, 2))
-        transcript = reader.take(HASH_BYTES)
-        contributions.append(Contribution(delta, s, s_times_d, challenge_times_d, transcript, *reader.label()))
+    circuit_hash, contributions = _open_record(source, curve)
     return Ceremony(circuit_hash, tuple(contributions))
+
+
+def has_only_beacons(source: Source, curve: Curve) -> bool:
+    """False also for a .zkey with no contribution, or with no record that can be read, which proves all the same."""
+    try:
+        _, contributions = _open_record(source, curve)
+        first = next(contributions, None)
+        return bool(first and first.beacon) and all(each.beacon for each in contributions)
+    except InputError:
+        return False
