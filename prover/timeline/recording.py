@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import TypeVar
 
-from field.arrays.storage import OBSERVERS
 from field.device.base import Stream
 from field.device.cache import observe_compiles
 from field.workers import thread_name
@@ -142,6 +141,8 @@ def record(*, detail: bool = False) -> Iterator[Recording]:
 
     With `detail`, a proof's MSMs show their stages, as a call of `msm` always does.
     """
+    from field.arrays.storage import OBSERVERS  # only now: a prover needs no vectors
+
     recording = Recording(detail)
     with contextlib.ExitStack() as stack:
         stack.enter_context(_listed(LISTENERS, recording._listener))

@@ -30,7 +30,7 @@ def test_every_distribution_verifies(device, scalars):
 
 
 def test_a_wrong_result_is_noticed(device, monkeypatch):
-    monkeypatch.setattr(kernels, "msm", lambda points, scalars: G1.generator)
+    monkeypatch.setattr(kernels, "msm", lambda points, scalars, card: G1.generator)
     monkeypatch.setattr(kernels, "ntt", lambda values, **options: values)
     assert not measure(device, "msm-g1", 5).verified and not measure(device, "ntt", 5).verified
 

@@ -103,8 +103,9 @@ def test_a_prover_takes_a_wasm_and_then_dicts(device):
         ("groth16 prove a b c d", "run `groth16 prove a b c d`"),
         ("wtns calculate a b c", "run `groth16 witness a b c`"),
         ("zkey export verificationKey a b", "run `groth16 export-vk a b`"),
-        ("g16s a b c", "needs snarkjs"),
-        ("zkey contribute", "does not have"),
+        ("g16s a b c", "run `groth16 setup a b c`"),
+        ("zkey contribute", "run `groth16 contribute old.zkey new.zkey"),
+        ("plonk setup", "does not have"),
     ],
 )
 def test_snarkjss_spellings_get_a_pointer(typed, pointer, groth16):
