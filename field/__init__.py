@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from field.arrays.points import G1Vector, G2Vector
     from field.device import get_device
     from field.device.card import Card
-    from field.device.kept import workspace
+    from field.device.workspace import workspace
     from field.fields import Fp, Fp2, Fr
     from field.groups import G1, G2
 

@@ -12,8 +12,8 @@ from field.arrays.storage import upload, working_on
 from field.arrays.vector import Vector, check_same_device
 from field.device.base import Device, DeviceArray
 from field.device.card import Card, card_named
-from field.device.kept import workspace
 from field.device.kinds import size_of
+from field.device.workspace import workspace
 from field.fields import FieldType
 from field.groups import Group
 from field.values.point import GroupPoint

@@ -9,7 +9,7 @@ from field.arrays.points import PointVector, vector_of_points
 from field.arrays.storage import copy_into, empty_like, working_on
 from field.arrays.vector import Vector, check_same_device
 from field.device.base import Device
-from field.device.kept import workspace
+from field.device.workspace import workspace
 from field.fields import FieldType, fields_of
 from field.groups import groups_of
 from field.parameters import CURVES, DEFAULT_CURVE, Curve, curve_named

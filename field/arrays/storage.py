@@ -12,9 +12,9 @@ from collections.abc import Callable, Iterator
 
 from field.device.base import Device, DeviceArray, DeviceError, HostArray, Stream
 from field.device.cuda import CudaDevice
-from field.device.kept import workspace
 from field.device.kernel import Kernel
 from field.device.kinds import Kind
+from field.device.workspace import workspace
 
 _of_thread = threading.local()
 

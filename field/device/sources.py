@@ -12,7 +12,7 @@ from field.lazy import imports_in
 PACKAGES = "field", "ntt", "msm", "prover"
 PLUMBING = (
     *(f"field.device.{name}" for name in ("base", "cache", "cpu", "cuda", "driver", "host", "precompile", "selection")),
-    *("field.device.card", "field.device.kept", "field.device.order", "field.lazy", "field.workers"),
+    *("field.device.card", "field.device.workspace", "field.device.order", "field.lazy", "field.workers"),
     *("prover.display", "prover.errors", "prover.files"),
 )
 """Modules and packages that only run or store code. No compiled function may use a name of theirs."""

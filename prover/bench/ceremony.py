@@ -11,8 +11,8 @@ from typing import BinaryIO
 from field.arrays.elements import vector_over
 from field.device import Device
 from field.device.host import python_command
-from field.device.kept import workspace
 from field.device.kinds import U8
+from field.device.workspace import workspace
 from field.groups import groups_of
 from field.parameters import Curve
 from ntt.one_call import ntt

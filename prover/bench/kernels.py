@@ -9,7 +9,7 @@ from field.arrays import rows
 from field.arrays.elements import FieldVector, vector_over
 from field.arrays.storage import allocate, run
 from field.device import Device
-from field.device.kept import workspace
+from field.device.workspace import workspace
 from field.fields import FieldType, fields_of
 from field.groups import groups_of
 from field.parameters import SCALAR_BYTES

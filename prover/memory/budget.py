@@ -13,8 +13,8 @@ from field.device import Device
 from field.device.base import DeviceArray, HostArray, host_layout
 from field.device.card import Card, card_named
 from field.device.host import host_memory
-from field.device.kept import workspace
 from field.device.kinds import Kind, size_of
+from field.device.workspace import workspace
 from field.integers import ceil_div
 from prover.errors import InputError
 

@@ -10,7 +10,7 @@ from field.arrays.points import PointVector
 from field.arrays.storage import allocate, copy_into, working_on
 from field.arrays.vector import Vector
 from field.device import Device, get_device
-from field.device.kept import workspace
+from field.device.workspace import workspace
 from field.fields import FieldType
 from ntt.one_call import ntt
 from ntt.points import points_to_reversed
