@@ -52,8 +52,12 @@ class Listener(socket.socket):
         self._limit = connection_limit()
         self._by_peer: weakref.WeakValueDictionary[tuple[str, int], socket.socket] = weakref.WeakValueDictionary()
         self._deadlines: dict[socket.socket, float] = {}
+        self._closing: list[socket.socket] = []
 
     def accept(self) -> tuple[socket.socket, Any]:
+        self._closing = [each for each in self._closing if each.fileno() >= 0]
+        if len(self._closing) >= _SPARE_DESCRIPTORS // 4:
+            raise BlockingIOError  # the loop asks again on its next turn
         connection, address = super().accept()
         if len(self._deadlines) >= self._limit:
             self.hang_up_overdue()
@@ -82,7 +86,8 @@ class Listener(socket.socket):
             self._hang_up(connection)
 
     def _hang_up(self, connection: socket.socket) -> None:
-        """The event loop sees the end of the stream, and closes the socket on its next turn."""
+        """The event loop sees the end of the stream, and closes the socket a few turns later."""
         self._deadlines.pop(connection, None)
+        self._closing.append(connection)
         with contextlib.suppress(OSError):
             connection.shutdown(socket.SHUT_RDWR)

@@ -30,8 +30,6 @@ from prover.service.server.store import Store
 _LONGEST_HEAD_BYTES = 2**17
 """Of a request. Its URL lists the size of every partition."""
 _READ_BYTES = 2**20
-_BACKLOG = 64
-"""Also how many connections asyncio accepts in one turn, which must stay below the spare descriptors."""
 _WATCH_SECONDS = 0.5
 _DRAIN_POLL_SECONDS = 0.1
 _LAST_UPLOAD_SECONDS = 30
@@ -156,7 +154,6 @@ def _http_server(options: DaemonOptions, listener: Listener, operations: Operati
         lifespan="off",
         ssl_certfile=certificate,
         ssl_keyfile=private_key,
-        backlog=_BACKLOG,
         h11_max_incomplete_event_size=_LONGEST_HEAD_BYTES,
         timeout_keep_alive=IDLE_SECONDS,
         timeout_graceful_shutdown=_FAREWELL_SECONDS,

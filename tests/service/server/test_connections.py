@@ -8,7 +8,7 @@ import pytest
 
 from prover.service import Client
 from tests.pipeline.support import PATIENCE
-from tests.service.support import GRPC_ON_LOOPBACK, MULTIPLIER, Daemon, verifies
+from tests.service.support import GRPC_ON_LOOPBACK, MULTIPLIER, Daemon, frozen, verifies
 
 DESCRIPTORS = 200
 
@@ -34,12 +34,12 @@ def wait_for_the_end(connection):
 def test_silent_connections_are_dropped_by_both_servers_and_jobs_go_on(cramped):
     assert cramped.grpc.GetStatus({}).queues
     with contextlib.ExitStack() as stack:
-        addresses = cramped.grpc_address, cramped.address
-        silent = [stack.enter_context(connect(each)) for each in addresses for _ in range(DESCRIPTORS + 20)]
+        grpc_ones = [stack.enter_context(connect(cramped.grpc_address)) for _ in range(DESCRIPTORS + 20)]
+        with frozen(cramped):  # so that they all come in one turn of its loop
+            http_ones = [stack.enter_context(connect(cramped.address)) for _ in range(DESCRIPTORS + 20)]
         with Client(cramped.address) as newcomer:
             assert verifies(MULTIPLIER, newcomer.prove("multiplier", MULTIPLIER.witness))
         assert cramped.grpc.GetStatus({}).queues
-        grpc_ones, http_ones = silent[: DESCRIPTORS + 20], silent[DESCRIPTORS + 20 :]
         for connection in grpc_ones + http_ones[: DESCRIPTORS // 2]:
             wait_for_the_end(connection)
     assert len(cramped.output.splitlines()) < 10
