@@ -34,7 +34,7 @@ def with_signals(text, signals):
 
 
 @pytest.mark.parametrize("curve", CURVES, ids=str)
-def test_a_contract_takes_only_the_true_proof(curve):
+def test_a_contract_takes_only_the_true_proof(curve, monkeypatch):
     public = [0, 1, curve.r - 1]
     (key, proof), (bare_key, bare_proof) = instance(curve, public), instance(curve, [])
     good, bare = calldata(public, proof), calldata([], bare_proof)
@@ -42,7 +42,9 @@ def test_a_contract_takes_only_the_true_proof(curve):
     unreduced = [[*public[:at], public[at] + curve.r, *public[at + 1 :]] for at in range(3)]
     flawed = [{"c": proof.a}, {"a": None}, {"a": (1, 1)}, {"a": (proof.a[0], proof.a[1] + curve.p)}]
     bad = [with_signals(good, signals) for signals in changed + unreduced]
-    bad += [calldata(public, replace(proof, **change)) for change in flawed]
+    with monkeypatch.context() as patch:  # a caller need not use `calldata`, which refuses points off the curve
+        patch.setattr(type(proof.a), "of", staticmethod(lambda point: point))
+        bad += [calldata(public, replace(proof, **change)) for change in flawed]
     first, second, old = run_in_evm(
         [
             {"source": verifier_contract(key), "calls": [good, *bad]},
