@@ -9,11 +9,10 @@ import pytest
 
 from field import G1
 from field.device import cache, precompile
-from field.fields import Fr
 from msm.digits import list_ones
 from msm.pippenger import kernels_of
 from msm.sort import scan_tile_sums, sum_counts
-from prover.r1cs.analysis import _enter_montgomery_form
+from prover.r1cs.digests import _encode_side
 from tests.pipeline.support import eventually
 
 
@@ -66,10 +65,10 @@ needs_compiler = pytest.mark.skipif(not importlib.util.find_spec("numba_cuda"), 
 def test_helpers_for_a_gpu_compile_its_host_kernels_too(helpers, tmp_path, monkeypatch):
     monkeypatch.setattr(precompile, "_LEAST_FOR_CUDA_HELPERS", 2)
     for _ in range(2):
-        with precompile.filling_cubin_cache([sum_counts, scan_tile_sums, _enter_montgomery_form[Fr]], (9, 0)):
+        with precompile.filling_cubin_cache([sum_counts, scan_tile_sums, _encode_side], (9, 0)):
             pass
         assert [helper.returncode for helper in helpers] == [0]
-    assert len(list(tmp_path.glob("*-sm_90-*"))) == 2 and list(tmp_path.glob("_enter_montgomery_form_*-cpu-*"))
+    assert len(list(tmp_path.glob("*-sm_90-*"))) == 2 and list(tmp_path.glob("_encode_side*-cpu-*"))
 
 
 @needs_compiler
