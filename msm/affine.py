@@ -14,27 +14,30 @@ from typing import Any, NamedTuple
 from numba import extending, int32, types
 
 from field.curve import Affine, AffineArray
-from field.device.kinds import Array, overload
+from field.device.kinds import Array, on_gpu, overload
 from field.device.language import device_function, opaque
 from field.element import inline_product, inline_square, is_zero, loose_products, negate_nonzero, zero_like
 from field.fields import Element
 from msm.entries import NEGATIVE, NO_POINT, index_of, point_of
 
 
-def _with_limbs(*counts: int) -> Any:
+def _with_limbs(*counts: int, or_on_cpu: bool = False) -> Any:
     """Returns a function that tells, at compile time, whether an element has one of these numbers of limbs."""
 
     @extending.intrinsic
     def test(typer: Any, like: Any) -> Any:
-        return types.boolean(like), lambda context, *_: context.get_constant(types.boolean, like.limbs in counts)
+        def codegen(context: Any, builder: Any, *_: Any) -> Any:
+            return context.get_constant(types.boolean, like.limbs in counts or (or_on_cpu and not on_gpu(builder)))
+
+        return types.boolean(like), codegen
 
     return test
 
 
 # What each field has room for, in registers or in the instruction cache. Without it, a value is made or read again.
-_holds_qx = _with_limbs(4)
+_holds_qx = _with_limbs(4, or_on_cpu=True)
 _holds_py = _with_limbs(12)
-_inlines_square = _with_limbs(8)
+_inlines_square = _with_limbs(8, or_on_cpu=True)
 holds_sums = _with_limbs(4, 8, 12)
 
 

@@ -29,7 +29,7 @@ _CPU_CORE_SLICE = 2**17
 _LEAST_SLICE = 2**10
 _SORT_STEPS, _SLICE_STEPS = 4, 6
 """The launches of one level of the sort, and those that end a slice, in levels of a tree of additions."""
-_CPU_PAIR_BATCH = 4096
+_CPU_PAIR_BATCH = 8192
 """Entries that share their inversions."""
 _PAIRS_AN_INVERSION = 28
 _MOST_WAVES = {1: 5, 2: 3}
