@@ -14,6 +14,7 @@ from field.arrays.vector import Vector
 from field.curve import Affine, AffineArray, Point, PointArray
 from field.device import get_device
 from field.device.base import Device, DeviceArray
+from field.device.cpu_compiler import load_kernel
 from field.device.kernel import ByValue, Kernel, KernelFamily
 from field.device.kinds import Array, Kind, as_kind, kind_name
 from field.fields import FieldType
@@ -61,7 +62,7 @@ def launch(kernel: Kernel, count: int, *arguments: Any) -> None:
     try:
         run(chosen, count, *converted)
     except NumbaError as error:
-        raise explained(kernel, error) from None
+        raise explained(kernel, _with_places(chosen, error) if device.is_gpu else error) from None
     for argument, array in zip(arguments, converted, strict=True):
         if isinstance(argument, np.ndarray) and isinstance(array, DeviceArray) and argument.flags.writeable:
             argument[:] = download(array)
@@ -75,6 +76,15 @@ def _parameter_names(kernel: Kernel) -> list[str]:
 
 def _is_open(parameter: Kind | None) -> bool:
     return callable(parameter) and not isinstance(parameter, types.Type)
+
+
+def _with_places(kernel: Kernel, error: NumbaError) -> NumbaError:
+    """CUDA's compiler leaves the lines out of some reports, which the CPU's gives for the same source."""
+    try:
+        load_kernel(kernel)
+    except NumbaError as located:
+        return located
+    return error
 
 
 def _for_group(kernel: Kernel, arguments: tuple[Any, ...]) -> Kernel:

@@ -202,6 +202,15 @@ def test_a_mistake_gets_its_line_and_a_remedy(device, function, advice, line):
     assert advice in cause and __file__ in place and place.endswith(line)
 
 
+@pytest.mark.artefact
+def test_a_mistake_gets_its_line_from_the_gpus_compiler_too(device, monkeypatch):
+    arrays = FrVector.zeros(1, device=device), G1Vector.zeros(1, device=device), np.zeros(1, np.int32)
+    monkeypatch.setattr(device, "is_gpu", True)
+    monkeypatch.setattr("field.jit.launching.run", lambda chosen, *_: cuda_compiler.compile_ptx(chosen, (9, 0)))
+    with pytest.raises(TypeError, match=r"bits_of.*\n.*return value >> 4"):
+        launch(kernel()(shifts), 1, *arrays)
+
+
 def test_declarations_that_cannot_work_are_refused():
     def without_block(values: array_of(Fr)): ...
 
