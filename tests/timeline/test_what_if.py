@@ -142,7 +142,8 @@ def test_a_gpus_recording_replays_to_its_own_time(name):
 @pytest.mark.parametrize(
     ("recorded", "other"),
     [
-        ("pinned-overlapped", "pageable-overlapped"),
+        ("what-if/pinned", "what-if/pageable"),
+        ("what-if/pinned", "what-if/staged"),
         ("pinned-serial", "staged-serial"),
         ("budget-2560MiB", "budget-2560MiB-slow-bus"),
         ("budget-2560MiB-slow-bus", "budget-2560MiB"),
