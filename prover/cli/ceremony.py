@@ -9,6 +9,7 @@ from prover.cli import options
 from prover.cli.console import compile_progress, on_terminal, report, say
 from prover.cli.files import write_and_say
 from prover.cli.options import input_file, output_file
+from prover.cli.verify import InsecureKey
 
 Powers = Annotated[str, input_file("POWERS", "The powers of tau (.ptau), prepared or not.")]
 
@@ -41,12 +42,15 @@ def verify_key(
     powers: Powers,
     key: Annotated[str, input_file("KEY", "The ceremony's key (.zkey).")],
     device: options.Device = "auto",
+    insecure_key: InsecureKey = False,
 ) -> None:
     """Test that a key follows from its circuit, the powers of tau and its contributions, and list those."""
     import prover
 
     with compile_progress():
-        ceremony = prover.verify_key(circuit, powers, key, device=device, progress=on_terminal())
+        ceremony = prover.verify_key(
+            circuit, powers, key, device=device, insecure_key=insecure_key, progress=on_terminal()
+        )
     count = len(ceremony.contributions)
     report(f"{ceremony}\nthe key follows from the circuit, the powers and its contributions ({count})")
 

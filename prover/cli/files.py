@@ -12,6 +12,7 @@ from prover.cli import options
 from prover.cli.console import compile_progress, on_terminal, report, say
 from prover.cli.options import input_file, output_file
 from prover.cli.streams import input_path, output_path
+from prover.cli.verify import InsecureKey
 
 
 def setup(
@@ -25,6 +26,7 @@ def setup(
         ),
     ],
     device: options.Device = "auto",
+    insecure_key: InsecureKey = False,
 ) -> None:
     """Make a ceremony's first key from a .ptau or, without one, a one-party key for development only."""
     import prover
@@ -35,7 +37,7 @@ def setup(
     key = output_path(files[-1])
 
     def write_key(**settings: Any) -> str:
-        prover.setup(circuit, key, powers=powers, **settings)
+        prover.setup(circuit, key, powers=powers, insecure_key=insecure_key, **settings)
         return key  # as the user typed it
 
     write_and_say(write_key, device)
@@ -71,6 +73,7 @@ def write_and_say(write_key: Callable[..., str | Path], device: str) -> None:
 def export_vk(
     key: Annotated[str, input_file("KEY", "A .zkey, a .params, or a verifying key to convert.")],
     file: Annotated[str, output_file("FILE", "snarkjs's *.json or bellman's *.vk. Otherwise, the key's own form.")],
+    insecure_key: InsecureKey = False,
 ) -> None:
     """Write a key's verifying key."""
     from prover.cli.outputs import check_outputs, write_together
@@ -82,7 +85,7 @@ def export_vk(
     from prover.protocol.verify import Verifier
 
     check_outputs([file], None, [key], replaceable=VERIFYING_KEYS)
-    verifying_key = load_verifying_key(key)
+    verifying_key = load_verifying_key(key, insecure_key)
     verifier = Verifier(verifying_key, printable(key))  # It tests the subgroups.
     ending = Path(file).suffix.lower()
     if ending == ".vk" or (ending != ".json" and kind_of(key) in (Kind.PARAMS, Kind.VERIFYING_KEY)):

@@ -64,10 +64,11 @@ def small_ratio(points: dict[str, GroupPoint]) -> str | None:
     return None
 
 
-def load_verifying_key(given: VerifyingKey | Readable) -> VerifyingKey:
-    """Warns if anyone can forge its proofs."""
+def load_verifying_key(given: VerifyingKey | Readable, insecure_key: bool = False) -> VerifyingKey:
+    """Warns if anyone can forge its proofs. It refuses where only the file shows that, as no verifier could later."""
     key, file = _read(given)
-    warn_if_forgeable(file, key)
+    if risk := _risk_in(file, key):
+        refuse_or_warn(file.path if file else _UNNAMED, risk, insecure_key or bool(forgery_risk(key)))
     return key
 
 

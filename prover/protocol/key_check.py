@@ -21,7 +21,7 @@ _DISTRUST = "the key is damaged or dishonest, so get it again from a source that
 def check_key(path: AnyPath, device: str | Device = "auto", progress: bool = False) -> int:
     """Raises InputError at the first fault of a proving or verifying key. Returns how many points it has."""
     _, kind = open_as(path, "a proving or verifying key", *KEYS)
-    key = load_verifying_key(path)
+    key = load_verifying_key(path, insecure_key=True)
     Verifier(key, printable(path))  # It tests alpha, beta, gamma, delta and IC.
     count = 4 + len(key.ic)
     if kind in KEYS_WITH_HEADER:

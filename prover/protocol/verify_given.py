@@ -76,9 +76,9 @@ def load_publics(publics: Iterable[Any] | Content, key: VerifyingKey) -> list[li
     ]
 
 
-def load_verifying_key(key: VerifyingKey | Content) -> VerifyingKey:
+def load_verifying_key(key: VerifyingKey | Content, *, insecure_key: bool = False) -> VerifyingKey:
     """From any form that `verify` takes. Warns if anyone can forge its proofs."""
-    return forgery.load_verifying_key(_key_or_source(key))
+    return forgery.load_verifying_key(_key_or_source(key), insecure_key)
 
 
 def load_verifier(key: VerifyingKey | Content, insecure_key: bool) -> Verifier:

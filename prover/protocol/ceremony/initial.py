@@ -36,10 +36,10 @@ _TRANSFORM_COST = 4
 class InitialKey:
     """Its gamma and delta are 1. Making it tests that the powers fit the circuit, before any long read."""
 
-    def __init__(self, circuit: CircuitSource, powers: AnyPath) -> None:
+    def __init__(self, circuit: CircuitSource, powers: AnyPath, insecure_key: bool) -> None:
         name = name_of_circuit(circuit)
         sizes = open_r1cs(circuit) if isinstance(circuit, str | os.PathLike) else constraints_of(circuit)
-        self._file = file = open_powers(powers)
+        self._file = file = open_powers(powers, insecure_key)
         self.curve = curve = file.curve
         require_same_curve(powers, curve, name, sizes.curve)
         log_size = max(1, (sizes.constraint_count + sizes.public_count).bit_length())

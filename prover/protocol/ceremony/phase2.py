@@ -55,7 +55,9 @@ def _writing_key(path: AnyPath, inputs: Iterable[object]) -> Iterator[Background
     warn_of_stale_derived(path)
 
 
-def first_key(circuit: CircuitSource, powers: AnyPath, path: AnyPath, device: str | Device, progress: bool) -> Path:
+def first_key(
+    circuit: CircuitSource, powers: AnyPath, path: AnyPath, device: str | Device, progress: bool, insecure_key: bool
+) -> Path:
     """What `setup` does with a .ptau."""
     from prover.formats.iden3.zkey_matrices import encode_matrices, matrices_size, require_room_for
     from prover.protocol.ceremony.initial import InitialKey  # a contribution needs neither
@@ -63,7 +65,7 @@ def first_key(circuit: CircuitSource, powers: AnyPath, path: AnyPath, device: st
     if Path(path).suffix.lower() in (".params", ".ptau"):
         raise file_error(path, "is not a name for a .zkey, which is what a ceremony makes", "end it in .zkey")
     with _writing_key(path, [circuit, powers]) as output:
-        key = InitialKey(circuit, powers)
+        key = InitialKey(circuit, powers, insecure_key)
         require_room_for(key.constraints, path)
         output.put(encode_start(key.header, *key.counts))
         output.put(section_header(SECTIONS["matrices"], matrices_size(key.constraints)))

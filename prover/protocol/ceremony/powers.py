@@ -2,7 +2,6 @@
 
 import os
 import secrets
-import warnings
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -14,8 +13,8 @@ from field.groups import groups_of
 from field.parameters import Curve
 from ntt.domain import root_of_unity
 from prover.display import bytes_bar, steps_bar
-from prover.errors import ForgeableKeyWarning, InputError
-from prover.files.source import AnyPath, file_error, printable
+from prover.errors import InputError
+from prover.files.source import AnyPath, file_error
 from prover.formats.convention import SNARKJS
 from prover.formats.detect import Kind, kind_of
 from prover.formats.iden3 import ptau
@@ -24,6 +23,7 @@ from prover.formats.iden3.ptau import PowersFile, lagrange_sizes, open_ptau
 from prover.formats.key_file import PointSection
 from prover.protocol.ceremony.chain import flaw_among, same_ratio
 from prover.protocol.ceremony.sections import checked_pieces, read_points, stored_chunks, writing_in_background
+from prover.protocol.forgery import refuse_or_warn
 from prover.protocol.piecewise import Factors, Piecewise
 
 _ANOTHER = "get it again from a source that you trust"
@@ -35,8 +35,8 @@ def root_of(size: int, curve: Curve) -> int:
     return root_of_unity(size.bit_length() - 1, SNARKJS.root_generator, curve)
 
 
-def open_powers(path: AnyPath) -> PowersFile:
-    """Refuses a file whose secrets are 1, or whose first points are unsound."""
+def open_powers(path: AnyPath, insecure_key: bool) -> PowersFile:
+    """Refuses a file whose first points are unsound, or whose secrets are 1. `insecure_key` allows other known ones."""
     file = open_ptau(path)
     risk = file.forgery_risk
     if risk and not file.contributions:
@@ -46,7 +46,7 @@ def open_powers(path: AnyPath) -> PowersFile:
     if flaw := flaw_among(file.secrets._asdict()):
         raise file.source.error(flaw, _ANOTHER)
     if risk:
-        warnings.warn(f"{printable(path)}: {risk}; use it for tests only", ForgeableKeyWarning, stacklevel=3)
+        refuse_or_warn(path, risk, insecure_key)
     return file
 
 
@@ -60,7 +60,7 @@ def lagrange_basis(work: Piecewise, file: PowersFile, name: str, size: int) -> P
 
 def prepare(powers: AnyPath, path: AnyPath, *, device: str | Device = "auto", progress: bool = False) -> Path:
     """Writes a .ptau with the Lagrange bases of every size added, which spare `setup` its NTTs. Returns the path."""
-    file = open_powers(powers)
+    file = open_powers(powers, insecure_key=True)
     curve = file.curve
     if file.power >= curve.two_adicity:
         remedy = "`groth16 setup` takes it as it is; or cut it with `snarkjs powersoftau truncate`"
@@ -118,7 +118,7 @@ def check_powers(path: AnyPath, *, device: str | Device = "auto", progress: bool
 
     They are those of its last contribution. That each contribution follows from the one before is snarkjs's to test.
     """
-    file = open_powers(path)
+    file = open_powers(path, insecure_key=True)
     g1, g2 = (group.generator for group in groups_of(file.curve))
     tau_g1, tau_g2, _, beta_g1, beta_g2 = file.secrets
     if not (same_ratio((g1, tau_g1), (g2, tau_g2)) and same_ratio((g1, beta_g1), (g2, beta_g2))):

@@ -29,7 +29,13 @@ from prover.r1cs.source import CircuitSource, name_of_circuit
 
 
 def verify_key(
-    circuit: CircuitSource, powers: AnyPath, path: AnyPath, *, device: str | Device = "auto", progress: bool = False
+    circuit: CircuitSource,
+    powers: AnyPath,
+    path: AnyPath,
+    *,
+    device: str | Device = "auto",
+    progress: bool = False,
+    insecure_key: bool = False,
 ) -> Ceremony:
     """Returns a .zkey's `circuit_hash` and `contributions`, or raises ProofError if the key is false.
 
@@ -40,7 +46,7 @@ def verify_key(
         if each.beacon and each.beacon.exponent > BEACON_EXPONENTS[-1]:
             cause = f"contribution #{number} is a beacon of 2^{each.beacon.exponent} hashes"
             raise file_error(path, cause, f"at most 2^{BEACON_EXPONENTS[-1]} can be verified")
-    initial = InitialKey(circuit, powers)
+    initial = InitialKey(circuit, powers, insecure_key)
     require_same_curve(path, key.curve, name_of_circuit(circuit), initial.curve)
     with steps_bar("verifying the key", initial.steps(with_h=False), progress) as bar:
         work = Piecewise(get_device(device), bar.update)

@@ -43,6 +43,7 @@ def setup(
     powers: AnyPath | None = None,
     device: str | Device = "auto",
     progress: bool = False,
+    insecure_key: bool = False,
 ) -> Path:
     """Writes a fresh proving key for an .r1cs or a `Circuit`, and returns the path.
 
@@ -53,7 +54,7 @@ def setup(
     if powers is not None:
         from prover.protocol.ceremony.phase2 import first_key
 
-        return first_key(circuit, powers, path, device, progress)
+        return first_key(circuit, powers, path, device, progress, insecure_key)
     convention = _BY_SUFFIX.get(Path(path).suffix.lower())
     if convention is None:
         remedy = "end it in .zkey (snarkjs) or .params (bellman), and check the order of the arguments"

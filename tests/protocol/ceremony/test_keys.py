@@ -101,6 +101,8 @@ def test_from_a_circuit_to_a_proof(groth16):
     assert "anyone can forge" in groth16("verify-key", case.r1cs, powers_of(BLS12_381), "0.zkey").stderr
     assert groth16("contribute", "0.zkey", "public.zkey", "--beacon", "ab", "--iterations", 10).code == 0
     assert "are beacons" in groth16("export-verifier", "public.zkey", "Verifier.sol").error(2)
+    assert "are beacons" in groth16("export-vk", "public.zkey", "public.json").error(2)
+    assert groth16("export-vk", "public.zkey", "public-key.json", "--insecure-key").code == 0
     assert groth16("contribute", "public.zkey", "mended.zkey").code == 0
     assert groth16("export-verifier", "mended.zkey", "Verifier.sol").code == 0
     hashes = {groth16("contribute", "0.zkey", new).stdout for new in ("1.zkey", "other.zkey")}

@@ -70,9 +70,13 @@ def with_first_label(path, name, beacon):
     return rewritten(path, original, {7: record.replace(encode_label("first", None), encode_label(name, beacon))})
 
 
-def test_beacons_alone_hide_nothing(device, tmp_path):
+def test_beacons_alone_hide_nothing(groth16, device, tmp_path):
+    public, circuit = with_first_label(tmp_path / "public.ptau", "", Beacon(b"1", 10)), CASE["multiplier"].r1cs
     with pytest.warns(ForgeableKeyWarning, match="has only beacons"):
-        check_powers(with_first_label(tmp_path / "public.ptau", "", Beacon(b"1", 10)), device=device)
+        check_powers(public, device=device)
+    for name in "setup", "verify-key":
+        assert "has only beacons" in groth16(name, circuit, public, "0.zkey").error(2)
+        assert groth16(name, circuit, public, "0.zkey", "--insecure-key").code == 0
 
 
 def test_info_and_check_describe_it_and_names_stay_text(groth16, tmp_path):
