@@ -137,7 +137,7 @@ def test_every_command_warns_of_a_forgeable_key_or_refuses_it(groth16, files, fl
         ["bench", "files", "key", files.assignment, "--repeats", 1],
         ["verify", "key", SMALL.public, SMALL.proof_fixed, "--insecure-key"],
         ["export-verifier", "key", "insecure.sol", "--insecure-key"],
-        ["export-vk", "key", "vk"],
+        ["export-vk", "key", "vk", "--insecure-key"],
         ["check", "key"],
         ["info", "key"],
     ):
@@ -147,6 +147,7 @@ def test_every_command_warns_of_a_forgeable_key_or_refuses_it(groth16, files, fl
         error = groth16(*line).error(2)
         assert flaw in error and "--insecure-key" in error
     assert Path("insecure.sol").exists() and not Path("Verifier.sol").exists()
+    assert groth16("export-vk", "key", "plain").code == (0 if flaw == "gamma equals delta" else 2)  # a .vk shows no H
 
 
 def test_custom_gates_are_refused_by_all_but_info(groth16, tmp_path):
