@@ -84,11 +84,11 @@ def test_cuda_jit(device, case):
 
 
 @pytest.mark.skipif(importlib.util.find_spec("numba_cuda") is None, reason="numba-cuda is not installed")
-@pytest.mark.parametrize("case", ["FpVector", "Fp2Vector", "G1Vector"])
+@pytest.mark.parametrize("case", ["FrVector", "FpVector", "Fp2Vector", "G1Vector"])
 @pytest.mark.artefact
-def test_cuda_jit_assembles_to_carry_chains_that_only_fp2_calls(case):
+def test_cuda_jit_assembles_to_carry_chains_that_wide_fields_call(case):
     ptx = cuda_compiler.function_ptx(cuda_function(CASES[case][1]), numba.void(*[LIMBS] * 4), (9, 0))
-    assert "madc.hi.cc.u32" in ptx and bool(re.search(r"\bcall\b", ptx)) == (case == "Fp2Vector")
+    assert "madc.hi.cc.u32" in ptx and bool(re.search(r"\bcall\b", ptx)) == (case != "FrVector")
     cubin, report = cuda_compiler.assemble(ptx, (9, 0))
     assert cubin.startswith(b"\x7fELF") and set(re.findall(r"(\d+) bytes spill stores", report)) == {"0"}
 
