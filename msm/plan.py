@@ -114,9 +114,6 @@ class Plan:
         waves = round(math.sqrt(pairs_a_lane / (self.pair_rounds * _PAIRS_AN_INVERSION)))
         return max(1, min(_MOST_WAVES[self.group.field.degree], waves))
 
-    def _card_waves(self, entries: float) -> int:
-        return self._waves(entries, self.card.processors) if self.card and self.pair_rounds else 1
-
     def pair_launch(self, entries: int) -> tuple[int, int]:
         """The blocks that pair a slice, and the ramp of their shares."""
         processors = self.processors
@@ -171,6 +168,13 @@ class Plan:
         """The buckets come first. All that follows them is free between two chunks."""
         return _aligned(self.layout["buckets"][1].stop)
 
+    def _counts_of_adding(self, entries: float, padded: float, slices: int) -> Counts:
+        """Without the sort and the buckets."""
+        rounds = self.pair_rounds
+        waves = self._waves(padded / slices, self.card.processors) if self.card and rounds else 1
+        inversions = rounds * (slices * waves if self.card else padded / _CPU_PAIR_BATCH)
+        return Counts(entries, padded, rounds, inversions, is_staggered=waves > 1)
+
     def counts(self, count: int, vectors: int = 1) -> Counts:
         """For `count` full-width scalars in each vector."""
         windows, rounds = self.windows, self.pair_rounds
@@ -181,18 +185,12 @@ class Plan:
         padded = rows * (count + pieces * touched * (2**rounds - 1) / 2)
         sorts = ceil_div(rows, self.sorted_rows)
         slices = pieces * sorts * ceil_div(self.padded(self.piece, self.sorted_rows), self.slice)
-        waves = self._card_waves(padded / slices)
         levels = len(self.sort_shifts)
-        return Counts(
+        return self._counts_of_adding(rows * count, padded, slices)._replace(
             scalars=count * vectors,
             sorts=sorts / vectors,
-            entries=rows * count,
             sort_levels=levels,
             sort_keys=sum(2 ** (a - b) for a, b in itertools.pairwise([self.window_bits - 1, *self.sort_shifts])),
-            padded=padded,
-            pair_rounds=rounds,
-            inversions=rounds * (slices * waves if self.card else padded / _CPU_PAIR_BATCH),
-            is_staggered=waves > 1,
             buckets=rows * buckets,
             used_buckets=rows * used,
             steps=ceil_div(rows, self.swept_rows) * self.window_bits
@@ -209,9 +207,7 @@ class Plan:
 
     def cost_of_slice(self) -> float:
         """Of adding one slice into one bucket."""
-        rounds, waves = self.pair_rounds, self._card_waves(self.slice)
-        inversions = rounds * (waves if self.card else self.slice / _CPU_PAIR_BATCH)
-        return self._cost_of(Counts(self.slice, self.slice, rounds, inversions, is_staggered=waves > 1))
+        return self._cost_of(self._counts_of_adding(self.slice, self.slice, 1))
 
 
 def _roomiest(plan: Plan, rows: int, one_sweep: bool, scratch_bytes: float) -> Plan:

@@ -19,7 +19,6 @@ from ntt.one_call import ntt
 from prover.bench.measurement import BenchOptions, Measurement, timed
 from prover.bench.randomness import UNIFORM, draw_scalars
 from prover.errors import InputError
-from prover.memory.budget import chosen_card
 
 _REPEATS = 5
 _CHECKED_POINTS = 3
@@ -41,7 +40,7 @@ def _drawn(device: Device, field: FieldType, count: int, seed: int, distribution
 def bench_msm(name: str, log_size: int, device: Device, options: BenchOptions) -> Measurement:
     """Points are known multiples of the generator, so the result is one too."""
     group, count = groups_of(options.chosen_curve)[name == "msm-g2"], 2**log_size
-    card = chosen_card(options.card)
+    card = options.card
     try:
         plan_for(group, device, count, card=card)
     except ValueError as error:
