@@ -79,6 +79,11 @@ def add_multiples(
         total = infinity_like(points[0].x)
         for term in range(terms):
             rest = scalars[i * terms + term]
+            if term + 1 < terms and rest == scalars[i * terms + term + 1] and raw_bits(rest, 64, 32):
+                # Neighbours with the same long scalar are added first.
+                here = first + term * parts
+                points[here + parts] = to_affine(add_affine(from_affine(points[here]), points[here + parts]))
+                rest = zero_like(rest)
             for at in range(term * parts, (term + 1) * parts):
                 if at % parts:
                     points[first + at] = endomorphism(points[first + at - 1])

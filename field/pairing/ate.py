@@ -11,7 +11,7 @@ from field.device.cpu import run_on_host
 from field.fields import fields_of
 from field.integers import ceil_div
 from field.pairing.gt import Gt
-from field.pairing.kernels import DEGREE, DOUBLE, MINUS_PSI_PSI_Q, MINUS_Q, PSI_Q, Q, miller_loop
+from field.pairing.kernels import DEGREE, DOUBLE, MINUS_PSI_PSI_Q, MINUS_Q, PSI_Q, Q, find_lines, miller_loop
 from field.pairing.programs import Fp12, Fp12Limbs, program_of, signed_digits
 from field.parameters import Curve
 
@@ -19,6 +19,8 @@ _LARGEST_SHARE = 512
 """Of points of G2 in a block, whose state then stays in a core's cache."""
 _LEAST_SHARE = 4
 """A block's own inversions and squarings cost about as much as two pairs."""
+_MOST_WITH_OWN_LINES = 4
+"""More points of G2 are quicker side by side, with an inversion a step between them."""
 
 Points = NDArray[np.uint64]
 """Rows of affine points."""
@@ -68,15 +70,14 @@ def _run_loops(
     registers = np.zeros((ceil_div(len(q), share), product_count, DEGREE, field.limbs), np.uint64)
     scratch = np.empty((2 * len(p), field.limbs), np.uint64)
     steps = _steps_of(curve)
-    kept = _kept_lines(curve, q.tobytes()) if len(q) == 1 else []
-    lines, known = (kept[0], True) if kept else (np.empty((2 * len(steps), field.limbs), np.uint64), False)
+    known = len(q) <= _MOST_WITH_OWN_LINES
+    lines = np.concatenate([_lines_of(curve, point.tobytes()) for point in q]) if known else scratch[:0]
     run_on_host(
         miller_loop[field],
         len(registers),
         *(registers, product_count, q, q.copy(), len(q), share),
         *(starts, p, products, scratch, steps, len(steps), lines, known),
     )
-    kept[:] = [lines]
     while half := len(registers) // 2:
         halves = (registers[at : at + half].reshape(-1, DEGREE, field.limbs) for at in (0, half))
         joined = program_of(curve, Fp12.__mul__, 2).for_each(*halves).reshape(half, *registers.shape[1:])
@@ -85,9 +86,12 @@ def _run_loops(
 
 
 @functools.lru_cache(maxsize=128)
-def _kept_lines(curve: Curve, q: bytes) -> list[NDArray[np.uint64]]:
-    """Empty until the point's first loop ends. A key's gamma and delta recur, and their lines are half the work."""
-    return []
+def _lines_of(curve: Curve, q: bytes) -> NDArray[np.uint64]:
+    """They are kept, since a key's gamma and delta recur."""
+    field, steps = fields_of(curve).Fp2, _steps_of(curve)
+    lines, scratch = np.empty((2, 2 * len(steps), field.limbs), np.uint64)
+    run_on_host(find_lines[field], 1, lines, np.frombuffer(q, np.uint64), scratch, steps, len(steps))
+    return lines
 
 
 @functools.cache

@@ -16,6 +16,7 @@ from field.device.language import COMPILE_OPTIONS, device_function, shared_tile_
 from field.element import components, constant, from_components, is_zero, one_like, square, zero_like
 from field.fields import Element, ElementArray
 from field.inversion import invert
+from field.jacobian import add_jacobian, double_jacobian, run_and_rise
 from field.subgroup import endomorphism
 
 DEGREE = 6
@@ -121,9 +122,10 @@ def _cyclotomic_square(registers: ElementArray, out: int, a: int) -> None:
     """
     for i in range(3):
         low, high = registers[DEGREE * a + i], registers[DEGREE * a + i + 3]
-        mixed = (low + low) * high
-        registers[DEGREE * out + 2 * i] = square(low) + _times_xi(square(high))
-        registers[DEGREE * out + (2 * i + 3) % DEGREE] = _times_xi(mixed) if i == 2 else mixed
+        mixed = low * high
+        turned = _times_xi(mixed)
+        registers[DEGREE * out + 2 * i] = (low + high) * (low + _times_xi(high)) - mixed - turned
+        registers[DEGREE * out + (2 * i + 3) % DEGREE] = turned + turned if i == 2 else mixed + mixed
     for k in range(DEGREE):
         t = registers[DEGREE * out + k]
         old = registers[DEGREE * a + k]
@@ -230,6 +232,30 @@ def _advance(q: ElementArray, t: ElementArray, i: int, which: int, over_run: Ele
     return slope, rest
 
 
+@kernel_over(("Fp2",), threads=1)
+def find_lines(
+    block: int, lines: ElementArray, q: ElementArray, scratch: ElementArray, steps: I64Array, count: int
+) -> None:
+    """What `_advance` returns at each step, for one Q. In Jacobian coordinates, all steps share one inversion."""
+    x, y, z = q[0], q[1], one_like(q[0])
+    for step in range(count):
+        if steps[step] == DOUBLE:
+            xx = square(x)
+            rise = xx + xx + xx
+            x, y, z = double_jacobian(x, y, z)
+        else:
+            run, rise = run_and_rise(x, y, z, _addend(q, 0, steps[step]))
+            x, y, z = add_jacobian(x, y, z, run, rise)
+        # The slope is rise / z, and the line passes through the new point's negative.
+        lines[2 * step], lines[2 * step + 1] = rise, rise * x + y
+        scratch[2 * step] = z
+    _invert_all(scratch, 0, count)
+    for step in range(count):
+        over_z = scratch[2 * step]
+        lines[2 * step] *= over_z
+        lines[2 * step + 1] *= square(over_z) * over_z
+
+
 @device_function
 def _scaled(a: Element, factor: Element) -> Element:
     """By an element of Fp."""
@@ -261,7 +287,7 @@ def miller_loop(
     serve them all. P is given as x + y u, and is overwritten. The running points `t` start as copies of `q`, and stay
     affine: the block shares one inversion a step. In G2, the loop never meets a vertical line.
 
-    A single Q leaves each step's line in `lines`, or takes it from there if they are `known`.
+    If they are `known`, each Q's `lines` come from `find_lines` instead.
     """
     first, end = block * share, min(q_count, (block + 1) * share)
     own = block * product_count
@@ -290,11 +316,9 @@ def miller_loop(
             _invert_all(scratch, shift + first, shift + end)
         for i in range(first, end):
             if known:
-                slope, rest = lines[2 * step], lines[2 * step + 1]
+                slope, rest = lines[2 * (i * count + step)], lines[2 * (i * count + step) + 1]
             else:
                 slope, rest = _advance(q, t, i, which, scratch[2 * (shift + i)])
-                if q_count == 1:
-                    lines[2 * step], lines[2 * step + 1] = slope, rest
             for j in range(starts[i], starts[i + 1]):
                 minus_x_over_y, over_y = components(p[j])
                 _multiply_by_line(registers, own + products[j], _scaled(slope, minus_x_over_y), _scaled(rest, over_y))

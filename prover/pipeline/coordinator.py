@@ -16,7 +16,7 @@ from concurrent.futures import Future
 import numpy as np
 
 from field.device import DeviceError
-from field.device.base import Event, HostArray
+from field.device.base import Event
 from field.workers import FORKED
 from prover.errors import ClosedError, InputError
 from prover.memory.plan import DEVICE_BATCHES
@@ -25,7 +25,7 @@ from prover.memory.ring import Slots
 from prover.pipeline.backend import DeviceBackend
 from prover.pipeline.batch import Arrival, Batch
 from prover.pipeline.engine import Engine
-from prover.pipeline.finisher import Finisher, Pending
+from prover.pipeline.finisher import Finisher, Pending, Sums
 from prover.pipeline.job_queue import JobQueue
 from prover.pipeline.jobs import ProofJob, ProofJobs, drop_frames
 from prover.pipeline.thread_pools import ThreadPools
@@ -33,7 +33,6 @@ from prover.pipeline.uploads import arrivals_of
 from prover.pipeline.witnesses import Witness
 from prover.protocol import groth16
 from prover.protocol.derived.source import DerivedChoice
-from prover.protocol.key import QUOTIENT_QUERY
 from prover.protocol.proof import Proof
 from prover.timeline.recorder import Trace
 
@@ -167,23 +166,21 @@ class Coordinator:
                 publics = backend.public_values()
                 expected = self._finisher.start_signals(jobs[0], publics[0]) if len(jobs) == 1 else None
                 a, b, c = groth16.prove(backend, key.header, backend.witness, blinding)
-            pending = Pending(jobs, publics, a, b, c, backend.plans, expected, bool(key.derived))
-            events = backend.downloads, backend.last_events()
+            sums = Sums(backend.plans, backend.downloads, len(jobs))
+            pending = Pending(jobs, publics, a, b, c, sums, expected, bool(key.derived))
+            last = backend.last_events()
+            if len(self.jobs) == 1:  # a wait for the device takes a core, which other jobs could use
+                self._finisher.start_pairing(pending)
         except BaseException as error:
             batch.abandon(engine.loaded.settle)
             self._leave_device(batch, error)
         else:
-            self._pools.post(self._collector, self._collect, batch, pending, *events)
+            self._pools.post(self._collector, self._collect, batch, pending, last)
 
-    def _collect(
-        self, batch: Batch, pending: Pending, downloads: dict[str, tuple[Event, HostArray]], last: list[Event]
-    ) -> None:
+    def _collect(self, batch: Batch, pending: Pending, last: list[Event]) -> None:
         try:
-            of_quotient = downloads.pop(QUOTIENT_QUERY, None)  # a replaced MSM has no download
-            pending.sums.update({name: _copy_when_done(*download) for name, download in downloads.items()})
             self._finisher.start_early(pending)
-            if of_quotient:
-                pending.sums[QUOTIENT_QUERY] = _copy_when_done(*of_quotient)
+            pending.sums.wait_for({*pending.a.queries, *pending.b.queries, *pending.c.queries})
             for event in last:
                 event.synchronize()
             batch.trace.publish()
@@ -238,8 +235,3 @@ class Coordinator:
                     for job in self.jobs.refuse_more():
                         self.jobs.end(job, self._fault)
                 _unclosed.remove(self)
-
-
-def _copy_when_done(download: Event, sums: HostArray) -> HostArray:
-    download.synchronize()
-    return sums.copy()

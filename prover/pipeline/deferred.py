@@ -45,6 +45,10 @@ class Deferred:
 
         return Deferred(self.group, tuple(Term(point, scaled(scalars)) for point, scalars in self.terms))
 
+    @property
+    def queries(self) -> list[str]:
+        return [point for point, _ in self.terms if isinstance(point, str)]
+
     def split(self, query: str) -> tuple["Deferred", "Deferred"]:
         """The terms that need that query's MSM, and the rest."""
         needing = tuple(term for term in self.terms if term.needs(query))

@@ -1,13 +1,13 @@
 """A proof's last steps, on the host: its points are assembled from the MSMs' sums, and then verified."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
-from field.device.base import HostArray
+from field.device.base import Event, HostArray
 from field.device.host import core_count
 from field.integers import ceil_div
 from field.values.point import GroupPoint
@@ -27,6 +27,7 @@ from prover.protocol.verify import Factor
 T = TypeVar("T")
 _Judged = tuple[list[ProofPoints], list[bool]]
 
+_ONLY = range(1)
 _MOST_GROUPS = 4
 """A batch's proofs are assembled and verified in groups: few, since each hands the GIL over many times."""
 
@@ -43,6 +44,28 @@ class _Early(NamedTuple):
     expected: Future[Factor]
     paired: Future[_Paired]
     result_of: Callable[[str], Limbs]
+    a: Callable[[], GroupPoint]
+
+
+class Sums:
+    """What a batch's MSMs leave in pinned memory. Any thread may wait for them."""
+
+    def __init__(self, plans: dict[str, Plan], downloads: dict[str, tuple[Event, HostArray]], count: int) -> None:
+        self._plans = plans
+        self._downloads = downloads
+        self._count = count
+        self._copies: dict[str, HostArray] = {}
+
+    def wait_for(self, queries: Iterable[str]) -> None:
+        """The first copy stays. The collector has waited for each before another batch gets the pinned memory."""
+        for query in queries:
+            download, sums = self._downloads[query]
+            download.synchronize()
+            self._copies.setdefault(query, sums.copy())
+
+    def results(self, chosen: range) -> Callable[[str], Limbs]:
+        """The results of a query's MSM for the `chosen` proofs, each computed when it is first asked for."""
+        return functools.cache(lambda query: finish_msm(self._plans[query], self._copies[query], chosen, self._count))
 
 
 @dataclass
@@ -54,19 +77,11 @@ class Pending:
     a: Deferred
     b: Deferred
     c: Deferred
-    plans: dict[str, Plan]
+    sums: Sums
     expected: Future[Factor] | None
     """The factor of the verification that needs no proof. Only a job that is alone in its batch has it."""
     with_derived: bool
     early: _Early | None = None
-    sums: dict[str, HostArray] = field(default_factory=dict)
-    """Of each MSM that has ended."""
-
-    def results(self, chosen: range) -> Callable[[str], Limbs]:
-        """The results of a query's MSM for the `chosen` proofs, each computed when it is first asked for."""
-        # No reference to self: `early` keeps the function, and a cycle would keep a failed job's buffers from the pool.
-        plans, sums, count = self.plans, self.sums, len(self.jobs)
-        return functools.cache(lambda query: finish_msm(plans[query], sums[query], chosen, count))
 
 
 class Finisher:
@@ -93,31 +108,40 @@ class Finisher:
     def start_signals(self, job: ProofJob, public: Sequence[int]) -> Future[Factor]:
         return self._start(job, "public inputs", functools.partial(self._engine.verifier.factor_of_signals, public))
 
-    def start_early(self, pending: Pending) -> None:
-        """For a batch of one, starts on what needs no H, whose MSM ends last. The witness's MSMs must have ended."""
-        if not pending.expected:
+    def start_pairing(self, pending: Pending) -> None:
+        """For a batch of one, a helper waits for the MSMs of A and B, assembles both and pairs them."""
+        if pending.early or not pending.expected:
             return
-        (job,), only = pending.jobs, range(1)
-        result_of = pending.results(only)
-
-        # Both threads may ask for A. Neither waits: one that comes too early computes its own.
-        a = functools.cache(lambda: _assemble(pending.a, only, result_of)[0])
+        # The helper does not refer to `pending`, since a cycle would keep a failed job's buffers from the pool.
+        (job,), sums, deferred_a, deferred_b = pending.jobs, pending.sums, pending.a, pending.b
+        result_of = sums.results(_ONLY)
+        # The collector may ask for A too. Neither waits: one that comes too early computes its own.
+        a = functools.cache(lambda: _assemble(deferred_a, _ONLY, result_of)[0])
 
         def pair() -> _Paired:
-            (b,) = _assemble(pending.b, only, result_of)
-            return _Paired(a(), b, self._engine.verifier.factor_of_a_and_b(a(), b))
+            sums.wait_for(deferred_b.queries + deferred_a.queries)
+            with self._span(job, "assemble B, pair"):
+                (b,) = _assemble(deferred_b, _ONLY, result_of)
+                return _Paired(a(), b, self._engine.verifier.factor_of_a_and_b(a(), b))
 
-        pending.early = _Early(pending.expected, self._start(job, "assemble B, pair", pair), result_of)
-        if len(self._jobs) > 1:  # this thread collects the next job too, and would wait for the GIL after each kernel
-            return
-        with self._span(job, "assemble A, C"):
-            a()
-            of_h, rest = pending.c.split(QUOTIENT_QUERY)
-            pending.c = of_h + Deferred.of(rest.group, rest.compute(only, result_of))
+        pending.early = _Early(pending.expected, self._helpers.submit(pair), result_of, a)
+
+    def start_early(self, pending: Pending) -> None:
+        """For a batch of one, starts on what needs no H, whose MSM ends last."""
+        of_h, rest = pending.c.split(QUOTIENT_QUERY)
+        pending.sums.wait_for(rest.queries)
+        self.start_pairing(pending)
+        # This thread collects any next job too, and would wait for the GIL after each kernel.
+        if pending.early and len(self._jobs) == 1:
+            with self._span(pending.jobs[0], "assemble A, C"):
+                pending.early.a()
+                pending.c = of_h + Deferred.of(rest.group, rest.compute(_ONLY, pending.early.result_of))
 
     def finish(self, pending: Pending) -> None:
         """Ends every job of the batch, on other threads. With many in flight, whole batches keep the cores busy."""
         count, in_flight = len(pending.jobs), max(1, len(self._jobs))
+        if count == in_flight == 1 and self._engine.plan.batch > 1:  # one small proof is not worth a handover
+            return self._finish(pending, _ONLY)
         step = ceil_div(count, max(1, min(_MOST_GROUPS, self._cores * count // in_flight)))
         for first in range(0, count, step):
             self._pools.post(self._hosts, self._finish, pending, range(first, min(count, first + step)))
@@ -140,16 +164,19 @@ class Finisher:
                 self._jobs.end(job, result)
 
     def _complete_lone(self, pending: Pending, early: _Early) -> _Judged:
-        with self._span(pending.jobs[0], "assemble"):
-            (c,) = _assemble(pending.c, range(1), early.result_of)
-        with self._span(pending.jobs[0], "verify"):
-            of_c = self._engine.verifier.factor_of_c(c)
+        (job,), verifier = pending.jobs, self._engine.verifier
+        with self._span(job, "assemble"):
+            (c,) = _assemble(pending.c, _ONLY, early.result_of)
+        with self._span(job, "verify"):
+            of_c = verifier.factor_of_c(c)
             a, b, of_a_and_b = early.paired.result()
-            verdict = self._engine.verifier.accepts([of_a_and_b, early.expected.result(), of_c])
-        return [ProofPoints(a, b, c, self._engine.key.curve)], [verdict]
+            points = ProofPoints(a, b, c, c.curve)
+            tested = self._start(job, "subgroups", lambda: verifier.in_groups([points])[0])
+            holds = verifier.accepts([of_a_and_b, early.expected.result(), of_c])
+            return [points], [tested.result() and holds]
 
     def _complete_group(self, pending: Pending, chosen: range) -> _Judged:
-        first, result_of, curve = pending.jobs[chosen.start], pending.results(chosen), self._engine.key.curve
+        first, result_of, curve = pending.jobs[chosen.start], pending.sums.results(chosen), self._engine.key.curve
         with self._span(first, "assemble"):
             a, b, c = (_assemble(point, chosen, result_of) for point in (pending.a, pending.b, pending.c))
             proofs = [ProofPoints(*points, curve) for points in zip(a, b, c, strict=True)]

@@ -12,7 +12,7 @@ from field.fields import fields_of
 from field.groups import Group, groups_of
 from field.multiples import add_multiples, sums_of_rows
 from field.pairing import ate
-from field.pairing.kernels import miller_loop, run_program
+from field.pairing.kernels import find_lines, miller_loop, run_program
 from field.parameters import Curve
 from field.subgroup import flag_outsiders, is_whole_curve, outsiders_on_host
 from field.values.point import GroupPoint
@@ -23,7 +23,8 @@ def kernels_of(curve: Curve) -> list[Kernel]:
     """Those that verifying any proof runs."""
     fields = fields_of(curve)
     outsiders = [flag_outsiders[field] for field in (fields.Fp, fields.Fp2) if not is_whole_curve(field)]
-    return [miller_loop[fields.Fp2], run_program[fields.Fp2], *outsiders, add_multiples[fields.Fp]]
+    pairing = [family[fields.Fp2] for family in (miller_loop, run_program, find_lines)]
+    return [*pairing, *outsiders, add_multiples[fields.Fp]]
 
 
 @functools.cache

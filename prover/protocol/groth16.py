@@ -48,7 +48,7 @@ def prove(
     alpha, beta_g1, delta_g1 = map(backend.point, (key.verifying_key.alpha_g1, key.beta_g1, key.delta_g1))
     beta, delta = map(backend.point, (key.verifying_key.beta_g2, key.verifying_key.delta_g2))
 
-    b = beta + s * delta + backend.msm("b_g2", witness)
+    b = beta + backend.msm("b_g2", witness) + s * delta
     a = alpha + backend.msm("a", witness)
     c = backend.msm("l", witness)
     if np.any(r):  # only a fixed blinding has an r, and only r needs B in G1

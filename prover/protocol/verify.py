@@ -27,7 +27,7 @@ class Arithmetic(Protocol):
     """The modules `arkworks` and `compiled`. A list is never empty, and its points are of one group."""
 
     def in_subgroup(self, points: Sequence[GroupPoint]) -> list[bool]:
-        """For points on their curve. The other functions need them in their subgroup."""
+        """For points on their curve. The other functions' results mean something only for those in their subgroup."""
 
     def combiner(self, points: Sequence[GroupPoint]) -> Callable[[Sequence[int]], GroupPoint]:
         """The function from scalars to the sum of scalar * point, in G1."""
@@ -77,8 +77,8 @@ def proof_flaw(proof: ProofPoints) -> str | None:
 class Verifier:
     """Checks proofs against one key. Any number of threads may share it.
 
-    `verify_all` does all of the work on its caller's thread. A prover instead computes a lone proof's three factors on
-    several threads, each as soon as its points are known, and asks whether it `accepts` them.
+    `verify_all` does all of the work on its caller's thread. A prover instead spreads a lone proof over several: the
+    proof holds if its points are `in_groups`, and the verifier `accepts` its three factors.
     """
 
     def __init__(self, key: VerifyingKey, name: str = "the verifying key", compiled: bool = False) -> None:
@@ -99,7 +99,7 @@ class Verifier:
         self._minus_delta = -key.delta_g2
 
     def accepts(self, factors: Sequence[Factor | None]) -> bool:
-        """The equation. None stands for the factor of a point that is not in its group."""
+        """The equation. None stands for the factor of a point that is off its curve."""
         return None not in factors and self._arithmetic.product(factors) == self.alpha_beta
 
     def factor_of_signals(self, public: Sequence[int]) -> Factor:
@@ -107,11 +107,15 @@ class Verifier:
         return self._arithmetic.factor([self._pair_of_signals(public)])
 
     def factor_of_a_and_b(self, a: GroupPoint, b: GroupPoint) -> Factor | None:
-        sound = self._are_members([a])[0] and self._are_members([b])[0]
-        return self._arithmetic.factor([(a, b)]) if sound else None
+        return self._arithmetic.factor([(a, b)]) if a.is_on_curve and b.is_on_curve else None
 
     def factor_of_c(self, c: GroupPoint) -> Factor | None:
-        return self._arithmetic.factor([(c, self._minus_delta)]) if self._are_members([c])[0] else None
+        return self.factor_of_a_and_b(c, self._minus_delta)
+
+    def in_groups(self, proofs: Sequence[ProofPoints]) -> list[bool]:
+        in_g1 = flaws([point for proof in proofs for point in (proof.a, proof.c)], self._arithmetic)
+        in_g2 = flaws([proof.b for proof in proofs], self._arithmetic)
+        return [not any(three) for three in zip(in_g1[::2], in_g1[1::2], in_g2, strict=True)]
 
     def verify(self, proof: ProofPoints, public: Sequence[int]) -> bool:
         return self.verify_all([proof], [public])[0]
@@ -126,9 +130,7 @@ class Verifier:
         for proof, public in zip(proofs, publics, strict=True):
             require_same_curve("the proof", proof.curve, self._name, self.key.curve)
             self.check_public(public)
-        in_g1 = self._are_members([point for proof in proofs for point in (proof.a, proof.c)])
-        in_g2 = self._are_members([proof.b for proof in proofs])
-        sound = list(map(all, zip(in_g1[::2], in_g1[1::2], in_g2, strict=True)))
+        sound = self.in_groups(proofs)
         verdicts = iter(self._verdicts(list(itertools.compress(zip(proofs, publics, strict=True), sound)), split=True))
         return [is_sound and next(verdicts) for is_sound in sound]
 
@@ -164,9 +166,6 @@ class Verifier:
 
     def _pair_of_signals(self, public: Sequence[int]) -> tuple[GroupPoint, GroupPoint]:
         return self._combine_ic([1, *map(int, public)]), self._minus_gamma
-
-    def _are_members(self, points: Sequence[GroupPoint]) -> list[bool]:
-        return [flaw is None for flaw in flaws(points, self._arithmetic)]
 
     def check_public(self, public: Sequence[int]) -> None:
         """A signal of r or more would pass for its remainder."""

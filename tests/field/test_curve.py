@@ -159,6 +159,7 @@ def test_fixed_base(stream, group, base, count):
 def test_short_sums_of_multiples(group):
     generator, scalars = random.Random(0), [0, 1, R - 1, *LOGARITHMS[:2]]
     sums = [[(generator.choice(scalars), generator.choice(SPECIAL)) for _ in range(1 + i % 4)] for i in range(40)]
-    for terms in [[(5, 3), (5, -3)], [(5, 3), (5, 3)], *sums]:
+    alike = [[(k, each) for each in points] for k in (5, R - 2) for points in ((3, -3), (3, 3), (3, -3, 7), (0, 3, 0))]
+    for terms in alike + sums:
         result = sum_multiples(group, [([k], group.pack([generator_times(group, each)])) for k, each in terms])
         assert group.unpack(result) == [generator_times(group, sum(k * each for k, each in terms))]

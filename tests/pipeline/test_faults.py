@@ -8,7 +8,7 @@ import pytest
 from ntt.transform import Transform
 from prover.formats import scalars
 from prover.memory.transfer import Uploader
-from prover.pipeline import backend, coordinator, finisher
+from prover.pipeline import backend, finisher
 from prover.pipeline import witnesses as reading
 from prover.protocol import groth16
 from prover.protocol.verify import Verifier
@@ -43,12 +43,13 @@ FAULTS = {
     **{f"NTT {i}": ("witness", Transform, "to_reversed", i) for i in (0, 2)},
     "download counts": ("assignment", STREAM, "download", 0),
     "download sums": ("assignment", STREAM, "download", 1),
-    "collect": ("witness", coordinator, "_copy_when_done", 0),
+    "collect": ("witness", finisher.Sums, "wait_for", 0),
     "publish": ("witness", Trace, "publish", 0),
     "blinding": ("witness", groth16, "draw_blinding", 0),
     "assemble": ("witness", finisher, "_assemble", 0),
     "public inputs": ("witness", Verifier, "factor_of_signals", 0),
     "pair A, B": ("witness", Verifier, "factor_of_a_and_b", 0),
+    "subgroups": ("witness", Verifier, "in_groups", 0),
     "verify": ("assignment", Verifier, "accepts", 0),
 }
 

@@ -7,11 +7,12 @@ import time
 import numpy as np
 import pytest
 
+from field.groups import G1
 from prover import Assignment, BatchError, Densities, InputError, ProofError, Prover, Timeline, UnsatisfiedError
 from prover.formats.keys import open_key
 from prover.memory import plan as memory_plan
 from prover.memory.transfer import Uploader
-from prover.pipeline import coordinator
+from prover.pipeline import finisher
 from prover.timeline import recorder
 from tests.cases import CASE
 from tests.pipeline.support import (
@@ -259,8 +260,8 @@ def test_a_small_witness_in_an_unusual_form_is_still_proved(device, workloads, t
 
 
 def test_the_collector_assembles_only_while_no_other_job_waits_for_it(device, workloads, monkeypatch):
-    workload, submitted, copy_sums = workloads["bellman"], threading.Event(), coordinator._copy_when_done
-    monkeypatch.setattr(coordinator, "_copy_when_done", lambda *given: submitted.wait(PATIENCE) and copy_sums(*given))
+    workload, submitted, wait_for = workloads["bellman"], threading.Event(), finisher.Sums.wait_for
+    monkeypatch.setattr(finisher.Sums, "wait_for", lambda *given: submitted.wait(PATIENCE) and wait_for(*given))
     with workload.streaming_prover(device) as prover:
         futures = [prover.submit(sample.witness(), insecure_blinding=FIXED) for sample in workload.samples]
         submitted.set()
@@ -269,6 +270,18 @@ def test_the_collector_assembles_only_while_no_other_job_waits_for_it(device, wo
         assert prove(prover, workload.samples[0].witness()) == workload.samples[0].expected
     assembled = {span.proof for span in prover.timeline.spans if span.lane == "collect"}
     assert 0 not in assembled and 2 in assembled
+
+
+def test_a_lone_proof_outside_its_subgroup_is_not_returned(device, workloads, monkeypatch):
+    workload, assemble = workloads["bellman"], finisher._assemble
+    unseen_by_the_pairing = type(G1.generator)((0, 2))  # of order 3
+
+    def shifted(point, *rest):
+        return [each + unseen_by_the_pairing if point.group is G1 else each for each in assemble(point, *rest)]
+
+    monkeypatch.setattr(finisher, "_assemble", shifted)
+    with workload.prover(device) as prover, pytest.raises(ProofError, match="does not verify"):
+        prover.prove(workload.samples[0].witness())
 
 
 def test_a_callers_span_takes_only_the_number_of_a_proof(device, workloads, tmp_path):

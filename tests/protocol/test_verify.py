@@ -51,7 +51,7 @@ def verdicts(verifier, proof, public):
     found = set()
     for each in (verifier, Verifier(verifier.key, compiled=True)):
         factors = each.factor_of_a_and_b(proof.a, proof.b), each.factor_of_signals(public), each.factor_of_c(proof.c)
-        found.add(each.accepts(factors))
+        found.add(each.accepts(factors) and each.in_groups([proof])[0])
         found |= {each.verify(proof, public), *each.verify_all([proof] * 2, [public] * 2)}
     return found
 
