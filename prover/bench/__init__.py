@@ -1,18 +1,12 @@
 """Workloads and measurements. Every benchmark checks the results that it times."""
 
 import dataclasses
-import functools
+import pkgutil
 import warnings
-from collections.abc import Callable
 
-from field.device import Device, get_device
-from prover.bench.ceremony import bench_ceremony, bench_derive, bench_points
-from prover.bench.circom import bench_circom
-from prover.bench.filecoin import NON_INTERACTIVE, bench_filecoin
-from prover.bench.kernels import bench_msm, bench_ntt
+from field.device import get_device
 from prover.bench.measurement import BenchOptions, Measurement
-from prover.bench.proofs import bench_files, bench_workload, workload_memory
-from prover.bench.sha256 import bench_sha256
+from prover.bench.proofs import workload_memory
 from prover.errors import InputError
 from prover.extras import require_extra
 from prover.filecoin.parameters import KINDS
@@ -22,64 +16,36 @@ from prover.memory.budget import chosen_card
 __all__ = ["BENCHMARKS", "BenchOptions", "Measurement", "run_benchmark", "workload_memory"]
 
 
-def _bench_serving(name: str, log_size: int, device: Device, options: BenchOptions) -> Measurement:
-    from prover.bench.serving import bench_serving  # no other benchmark needs the service
-
-    return bench_serving(name, log_size, device, options)
-
-
-def _bench_curio(device: Device, options: BenchOptions) -> Measurement:
-    require_extra("serve")
-    from prover.bench.curio import bench_curio
-
-    return bench_curio(device, options)
-
-
-_SIZED = {
-    "msm-g1": bench_msm,
-    "msm-g2": bench_msm,
-    "ntt": bench_ntt,
-    "ntt-coset": bench_ntt,
-    "ntt-natural": bench_ntt,
-    "ntt-g1": bench_points,
-    "multiples": bench_points,
-    "ceremony": bench_ceremony,
-    "partition": bench_workload,
-    "pipeline": bench_workload,
-    "serving": _bench_serving,
+_BUDGETS = "host_memory", "gpu_memory"
+_PROVING = *_BUDGETS, "transfer", "overlap"
+_WORKLOAD = "start", "shape", "save"
+_SIZED: dict[str, tuple[str, ...]] = {
+    **dict.fromkeys(("msm-g1", "msm-g2"), ("kernels:bench_msm", "scalars", "card")),
+    **dict.fromkeys(("ntt", "ntt-coset", "ntt-natural"), ("kernels:bench_ntt",)),
+    **dict.fromkeys(("ntt-g1", "multiples"), ("ceremony:bench_points",)),
+    "ceremony": ("ceremony:bench_ceremony", "gpu_memory", "r1cs"),
+    "partition": ("proofs:bench_workload", *_PROVING, "card", *_WORKLOAD, "busy_python"),
+    "pipeline": ("proofs:bench_workload", *_PROVING, "card", *_WORKLOAD, "busy_python", "producers"),
+    "serving": ("serving:bench_serving", *_BUDGETS, *_WORKLOAD),
 }
-_FILECOIN = {f"filecoin-{kind}": functools.partial(bench_filecoin, kind) for kind in (*KINDS, NON_INTERACTIVE)}
-_UNSIZED: dict[str, Callable[[Device, BenchOptions], Measurement]] = {
-    "sha256": bench_sha256,
-    "files": bench_files,
-    "circom": bench_circom,
-    **_FILECOIN,
-    "filecoin-curio": _bench_curio,
-    "filecoin-derive": bench_derive,
+"""Each one's function, which is imported only if it runs, and then the options that it uses."""
+_FILECOIN = "filecoin:bench_filecoin", *_PROVING, "card", "sector_size", "save"
+_ALL = _SIZED | {
+    "sha256": ("sha256:bench_sha256", *_PROVING, "card", "blocks", "save"),
+    "files": ("proofs:bench_files", *_PROVING, "card", "key", "witness", "r1cs"),
+    "circom": ("circom:bench_circom", *_PROVING, "card", "key", "calculator", "inputs", "r1cs"),
+    **{f"filecoin-{kind}": _FILECOIN for kind in (*KINDS, "ni-porep")},
+    "filecoin-curio": ("curio:bench_curio", *_PROVING, "sector_size"),
+    "filecoin-derive": ("ceremony:bench_derive", *_BUDGETS, "sector_size", "save"),
 }
-BENCHMARKS = (*_SIZED, *_UNSIZED)
+BENCHMARKS = tuple(_ALL)
 _LARGEST_LOG_SIZE = 30
-
-_ALWAYS_USED = {"device", "repeats", "progress"}
 _ON_ANY_CURVE = {*_SIZED, "sha256"}
-_PROVING = {"host_memory", "gpu_memory", "card", "transfer", "overlap"}
-_USED = {
-    **dict.fromkeys(("msm-g1", "msm-g2"), frozenset({"scalars", "card"})),
-    **dict.fromkeys(("partition", "pipeline"), _PROVING | {"producers", "busy_python", "start", "shape", "save"}),
-    "serving": {"host_memory", "gpu_memory", "start", "shape", "save"},
-    "sha256": _PROVING | {"blocks", "save"},
-    **dict.fromkeys(_FILECOIN, _PROVING | {"sector_size", "save"}),
-    "filecoin-curio": _PROVING - {"card"} | {"sector_size"},
-    "filecoin-derive": {"host_memory", "gpu_memory", "sector_size", "save"},
-    "ceremony": {"gpu_memory", "r1cs"},
-    "files": _PROVING | {"key", "witness", "r1cs"},
-    "circom": _PROVING | {"key", "calculator", "inputs", "r1cs"},
-}
 _FLAGS = {"start": "from", "overlap": "no-overlap"}
 
 
 def _warn_of_unused(name: str, options: BenchOptions) -> None:
-    used = _ALWAYS_USED.union(_USED.get(name, ()), ["curve"] * (name in _ON_ANY_CURVE))
+    used = {"device", "repeats", "progress", *_ALL[name][1:], *["curve"] * (name in _ON_ANY_CURVE)}
     for option in dataclasses.fields(options):
         if option.name not in used and getattr(options, option.name) != option.default:
             flag = _FLAGS.get(option.name, option.name.replace("_", "-"))
@@ -96,14 +62,17 @@ def run_benchmark(name: str, log_size: int | None, options: BenchOptions) -> Mea
         raise InputError(f"an assignment .npz is on {AssignmentFile.curve}: add --from witness")
     options = dataclasses.replace(options, card=chosen_card(options.card))
     _warn_of_unused(name, options)
-    if name in _UNSIZED:
-        measurement = _UNSIZED[name](get_device(options.device), options)
+    if name == "filecoin-curio":
+        require_extra("serve")
+    function = pkgutil.resolve_name(f"{__name__}.{_ALL[name][0]}")
+    if name not in _SIZED:
+        measurement: Measurement = function(name, get_device(options.device), options)
     elif log_size is None or not 0 <= log_size <= _LARGEST_LOG_SIZE:
         raise InputError(f"{name} needs a log size from 0 to {_LARGEST_LOG_SIZE}")
     elif log_size > (curve := options.chosen_curve).two_adicity and not name.startswith("msm"):
         raise InputError(f"a domain on {curve} has at most 2^{curve.two_adicity} points")
     else:
-        measurement = _SIZED[name](name, log_size, get_device(options.device), options)
+        measurement = function(name, log_size, get_device(options.device), options)
     if name in _ON_ANY_CURVE:
         measurement.details["curve"] = options.chosen_curve.name
     return measurement

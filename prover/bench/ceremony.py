@@ -123,7 +123,7 @@ def _run_ceremony(
     return agree
 
 
-def bench_derive(device: Device, options: BenchOptions) -> Measurement:
+def bench_derive(name: str, device: Device, options: BenchOptions) -> Measurement:
     """PoRep's, from a development key's file in TMPDIR. A sector is then proved with the result.
 
     That lies in the folder `save` meanwhile, if one is given, for a disk that cannot hold both.
@@ -147,4 +147,4 @@ def bench_derive(device: Device, options: BenchOptions) -> Measurement:
                 "sector_seconds": proving[-1],
             }
             log_size = prover.domain_size.bit_length() - 1
-            return Measurement("filecoin-derive", log_size, [seconds], prover.set_aside is None, device, details)
+            return Measurement(name, log_size, [seconds], prover.set_aside is None, device, details)

@@ -13,7 +13,7 @@ from prover.bench.proofs import SINGLE_PROOFS, bench_key
 from prover.errors import InputError
 
 
-def bench_circom(device: Device, options: BenchOptions) -> Measurement:
+def bench_circom(name: str, device: Device, options: BenchOptions) -> Measurement:
     """The witness on one core, one proof, and the rate of many. The inputs take turns, and each is computed afresh."""
     if not (options.key and options.calculator and options.inputs):
         raise InputError("the circom benchmark needs a key, a calculator and inputs")
@@ -28,6 +28,6 @@ def bench_circom(device: Device, options: BenchOptions) -> Measurement:
 
     compute()
     witness_seconds = statistics.median(timed(compute)[0] for _ in range(options.repeats or SINGLE_PROOFS))
-    measurement = bench_key("circom", inputs, device, options, calculator)
+    measurement = bench_key(name, inputs, device, options, calculator)
     measurement.details.update(witness_seconds=witness_seconds, prepare_seconds=preparing, computed=route)
     return measurement

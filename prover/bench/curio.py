@@ -97,7 +97,7 @@ def _contest(
     return max(ends) - began, [call.result().result for call in calls], winnings
 
 
-def bench_curio(device: Device, options: BenchOptions, kind: Kind = "porep") -> Measurement:
+def bench_curio(name: str, device: Device, options: BenchOptions, kind: Kind = "porep") -> Measurement:
     """Its time is a sector's share of the whole, to compare with that of `filecoin-porep`."""
     shape, winning_shape = (Shape(each, sector_size_named(options.sector_size)) for each in (kind, "winning"))
     with contextlib.ExitStack() as stack:
@@ -131,7 +131,7 @@ def bench_curio(device: Device, options: BenchOptions, kind: Kind = "porep") -> 
         "setup_seconds": loading,
     }
     log_size = (structure.constraint_count + structure.public_count).bit_length()
-    return Measurement("filecoin-curio", log_size, [seconds / _SECTORS], verified, device, details)
+    return Measurement(name, log_size, [seconds / _SECTORS], verified, device, details)
 
 
 if __name__ == "__main__":

@@ -29,9 +29,9 @@ from prover.protocol.keygen.setup import SeededSetup
 from prover.r1cs.source import system_of
 from prover.timeline.timeline import Timeline
 
-NON_INTERACTIVE = "ni-porep"
+_NON_INTERACTIVE = "filecoin-ni-porep"
 _USUAL_REPEATS = 3
-_REPEATS = {"winning": 15, NON_INTERACTIVE: 1}
+_REPEATS = {"filecoin-winning": 15, _NON_INTERACTIVE: 1}
 _WARM_UP_PARTITIONS = 2
 _LEAST_SLOW_SIZE = 32 << 30
 
@@ -95,9 +95,9 @@ def _paths_to_save(folder: Path, shape: Shape, non_interactive: bool) -> list[Pa
 
 
 def bench_filecoin(name: str, device: Device, options: BenchOptions) -> Measurement:
-    """`name` is a kind, or ni-porep. Each run has an input of its own. `save` gets what verifies the last one."""
-    non_interactive = name == NON_INTERACTIVE
-    shape = Shape("porep" if non_interactive else kind_named(name), sector_size_named(options.sector_size))
+    """Each run has an input of its own. `save` gets what verifies the last one."""
+    non_interactive = name == _NON_INTERACTIVE
+    shape = Shape(kind_named(name.rpartition("-")[2]), sector_size_named(options.sector_size))
     repeats = options.repeats or _REPEATS.get(name, _USUAL_REPEATS)
     saved = _paths_to_save(options.save, shape, non_interactive) if options.save else []
     if not device.is_gpu and shape.kind != "winning" and shape.sector_size >= _LEAST_SLOW_SIZE:
@@ -149,6 +149,4 @@ def bench_filecoin(name: str, device: Device, options: BenchOptions) -> Measurem
     }
     # `prove` raises unless each proof has verified, with the public inputs that follow from the statement.
     seconds = [run.traced[0] for run in runs]
-    return Measurement(
-        f"filecoin-{name}", prover.domain_size.bit_length() - 1, seconds, True, device, details, timeline
-    )
+    return Measurement(name, prover.domain_size.bit_length() - 1, seconds, True, device, details, timeline)

@@ -1,6 +1,5 @@
 """A real daemon on loopback, started as its user would start it."""
 
-import contextlib
 import re
 import subprocess
 import time
@@ -39,8 +38,7 @@ class Process:
 
     def close(self) -> None:
         """A prover process follows its parent by itself."""
-        with contextlib.suppress(ProcessLookupError):
-            self.popen.kill()
+        self.popen.kill()
         self.popen.wait()
 
 

@@ -28,7 +28,6 @@ from prover.memory.plan import CircuitNeeds, plan_memory
 from prover.memory.pool import Assignment
 from prover.pipeline.prover import Prover
 from prover.pipeline.witnesses import Witness
-from prover.protocol.key import QUERIES
 from prover.protocol.keygen.setup import SeededSetup
 from prover.timeline.timeline import Timeline
 
@@ -154,8 +153,7 @@ def workload_memory(log_size: int, card: Card | str | None = None) -> dict[str, 
     """Bytes of device memory for `partition` at this size: its `key` alone, the `fastest` plan and the `least`."""
     shape = Workload(log_size, dense=False).key_shape
     needs = memory_needs(shape, None, get_device(), chosen_card(card))
-    key = sum(map(shape.query_bytes, QUERIES))
-    return {"key": key, "fastest": needs.at_full_speed.device, "least": needs.least.device}
+    return {"key": shape.nbytes, "fastest": needs.at_full_speed.device, "least": needs.least.device}
 
 
 def prepare(workload: Workload, device: Device, options: BenchOptions) -> Producer:
@@ -208,11 +206,11 @@ def bench_workload(name: str, log_size: int, device: Device, options: BenchOptio
     return Measurement(name, log_size, [seconds for seconds, _ in runs], True, device, details, timeline)
 
 
-def bench_files(device: Device, options: BenchOptions) -> Measurement:
+def bench_files(name: str, device: Device, options: BenchOptions) -> Measurement:
     """One warm proof of the user's own circuit, and the rate of many. Each reads the witness from its file."""
     if not options.key or not options.witness:
         raise InputError("the files benchmark needs a key and a witness")
-    return bench_key("files", [options.witness], device, options)
+    return bench_key(name, [options.witness], device, options)
 
 
 def bench_key(

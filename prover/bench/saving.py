@@ -6,7 +6,7 @@ from pathlib import Path
 from field.device.base import Stream
 from field.parameters import Curve
 from prover.errors import InputError
-from prover.files.output import open_outputs
+from prover.files.output import open_outputs, writing
 from prover.files.source import file_error
 from prover.formats.bellman.assignment import write_assignment
 from prover.formats.data import Constraints
@@ -19,10 +19,8 @@ from prover.protocol.key_pieces import write_key
 
 
 def save_key(folder: Path, stream: Stream, source: KeySource, circuit: Constraints | None) -> None:
-    try:
+    with writing(folder):
         folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise file_error(folder, f"the folder cannot be made ({error.strerror})", "choose another") from error
     _require_room(folder, source)
     with open_outputs([folder / "circuit.params"]) as (file,):
         write_key(file, stream, source)

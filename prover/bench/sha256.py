@@ -54,7 +54,7 @@ def _prove_fresh(prover: Prover, circuit: Circuit, seed: int, options: BenchOpti
     return _Run(witness_seconds, proof, list(proofs[0].public) == expected)
 
 
-def bench_sha256(device: Device, options: BenchOptions) -> Measurement:
+def bench_sha256(name: str, device: Device, options: BenchOptions) -> Measurement:
     """Each run hashes new messages. Its time is the proof's, from the witness in a lent buffer to the verdict."""
     blocks = _BLOCKS if options.blocks is None else options.blocks
     with MemoryWatch(device) as watch:
@@ -81,4 +81,4 @@ def bench_sha256(device: Device, options: BenchOptions) -> Measurement:
     }
     # `prove` raises unless the proof has verified.
     verified = all(run.digests_agree for run in (warm_up, *runs))
-    return Measurement("sha256", prover.domain_size.bit_length() - 1, seconds, verified, device, details, timeline)
+    return Measurement(name, prover.domain_size.bit_length() - 1, seconds, verified, device, details, timeline)

@@ -3,7 +3,6 @@
 import resource
 import sys
 import threading
-from types import TracebackType
 from typing import Self
 
 import psutil
@@ -24,10 +23,8 @@ class MemoryWatch:
         self._thread = threading.Thread(target=self._sample, name="memory watch", daemon=True)
 
     def _sample(self) -> None:
-        while True:
+        while not self._stop.wait(_INTERVAL):
             self._sample_once()
-            if self._stop.wait(_INTERVAL):
-                return
 
     def _sample_once(self) -> None:
         if self._is_restarted:
@@ -44,10 +41,11 @@ class MemoryWatch:
         return _largest_resident_size()
 
     def __enter__(self) -> Self:
+        self._sample_once()
         self._thread.start()
         return self
 
-    def __exit__(self, kind: type | None, error: BaseException | None, traceback: TracebackType | None) -> None:
+    def __exit__(self, *_: object) -> None:
         self._stop.set()
         self._thread.join()
         if self._is_restarted:

@@ -5,42 +5,19 @@ import warnings
 from pathlib import Path
 from typing import Annotated, Literal
 
-from typer import Argument, BadParameter, Option
+from typer import Argument, BadParameter, Context, Option
 
 from field.parameters import DEFAULT_CURVE
 from prover.cli import options
 from prover.cli.console import compile_progress, on_terminal, report, say
 
-Name = Literal[
-    "msm-g1",
-    "msm-g2",
-    "ntt",
-    "ntt-coset",
-    "ntt-natural",
-    "ntt-g1",
-    "multiples",
-    "ceremony",
-    "partition",
-    "pipeline",
-    "serving",
-    "sha256",
-    "files",
-    "circom",
-    "filecoin-porep",
-    "filecoin-ni-porep",
-    "filecoin-window",
-    "filecoin-winning",
-    "filecoin-snap",
-    "filecoin-curio",
-    "filecoin-derive",
-]
-
 _LARGEST_LOG_SIZE = 30
 
 
 def bench(
+    context: Context,
     name: Annotated[
-        Name,
+        str,
         Argument(
             metavar="NAME",
             help="An MSM, a transform, multiples of points, a ceremony's commands, one proof (partition), ten "
@@ -99,48 +76,29 @@ def bench(
     no_overlap: options.NoOverlap = False,
 ) -> None:
     """Time a workload, and check its result."""
-    paths = [Path(each) for each in files or ()]
-    inputs = options.given(key, *files or (), r1cs)
-    has_inputs = key is not None if name == "ceremony" else bool(inputs)
-    sizes = _sizes(name, log_sizes or [], has_inputs, file_count=len(paths))
-    if blocks is not None and name != "sha256":
-        raise BadParameter("it is only for sha256", param_hint="'--blocks'")
-
-    from prover.bench import BenchOptions, run_benchmark
+    from prover.bench import BENCHMARKS, BenchOptions, run_benchmark
     from prover.cli.outputs import check_outputs
     from prover.errors import ProofError
     from prover.files.output import append_line
 
+    paths = [Path(each) for each in files or ()]
+    inputs = options.given(key, *files or (), r1cs)
+    if name not in BENCHMARKS:
+        raise BadParameter(f"{name!r} is not one of {', '.join(BENCHMARKS)}", param_hint="'NAME'")
+    _check_arguments(name, bool(log_sizes), key is not None if name == "ceremony" else bool(inputs), len(paths))
+    if blocks is not None and name != "sha256":
+        raise BadParameter("it is only for sha256", param_hint="'--blocks'")
     check_outputs(options.given(json_file), timeline, inputs)
-    chosen = BenchOptions(
-        device=device,
-        host_memory=host_memory,
-        gpu_memory=gpu_memory,
-        card=card,
-        transfer=transfer,
-        overlap=not no_overlap,
-        producers=producers,
-        busy_python=busy_python,
-        start=start,
-        shape=shape,
-        scalars=scalars,
-        blocks=blocks,
-        sector_size=sector_size,
-        repeats=repeats,
-        save=_path(save),
-        key=_path(key),
-        witness=paths[0] if name == "files" else None,
-        calculator=paths[0] if name == "circom" else None,
-        inputs=tuple(paths[1:]),
-        r1cs=_path(r1cs),
-        progress=on_terminal(),
-        curve=curve,
-    )
+    given = {each: value for each, value in context.params.items() if hasattr(BenchOptions, each)}
+    given |= {each: Path(given[each]) for each in ("save", "key", "r1cs") if given[each] is not None}
+    if name in ("files", "circom"):
+        given |= {"witness" if name == "files" else "calculator": paths[0], "inputs": tuple(paths[1:])}
+    chosen = BenchOptions(**given, overlap=not no_overlap, progress=on_terminal())
     wrong = 0
     last_timeline = None
     used = device
     with compile_progress():
-        for size in sizes:
+        for size in log_sizes or [None]:
             measurement = run_benchmark(name, size, chosen)
             report(str(measurement))
             if json_file is not None:
@@ -157,24 +115,15 @@ def bench(
     say(f"measured on {used}")
 
 
-def _sizes(name: Name, log_sizes: list[int], has_inputs: bool, file_count: int) -> list[int | None]:
+def _check_arguments(name: str, has_sizes: bool, has_inputs: bool, file_count: int) -> None:
     if name == "files":
-        if file_count != 1 or log_sizes:
-            raise BadParameter("files takes a KEY and a WITNESS, and no --log-size", param_hint="'NAME'")
-        return [None]
-    if name == "circom":
-        if file_count < 2 or log_sizes:
-            raise BadParameter("circom takes a KEY, a CALCULATOR and an INPUT, and no --log-size", param_hint="'NAME'")
-        return [None]
-    if name == "sha256" or name.startswith("filecoin-"):
-        if has_inputs or log_sizes:
-            size = "--blocks" if name == "sha256" else "--sector-size"
-            raise BadParameter(f"{name} takes {size}, and no --log-size, KEY, WITNESS or --r1cs", param_hint="'NAME'")
-        return [None]
-    if has_inputs or not log_sizes:
-        raise BadParameter(f"{name} takes at least one --log-size, and no KEY, WITNESS or --r1cs", param_hint="'NAME'")
-    return [*log_sizes]
-
-
-def _path(text: str | None) -> Path | None:
-    return None if text is None else Path(text)
+        fits, wanted = file_count == 1 and not has_sizes, "a KEY and a WITNESS, and no --log-size"
+    elif name == "circom":
+        fits, wanted = file_count > 1 and not has_sizes, "a KEY, a CALCULATOR and an INPUT, and no --log-size"
+    elif name == "sha256" or name.startswith("filecoin-"):
+        size = "--blocks" if name == "sha256" else "--sector-size"
+        fits, wanted = not (has_inputs or has_sizes), f"{size}, and no --log-size, KEY, WITNESS or --r1cs"
+    else:
+        fits, wanted = has_sizes and not has_inputs, "at least one --log-size, and no KEY, WITNESS or --r1cs"
+    if not fits:
+        raise BadParameter(f"{name} takes {wanted}", param_hint="'NAME'")

@@ -8,13 +8,11 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
-from typing import get_args
 
 import pytest
 
 import prover
 import prover.bench
-from prover.cli.bench import Name
 from prover.timeline.timeline import Timeline
 from tests import command
 from tests.cases import CASE, EXAMPLES, FIXED_R, FIXED_S, ROOT, data_file, find_snarkjs, run_snarkjs
@@ -289,10 +287,6 @@ def test_a_bad_witness_fails_alone(groth16, false_witness):
 def test_a_batch_with_no_good_witness_leaves_nothing(groth16, false_witness):
     outcome = groth16("batch", SMALL.key, "absent.wtns", false_witness, "--out", "out", "--timeline", "t.png")
     assert (outcome.code, outcome.stderr.count("error: "), files()) == (2, 2, [])
-
-
-def test_bench_offers_every_benchmark():
-    assert set(get_args(Name)) == set(prover.bench.BENCHMARKS)
 
 
 def test_bench_appends_a_line_for_each_measurement(groth16):

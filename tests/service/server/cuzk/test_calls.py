@@ -257,6 +257,6 @@ def test_really_sealed_sectors_are_proved_by_the_real_circuits(case, device, tmp
 
 @pytest.mark.slow
 def test_the_benchmark_of_curios_load(device):
-    measurement = bench_curio(device, BenchOptions(sector_size="2KiB"), "window")
+    measurement = bench_curio("filecoin-curio", device, BenchOptions(sector_size="2KiB"), "window")
     assert measurement.verified and measurement.log_size == 15
     assert measurement.details["winning_posts"] > 0 < measurement.details["slowest_winning_seconds"]
