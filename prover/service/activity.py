@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Iterable, Mapping
 
-from prover.timeline.span import Interval, Span, busy_intervals, merged, shifted
+from prover.timeline.span import Interval, Span, busy_intervals, covered, shifted
 from prover.timeline.timeline import Timeline
 
 _MOST_SPANS = 20_000
@@ -39,9 +39,9 @@ class Activity:
         rates = {}
         for kind in _TRANSFERS:
             moves = [span for span in spans if span.kind == kind and span.nbytes]
-            seconds = _total(merged((span.start, span.end) for span in moves))
+            seconds = covered((span.start, span.end) for span in moves)
             rates[kind] = sum(span.nbytes for span in moves) / seconds if seconds else 0.0
-        return _total(busy_intervals(spans)) / (now - start) if now > start else 0.0, rates
+        return covered(busy_intervals(spans)) / (now - start) if now > start else 0.0, rates
 
 
 def timeline_of(spans: Mapping[str, list[Span]], device: str, title: str, bounds: Interval) -> Timeline:
@@ -52,7 +52,3 @@ def timeline_of(spans: Mapping[str, list[Span]], device: str, title: str, bounds
         for span in own
     ]
     return Timeline(shifted(named, -bounds[0]), device, title, bounds=(0.0, max(0.0, bounds[1] - bounds[0])))
-
-
-def _total(intervals: Iterable[Interval]) -> float:
-    return sum(end - start for start, end in intervals)

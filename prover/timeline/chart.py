@@ -3,7 +3,7 @@
 import io
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.artist import Artist
@@ -15,26 +15,8 @@ from matplotlib.path import Path
 from matplotlib.text import Text
 from matplotlib.ticker import FuncFormatter
 
-from prover.timeline.span import Interval, Span, busy_intervals, gaps_between, lanes_of, packed, parts_of
+from prover.timeline.span import Interval, Span, TimelineData, busy_intervals, gaps_between, lanes_of, packed, parts_of
 from prover.timeline.summary import duration_text, summarize
-
-
-class Timeline(Protocol):
-    """What a chart needs of one."""
-
-    @property
-    def spans(self) -> Sequence[Span]: ...
-    @property
-    def bounds(self) -> Interval: ...
-    @property
-    def device(self) -> str: ...
-    @property
-    def title(self) -> str: ...
-    @property
-    def dropped(self) -> int: ...
-    @property
-    def prediction(self) -> str: ...
-
 
 # Red means an idle GPU and nothing else, so no proof has it.
 _PROOF_COLOURS = (
@@ -61,14 +43,14 @@ class _Bar(NamedTuple):
     label: str
 
 
-def render(timeline: Timeline, image_format: str) -> bytes:
+def render(timeline: TimelineData, image_format: str) -> bytes:
     """The chart as an image. pyplot stays out of it, so any thread may call this, with or without a display."""
     image = io.BytesIO()
     draw_stacked([timeline], Figure()).savefig(image, format=image_format, dpi=_DPI)
     return image.getvalue()
 
 
-def draw_stacked(timelines: Sequence[Timeline], figure: Figure) -> Figure:
+def draw_stacked(timelines: Sequence[TimelineData], figure: Figure) -> Figure:
     figure.set_layout_engine("constrained")
     grid = figure.add_gridspec(len(timelines))
     axes = grid.subplots(sharex=True, squeeze=False)[:, 0]
@@ -83,7 +65,7 @@ def draw_stacked(timelines: Sequence[Timeline], figure: Figure) -> Figure:
     return figure
 
 
-def _name_colours(timelines: Sequence[Timeline]) -> dict[str, str]:
+def _name_colours(timelines: Sequence[TimelineData]) -> dict[str, str]:
     """Where there is no proof to tell from another, colours tell the longest kernels apart, in order of first use."""
     spans = [span for timeline in timelines for span in timeline.spans]
     if any(span.proof is not None for span in spans):
@@ -96,7 +78,7 @@ def _name_colours(timelines: Sequence[Timeline]) -> dict[str, str]:
     return dict(zip((name for name in seconds if name in longest), _PROOF_COLOURS, strict=False))
 
 
-def draw(timeline: Timeline, ax: Axes, axis_seconds: float = 0.0, colours: dict[str, str] | None = None) -> float:
+def draw(timeline: TimelineData, ax: Axes, axis_seconds: float = 0.0, colours: dict[str, str] | None = None) -> float:
     """Time counts from the timeline's start, on an axis at least `axis_seconds` long. Returns the height in rows."""
     spans = packed(timeline.spans)
     lanes, seconds = lanes_of(spans), timeline.bounds[1] - timeline.bounds[0]
@@ -112,11 +94,11 @@ def draw(timeline: Timeline, ax: Axes, axis_seconds: float = 0.0, colours: dict[
     return len(lanes) - _OVERVIEW_ROW
 
 
-def _processor(timeline: Timeline) -> str:
+def _processor(timeline: TimelineData) -> str:
     return "CPU" if timeline.device.startswith("cpu") else "GPU"
 
 
-def _draw_overview(timeline: Timeline, ax: Axes, lane_count: int) -> None:
+def _draw_overview(timeline: TimelineData, ax: Axes, lane_count: int) -> None:
     """A row that says busy or idle, with the idle time shaded across all lanes."""
     origin = timeline.bounds[0]
 
@@ -157,7 +139,7 @@ def _draw_spans(
     ax.add_artist(_Labels(ax, [bar for bars in waits.values() for bar in bars], color=_NOTE_COLOUR, style="italic"))
 
 
-def _draw_frame(timeline: Timeline, ax: Axes, lanes: list[str], axis_seconds: float) -> None:
+def _draw_frame(timeline: TimelineData, ax: Axes, lanes: list[str], axis_seconds: float) -> None:
     ax.set(xlim=(0, axis_seconds), ylim=(len(lanes) - 0.4, _OVERVIEW_ROW - 0.6))
     ax.set_yticks([_OVERVIEW_ROW, *range(len(lanes))], [_processor(timeline), *lanes], fontsize=9, parse_math=False)
     ax.get_yticklabels()[0].set(fontweight="bold", fontsize=11)
@@ -177,7 +159,7 @@ def _draw_frame(timeline: Timeline, ax: Axes, lanes: list[str], axis_seconds: fl
     ax.set_title("; ".join(filter(None, notes)), loc="right", fontsize=9, color=_NOTE_COLOUR, parse_math=False)
 
 
-def _legend(timelines: Sequence[Timeline], colours: dict[str, str]) -> list[Patch]:
+def _legend(timelines: Sequence[TimelineData], colours: dict[str, str]) -> list[Patch]:
     spans = [span for timeline in timelines for span in timeline.spans]
     entries = [Patch(color=_IDLE_COLOUR, label="idle: no kernel runs")]
     if colours:

@@ -8,7 +8,7 @@ from typing import Any, BinaryIO, get_args
 
 from field.device.card import Card
 from prover.files.source import AnyPath, Source
-from prover.timeline.span import Interval, Span, SpanKind, lanes_of
+from prover.timeline.span import Interval, Span, SpanKind, TimelineData, lanes_of
 
 FORMAT, VERSION = "numba-groth16 timeline", 2
 """Version 2 added what each span waited for, the card and its memory, and the mark of a prediction."""
@@ -19,10 +19,11 @@ _MICROSECONDS = 1e6
 _RECORD_AGAIN = "record one with `--timeline FILE.json`"
 
 
-def write_trace(file: BinaryIO, spans: Sequence[Span], bounds: Interval, **about: Any) -> None:
-    """Takes the fields of a timeline."""
-    heading = str(about["title"] or about["device"] or "groth16")
-    heading += f", predicted for {about['prediction']}" if about.get("prediction") else ""
+def write_trace(file: BinaryIO, timeline: TimelineData) -> None:
+    about = vars(timeline) | {key: vars(card) for key in _CARDS if (card := getattr(timeline, key))}
+    spans, bounds = about.pop("spans"), about.pop("bounds")
+    heading = str(timeline.title or timeline.device or "groth16")
+    heading += f", predicted for {timeline.prediction}" if timeline.prediction else ""
     events = [{"ph": "M", "pid": 1, "name": "process_name", "args": {"name": heading}}]
     thread_of = {}
     for thread, (lane, row) in enumerate(_rows(spans), 1):
@@ -30,10 +31,8 @@ def write_trace(file: BinaryIO, spans: Sequence[Span], bounds: Interval, **about
             events.append({"ph": "M", "pid": 1, "tid": thread, "name": name, "args": arguments})
         thread_of.update(dict.fromkeys(row, thread))
     events += [_event(span, thread_of[index], bounds[0]) for index, span in enumerate(spans)]
-    other = {"format": FORMAT, "version": VERSION, **about} | {
-        key: vars(about[key]) for key in _CARDS if about.get(key)
-    }
-    document = {"otherData": {**other, "start": bounds[0], "end": bounds[1]}, "traceEvents": events}
+    other = {"format": FORMAT, "version": VERSION, **about, "start": bounds[0], "end": bounds[1]}
+    document = {"otherData": other, "traceEvents": events}
     file.write(json.dumps(document, separators=(",", ":")).encode() + b"\n")
 
 
@@ -68,7 +67,7 @@ def _event(span: Span, thread: int, origin: float) -> dict[str, Any]:
 
 
 def read_trace(path: AnyPath) -> dict[str, Any]:
-    """What `write_trace` was given."""
+    """The fields of a timeline."""
     source = Source.at(path)
     if source.size > _MAX_BYTES:
         raise source.error(f"is too large for a timeline, at over {_MAX_BYTES >> 20} MiB", "check the path")

@@ -4,6 +4,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from field.device.card import Card
+
 SpanKind = Literal["read", "stage", "upload", "kernel", "download", "wait", "host", "synthesis"]
 Interval = tuple[float, float]
 
@@ -36,6 +38,32 @@ class Span:
     @property
     def seconds(self) -> float:
         return self.end - self.start
+
+
+@dataclass(frozen=True, repr=False)
+class TimelineData:
+    """What a `Timeline` holds, for the modules that draw, save and replay it."""
+
+    spans: Sequence[Span]
+    device: str = ""
+    title: str = ""
+    dropped: int = 0
+    """How many earlier spans were forgotten, to bound memory."""
+    bounds: Interval = None  # type: ignore[assignment]
+    """The time that it covers: from the first span to the last, unless given."""
+    card: Card | None = None
+    """The GPU's figures."""
+    planned_for: Card | None = None
+    """The card that its prover's plans were made for, if that is another."""
+    device_bytes: int = 0
+    """The device memory that its prover held, if that is known."""
+    prediction: str = ""
+    """What `what_if` assumed. It is empty for a timeline that was measured."""
+
+    def __post_init__(self) -> None:
+        vars(self)["spans"] = spans = tuple(self.spans)
+        if not self.bounds:
+            vars(self)["bounds"] = min((s.start for s in spans), default=0.0), max((s.end for s in spans), default=0.0)
 
 
 def shifted(spans: Iterable[Span], seconds: float) -> list[Span]:
@@ -87,6 +115,10 @@ def merged(intervals: Iterable[Interval]) -> list[Interval]:
         elif start < end:
             union.append((start, end))
     return union
+
+
+def covered(intervals: Iterable[Interval]) -> float:
+    return sum(end - start for start, end in merged(intervals))
 
 
 def turns_on_bus(spans: Iterable[Span]) -> Iterator[tuple[Span, list[Interval]]]:

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from prover.timeline.span import Interval, Span, SpanKind, busy_intervals, gaps_between, merged, turns_on_bus
+from prover.timeline.span import Interval, Span, SpanKind, busy_intervals, covered, gaps_between, turns_on_bus
 
 _TRANSFER_KINDS = "read", "stage", "upload", "download"
 _STAGE_KINDS = "synthesis", "kernel", "host"
@@ -105,7 +105,7 @@ def summarize(spans: Sequence[Span], bounds: Interval) -> Summary:
     busy, seconds = busy_intervals(spans), bounds[1] - bounds[0]
     longest = heapq.nlargest(_LISTED_GAPS, gaps_between(busy, bounds), key=lambda gap: gap[1] - gap[0])
     gaps = tuple(IdleGap(start - bounds[0], end - start, _cause(spans, start, end)) for start, end in longest)
-    share = min(1.0, _covered(busy) / seconds) if seconds else 0.0
+    share = min(1.0, covered(busy) / seconds) if seconds else 0.0
     return Summary(seconds, share, _transfers(spans), gaps, _stages(spans))
 
 
@@ -118,10 +118,6 @@ def _size_text(nbytes: int) -> str:
         if nbytes >> power:
             return f"{nbytes / 2**power:.1f} {unit}"
     return f"{nbytes} B"
-
-
-def _covered(intervals: Iterable[Interval]) -> float:
-    return sum(end - start for start, end in merged(intervals))
 
 
 def label_of(kind: str, name: str) -> str:
@@ -137,7 +133,7 @@ def _grouped(spans: Iterable[Span], kinds: Sequence[str]) -> dict[tuple[SpanKind
 
 
 def _seconds(spans: Iterable[Span]) -> float:
-    return _covered((span.start, span.end) for span in spans)
+    return covered((span.start, span.end) for span in spans)
 
 
 def _stages(spans: Sequence[Span]) -> tuple[Stage, ...]:
@@ -152,7 +148,7 @@ def _transfers(spans: Sequence[Span]) -> tuple[Transfer, ...]:
         on_bus[span.name] += turns
     for (kind, name), group in groups.items():
         preparing = [(span.start, span.end) for span in groups.get(("stage", name), [])]
-        seconds = _covered(on_bus[name] + preparing) if kind == "upload" else _seconds(group)
+        seconds = covered(on_bus[name] + preparing) if kind == "upload" else _seconds(group)
         transfers.append(Transfer(kind, name, sum(span.nbytes for span in group), seconds))
     return tuple(sorted(transfers, key=lambda transfer: _TRANSFER_KINDS.index(transfer.kind)))
 
@@ -168,10 +164,10 @@ def _cause(spans: Sequence[Span], start: float, end: float) -> str:
             parts[span.kind][span.name].append((max(start, span.start), min(end, span.end)))
 
     def filled(kind: str) -> float:
-        return min((end - start) / 2, _covered(part for group in parts[kind].values() for part in group))
+        return min((end - start) / 2, covered(part for group in parts[kind].values() for part in group))
 
     kind = max(_CAUSE_KINDS, key=filled)
-    seconds = {name: _covered(group) for name, group in parts[kind].items()}
+    seconds = {name: covered(group) for name, group in parts[kind].items()}
     longest = heapq.nlargest(_LISTED_CAUSES, seconds, key=seconds.__getitem__)
     main = [name for name in longest if seconds[name] >= _LEAST_CAUSE_SHARE * seconds[longest[0]]]
     return ", ".join(label_of(kind, name) for name in sorted(main, key=lambda name: min(parts[kind][name])))

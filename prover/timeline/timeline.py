@@ -4,7 +4,7 @@ import base64
 import html
 import io
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
@@ -13,8 +13,7 @@ from prover.errors import InputError
 from prover.files.output import open_outputs
 from prover.files.source import AnyPath, file_error
 from prover.timeline.chrome_trace import read_trace, write_trace
-from prover.timeline.replay import replay
-from prover.timeline.span import Interval, Span
+from prover.timeline.span import TimelineData
 from prover.timeline.summary import Summary, summarize
 
 if TYPE_CHECKING:
@@ -25,41 +24,7 @@ _SUFFIXES = ".png", ".svg", ".json"
 _CHOOSE_SUFFIX = "choose .png or .svg for a chart, or .json for a Chrome trace"
 
 
-@dataclass(frozen=True, init=False, repr=False)
-class Timeline:
-    spans: tuple[Span, ...]
-    device: str
-    title: str
-    dropped: int
-    """How many earlier spans were forgotten, to bound memory."""
-    bounds: Interval
-    """The time that it covers: from the first span to the last, unless given."""
-    card: Card | None = None
-    """The GPU's figures."""
-    planned_for: Card | None = None
-    """The card that its prover's plans were made for, if that is another."""
-    device_bytes: int = 0
-    """The device memory that its prover held, if that is known."""
-    prediction: str = ""
-    """What `what_if` assumed. It is empty for a timeline that was measured."""
-
-    def __init__(
-        self,
-        spans: Iterable[Span],
-        device: str = "",
-        title: str = "",
-        dropped: int = 0,
-        bounds: Interval | None = None,
-        card: Card | None = None,
-        planned_for: Card | None = None,
-        device_bytes: int = 0,
-        prediction: str = "",
-    ) -> None:
-        spans = tuple(spans)
-        bounds = bounds or (min((s.start for s in spans), default=0.0), max((s.end for s in spans), default=0.0))
-        vars(self).update(spans=spans, device=device, title=title, dropped=dropped, bounds=bounds)
-        vars(self).update(card=card, planned_for=planned_for, device_bytes=device_bytes, prediction=prediction)
-
+class Timeline(TimelineData):
     def between(self, start: float, end: float | None = None) -> "Timeline":
         """The part between two times of `Prover.clock`, a span or `bounds`. A span that is cut keeps its rate."""
         end = max(start, self.bounds[1]) if end is None else end
@@ -94,14 +59,9 @@ class Timeline:
         `kernel_speed` is 2 for kernels twice as fast, or has such a factor for each of some names. A `card` sets the
         kernels' speeds and the bus's rate, and the other two arguments then go on top of it.
         """
-        from prover.timeline.what_if import assume  # it imports the MSM's cost model
+        from prover.timeline.what_if import predict  # it imports the MSM's cost model
 
-        recorded = self.spans, self.card, self.planned_for, self.device_bytes
-        assumed = assume(*recorded, upload_gb_per_second, kernel_speed, card)
-        spans, bounds = replay(self.spans, self.bounds, assumed.stretch)
-        prediction = ", then ".join(filter(None, (self.prediction, assumed.text)))
-        predicted = replace(self, spans=tuple(spans), bounds=bounds, prediction=prediction)
-        return predicted if card is None else replace(predicted, card=assumed.card, planned_for=None)
+        return predict(self, upload_gb_per_second, kernel_speed, card)
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draws a lane for each stream and a colour for each proof, on new pyplot axes unless some are given."""
@@ -123,7 +83,7 @@ class Timeline:
         if suffix not in _SUFFIXES:
             raise InputError(f"a timeline cannot be written as {suffix!r}; {_CHOOSE_SUFFIX}")
         if suffix == ".json":
-            write_trace(file, **vars(self))
+            write_trace(file, self)
         else:
             from prover.timeline import chart
 

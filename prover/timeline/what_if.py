@@ -2,8 +2,9 @@
 
 import math
 import numbers
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import TypeVar
 
 from field.device import get_device
 from field.device.card import Card, card_named
@@ -11,8 +12,8 @@ from field.groups import G1, G2, Group
 from msm.cost import Work, seconds_of, seconds_on
 from msm.plan import choose_plan
 from prover.errors import InputError
-from prover.timeline.replay import Stretch
-from prover.timeline.span import Span, parts_of
+from prover.timeline.replay import replay
+from prover.timeline.span import Span, TimelineData, parts_of
 from prover.timeline.summary import summarize
 
 _BUS_SHARE = 0.8
@@ -25,34 +26,26 @@ _NTT_WORK = Work(products=1600, bytes=192)
 _MSM_NAMES = "MSM ", "shared pass "
 _MSM_STAGES = "digits", "sort", "pairs", "accumulate", "reduce"
 _NTT_NAMES = "NTT", "ntt", "a'b", "ab'"
+Timeline = TypeVar("Timeline", bound=TimelineData)
 
 
-class Assumed(NamedTuple):
-    stretch: Stretch
-    text: str
-    card: Card | None
-
-
-def assume(
-    spans: Sequence[Span],
-    recorded_on: Card | None,
-    planned_for: Card | None,
-    device_bytes: int,
+def predict(
+    timeline: Timeline,
     upload_gb_per_second: float | None,
     kernel_speed: float | Mapping[str, float],
     card: Card | str | None,
-) -> Assumed:
+) -> Timeline:
+    spans, recorded_on = timeline.spans, timeline.card
     names = {span.name for span in spans if span.kind == "kernel"}
     speeds = _speeds_by_name(names, kernel_speed)
     rate = recorded_rate = summarize(spans, (0.0, 0.0)).upload_gb_per_second
     texts = []
     if card is not None:
-        card = _able_card(card, recorded_on, device_bytes)
+        card = _able_card(card, recorded_on, timeline.device_bytes)
         assert recorded_on
-        speeds = {
-            name: speed * _speed_on(card, recorded_on, planned_for or recorded_on, name)
-            for name, speed in speeds.items()
-        }
+        planned_for = timeline.planned_for or recorded_on
+        speeds = {name: speed * _speed_on(card, recorded_on, planned_for, name) for name, speed in speeds.items()}
+        timeline = replace(timeline, card=card, planned_for=None)
         rate = _rate_on(card, recorded_on, recorded_rate)
         texts.append(card.name)
     if upload_gb_per_second is not None:
@@ -67,7 +60,9 @@ def assume(
             return 1 / speeds[span.name]
         return recorded_rate / rate if recorded_rate and span.kind in ("upload", "stage") else 1.0
 
-    return Assumed(stretch, ", ".join(texts) or "no change", card or recorded_on)
+    played, bounds = replay(spans, timeline.bounds, stretch)
+    prediction = ", then ".join(filter(None, (timeline.prediction, ", ".join(texts) or "no change")))
+    return replace(timeline, spans=played, bounds=bounds, prediction=prediction)
 
 
 def _positive(argument: str, value: object) -> float:
