@@ -1,7 +1,7 @@
-"""Tables for notebooks, and progress bars."""
+"""Tables for notebooks, lists for messages, and progress bars."""
 
 import html
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from types import SimpleNamespace
 from typing import Any
@@ -14,6 +14,10 @@ def html_table(title: str, rows: Mapping[str, str]) -> str:
         for name, text in rows.items()
     )
     return f'<table><thead><tr><th colspan="2" {left}>{html.escape(title)}</th></tr></thead>{body}</table>'
+
+
+def listed(items: Sequence[object], most: int = 10) -> str:
+    return ", ".join(map(str, items[:most])) + f" and {len(items) - most:,} more" * (len(items) > most)
 
 
 def bytes_bar(title: str, total: int, shown: bool) -> Any:

@@ -6,8 +6,7 @@ from typer import Option
 
 from prover.cli.console import report
 from prover.cli.options import input_file
-
-_LISTED_FAILURES = 10
+from prover.display import listed
 
 InsecureKey = Annotated[
     bool, Option("--insecure-key", help="Accept a key for which anyone can forge proofs. For tests only.")
@@ -26,8 +25,8 @@ def verify(
     from prover.formats.curves import require_same_curve
     from prover.formats.detect import Kind, kind_of
     from prover.formats.proofs import read_proofs, read_publics
-    from prover.protocol.forgery import load_verifier
     from prover.protocol.verify import proof_flaw
+    from prover.protocol.verify_given import load_verifier
 
     verifier = load_verifier(vkey, insecure_key)
     key = verifier.key
@@ -60,5 +59,6 @@ def _proofs(count: int) -> str:
 def _subject(failures: list[int], total: int) -> str:
     if total == 1:
         return "the proof does"
-    listed = ", ".join(map(str, failures[:_LISTED_FAILURES])) + ", ..." * (len(failures) > _LISTED_FAILURES)
-    return f"{len(failures):,} of {_proofs(total)} (at index {listed}) {'does' if len(failures) == 1 else 'do'}"
+    return (
+        f"{len(failures):,} of {_proofs(total)} (at index {listed(failures)}) {'does' if len(failures) == 1 else 'do'}"
+    )

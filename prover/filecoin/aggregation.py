@@ -8,13 +8,14 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from field.device import Device
+from prover.display import listed
 from prover.errors import InputError
 from prover.filecoin.challenges import public_inputs
 from prover.filecoin.errors import FaultError
 from prover.filecoin.keys import SRS_NAME, development_folder, find_srs, find_verifier
 from prover.filecoin.parameters import CURVE, TITLES
 from prover.filecoin.statement import Statement
-from prover.filecoin.text import snarks_in, source_of
+from prover.filecoin.text import snarks_in
 from prover.files.source import AnyPath, Source
 from prover.protocol.aggregate.record import size_for
 from prover.protocol.aggregate.scheme import FalseProofsError, Scheme
@@ -28,7 +29,6 @@ _NON_INTERACTIVE_SECTORS = range(1, 66)
 """How many the chain takes in one aggregate (FIP-0013 and FIP-0092)."""
 MOST_PROOFS = 8192
 """In either, at the largest sector size."""
-_SECTORS_NAMED = 10
 
 
 def aggregate(
@@ -66,9 +66,7 @@ class Aggregator:
     def _fault(self, indices: tuple[int, ...]) -> FaultError:
         partitions = self._batch[0].partition_count
         faulty = list(dict.fromkeys(self._batch[index // partitions].needs("sector") for index in indices))
-        others = ", ".join(map(str, faulty[1:_SECTORS_NAMED]))
-        if len(faulty) > _SECTORS_NAMED:
-            others += f" and {len(faulty) - _SECTORS_NAMED:,} more"
+        others = listed(faulty[1:])
         place = f"sector {faulty[0]}, partition {indices[0] % partitions}"
         remedy = "check that the proofs are in the statements' order and of this key, or leave those sectors out"
         cause = f"its proof does not verify{f' (also false: {others})' if others else ''}"
@@ -136,7 +134,7 @@ def _snarks_of(batch: list[Statement], proofs: Proofs) -> bytes:
     size = partitions * CURVE.proof_bytes
     contents = []
     for number, given in enumerate(several):
-        source = snarks_in(source_of(given, f"proof {number}"))
+        source = snarks_in(Source.of_content(given, f"proof {number}"))
         if source.size == size_for(partitions):
             remedy = "give the plain proofs, which `prove --save-partitions` keeps"
             raise source.error("has the length of an aggregate, and aggregates cannot be joined", remedy)

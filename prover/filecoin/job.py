@@ -18,7 +18,7 @@ from prover.filecoin.errors import FaultError
 from prover.filecoin.parameters import TITLES
 from prover.filecoin.poseidon import Poseidon, ancestors, poseidon_on
 from prover.filecoin.statement import Statement
-from prover.filecoin.text import source_of, unpacked
+from prover.filecoin.text import unpacked
 from prover.filecoin.vanilla.bincode import read_post, read_update
 from prover.filecoin.vanilla.c1 import C1
 from prover.filecoin.vanilla.checks import check_post, check_seal, check_update
@@ -85,7 +85,7 @@ def read_job(
     `prover`'s or the CPU. A `prover` starts on a PoRep's first partitions while the rest are read, for `prove` to use.
     """
     several = [vanilla] if isinstance(vanilla, bytes | bytearray | memoryview | str | os.PathLike) else vanilla
-    sources = (source_of(given, f"vanilla proof {number}") for number, given in enumerate(several))
+    sources = (Source.of_content(given, f"vanilla proof {number}") for number, given in enumerate(several))
     payloads = [each for source in sources for each in unpacked(source)]
     if not payloads:
         raise InputError(f"a {TITLES[statement.kind]} needs its vanilla proofs: give at least one")

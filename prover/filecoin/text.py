@@ -1,10 +1,8 @@
 """The text forms in which Lotus and Curio print vanilla proofs and SNARKs."""
 
 import base64
-import os
 import re
 
-from prover.errors import InputError
 from prover.files.source import Source, file_error, printable
 from prover.formats.json_values import load_json
 from prover.formats.text import ascii_of, hex_digits, read_ascii
@@ -29,15 +27,6 @@ def unpacked(source: Source) -> list[Source]:
         raise source.error("is not a JSON list of strings, one for each proof", "check the path")
     name = printable(source.path)
     return [_decoded(f"{name}, item {index}", text.encode(errors="replace")) for index, text in enumerate(listed)]
-
-
-def source_of(given: object, name: str) -> Source:
-    """`name` stands for bytes in messages."""
-    if isinstance(given, bytes | bytearray | memoryview):
-        return Source.in_memory(name, bytes(given))
-    if not isinstance(given, str | os.PathLike):
-        raise InputError(f"{name} is bytes or the path of a file, not {type(given).__name__}")
-    return Source.at(given)
 
 
 def snarks_in(source: Source) -> Source:

@@ -6,8 +6,8 @@ from prover.filecoin.challenges import public_inputs
 from prover.filecoin.keys import find_verifier
 from prover.filecoin.parameters import CURVE
 from prover.filecoin.statement import Statement
-from prover.filecoin.text import snarks_in, source_of
-from prover.files.source import AnyPath
+from prover.filecoin.text import snarks_in
+from prover.files.source import AnyPath, Source
 from prover.formats.proofs import read_proofs
 
 
@@ -23,7 +23,7 @@ def verify(
     The proof is an aggregate if the statement is a non-interactive PoRep's, or is a list of PoReps' in its order.
     A key or an SRS for which anyone can forge proofs raises InputError, unless `insecure_key` is set.
     """
-    source = snarks_in(source_of(proof, "the proof"))
+    source = snarks_in(Source.of_content(proof, "the proof"))
     if not isinstance(statement, Statement) or statement.registered.non_interactive:
         from prover.filecoin.aggregation import verify_aggregate
 

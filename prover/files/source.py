@@ -77,6 +77,15 @@ class Source:
     def of(cls, given: "Readable") -> "Source":
         return given if isinstance(given, Source) else cls.at(given)
 
+    @classmethod
+    def of_content(cls, given: object, name: str) -> "Source":
+        """For a caller's path or bytes. `name` stands for them in messages."""
+        if isinstance(given, bytes | bytearray | memoryview):
+            return cls.in_memory(name, bytes(given))
+        if not isinstance(given, str | os.PathLike):
+            raise InputError(f"{name} cannot be of type {type(given).__name__}; give a path or bytes")
+        return cls.at(given)
+
     def error(self, cause: str, remedy: str = FETCH_AGAIN) -> InputError:
         return file_error(self.path, cause, remedy)
 
@@ -110,11 +119,14 @@ class Source:
 
         in_parts(read_part, len(memory))
 
+    def blocks(self, size: int) -> Iterator[bytes]:
+        return (self.read(offset, min(size, self.size - offset)) for offset in range(0, self.size, size))
+
     def blake2b(self, progress: bool = False) -> bytes:
         digest = hashlib.blake2b()
         with bytes_bar("hashing the file", self.size, progress) as bar:
-            for offset in range(0, self.size, _HASHED_BYTES):
-                digest.update(data := self.read(offset, min(_HASHED_BYTES, self.size - offset)))
+            for data in self.blocks(_HASHED_BYTES):
+                digest.update(data)
                 bar.update(len(data))
         return digest.digest()
 

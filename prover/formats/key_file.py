@@ -3,7 +3,6 @@
 import io
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
@@ -66,7 +65,7 @@ class PointSection:
 
 @dataclass(frozen=True)
 class KeyFile:
-    path: Path
+    source: Source
     header: KeyHeader
     domain_size: int
     wire_count: int

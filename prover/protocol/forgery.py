@@ -13,10 +13,7 @@ from prover.formats.detect import PROVING_KEYS, kind_of
 from prover.formats.iden3.contributions import has_only_beacons
 from prover.formats.key_file import KeyFile
 from prover.formats.keys import open_key
-from prover.formats.verifying_keys import read_verifying_key
-from prover.protocol.verify import Verifier
 
-_UNNAMED = "the verifying key"
 _LARGEST_FACTOR = 16
 _MOST_MULTIPLES = 128
 """In each group. A key with many public signals is searched for smaller factors."""
@@ -28,12 +25,12 @@ def forgery_risk(key: VerifyingKey, proving: KeyFile | None = None) -> str | Non
     if not cause and proving and proving.sections["h"].is_all_infinity(proving.header):
         cause = "its H points are all infinity"
     is_zkey = proving and proving.header.convention == SNARKJS
-    if not cause and proving and is_zkey and has_only_beacons(proving.sections["h"].source, proving.curve):
+    if not cause and proving and is_zkey and has_only_beacons(proving.source, proving.curve):
         cause = "its only contributions are beacons, whose secrets are public"
     return cause and f"anyone can forge proofs for this key: {cause}"
 
 
-def _risk_in(file: Readable | None, key: VerifyingKey) -> str | None:
+def risk_in(file: Readable | None, key: VerifyingKey) -> str | None:
     return forgery_risk(key, open_key(file, to_prove=False) if file and kind_of(file) in PROVING_KEYS else None)
 
 
@@ -64,40 +61,15 @@ def small_ratio(points: dict[str, GroupPoint]) -> str | None:
     return None
 
 
-def load_verifying_key(given: VerifyingKey | Readable, insecure_key: bool = False) -> VerifyingKey:
-    """Warns if anyone can forge its proofs. It refuses where only the file shows that, as no verifier could later."""
-    key, file = _read(given)
-    if risk := _risk_in(file, key):
-        refuse_or_warn(file.path if file else _UNNAMED, risk, insecure_key or bool(forgery_risk(key)))
-    return key
-
-
-def load_verifier(given: VerifyingKey | Readable, insecure_key: bool = False) -> Verifier:
-    """For every verdict on someone else's proof. Refuses a forgeable key, which with `insecure_key` only warns."""
-    key, file = _read(given)
-    name = file.path if file else _UNNAMED
-    verifier = Verifier(key, printable(name))
-    if risk := _risk_in(file, key):
-        refuse_or_warn(name, risk, insecure_key)
-    return verifier
-
-
-def refuse_or_warn(name: AnyPath, risk: str, insecure_key: bool) -> None:
+def refuse_or_warn(name: AnyPath, risk: str, insecure_key: bool, stacklevel: int = 4) -> None:
     if not insecure_key:
         remedy = "use one from a sound setup or, for a test, give --insecure-key (insecure_key=True in Python)"
         raise file_error(name, risk, remedy)
-    warnings.warn(f"{printable(name)}: {risk}; use it for tests only", ForgeableKeyWarning, stacklevel=4)
+    warnings.warn(f"{printable(name)}: {risk}; use it for tests only", ForgeableKeyWarning, stacklevel=stacklevel)
 
 
 def warn_if_forgeable(file: Readable | None, key: VerifyingKey) -> str | None:
     """`key` is the file's verifying key, if it has a file. Returns the warning's reason, if there is one."""
-    if risk := _risk_in(file, key):
-        refuse_or_warn(_UNNAMED if file is None else Source.of(file).path, risk, insecure_key=True)
+    if risk := risk_in(file, key):
+        refuse_or_warn("the verifying key" if file is None else Source.of(file).path, risk, insecure_key=True)
     return risk
-
-
-def _read(given: VerifyingKey | Readable) -> tuple[VerifyingKey, Source | None]:
-    if isinstance(given, VerifyingKey):
-        return given, None
-    source = Source.of(given)
-    return read_verifying_key(source), source

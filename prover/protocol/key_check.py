@@ -2,18 +2,18 @@
 
 from collections.abc import Iterator
 
+from field.arrays.points import PointVector, vector_of_points
 from field.device import Device, get_device
-from field.device.base import DeviceArray, Stream
 from field.subgroup import outsiders
 from prover.display import bytes_bar
 from prover.files.source import AnyPath, file_error, printable
 from prover.formats.data import KeyHeader
 from prover.formats.detect import KEYS, KEYS_WITH_HEADER, PROVING_KEYS, open_as
 from prover.formats.verifying_keys import read_key_header
-from prover.protocol.forgery import load_verifying_key
 from prover.protocol.key import KeyFileSource, KeySource
 from prover.protocol.key_pieces import query_pieces
 from prover.protocol.verify import OUTSIDE_SUBGROUP, Verifier, arithmetic_on, first_flaw
+from prover.protocol.verify_given import load_verifying_key
 
 _DISTRUST = "the key is damaged or dishonest, so get it again from a source that you trust"
 
@@ -29,12 +29,12 @@ def check_key(path: AnyPath, device: str | Device = "auto", progress: bool = Fal
         count += 2
     if kind in PROVING_KEYS:
         source = KeyFileSource(path)
-        stream = get_device(device).stream()
+        chosen = get_device(device)
         source.constraints()  # Reading them tests every index and coefficient.
         with bytes_bar("checking the key", source.shape.nbytes, progress) as bar:
             for query in source.shape.lengths:
-                for _, points in checked_pieces(stream, source, query):
-                    bar.update(points.nbytes)
+                for _, points in checked_pieces(source, query, chosen):
+                    bar.update(points._array.nbytes)
         count += sum(source.shape.lengths.values())
     return count
 
@@ -50,12 +50,13 @@ def _check_twins(path: AnyPath, header: KeyHeader) -> None:
         raise file_error(path, "its beta and delta in G1 do not match those in G2", _DISTRUST)
 
 
-def checked_pieces(stream: Stream, source: KeySource, query: str) -> Iterator[tuple[int, DeviceArray]]:
+def checked_pieces(source: KeySource, query: str, device: Device) -> Iterator[tuple[slice, PointVector]]:
     """`query_pieces`, each once its points are seen to be in their group."""
+    stream = device.stream()
     for first, points in query_pieces(stream, source, query):
         source.conclude(stream, query)
         if len(found := outsiders(stream, points)):
             raise file_error(
                 source.shape.name, f"point {first + found[0]} of section {query} {OUTSIDE_SUBGROUP}", _DISTRUST
             )
-        yield first, points
+        yield slice(first, first + len(points)), vector_of_points(source.shape.group_of(query))._of(points)

@@ -4,17 +4,18 @@ import json
 import operator
 import os
 from collections.abc import Iterable, Mapping
-from typing import Any, TypeGuard, TypeVar
+from typing import Any, TypeGuard, TypeVar, cast
 
 from field.parameters import DEFAULT_CURVE, Curve
 from prover.errors import InputError
-from prover.files.source import AnyPath, Source
+from prover.files.source import AnyPath, Source, printable
 from prover.formats.curves import require_same_curve
 from prover.formats.data import ProofPoints, VerifyingKey
 from prover.formats.detect import JSON_KINDS, kind_of
 from prover.formats.proofs import read_proofs, read_publics
 from prover.formats.text import hex_digits
-from prover.protocol import forgery
+from prover.formats.verifying_keys import read_verifying_key
+from prover.protocol.forgery import forgery_risk, refuse_or_warn, risk_in
 from prover.protocol.proof import Proof
 from prover.protocol.verify import Verifier
 
@@ -77,12 +78,23 @@ def load_publics(publics: Iterable[Any] | Content, key: VerifyingKey) -> list[li
 
 
 def load_verifying_key(key: VerifyingKey | Content, *, insecure_key: bool = False) -> VerifyingKey:
-    """From any form that `verify` takes. Warns if anyone can forge its proofs."""
-    return forgery.load_verifying_key(_key_or_source(key), insecure_key)
+    """From any form that `verify` takes. Warns if anyone can forge its proofs.
+
+    It refuses where only the file shows that, as no verifier could later.
+    """
+    key, name, risk = _read_key(key)
+    if risk:
+        refuse_or_warn(name, risk, insecure_key or bool(forgery_risk(key)), stacklevel=3)
+    return key
 
 
-def load_verifier(key: VerifyingKey | Content, insecure_key: bool) -> Verifier:
-    return forgery.load_verifier(_key_or_source(key), insecure_key)
+def load_verifier(key: VerifyingKey | Content, insecure_key: bool = False) -> Verifier:
+    """For every verdict on someone else's proof. Refuses a forgeable key, which with `insecure_key` only warns."""
+    key, name, risk = _read_key(key)
+    verifier = Verifier(key, printable(name))
+    if risk:
+        refuse_or_warn(name, risk, insecure_key)
+    return verifier
 
 
 def load_proof(proof: Proof | ProofPoints | Content) -> ProofPoints:
@@ -110,8 +122,11 @@ def _is_list(given: object) -> TypeGuard[Iterable[Any]]:
     return isinstance(given, Iterable) and not isinstance(given, str | bytes | bytearray | memoryview | Mapping)
 
 
-def _key_or_source(key: VerifyingKey | Content) -> VerifyingKey | Source:
-    return key if isinstance(key, VerifyingKey) else _source(key, _KEY)
+def _read_key(given: VerifyingKey | Content) -> tuple[VerifyingKey, AnyPath, str | None]:
+    """With its name, and why anyone can forge its proofs, if they can."""
+    source = None if isinstance(given, VerifyingKey) else _source(given, _KEY)
+    key = cast(VerifyingKey, given) if source is None else read_verifying_key(source)
+    return key, source.path if source else _KEY, risk_in(source, key)
 
 
 def _is_path(given: object) -> bool:

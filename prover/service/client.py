@@ -120,8 +120,7 @@ class Client(AbstractContextManager["Client"]):
     ) -> str:
         """Uploads vanilla proofs, and returns the job's id. The daemon takes a PoSt's sectors from them."""
         several = [vanilla] if isinstance(vanilla, bytes | str | os.PathLike) else vanilla
-        given = (Source.in_memory("a vanilla proof", x) if isinstance(x, bytes) else Source.at(x) for x in several)
-        parts = [part for source in given for part in unpacked(source)]
+        parts = [part for each in several for part in unpacked(Source.of_content(each, "a vanilla proof"))]
         if not (parts and all(part.size for part in parts)):
             raise InputError("a vanilla proof is missing or empty")
         if len(parts) > _MOST_VANILLA_PROOFS:
@@ -207,7 +206,8 @@ class Client(AbstractContextManager["Client"]):
                 if answer.status_code != 204:
                     return answer
                 timeout = httpx.Timeout(_UPLOAD_SECONDS, connect=_CONNECT_SECONDS)
-            return self._http.post(path, params=query, headers=headers, content=_blocks(sources), timeout=timeout)
+            blocks = (block for source in sources for block in source.blocks(_BLOCK_BYTES))
+            return self._http.post(path, params=query, headers=headers, content=blocks, timeout=timeout)
 
         return self._insist(send, query.get("wait", 0) + _ANSWER_SECONDS).json()
 
@@ -271,12 +271,6 @@ def _proofs_of(view: dict[str, Any]) -> list[Proof] | None:
 
 def _path(*parts: str) -> str:
     return "/v1/" + "/".join(quote(part, safe="") for part in parts)
-
-
-def _blocks(sources: Sequence[Source]) -> Iterator[bytes]:
-    for source in sources:
-        for offset in range(0, source.size, _BLOCK_BYTES):
-            yield source.read(offset, min(_BLOCK_BYTES, source.size - offset))
 
 
 def _reason(response: httpx.Response) -> str:

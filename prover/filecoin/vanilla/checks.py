@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
+from prover.display import listed
 from prover.filecoin.errors import FaultError
 from prover.filecoin.parameters import DRG_PARENTS, PARENTS, Shape
 from prover.filecoin.poseidon import Poseidon
@@ -26,8 +27,6 @@ from prover.filecoin.vanilla.records import (
 Mask = NDArray[np.bool_]
 Findings = Iterator[tuple[Mask, str]]
 """Each test's failures, by sector or partition and perhaps by challenge, with what they mean. Causes come first."""
-
-_SECTORS_NAMED = 10
 
 
 def _differ(left: Scalars, right: Scalars) -> Mask:
@@ -75,9 +74,7 @@ def check_post(
     faulty = [numbers[row] for row in rows]
     wrong, cause = findings[by_sector[:, rows[0]].argmax()]
     place = f"sector {faulty[0]}" + (f", challenge {wrong[rows[0]].argmax()}" if wrong.ndim > 1 else "")
-    others = ", ".join(map(str, faulty[1:_SECTORS_NAMED]))
-    if len(faulty) > _SECTORS_NAMED:
-        others += f" and {len(faulty) - _SECTORS_NAMED:,} more"
+    others = listed(faulty[1:])
     remedy = "skip the faulty sectors and try again" if statement.kind == "window" else MAKE_AGAIN
     if wrong is misplaced:  # two API versions may agree on the first sector's challenges alone
         remedy = f"check the API version, or else {remedy}"

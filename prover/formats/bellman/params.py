@@ -68,7 +68,7 @@ def open_params(source: Source) -> KeyFile:
         raise source.error(f"is damaged: section h has {counts['h']:,} points, not one less than a domain's size")
     if not (input_count <= counts["a"] <= wire_count and counts["b_g1"] == counts["b_g2"] <= wire_count):
         raise source.error(f"is damaged: the lengths of sections a, b_g1 and b_g2 do not fit {wire_count:,} wires")
-    return KeyFile(source.path, header, domain_size, wire_count, input_count - 1, sections)
+    return KeyFile(source, header, domain_size, wire_count, input_count - 1, sections)
 
 
 def refuse_ceremony_export(key: KeyFile) -> None:

@@ -1,5 +1,6 @@
 """circom's names of signals (.sym). Each line is `label,wire,component,name`."""
 
+import itertools
 import re
 from collections.abc import Mapping
 
@@ -16,10 +17,8 @@ def find_names(source: Source, labels: Mapping[int, int]) -> dict[int, str]:
     wires = {label: wire for wire, label in labels.items()}
     names: dict[int, str] = {}
     text = b"\n"
-    for offset in range(0, source.size, _PIECE_BYTES):
-        text = text[-_LONGEST_LINE:] + source.read(offset, min(_PIECE_BYTES, source.size - offset))
-        if offset + _PIECE_BYTES >= source.size:
-            text += b"\n"
+    for piece in itertools.chain(source.blocks(_PIECE_BYTES), [b"\n"]):
+        text = text[-_LONGEST_LINE:] + piece
         for found in line.finditer(text):
             names[wires[int(found[0].partition(b",")[0])]] = found[1].decode()
         if len(names) == len(labels):

@@ -46,7 +46,7 @@ def open_zkey(source: Source) -> KeyFile:
     points_offset = container.section(_HEADER, "header").offset + len(both_fields(curve)) + _COUNTS.size
     ic_offset = container.section(_IC, "IC", (public_count + 1) * curve.g1_bytes).offset
     header = key_file.read_header(source, SNARKJS, curve, points_offset, ic_offset, public_count + 1)
-    return KeyFile(source.path, header, domain_size, wire_count, public_count, sections)
+    return KeyFile(source, header, domain_size, wire_count, public_count, sections)
 
 
 def section_of(source: Source, name: str) -> Section:
@@ -64,8 +64,7 @@ def read_constraints(key: KeyFile) -> Constraints:
 
     if not key.header.convention.holds_matrices:
         raise ValueError("only a .zkey holds constraints")
-    source = key.sections["h"].source
-    return read_matrices(source, section_of(source, "matrices"), key)
+    return read_matrices(key.source, section_of(key.source, "matrices"), key)
 
 
 def write_zkey(

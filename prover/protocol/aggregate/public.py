@@ -47,7 +47,7 @@ def verify_aggregate(
     A key or an SRS for which anyone can forge proofs raises InputError, unless `insecure_key` is set.
     """
     scheme, _ = _scheme(key, publics, srs, context, insecure_key)
-    return scheme.verify(_source(proof, "the aggregate"))
+    return scheme.verify(Source.of_content(proof, "the aggregate"))
 
 
 def _scheme(key: Any, publics: Any, srs: Any, context: bytes | None, insecure_key: bool) -> tuple[Scheme, int]:
@@ -57,7 +57,7 @@ def _scheme(key: Any, publics: Any, srs: Any, context: bytes | None, insecure_ke
         raise InputError(f"SnarkPack aggregates proofs on {BLS12_381} only, but the key is for {verifier.key.curve}")
     signals = load_publics(publics, verifier.key)
     context = _context(context, verifier.key, signals)
-    return Scheme(verifier, _source(srs, "the SRS"), signals, context, insecure_key), len(signals)
+    return Scheme(verifier, Source.of_content(srs, "the SRS"), signals, context, insecure_key), len(signals)
 
 
 def _proofs(given: Any, count: int) -> bytes | list[ProofPoints]:
@@ -66,7 +66,7 @@ def _proofs(given: Any, count: int) -> bytes | list[ProofPoints]:
     if isinstance(given, list | tuple) and all(isinstance(each, bytes) and len(each) == size for each in given):
         given = b"".join(given)
     if isinstance(given, bytes) or (isinstance(given, str | os.PathLike) and os.path.isfile(given)):
-        source = _source(given, "the proofs")
+        source = Source.of_content(given, "the proofs")
         if source.size == count * size and source.head[0] >> 6 == 0b10:  # the flags of a compressed point
             return source.read(0, source.size)
     proofs = load_proofs(given, BLS12_381)
@@ -90,11 +90,3 @@ def _context(given: bytes | None, key: VerifyingKey, signals: list[list[int]]) -
     for each in signals:
         digest.update(b"".join(value.to_bytes(SCALAR_BYTES, "little") for value in (1, *each)))
     return digest.digest()
-
-
-def _source(given: AnyPath | bytes, role: str) -> Source:
-    if isinstance(given, bytes | bytearray | memoryview):
-        return Source.in_memory(role, bytes(given))
-    if not isinstance(given, str | os.PathLike):
-        raise InputError(f"{role} cannot be of type {type(given).__name__}; give a path or bytes")
-    return Source.at(given)

@@ -81,7 +81,8 @@ class Aggregate:
             except ValueError as error:
                 raise ValueError(f"at byte {offset:,}, {error}") from None
 
-        if (count := count_in(data)) != 2**round_count:
+        count = int.from_bytes(data[_PRODUCTS_BYTES:][:_COUNT_BYTES], "little")
+        if count != 2**round_count:
             raise ValueError(f"it claims {count:,} proofs, but has the length of {2**round_count:,}")
         products = Products(*map(read, (Gt, Gt, Gt, Gt, Gt, G1)))
         stream.read(_COUNT_BYTES)
@@ -103,10 +104,6 @@ def size_for(proofs: int) -> int:
     """The bytes of an aggregate of this many, before padding."""
     rounds = max(1, (proofs - 1).bit_length())
     return (1 + 2 * rounds) * _PRODUCTS_BYTES + _COUNT_BYTES + (6 * G1.generator.size + 5 * G2.generator.size) // 2
-
-
-def count_in(data: bytes) -> int:
-    return int.from_bytes(data[_PRODUCTS_BYTES : _PRODUCTS_BYTES + _COUNT_BYTES], "little")
 
 
 def point_in(group: Group, data: bytes) -> GroupPoint:

@@ -10,6 +10,7 @@ import numpy as np
 from field.arrays.points import G1Vector, G2Vector, PointVector
 from field.device import Device
 from field.parameters import BLS12_381
+from prover.display import listed
 from prover.errors import InputError, ProofError
 from prover.files.source import Source, printable
 from prover.formats.data import ProofPoints
@@ -18,8 +19,6 @@ from prover.protocol.aggregate import argument, record
 from prover.protocol.aggregate.argument import Publics
 from prover.protocol.aggregate.srs import Srs, padded_count
 from prover.protocol.verify import Verifier
-
-_LISTED_FAILURES = 10
 
 
 class FalseProofsError(ProofError):
@@ -111,8 +110,8 @@ class Scheme:
         false = sorted(set(range(len(points))) - set(itertools.compress(readable, verdicts)))
         if not false:
             raise ProofError(f"these proofs verify on the host, but not on {device!r}: try another device")
-        listed = ", ".join(map(str, false[:_LISTED_FAILURES])) + ", ..." * (len(false) > _LISTED_FAILURES)
-        raise FalseProofsError(f"cannot aggregate proofs that do not verify (at index {listed}); leave them out", false)
+        cause = f"cannot aggregate proofs that do not verify (at index {listed(false)})"
+        raise FalseProofsError(f"{cause}; leave them out", false)
 
 
 def _decoded(data: bytes) -> list[Any]:

@@ -103,7 +103,7 @@ def contribute(
     _check_name(name)
     public = _beacon_of(beacon, iterations)
     key, ceremony = open_ceremony_key(old)
-    source = key.sections["h"].source
+    source = key.source
     if not any(ceremony.circuit_hash):
         remedy = "start from `groth16 setup circuit.r1cs powers.ptau circuit.zkey`"
         raise source.error("is a development key, whose maker could forge proofs whoever contributes", remedy)

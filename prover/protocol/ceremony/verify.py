@@ -81,9 +81,8 @@ class _Differs(Exception):
 
 def _section_fault(work: Piecewise, key: KeyFile, initial: InitialKey) -> str | None:
     """What no contribution changes must be the same bytes, and so in its subgroup too."""
-    source = key.sections["h"].source
     try:
-        if section_of(source, "matrices").size != matrices_size(initial.constraints):
+        if section_of(key.source, "matrices").size != matrices_size(initial.constraints):
             raise _Differs("matrices")
         with Background(_comparer(key, "matrices")) as matrices:
             matrices.put_each(encode_matrices(initial.constraints))
@@ -102,12 +101,11 @@ def _section_fault(work: Piecewise, key: KeyFile, initial: InitialKey) -> str | 
 
 def _comparer(key: KeyFile, name: str) -> Callable[[Chunk], None]:
     """Takes what the section should hold, a chunk at a time."""
-    source = key.sections["h"].source
-    offset = section_of(source, name).offset
+    offset = section_of(key.source, name).offset
 
     def compare(expected: Chunk) -> None:
         nonlocal offset
-        source.read_into(offset, found := np.empty(len(expected) // 4, np.uint32))
+        key.source.read_into(offset, found := np.empty(len(expected) // 4, np.uint32))
         if not np.array_equal(found, np.frombuffer(expected, np.uint32)):
             raise _Differs(name)
         offset += len(expected)

@@ -2,7 +2,6 @@
 
 import functools
 import os
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -47,18 +46,12 @@ def check_derived(key: AnyPath, r1cs: CircuitSource | None = None, device: str |
     return f"{printable(path)} gives the same proofs as the key"
 
 
-def _pieces(source: KeySource, query: str, device: Device) -> Iterator[tuple[slice, PointVector]]:
-    vector = vector_of_points(source.shape.group_of(query))
-    for start, points in checked_pieces(device.stream(), source, query):
-        yield slice(start, start + len(points)), vector._of(points)
-
-
 def read_query(
     source: KeySource, query: str, device: Device, home: Device, length: int | None = None, first: int = 0
 ) -> PointVector:
     """Tested on the device, and kept at home. With a `length`, it starts at `first` among points at infinity."""
     points = vector_of_points(source.shape.group_of(query)).zeros(length or source.shape.lengths[query], device=home)
-    for piece, part in _pieces(source, query, device):
+    for piece, part in checked_pieces(source, query, device):
         store(points[first:][piece], part)
     return points
 
@@ -137,7 +130,7 @@ class KeyTester:
     def _over_query(self, query: str, *vectors: FieldVector) -> list[Any]:
         """Each vector's MSM."""
         totals = [self.source.shape.group_of(query).infinity] * len(vectors)
-        for piece, points in _pieces(self.source, query, self.device):
+        for piece, points in checked_pieces(self.source, query, self.device):
             totals = [total + self._msm(points, vector[piece]) for total, vector in zip(totals, vectors, strict=True)]
         return totals
 
