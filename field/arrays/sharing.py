@@ -1,6 +1,7 @@
 """Raw limbs as arrays of NumPy, Numba or CuPy, and back, with no copy."""
 
 import ctypes
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -21,14 +22,6 @@ _DEVICE_ORDINAL = 9  # from cuda.h
 Interface = dict[str, Any]
 
 
-class _HostMemory:
-    """NumPy keeps this as the base of its array, and so the memory alive."""
-
-    def __init__(self, interface: Interface, array: DeviceArray) -> None:
-        self.__array_interface__ = interface
-        self._array = array
-
-
 def export(array: DeviceArray) -> Any:
     """A NumPy array on the CPU, and a Numba device array on a GPU."""
     assert isinstance(array.owner, Storage)
@@ -36,7 +29,8 @@ def export(array: DeviceArray) -> Any:
     shape, _ = host_layout(array.kind, len(array))
     interface = {"shape": shape, "typestr": _LIMB.str, "data": (array.address, False), "strides": None, "version": 3}
     if not isinstance(array.device, CudaDevice):
-        return np.asarray(_HostMemory(interface, array))
+        # NumPy keeps this as the base of its array, and so the memory alive.
+        return np.asarray(SimpleNamespace(__array_interface__=interface, owner=array))
     cuda = numba_cuda()
     array.device.quick  # noqa: B018 (makes the context current)
     return cuda.from_cuda_array_interface(interface, owner=array)  # with no stream: our work has finished

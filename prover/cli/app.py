@@ -13,6 +13,7 @@ from typing import Any
 import typer
 
 from field.lazy import NOT_ON_WINDOWS
+from prover.cli import filecoin
 from prover.cli.batch import batch
 from prover.cli.bench import bench
 from prover.cli.ceremony import contribute, prepare, verify_key
@@ -32,7 +33,6 @@ from prover.cli.console import (
     say,
     signals_as_exits,
 )
-from prover.cli.filecoin import filecoin
 from prover.cli.files import check, derive, export_vk, info, setup
 from prover.cli.prove import prove
 from prover.cli.serve import serve
@@ -69,7 +69,7 @@ for _command in (
     bench,
 ):
     app.command()(_command)
-app.add_typer(filecoin, name="filecoin")
+app.add_typer(filecoin.commands, name="filecoin")
 _TAKING_FILES: dict[str, Callable[..., None]] = {each.__name__: each for each in (prove, fullprove, witness, verify)}
 
 

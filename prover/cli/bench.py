@@ -10,6 +10,7 @@ from typer import Argument, BadParameter, Context, Option
 from field.parameters import DEFAULT_CURVE
 from prover.cli import options
 from prover.cli.console import compile_progress, on_terminal, report, say
+from prover.errors import ProofError
 
 _LARGEST_LOG_SIZE = 30
 
@@ -78,7 +79,6 @@ def bench(
     """Time a workload, and check its result."""
     from prover.bench import BENCHMARKS, BenchOptions, run_benchmark
     from prover.cli.outputs import check_outputs
-    from prover.errors import ProofError
     from prover.files.output import append_line
 
     paths = [Path(each) for each in files or ()]
@@ -94,11 +94,12 @@ def bench(
     if name in ("files", "circom"):
         given |= {"witness" if name == "files" else "calculator": paths[0], "inputs": tuple(paths[1:])}
     chosen = BenchOptions(**given, overlap=not no_overlap, progress=on_terminal())
+    sizes: list[int | None] = [*log_sizes] if log_sizes else [None]
     wrong = 0
     last_timeline = None
     used = device
     with compile_progress():
-        for size in log_sizes or [None]:
+        for size in sizes:
             measurement = run_benchmark(name, size, chosen)
             report(str(measurement))
             if json_file is not None:

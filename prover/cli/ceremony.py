@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
+import prover
 from prover.cli import options
 from prover.cli.console import compile_progress, on_terminal, report, say
 from prover.cli.files import write_and_say
@@ -25,7 +26,6 @@ def contribute(
     device: options.Device = "auto",
 ) -> None:
     """Add a secret from the operating system to a ceremony's key, and print the hash to publish."""
-    import prover
     from prover.formats.iden3.contributions import titled_hash
 
     def write_key(**settings: Any) -> str:
@@ -45,7 +45,6 @@ def verify_key(
     insecure_key: InsecureKey = False,
 ) -> None:
     """Test that a key follows from its circuit, the powers of tau and its contributions, and list those."""
-    import prover
 
     with compile_progress():
         ceremony = prover.verify_key(
@@ -61,6 +60,5 @@ def prepare(
     device: options.Device = "auto",
 ) -> None:
     """Prepare a .ptau for phase 2. snarkjs needs that, and it shortens each setup and verify-key."""
-    import prover
 
     write_and_say(functools.partial(prover.prepare, powers, prepared), device)

@@ -1,17 +1,15 @@
 """The commands for circom's users: `witness`, `fullprove`, `export-verifier` and `export-calldata`."""
 
 import functools
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Option
 
 from field.device.host import start_gpu_early
+from prover import circom
 from prover.cli import options
 from prover.cli.console import on_terminal, report, say
 from prover.cli.verify import InsecureKey
-
-if TYPE_CHECKING:
-    from prover.circom import WitnessCalculator
 
 Wasm = Annotated[str, options.input_file("WASM", "What `circom --wasm` wrote, or a graph of circom-witnesscalc.")]
 Inputs = Annotated[str, options.input_file("INPUT", "The circuit's inputs, as a JSON object.")]
@@ -27,15 +25,14 @@ ReduceInputs = Annotated[bool, Option("--reduce-inputs", help="Take an input of 
 
 def open_calculator(
     wasm: str, time_limit: float | None, memory_limit: str | None, reduce_inputs: bool
-) -> "WitnessCalculator":
-    from prover.circom import WitnessCalculator
+) -> "circom.WitnessCalculator":
 
     size = None
     if memory_limit is not None:
         from prover.memory.budget import parse_size
 
         size = parse_size(memory_limit)
-    return WitnessCalculator(
+    return circom.WitnessCalculator(
         wasm, log=say, time_limit=time_limit, memory_limit=size, reduce_inputs=reduce_inputs, progress=on_terminal()
     )
 
@@ -49,12 +46,11 @@ def witness(
     reduce_inputs: ReduceInputs = False,
 ) -> None:
     """Compute a witness from a circom circuit's inputs."""
-    from prover.circom import read_inputs
     from prover.cli.outputs import check_outputs
     from prover.formats.detect import Kind
     from prover.formats.iden3.wtns import write_witness
 
-    given = read_inputs(inputs)
+    given = circom.read_inputs(inputs)
     check_outputs([output], None, [wasm, inputs], replaceable=[Kind.WITNESS])
     calculator = open_calculator(wasm, time_limit, memory_limit, reduce_inputs)
     values = calculator(given)
@@ -79,12 +75,11 @@ def fullprove(
     reduce_inputs: ReduceInputs = False,
 ) -> None:
     """Compute a witness, then prove, verify and write the proof."""
-    from prover.circom import read_inputs
     from prover.cli.outputs import check_outputs
     from prover.cli.prove import prove_and_write
     from prover.formats.curves import require_same_curve
 
-    blinding, given = options.parse_blinding(insecure_blinding), read_inputs(inputs)
+    blinding, given = options.parse_blinding(insecure_blinding), circom.read_inputs(inputs)
     calculator = open_calculator(wasm, time_limit, memory_limit, reduce_inputs)
     wait_for_witness = calculator.start(given)  # It is computed while Numba and the key load.
     start_gpu_early(device)
@@ -108,11 +103,10 @@ def export_verifier(
     insecure_key: InsecureKey = False,
 ) -> None:
     """Write a contract that verifies a key's proofs in the EVM."""
-    from prover.circom import verifier_contract
     from prover.cli.outputs import check_outputs, write_together
 
     check_outputs([contract], None, [key])
-    write_together([(contract, verifier_contract(key, insecure_key=insecure_key).encode())])
+    write_together([(contract, circom.verifier_contract(key, insecure_key=insecure_key).encode())])
 
 
 def export_calldata(
@@ -120,6 +114,5 @@ def export_calldata(
     proof: Annotated[str, options.input_file("PROOF", "snarkjs's JSON, or compressed points.")],
 ) -> None:
     """Print the arguments of the contract's verifyProof."""
-    from prover.circom import calldata
 
-    report(calldata(public, proof))
+    report(circom.calldata(public, proof))

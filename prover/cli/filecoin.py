@@ -11,16 +11,18 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, BadParameter, Option, Typer
 
 from field.device.host import start_gpu_early
+from prover import filecoin
 from prover.cli import options
 from prover.cli.console import compile_progress, on_terminal, report, say
 from prover.cli.files import write_and_say
 from prover.cli.streams import input_path, output_path
 from prover.cli.verify import InsecureKey
+from prover.errors import ProofError
 
 if TYPE_CHECKING:
     from prover.filecoin import Shape, Statement
 
-filecoin = Typer(help="Filecoin's PoRep, WindowPoSt, WinningPoSt and SnapDeals.", rich_markup_mode=None)
+commands = Typer(help="Filecoin's PoRep, WindowPoSt, WinningPoSt and SnapDeals.", rich_markup_mode=None)
 
 Kind = Annotated[str, Argument(metavar="KIND", help="porep, window, winning or snap.")]
 Inputs = Annotated[
@@ -68,9 +70,7 @@ def _read_statement(
 ) -> "Statement | list[Statement]":
     fields = {name: value for name, value in locals().items() if value not in (None, [])}
 
-    from prover.filecoin.statement import Statement
-
-    bases = _load(fields.pop("statement_files")) if statement_files else Statement(kind)
+    bases = _load(fields.pop("statement_files")) if statement_files else filecoin.Statement(kind)
     if sector and kind == "porep":
         if len(sector) > 1:
             raise BadParameter(
@@ -85,16 +85,14 @@ def _read_statement(
 
 
 def _load(paths: list[str]) -> "Statement | list[Statement]":
-    from prover.filecoin.statement import load_statements
 
-    found = list(map(load_statements, paths))
+    found = list(map(filecoin.load_statements, paths))
     if len(found) == 1:
         return found[0]
     return [statement for each in found for statement in (each if isinstance(each, list) else [each])]
 
 
 def _overridden(base: "Statement", fields: dict[str, Any]) -> "Statement":
-    from prover.filecoin.statement import Statement
 
     if base.kind != fields["kind"]:
         raise BadParameter(f"the statement is of kind {base.kind}, not {fields['kind']}", param_hint="'--statement'")
@@ -102,9 +100,9 @@ def _overridden(base: "Statement", fields: dict[str, Any]) -> "Statement":
     unsettled: dict[str, Any] = dict.fromkeys(
         ["sector_size", "api_version"] if "registered_proof" in fields else ["registered_proof"]
     )
-    changed = Statement(**vars(base) | unsettled | fields)
+    changed = filecoin.Statement(**vars(base) | unsettled | fields)
     is_same = (changed.sector_size, changed.api_version) == (base.sector_size, base.api_version)
-    return Statement(**vars(base) | fields) if is_same else changed
+    return filecoin.Statement(**vars(base) | fields) if is_same else changed
 
 
 def _only(statements: "Statement | list[Statement]") -> "Statement":
@@ -131,7 +129,7 @@ def _with_statement(command: Callable[..., None]) -> Callable[..., None]:
     parameters = [kind, *own, *flags]
     vars(run)["__signature__"] = inspect.Signature(parameters)
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    return filecoin.command()(run)
+    return commands.command()(run)
 
 
 @_with_statement
@@ -157,12 +155,11 @@ def prove(
     """Check vanilla proofs, and turn them into the SNARKs of all partitions, or a non-interactive PoRep's aggregate."""
     start_gpu_early(device)
     from prover.cli.outputs import Files, check_outputs, timeline_file, write_together
-    from prover.filecoin import find_key, open_prover, prove, read_job
 
     check_outputs(options.given(out, save_statement, save_partitions), timeline, [*read, *inputs])
     with compile_progress():
-        job = read_job(_only(statement), inputs, device)
-        _say_origin(job.shape, find_key(job.shape, keys))
+        job = filecoin.read_job(_only(statement), inputs, device)
+        _say_origin(job.shape, filecoin.find_key(job.shape, keys))
         aggregator = None
         if job.statement.registered.non_interactive:
             from prover.filecoin.aggregation import Aggregator
@@ -171,9 +168,9 @@ def prove(
             _say_srs_origin(keys)
         started = time.perf_counter()
         budgets = {"host_memory": host_memory, "gpu_memory": gpu_memory, "card": card}
-        with open_prover(job.shape, keys, device=device, progress=on_terminal(), **budgets) as prover:
+        with filecoin.open_prover(job.shape, keys, device=device, progress=on_terminal(), **budgets) as prover:
             loaded = time.perf_counter()
-            snarks = prove(job, prover, range(job.partition_count))
+            snarks = filecoin.prove(job, prover, range(job.partition_count))
             files: Files = [(out, aggregator.aggregate(snarks) if aggregator else snarks)]
             seconds = time.perf_counter() - loaded
             if save_partitions is not None:
@@ -198,14 +195,12 @@ def verify(
     insecure_key: InsecureKey = False,
 ) -> None:
     """Check a proof against its statement. It needs only the .vk, and for an aggregate the SRS."""
-    from prover.errors import ProofError
-    from prover.filecoin import find_key, verify
     from prover.files.source import printable
 
     with compile_progress():
-        valid = verify(statement, proof, keys, insecure_key=insecure_key)
+        valid = filecoin.verify(statement, proof, keys, insecure_key=insecure_key)
     first = statement[0] if isinstance(statement, list) else statement
-    _say_origin(first.shape, find_key(first.shape, keys, verifying=True))
+    _say_origin(first.shape, filecoin.find_key(first.shape, keys, verifying=True))
     if isinstance(statement, list) or first.registered.non_interactive:
         _say_srs_origin(keys)
         failure = "as an aggregate; check the statements, their order, the key and the SRS"
@@ -216,7 +211,7 @@ def verify(
     report("the proof is valid")
 
 
-@filecoin.command()
+@commands.command()
 def aggregate(
     proofs: Annotated[
         list[str], options.input_file("PROOFS...", "Each sector's plain proofs, in the statements' order.")
@@ -232,16 +227,15 @@ def aggregate(
     """Verify PoReps, and join them into one SnarkPack proof."""
     start_gpu_early(device)
     from prover.cli.outputs import check_outputs, write_together
-    from prover.filecoin import aggregate, find_key
 
     check_outputs([out], None, [*statement_files, *proofs])
     found = _load(statement_files)
     statements = found if isinstance(found, list) else [found]
     started = time.perf_counter()
     with compile_progress():
-        result = aggregate(statements, proofs, keys, device=device)
+        result = filecoin.aggregate(statements, proofs, keys, device=device)
     shape = statements[0].shape
-    _say_origin(shape, find_key(shape, keys, verifying=True))
+    _say_origin(shape, filecoin.find_key(shape, keys, verifying=True))
     _say_srs_origin(keys)
     write_together([(out, result)])
     sectors = f"{len(statements):,} sector{'s' * (len(statements) > 1)}"
@@ -259,7 +253,6 @@ def export(
 ) -> None:
     """Write a partition's circuit and witness in circom's formats."""
     from prover.cli.outputs import check_outputs
-    from prover.filecoin import read_job
     from prover.filecoin.circuits import circuit_for
     from prover.files.output import all_or_none
     from prover.formats.detect import Kind as FileKind
@@ -268,7 +261,7 @@ def export(
         raise BadParameter("give it, --wtns or both", param_hint="'--r1cs'")
     check_outputs(options.given(r1cs, wtns), None, [*read, *inputs], replaceable=(FileKind.R1CS, FileKind.WITNESS))
     with compile_progress(), all_or_none():
-        job = read_job(_only(statement), inputs)
+        job = filecoin.read_job(_only(statement), inputs)
         values = job.inputs(partition)
         circuit = circuit_for(job.shape.kind, job.shape.sector_size)
         if wtns is not None:
@@ -280,13 +273,13 @@ def export(
 @_with_statement
 def digest(statement: "Statement | list[Statement]", read: list[str], inputs: Inputs, partition: Partition = 0) -> None:
     """Print a partition's counts, and the SHA-256 of its matrices and its witness, as JSON."""
-    from prover.filecoin import digest, read_job
 
     with compile_progress():
-        report(json.dumps(digest(read_job(_only(statement), inputs), partition), indent=2, sort_keys=True))
+        facts = filecoin.digest(filecoin.read_job(_only(statement), inputs), partition)
+    report(json.dumps(facts, indent=2, sort_keys=True))
 
 
-@filecoin.command()
+@commands.command()
 def setup(
     kind: Annotated[str, Argument(metavar="KIND", help="porep, window, winning or snap; or srs, for aggregates.")],
     keys: Annotated[str, Option(metavar="DIR", help="A folder for development keys. Lotus's is refused.")],
@@ -296,21 +289,21 @@ def setup(
     device: options.Device = "auto",
 ) -> None:
     """Make a one-party key under Filecoin's name for it, for development only. It replaces no file."""
-    from prover.filecoin import Statement, setup, setup_srs
     from prover.files.source import printable
 
     started = time.perf_counter()
     with compile_progress():
         if kind == "srs":
-            written = printable(setup_srs(keys, device=device))
+            written = printable(filecoin.setup_srs(keys, device=device))
         else:
-            path = setup(Statement(kind, sector_size).shape, keys, device=device, progress=on_terminal())
+            shape = filecoin.Statement(kind, sector_size).shape
+            path = filecoin.setup(shape, keys, device=device, progress=on_terminal())
             written = f"{printable(path)} and its .vk"
     say(f"wrote {written} in {time.perf_counter() - started:.2f} s")
     say("warning: this one-party key is for development only: no Filecoin network accepts its proofs")
 
 
-@filecoin.command()
+@commands.command()
 def derive(
     kind: Kind,
     sector_size: KeySize,
@@ -318,9 +311,8 @@ def derive(
     device: options.Device = "auto",
 ) -> None:
     """Write a derived key beside the key, with which its proofs take less work. It needs no secret."""
-    from prover.filecoin import Statement, derive
 
-    write_and_say(functools.partial(derive, Statement(kind, sector_size).shape, keys), device)
+    write_and_say(functools.partial(filecoin.derive, filecoin.Statement(kind, sector_size).shape, keys), device)
 
 
 def _say_origin(shape: "Shape", path: Path) -> None:

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 
 from typer import Argument, BadParameter, Option
 
+import prover
 from prover.cli import options
 from prover.cli.console import compile_progress, on_terminal, report, say
 from prover.cli.options import input_file, output_file
@@ -29,7 +30,6 @@ def setup(
     insecure_key: InsecureKey = False,
 ) -> None:
     """Make a ceremony's first key from a .ptau or, without one, a one-party key for development only."""
-    import prover
 
     if len(files) > 2:
         raise BadParameter("give a circuit, a .ptau if there is one, and the key to write")
@@ -54,7 +54,6 @@ def derive(
     device: options.Device = "auto",
 ) -> None:
     """Write KEY.derived, with which this key's proofs take less work. It needs no secret."""
-    import prover
 
     write_and_say(functools.partial(prover.derive, key, circuit), device)
 
@@ -103,7 +102,6 @@ def check(
 ) -> None:
     """Test every point of a key and its derived key or of a .ptau, or a witness against its circuit."""
     from prover.formats.detect import PROVING_KEYS, Kind, kind_of
-    from prover.protocol.ceremony.powers import check_powers
     from prover.protocol.derived.check import check_derived
     from prover.protocol.key_check import check_key
     from prover.r1cs.witness_check import check_witness
@@ -116,7 +114,7 @@ def check(
         elif kind_of(file) in (Kind.R1CS, Kind.WITNESS, Kind.ASSIGNMENT):
             raise BadParameter("give a key alone, or an .r1cs and then its witness")
         elif kind_of(file) is Kind.PTAU:
-            count = check_powers(file, device=device, progress=on_terminal())
+            count = prover.check_powers(file, device=device, progress=on_terminal())
             report(f"all {count:,} points are in their subgroups, and are the powers that its last contribution gave")
             report("contributions to phase 1 stay with snarkjs: `snarkjs powersoftau verify` tests their chain")
         else:
@@ -134,10 +132,9 @@ def info(
 ) -> None:
     """Describe a file, or this machine's devices and what is missing."""
     from prover.cli.machine import describe_machine
-    from prover.description import describe
 
     with compile_progress():
         if file is None:
             report(str(describe_machine(card)))
         else:
-            report(str(describe(file, device=device, card=card, progress=on_terminal())))
+            report(str(prover.describe(file, device=device, card=card, progress=on_terminal())))

@@ -9,6 +9,8 @@ from typing import Annotated
 from typer import BadParameter, Option
 
 from prover.cli import circom, options
+from prover.errors import InputError
+from prover.extras import require_extra
 
 
 def serve(
@@ -53,7 +55,6 @@ def serve(
     ] = None,
 ) -> None:
     """Keep keys loaded, and prove the jobs that come over HTTP, or from Curio over gRPC."""
-    from prover.extras import require_extra
 
     if tls_key is not None and tls_cert is None:
         raise BadParameter("it needs --tls-cert", param_hint="'--tls-key'")
@@ -89,7 +90,6 @@ def serve(
 
 def _read_token(path: str | None) -> str | None:
     """Never an argument, which other users could read."""
-    from prover.errors import InputError
     from prover.files.source import file_error
 
     if path is None and "GROTH16_TOKEN" not in os.environ:

@@ -6,7 +6,7 @@ from typer import Option
 
 from prover.cli.console import report
 from prover.cli.options import input_file
-from prover.display import listed
+from prover.errors import ProofError
 
 InsecureKey = Annotated[
     bool, Option("--insecure-key", help="Accept a key for which anyone can forge proofs. For tests only.")
@@ -20,7 +20,6 @@ def verify(
     insecure_key: InsecureKey = False,
 ) -> None:
     """Check a proof, or several."""
-    from prover.errors import ProofError
     from prover.files.source import file_error, printable
     from prover.formats.curves import require_same_curve
     from prover.formats.detect import Kind, kind_of
@@ -57,6 +56,8 @@ def _proofs(count: int) -> str:
 
 
 def _subject(failures: list[int], total: int) -> str:
+    from prover.display import listed
+
     if total == 1:
         return "the proof does"
     return (

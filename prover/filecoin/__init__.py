@@ -3,17 +3,17 @@
 from typing import TYPE_CHECKING
 
 from field.lazy import lazy_names
-from prover.filecoin.errors import FaultError
-from prover.filecoin.parameters import SHAPES, Shape
-from prover.filecoin.statement import Statement, load_statements
 
 if TYPE_CHECKING:
     from prover.filecoin.aggregation import aggregate, setup_srs
     from prover.filecoin.challenges import public_inputs
+    from prover.filecoin.errors import FaultError
     from prover.filecoin.facts import digest
     from prover.filecoin.job import Job, read_job
     from prover.filecoin.keys import find_key, key_origin
+    from prover.filecoin.parameters import SHAPES, Shape
     from prover.filecoin.proving import derive, open_prover, prove, setup
+    from prover.filecoin.statement import Statement, load_statements
     from prover.filecoin.vanilla.fabricate import fabricate
     from prover.filecoin.verifying import verify
 

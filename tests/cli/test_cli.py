@@ -227,7 +227,7 @@ def test_a_second_process_compiles_nothing_and_imports_only_what_it_uses(groth16
         "wasmtime",
         "httpx",
         "prover.circuit",
-        "prover.filecoin",
+        "prover.filecoin.statement",
         "prover.bench",
     }
     assert "numba" in imports_of(result) and not imports_of(result) & unused

@@ -1,5 +1,6 @@
 """Ready-made pieces of circuits. They add their constraints to the system that their operands belong to."""
 
+from field.lazy import lazy_names
 from prover.circuit.gadgets.bits import bits_of_bytes, from_bits, to_bits
 from prover.circuit.gadgets.boolean import Boolean, is_zero, majority
 from prover.circuit.gadgets.comparison import enforce_range, is_equal, less_than
@@ -11,22 +12,4 @@ from prover.circuit.gadgets.selection import select
 from prover.circuit.gadgets.sha2 import sha256, sha256_compress
 from prover.circuit.gadgets.word import Word
 
-__all__ = [
-    "Boolean",
-    "EdwardsPoint",
-    "Word",
-    "bits_of_bytes",
-    "eddsa_verify",
-    "enforce_range",
-    "from_bits",
-    "is_equal",
-    "is_zero",
-    "less_than",
-    "majority",
-    "merkle_root",
-    "poseidon",
-    "select",
-    "sha256",
-    "sha256_compress",
-    "to_bits",
-]
+__getattr__, __dir__, __all__ = lazy_names(__name__)
