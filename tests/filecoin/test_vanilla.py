@@ -187,7 +187,7 @@ def test_another_statement_is_refused_with_its_cause(case, change, error, messag
         ("window-2k", lambda data: [data, data], "sector 1 has two vanilla proofs"),
         ("window-2k", lambda data: [], "at least one"),
         ("window-2k", lambda data: [data[:48] + b"\xff" * 8 + data[56:]], "18,446,744,073,709,551,615 where"),
-        ("window-2k", lambda data: [1], "bytes or the path of a file, not int"),
+        ("window-2k", lambda data: [1], "cannot be of type int; give a path or bytes"),
         ("window-2k", lambda data: [b'["AAAA", 1]'], "not a JSON list of strings"),
         ("window-2k", lambda data: [b'["AAAA", "AA?A"]'], "item 1: is truncated, or is text that is neither"),
         ("snap-2k", lambda data: [data, data], "has 1 vanilla proofs, not 2"),
