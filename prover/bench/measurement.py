@@ -11,7 +11,7 @@ from field.device import Device
 from field.device.card import Card
 from field.parameters import DEFAULT_CURVE, Curve, curve_named
 from prover.errors import InputError
-from prover.memory.transfer import Transfer
+from prover.pipeline.prover import DeviceOptions
 from prover.timeline.timeline import Timeline
 
 Result = TypeVar("Result")
@@ -20,12 +20,7 @@ _RECORD_FORMAT = 1
 
 
 @dataclass(frozen=True)
-class BenchOptions:
-    device: str | Device = "auto"
-    host_memory: int | str | None = None
-    gpu_memory: int | str | None = None
-    transfer: Transfer = "pinned"
-    overlap: bool = True
+class BenchOptions(DeviceOptions):
     producers: int = 0
     busy_python: bool = False
     start: Literal["assignment", "witness"] = "assignment"

@@ -38,21 +38,8 @@ _REPEATS = 3
 _THROUGHPUT_SECONDS = 2.0
 
 
-def open_prover(
-    key: Any, circuit: Any, device: Device, options: BenchOptions, calculator: Calculator | None = None
-) -> Prover:
-    return Prover(
-        key,
-        r1cs=circuit,
-        device=device,
-        host_memory=options.host_memory,
-        gpu_memory=options.gpu_memory,
-        card=options.card,
-        transfer=options.transfer,
-        overlap=options.overlap,
-        progress=options.progress,
-        calculator=calculator,
-    )
+def open_prover(key: Any, circuit: Any, device: Device, options: BenchOptions, **others: Any) -> Prover:
+    return options.open(key, r1cs=circuit, device=device, card=options.card, progress=options.progress, **others)
 
 
 def traced(prover: Prover, run: Callable[[], object]) -> tuple[float, Timeline]:
@@ -223,7 +210,7 @@ def bench_key(
         prover.prove_many(itertools.islice(turns, count))
 
     with MemoryWatch(device) as watch:
-        loading, prover = timed(lambda: open_prover(options.key, options.r1cs, device, options, calculator))
+        loading, prover = timed(lambda: open_prover(options.key, options.r1cs, device, options, calculator=calculator))
         with prover:
             prover.prove(witnesses[0])
             singles = [timed(lambda: prover.prove(next(turns)))[0] for _ in range(options.repeats or SINGLE_PROOFS)]

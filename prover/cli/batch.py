@@ -12,7 +12,7 @@ from prover.cli import circom, options
 from prover.cli.console import BUG, compile_progress, complain, exit_code_of, on_terminal, say
 
 if TYPE_CHECKING:
-    from prover import Proof
+    from prover import Proof, Prover
     from prover.cli.outputs import Files
 
 
@@ -47,7 +47,6 @@ def batch(
     insecure_blinding: options.InsecureBlinding = None,
 ) -> None:
     """Prove many witnesses with one key. A bad one fails alone."""
-    from prover import Prover
     from prover.cli.outputs import check_outputs, output_directory, timeline_file, write_together
     from prover.formats.detect import Kind, kind_of
     from prover.pipeline.witnesses import check_calculator
@@ -62,6 +61,7 @@ def batch(
     is_shared_out = cluster is not None or device == "all"
     if (time_limit, memory_limit) != (None, None) and (is_shared_out or calculator is None):
         raise BadParameter("--time-limit and --memory-limit are for a --calculator on one device")
+    settings = Settings(device, host_memory, gpu_memory, transfer, not no_overlap)
     blinding = options.parse_blinding(insecure_blinding)
     suffix = "bin" if kind_of(key) is Kind.PARAMS else "json"  # the form that the key's own verifier reads
     with output_directory(out) as folder, compile_progress():
@@ -75,21 +75,9 @@ def batch(
         )
         if is_shared_out:
             check_calculator(own, KeyFileSource(key).shape)
-            settings = Settings(device, host_memory, gpu_memory, transfer, not no_overlap)
             opened = ClusterProver(key, r1cs, cluster, settings, calculator, reduce_inputs)
         else:
-            opened = Prover(
-                key,
-                r1cs=r1cs,
-                device=device,
-                host_memory=host_memory,
-                gpu_memory=gpu_memory,
-                card=card,
-                transfer=transfer,
-                overlap=not no_overlap,
-                progress=on_terminal(),
-                calculator=own,
-            )
+            opened = settings.open(key, r1cs=r1cs, card=card, progress=on_terminal(), calculator=own)
         with opened as prover:
             started = time.perf_counter()
             proofs, code = _write_each(prover.prove_each(witnesses, insecure_blinding=blinding), witnesses, targets)

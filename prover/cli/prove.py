@@ -4,7 +4,7 @@ import contextlib
 import functools
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import BadParameter, Option
 
@@ -57,10 +57,10 @@ def prove(
         raise BadParameter("it needs --server", param_hint="'--reduce-inputs'" if reduce_inputs else "'--priority'")
 
     start_gpu_early(device)
-    from prover import Prover
     from prover.cli.outputs import check_outputs
     from prover.formats.curves import require_same_curve
     from prover.formats.iden3.r1cs import open_r1cs
+    from prover.pipeline.prover import DeviceOptions
     from prover.pipeline.witnesses import open_for_key
     from prover.protocol.key import KeyFileSource
 
@@ -73,8 +73,8 @@ def prove(
         require_same_curve(r1cs, open_r1cs(r1cs).curve, key, header.curve)
     check_outputs([proof, public], timeline, inputs)
 
-    settings: dict[str, Any] = {"host_memory": host_memory, "gpu_memory": gpu_memory, "overlap": not no_overlap}
-    open_prover = functools.partial(Prover, source, r1cs=r1cs, device=device, card=card, transfer=transfer, **settings)
+    settings = DeviceOptions(device, host_memory, gpu_memory, transfer, not no_overlap)
+    open_prover = functools.partial(settings.open, source, r1cs=r1cs, card=card)
     prove_and_write(open_prover, lambda: witness, blinding, (proof, public), timeline)
 
 

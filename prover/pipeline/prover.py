@@ -9,8 +9,8 @@ import weakref
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import AbstractContextManager
-from types import TracebackType
-from typing import Self
+from dataclasses import dataclass, fields
+from typing import Any, Self
 
 from field.device import Device, get_device
 from field.device.card import Card
@@ -203,7 +203,7 @@ class Prover:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, kind: type | None, error: BaseException | None, traceback: TracebackType | None) -> None:
+    def __exit__(self, *_: object) -> None:
         self.close()
 
     def __repr__(self) -> str:
@@ -218,3 +218,17 @@ class Prover:
             "device": repr(self.device) + ("" if self._close.alive else ", closed"),
         }
         return html_table("Prover", facts) + self.memory_plan._repr_html_()
+
+
+@dataclass(frozen=True)
+class DeviceOptions:
+    """A `Prover`'s arguments about its device, for callers that hand them on."""
+
+    device: str | Device = "auto"
+    host_memory: int | str | None = None
+    gpu_memory: int | str | None = None
+    transfer: Transfer = "pinned"
+    overlap: bool = True
+
+    def open(self, key: str | os.PathLike[str] | KeySource, **others: Any) -> Prover:
+        return Prover(key, **{each.name: getattr(self, each.name) for each in fields(DeviceOptions)} | others)

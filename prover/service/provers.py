@@ -6,8 +6,8 @@ from concurrent.futures import Future, InvalidStateError
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Protocol
 
-from prover.memory.transfer import Transfer
 from prover.pipeline.keyring import KeyFiles, KeyState, OpenedKey
+from prover.pipeline.prover import DeviceOptions
 from prover.protocol.proof import Proof
 from prover.service.kinds import Work
 from prover.timeline.span import Span
@@ -17,14 +17,10 @@ RESIDENT_SUFFIX = " (resident)"
 
 
 @dataclass(frozen=True)
-class Settings:
+class Settings(DeviceOptions):
     """For one device."""
 
     device: str = "auto"
-    host_memory: int | str | None = None
-    gpu_memory: int | str | None = None
-    transfer: Transfer = "pinned"
-    overlap: bool = True
     idle_release: float | None = None
     time_limit: float | None = None
     memory_limit: int | None = None
