@@ -68,7 +68,7 @@ def batch(
         targets = [(folder / f"{name}.proof.{suffix}", folder / f"{name}.public.json") for name in _names(witnesses)]
         concatenated = [] if concat is None else [concat, str(folder / f"{Path(concat).stem}.publics.json")]
         paths = [*(str(path) for pair in targets for path in pair), *concatenated]
-        check_outputs(paths, timeline, options.given(key, r1cs, calculator, *witnesses))
+        check_outputs(paths, timeline, [key, r1cs, calculator, *witnesses])
         opened: AbstractContextManager[Prover | ClusterProver]
         own = (
             None if calculator is None else circom.open_calculator(calculator, time_limit, memory_limit, reduce_inputs)

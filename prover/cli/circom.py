@@ -90,7 +90,7 @@ def fullprove(
     source = KeyFileSource(key)
     require_same_curve(wasm, calculator.curve, key, source.shape.header.curve)
     source.shape.check_wire_count(wasm, calculator.wire_count)
-    check_outputs([proof, public], timeline, options.given(inputs, wasm, key, r1cs))
+    check_outputs([proof, public], timeline, [inputs, wasm, key, r1cs])
     open_prover = functools.partial(
         Prover, source, r1cs=r1cs, device=device, host_memory=host_memory, gpu_memory=gpu_memory, card=card
     )

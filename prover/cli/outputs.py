@@ -25,7 +25,7 @@ _NEVER_OVERWRITTEN = *KEYS, *_CIRCUITS, Kind.WITNESS, Kind.ASSIGNMENT, Kind.PTAU
 
 
 def check_outputs(
-    paths: Sequence[AnyPath], timeline: str | None, inputs: Iterable[AnyPath], replaceable: Sequence[Kind] = ()
+    paths: Sequence[AnyPath], timeline: str | None, inputs: Iterable[AnyPath | None], replaceable: Sequence[Kind] = ()
 ) -> None:
     """Fails unless the paths can be written, differ from each other, and spare the inputs and any key or witness."""
     if timeline is not None:

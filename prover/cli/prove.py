@@ -4,18 +4,18 @@ import contextlib
 import functools
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import BadParameter, Option
 
 from field.device.host import start_gpu_early
 from prover.cli import options
 from prover.cli.console import compile_progress, on_terminal, say
+from prover.errors import InputError, ProofError
 
 if TYPE_CHECKING:
     from prover import Prover
     from prover.pipeline.witnesses import Witness
-    from prover.service.jobs import Priority
 
 
 def prove(
@@ -50,9 +50,8 @@ def prove(
             raise BadParameter(
                 "the daemon decides how to prove: give only --priority or --timeline", param_hint="'--server'"
             )
-        return _prove_remotely(
-            server, key, witness, (proof, public), priority, timeline, reduce_inputs, expose_token_and_witnesses
-        )
+        request = {"key": key, "priority": priority, "reduce_inputs": reduce_inputs}
+        return _prove_remotely(server, expose_token_and_witnesses, request, witness, (proof, public), timeline)
     if priority != "normal" or reduce_inputs:
         raise BadParameter("it needs --server", param_hint="'--reduce-inputs'" if reduce_inputs else "'--priority'")
 
@@ -65,13 +64,12 @@ def prove(
     from prover.protocol.key import KeyFileSource
 
     blinding = options.parse_blinding(insecure_blinding)
-    inputs = options.given(key, witness, r1cs)
     source = KeyFileSource(key)  # Compiling and loading take a while, so a wrong file is reported first.
     header = source.shape.header
     open_for_key(witness, source.shape, has_matrices=r1cs is not None or header.convention.holds_matrices)
     if r1cs is not None:
         require_same_curve(r1cs, open_r1cs(r1cs).curve, key, header.curve)
-    check_outputs([proof, public], timeline, inputs)
+    check_outputs([proof, public], timeline, [key, witness, r1cs])
 
     settings = DeviceOptions(device, host_memory, gpu_memory, transfer, not no_overlap)
     open_prover = functools.partial(settings.open, source, r1cs=r1cs, card=card)
@@ -99,17 +97,9 @@ def prove_and_write(
 
 
 def _prove_remotely(
-    url: str,
-    key: str,
-    witness: str,
-    outputs: tuple[str, str],
-    priority: "Priority",
-    timeline: str | None,
-    reduce_inputs: bool,
-    may_expose: bool,
+    url: str, may_expose: bool, request: dict[str, Any], witness: str, outputs: tuple[str, str], timeline: str | None
 ) -> None:
     from prover.cli.outputs import check_outputs, proof_files, timeline_file, write_together
-    from prover.errors import InputError, ProofError
     from prover.files.source import printable
     from prover.formats.detect import JSON_KINDS, kind_of, open_as_witness
     from prover.service import Client
@@ -119,7 +109,7 @@ def _prove_remotely(
     check_outputs(outputs, timeline, [witness])
     started = time.perf_counter()
     with Client(url, expose_token_and_witnesses=may_expose) as client:
-        job = client.submit(key, witness, priority=priority, reduce_inputs=reduce_inputs)
+        job = client.submit(witnesses=witness, **request)
         try:
             (proof,) = client.wait(job)
         except (KeyboardInterrupt, SystemExit):

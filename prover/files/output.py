@@ -25,7 +25,7 @@ _enclosing: ContextVar[Create | None] = ContextVar("enclosing", default=None)
 
 @contextmanager
 def open_outputs(
-    paths: Sequence[AnyPath], inputs: Iterable[AnyPath] = (), *, private: bool = False
+    paths: Sequence[AnyPath], inputs: Iterable[object] = (), *, private: bool = False
 ) -> Iterator[list[BinaryIO]]:
     """Checks the paths, and yields a file for each. What is written reaches the paths only if the block succeeds.
 
@@ -71,9 +71,9 @@ def append_line(path: AnyPath, line: str) -> None:
         undo.pop_all()
 
 
-def check_writable(paths: Sequence[AnyPath], inputs: Iterable[AnyPath] = ()) -> None:
+def check_writable(paths: Sequence[AnyPath], inputs: Iterable[object] = ()) -> None:
     """Fails unless the paths can be written, differ from each other, and spare the inputs."""
-    read = {identity(path): path for path in inputs if os.path.isfile(path)}
+    read = {identity(path): path for path in inputs if isinstance(path, str | os.PathLike) and os.path.isfile(path)}
     written: dict[object, AnyPath] = {}
     for path in paths:
         with writing(path):

@@ -24,18 +24,15 @@ def open_key(path: Readable, to_prove: bool = True) -> KeyFile:
     return key
 
 
-def has_ceremony_record(path: Readable) -> bool:
-    """False also for what is no proving key, or is not there."""
+def spare_ceremony_key(path: AnyPath) -> None:
+    """For a path that is about to be written."""
     try:
         source, kind = open_as(path, "a proving key", *PROVING_KEYS, Kind.CEREMONY)
         if kind is Kind.ZKEY:
-            return contribution_count(source) > 0
-        return kind is Kind.CEREMONY or open_params(source).sections["b_g2"].end < source.size
-    except InputError:
-        return False
-
-
-def spare_ceremony_key(path: AnyPath) -> None:
-    """For a path that is about to be written."""
-    if has_ceremony_record(path):
+            has_record = contribution_count(source) > 0
+        else:
+            has_record = kind is Kind.CEREMONY or open_params(source).sections["b_g2"].end < source.size
+    except InputError:  # it is no proving key, or is not there
+        return
+    if has_record:
         raise file_error(path, "is a ceremony's key, which cannot be made again", "choose another name, or remove it")

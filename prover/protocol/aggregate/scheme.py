@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple, Self
+from typing import Any
 
 import numpy as np
 
@@ -29,25 +29,15 @@ class FalseProofsError(ProofError):
         self.indices = tuple(indices)
 
 
-class ProofVectors(NamedTuple):
-    """Both ways in raise ValueError for a point that is not in its group."""
-
-    a: G1Vector
-    b: G2Vector
-    c: G1Vector
-
-    @classmethod
-    def of(cls, proofs: Sequence[ProofPoints], device: str | Device) -> Self:
-        a = G1Vector([proof.a for proof in proofs], device=device)
-        b = G2Vector([proof.b for proof in proofs], device=device)
-        return cls(a, b, G1Vector([proof.c for proof in proofs], device=device))
-
-    @classmethod
-    def from_bytes(cls, data: bytes, device: str | Device) -> Self:
-        """Of compressed proofs, end to end."""
-        quarters = np.frombuffer(data, np.uint8).reshape(-1, 4, BLS12_381.coordinate_bytes)
-        a, c = (G1Vector.from_bytes(quarters[:, i].tobytes(), compressed=True, device=device) for i in (0, 3))
-        return cls(a, G2Vector.from_bytes(quarters[:, 1:3].tobytes(), compressed=True, device=device), c)
+def _vectors_of(proofs: bytes | Sequence[ProofPoints], device: Device) -> list[Any]:
+    """A, B and C. Raises ValueError for a point that is not in its group."""
+    kinds = G1Vector, G2Vector, G1Vector
+    if not isinstance(proofs, bytes):
+        sides = ([getattr(proof, name) for proof in proofs] for name in "abc")
+        return [kind(points, device=device) for kind, points in zip(kinds, sides, strict=True)]
+    quarters = np.frombuffer(proofs, np.uint8).reshape(-1, 4, BLS12_381.coordinate_bytes)
+    parts = zip(kinds, np.split(quarters, [1, 3], axis=1), strict=True)
+    return [kind.from_bytes(part.tobytes(), compressed=True, device=device) for kind, part in parts]
 
 
 class Scheme:
@@ -70,8 +60,8 @@ class Scheme:
 
     def aggregate(self, proofs: bytes | Sequence[ProofPoints], powers: Sequence[PointVector]) -> bytes:
         """Bytes are compressed proofs, end to end. There is one for each list of signals."""
-        vectors: list[Any] = [each[self._padding] for each in self._verified(proofs, powers[0].device)]
-        result = argument.prove(powers, vectors[0], vectors[1], vectors[2], self._context)
+        a, b, c = (each[self._padding] for each in self._verified(proofs, powers[0].device))
+        result = argument.prove(powers, a, b, c, self._context)
         if not self._holds(result):
             name = printable(self._srs.source.path)
             cause = "the aggregate of these true proofs does not verify"
@@ -94,14 +84,11 @@ class Scheme:
         publics = [self._publics[index] for index in self._padding]
         return argument.verify(self._first_powers, self._verifier.key, publics, proof, self._context)
 
-    def _verified(self, proofs: bytes | Sequence[ProofPoints], device: Device) -> ProofVectors:
+    def _verified(self, proofs: bytes | Sequence[ProofPoints], device: Device) -> list[Any]:
         """One batch on all cores. Only if it fails are the proofs taken apart, to name the false ones."""
         vectors = None
         with suppress(ValueError):
-            if isinstance(proofs, bytes):
-                vectors = ProofVectors.from_bytes(proofs, device)
-            else:
-                vectors = ProofVectors.of(proofs, device)
+            vectors = _vectors_of(proofs, device)
         if vectors and argument.all_hold(self._verifier.key, self._publics, *vectors):
             return vectors
         points = _decoded(proofs) if isinstance(proofs, bytes) else proofs

@@ -77,7 +77,7 @@ def stored_chunks(work: Piecewise, points: PointVector) -> Iterator[memoryview]:
 @contextmanager
 def writing_in_background(path: AnyPath, kind: Kind, inputs: Iterable[object]) -> Iterator[Background]:
     """The path may hold an earlier file of this kind, but no other that we know, since arguments get swapped."""
-    with open_outputs([path], [each for each in inputs if isinstance(each, str | os.PathLike)]) as (file,):
+    with open_outputs([path], inputs) as (file,):
         present = kind_of(path) if os.path.isfile(path) else kind
         if present not in (kind, Kind.EMPTY, Kind.TEXT, Kind.UNKNOWN):
             remedy = "check the order of the arguments, or remove the file first"

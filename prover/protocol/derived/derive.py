@@ -1,6 +1,5 @@
 """`derive`: a key's derived key, from the public key and the circuit alone."""
 
-import os
 from pathlib import Path
 
 from field.device import Device, DeviceError, get_device
@@ -32,7 +31,7 @@ def derive(key: AnyPath, r1cs: CircuitSource, *, device: str | Device = "auto", 
     shape = source.shape
     chosen = get_device(device)
     path = derived_path(key)
-    with open_outputs([path], [key, *([r1cs] if isinstance(r1cs, str | os.PathLike) else [])]) as (file,):
+    with open_outputs([path], [key, r1cs]) as (file,):
         system = system_of(r1cs)
         tester = KeyTester(source, system, chosen)
         tester.check_circuit(name_of_circuit(r1cs))

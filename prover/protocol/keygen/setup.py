@@ -1,6 +1,5 @@
 """A one-party Groth16 setup, run on the device. Whoever runs it could forge proofs: it is for development."""
 
-import os
 import random
 import secrets
 import warnings
@@ -60,7 +59,7 @@ def setup(
         remedy = "end it in .zkey (snarkjs) or .params (bellman), and check the order of the arguments"
         raise file_error(path, "the name does not say which kind of key to write", remedy)
     spare_ceremony_key(path)
-    with open_outputs([path], [circuit] if isinstance(circuit, str | os.PathLike) else []) as (file,):
+    with open_outputs([path], [circuit]) as (file,):
         constraints = constraints_of(circuit) if convention.holds_matrices else system_of(circuit)
         _check_limits(constraints, convention, path)
         stream = get_device(device).stream()
