@@ -1,10 +1,11 @@
 import json
+import pkgutil
 
 import numpy as np
 import pytest
 
 from field import G1
-from prover import Assignment, InputError, Prover
+from prover import Assignment, InputError, Prover, bench
 from prover.bench import BenchOptions, kernels, run_benchmark, sha256
 from prover.bench.workload import Workload
 from prover.circuit.gadgets import Word
@@ -27,6 +28,13 @@ def test_kernel_benchmarks_verify(device, name, log_size):
 @pytest.mark.parametrize("scalars", ["equal", "minus-one", "bits", "small"])
 def test_every_distribution_verifies(device, scalars):
     assert measure(device, "msm-g1", 12, scalars=scalars).verified
+
+
+@pytest.mark.parametrize("name", bench.BENCHMARKS)
+def test_each_benchmark_names_a_function_and_real_options(name):
+    function, *options = bench._ALL[name]
+    assert callable(pkgutil.resolve_name(f"prover.bench.{function}"))
+    assert [option for option in options if not hasattr(BenchOptions, option)] == []
 
 
 def test_a_wrong_result_is_noticed(device, monkeypatch):
