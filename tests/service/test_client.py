@@ -67,9 +67,9 @@ def test_a_wait_keeps_its_timeout_when_the_daemon_is_frozen(daemon, monkeypatch)
 
 
 def test_a_large_body_is_not_sent_to_be_refused(daemon, monkeypatch):
-    blocks, uploads = client._blocks, []
+    blocks, uploads = client.Source.blocks, []
     monkeypatch.setattr(client, "_ASK_FIRST_BYTES", 1000)
-    monkeypatch.setattr(client, "_blocks", lambda sources: uploads.append(sources) or blocks(sources))
+    monkeypatch.setattr(client.Source, "blocks", lambda source, size: uploads.append(source) or blocks(source, size))
     with pytest.raises(ServerError, match="no key named 'typo'"):
         daemon.client.submit("typo", MIMC.assignment)
     with daemon.faults.on("hold"):
@@ -77,5 +77,5 @@ def test_a_large_body_is_not_sent_to_be_refused(daemon, monkeypatch):
         with pytest.raises(ServerError, match="queue is full"):
             daemon.client.submit("bare", MIMC.assignment)
         daemon.client.cancel(filling)
-    assert len(uploads) == 1
+    assert len(uploads) == 40
     assert verifies(MIMC, daemon.client.prove("bare", MIMC.assignment))
