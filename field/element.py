@@ -14,7 +14,7 @@ from numba import extending, types
 from numba.core import cgutils
 from numba.core.compiler_lock import global_compiler_lock
 
-from field.codegen import native, ptx
+from field.codegen import formulas, native, ptx
 from field.codegen.formulas import FORMULAS, Formula, component_count
 from field.device.cpu_compiler import LINKERS, load_library
 from field.device.kinds import I64, LIMB, WORD, from_limbs, limbs_of, on_gpu, overload
@@ -139,26 +139,20 @@ inline_square = extending.intrinsic(lambda typer, a: _primitive("square", a))
 """For a hot loop with few enough products that they fit the instruction cache. A CPU still calls those in Fp2."""
 
 
-def _is_roomy(field: FieldType) -> bool:
-    return field.degree == 1 and 4 * field.modulus < field.radix
-
-
 @extending.intrinsic
 def loose_products(typer: Any, shared: Any, a: Any, b: Any) -> Any:
-    """shared * a and shared * b. On CUDA, the shared factor saves a tenth of the multiplications.
+    """shared * a and shared * b in Fp. The shared factor saves up to a tenth of the multiplications.
 
     Either may be too large by p. Such a *loose* value may only be a factor, or be made exact by adding zero.
     """
     pair = types.UniTuple(a, 2)
 
     def codegen(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
-        if on_gpu(builder) and _is_roomy(a):
-            limbs = [limb for value in args for limb in limbs_of(builder, value)]
-            results = [_inline_ptx(builder, a, ptx.loose_products, limbs, results=2)]
+        limbs = [limb for value in args for limb in limbs_of(builder, value)]
+        if on_gpu(builder):
+            limbs = limbs_of(builder, _inline_ptx(builder, a, formulas.loose_products, limbs, results=2))
         else:
-            name = "loose_mul" if _is_roomy(a) else "mul"
-            results = [_lower(builder, a, name, [args[0], other], inline=True) for other in args[1:]]
-        limbs = [limb for result in results for limb in limbs_of(builder, result)]
+            limbs = native.lower(builder, formulas.loose_products, a.modulus, a.limbs, limbs)
         return from_limbs(builder, context.get_value_type(pair), limbs)
 
     return pair(a, a, a), codegen

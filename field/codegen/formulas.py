@@ -35,8 +35,11 @@ class Arithmetic(Protocol):
     def multiply(self, a: Number, b: Number) -> Number:
         """reduce(product(a, b)), interleaved where that is faster."""
 
-    def multiply_loosely(self, a: Number, b: Number) -> Number:
-        """The same without its last subtraction. Operands and result are below 2p, which needs two spare bits."""
+    def lowered(self, a: Number) -> Number:
+        """a after k rounds of reduction, with k just under half of them."""
+
+    def multiply_prepared(self, a: Number, b: Number, lowered_b: Number) -> Number:
+        """`multiply` without its last subtraction. The lowered b takes the k low words of a, which saves k rounds."""
 
     @property
     def modulus(self) -> Number: ...
@@ -55,6 +58,12 @@ def _quadratic_square(z: Arithmetic, a0: Number, a1: Number) -> list[Number]:
     return [z.reduce(z.product(z.plus(a0, a1), z.subtract(a0, a1))), z.reduce(z.product(z.plus(a0, a0), a1))]
 
 
+def loose_products(z: Arithmetic, shared: Number, a: Number, b: Number) -> list[Number]:
+    """Operands and results are below 2p, which needs two spare bits. Each product saves what the lowering takes."""
+    lowered = z.lowered(shared)
+    return [z.multiply_prepared(a, shared, lowered), z.multiply_prepared(b, shared, lowered)]
+
+
 Formula = Callable[..., list[Number]]
 
 FORMULAS: dict[int, dict[str, Formula]] = {
@@ -62,7 +71,6 @@ FORMULAS: dict[int, dict[str, Formula]] = {
         "add": lambda z, a, b: [z.add(a, b)],
         "sub": lambda z, a, b: [z.subtract(a, b)],
         "mul": lambda z, a, b: [z.multiply(a, b)],
-        "loose_mul": lambda z, a, b: [z.multiply_loosely(a, b)],
         "complement": lambda z, a: [z.minus(z.modulus, a)],
         "square": lambda z, a: [z.reduce(z.square(a))],
         "cross": lambda z, a, b, c, d: [z.reduce(z.subtract(z.product(a, b), z.product(c, d)))],

@@ -38,6 +38,7 @@ class NativeArithmetic:
     def __init__(self, builder: ir.IRBuilder, modulus: int, limbs: int) -> None:
         self.builder, self.limbs, self.modulus = builder, limbs, ir.IntType(64 * limbs)(modulus)
         self._layout = ir.ArrayType(LIMB, limbs)
+        self._saved_rounds = (limbs - 1) // 2
         self._has_adx = processor_has("adx") and processor_has("bmi2")
         self._addresses: dict[ir.Value, ir.Value] = {}
 
@@ -111,7 +112,7 @@ class NativeArithmetic:
             limbs = self._layout(self._modulus_limbs())
             self._addresses[factor] = cgutils.global_constant(module, module.get_unique_name("modulus"), limbs)
         elif factor not in self._addresses:
-            limbs = from_limbs(self.builder, self._layout, self.split(factor))
+            limbs = from_limbs(self.builder, ir.ArrayType(LIMB, factor.type.width // 64), self.split(factor))
             self._addresses[factor] = cgutils.alloca_once_value(self.builder, limbs)
         return self._addresses[factor]
 
@@ -122,7 +123,7 @@ class NativeArithmetic:
             return _adx_row(builder, total, self._address_of(factor), limb)
         products = [builder.mul(*(builder.zext(x, ir.IntType(128)) for x in (a, limb))) for a in self.split(factor)]
         lows, highs = zip(*map(self.split, products), strict=True)
-        full = builder.add(self.join([*total, *[LIMB(0)] * (self.limbs + 1 - len(total))]), self.join([*lows, LIMB(0)]))
+        full = builder.add(self.join([*total, *[LIMB(0)] * (len(lows) + 1 - len(total))]), self.join([*lows, LIMB(0)]))
         return self.split(builder.add(full, self.join([LIMB(0), *highs])))
 
     def _divide_by_limb(self, total: list[ir.Value]) -> list[ir.Value]:
@@ -137,23 +138,40 @@ class NativeArithmetic:
         return self.join(limbs)
 
     def square(self, a: ir.Value) -> ir.Value:
-        return self.product(a, a)
+        """Row i takes limb i once, and the later limbs twice. The top bit is free for that."""
+        parts = self.split(a)
+        limbs: list[ir.Value] = []
+        for i, limb in enumerate(parts):
+            later = self.join(parts[i + 1 :]) if i + 1 < self.limbs else None
+            doubled = self.split(self.builder.shl(later, later.type(1))) if later else []
+            limbs[2 * i :] = self._row(limbs[2 * i :], self.join([limb, *doubled]), limb)
+        return self.join(limbs)
+
+    def _divided(self, limbs: list[ir.Value], rounds: int) -> ir.Value:
+        for _ in range(rounds):
+            limbs = self._divide_by_limb(limbs)
+        return self.join(limbs)
 
     def reduce(self, wide: ir.Value) -> ir.Value:
         limbs = self.split(wide)
-        total = limbs[: self.limbs]
-        for _ in range(self.limbs):
-            total = self._divide_by_limb(total)
-        return self.add(self.join(total), self.join(limbs[self.limbs :]))
+        return self.add(self._divided(limbs[: self.limbs], self.limbs), self.join(limbs[self.limbs :]))
 
-    def multiply_loosely(self, a: ir.Value, b: ir.Value) -> ir.Value:
+    def multiply(self, a: ir.Value, b: ir.Value) -> ir.Value:
         total: list[ir.Value] = []
         for limb in self._in_turn(a):
             total = self._divide_by_limb(self._row(total, b, limb))
-        return self.join(total)
+        return self._reduce_once(self.join(total))
 
-    def multiply(self, a: ir.Value, b: ir.Value) -> ir.Value:
-        return self._reduce_once(self.multiply_loosely(a, b))
+    def lowered(self, a: ir.Value) -> ir.Value:
+        return self._divided(self.split(a), self._saved_rounds)
+
+    def multiply_prepared(self, a: ir.Value, b: ir.Value, lowered_b: ir.Value) -> ir.Value:
+        limbs = self.split(a)
+        total: list[ir.Value] = []
+        for i, limb in enumerate(limbs[self._saved_rounds :]):
+            total = self._row(total, b, limb)
+            total = self._divide_by_limb(self._row(total, lowered_b, limbs[i]) if i < self._saved_rounds else total)
+        return self.join(total)
 
 
 def lower(builder: ir.IRBuilder, formula: Formula, modulus: int, size: int, limbs: list[ir.Value]) -> list[ir.Value]:

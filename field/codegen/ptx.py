@@ -136,17 +136,14 @@ class PtxProgram:
     def reduce(self, wide: Words) -> Words:
         return self.add(self._montgomery(wide[: self.size], [[]] * self.size), wide[self.size :])
 
-    def multiply_loosely(self, a: Words, b: Words) -> Words:
-        return self._montgomery([0] * self.size, [[(a, word)] for word in b])
-
     def multiply(self, a: Words, b: Words) -> Words:
-        return self._reduce_once(self.multiply_loosely(a, b))
+        return self._reduce_once(self._montgomery([0] * self.size, [[(a, word)] for word in b]))
+
+    def lowered(self, a: Words) -> Words:
+        return self._montgomery(a, [[]] * (prepared_shift(self.size // 2) // 32))
 
     def multiply_prepared(self, a: Words, b: Words, lowered_b: Words) -> Words:
-        """A loose a * b, given also b / 2^(32 k). That stands in for b against a's k low words, and saves k rounds.
-
-        With k just under half of the words, those add less than p / 2^63 to the result.
-        """
+        """The k low words add less than p / 2^63 to the result."""
         k = prepared_shift(self.size // 2) // 32
         rounds = [[(b, word), *[(lowered_b, a[i])] * (i < k)] for i, word in enumerate(a[k:])]
         return self._montgomery([0] * self.size, rounds)
@@ -154,12 +151,6 @@ class PtxProgram:
 
 def prepared_product(z: PtxProgram, a: Words, b: Words, lowered_b: Words) -> list[Words]:
     return [z._reduce_once(z.multiply_prepared(a, b, lowered_b))]
-
-
-def loose_products(z: PtxProgram, shared: Words, a: Words, b: Words) -> list[Words]:
-    """a * shared and b * shared. Lowering the shared factor takes the rounds that each of the two then saves."""
-    lowered = z._montgomery(shared, [[]] * (prepared_shift(z.size // 2) // 32))
-    return [z.multiply_prepared(a, shared, lowered), z.multiply_prepared(b, shared, lowered)]
 
 
 def prepared_shift(limbs: int) -> int:

@@ -32,10 +32,8 @@ def operand_rows(field, count, seed=0):
 
 
 def loose_rows(field, count):
-    """Rows of values below twice the modulus, if the field has the two spare bits for that."""
+    """Rows of values below twice the modulus."""
     rows, modulus = operand_rows(field, count), field.modulus
-    if 4 * modulus > field.radix:
-        return rows
     return rows[::2] + [tuple(value + modulus for value in row) for row in rows]
 
 
@@ -74,11 +72,8 @@ def limbs_of(field, components):
 def formula_cases(field, name, formula):
     """Pairs of raw limbs: a formula's arguments, and its one right result."""
     modulus, scale = field.modulus, 1 if name in ("add", "sub") else pow(field.radix, -1, field.modulus)
-    for row in loose_rows(field, 2) if name == "loose_mul" else operand_rows(field, component_count(formula)):
-        if name == "loose_mul":  # Montgomery's quotient, exactly
-            wide = row[0] * row[1]
-            result = [(wide + -wide * pow(modulus, -1, field.radix) % field.radix * modulus) // field.radix]
-        elif name == "complement":
+    for row in operand_rows(field, component_count(formula)):
+        if name == "complement":
             result = [modulus - row[0]]
         else:
             result = [value * scale % modulus for value in OPERATIONS[name](field, *grouped(row, field.degree))]
