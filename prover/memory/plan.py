@@ -106,6 +106,8 @@ class MemoryPlan:
     """Whether H's MSM works in a vector that the quotient has finished with, which is larger than the scratch."""
     shared_pass: int = 1
     """The most proofs that share one pass over the witness's queries. More than one only where those stream."""
+    classifies_quotient: bool = False
+    """Whether there is room to list H's nonzero scalars. It pays where a derived key's MSM has the device to itself."""
     side_scratch_bytes: int = 0
     """For each of `PARALLEL_QUERIES`, or 0 where they share the witness's stream."""
     parts: int = 1
@@ -182,7 +184,7 @@ def plan_memory(budget: Budget, key: KeyShape, circuit: CircuitNeeds, replaced: 
         + DEVICE_BATCHES * result_bytes(key, batch)
     )
     needed += 2 * plan.chunk_bytes if plan.streamed_bytes else 0  # a piece that only partly fits streams whole
-    needed += 8 * (len(witness_queries()) + sum(plan.sizes.values()) // plan.chunk_bytes)  # the counts of scalars
+    needed += 8 * (len(QUERIES) + sum(plan.sizes.values()) // plan.chunk_bytes)  # the counts of scalars
     if needed > budget.host.limit:
         raise budget.host.refusal(needed, needed + 3 * vector if job_bytes == vector else None)
     return plan
@@ -264,7 +266,10 @@ class _Planner:
         scratch += room.take_up_to(liked - scratch)
         if room.take(vector):  # so that c need not wait for the witness's MSMs to end
             vectors += 1
+        classifies = False
         if not self._runs_two_msms:
+            if self.key.derived and resident[QUOTIENT_QUERY] == sizes[QUOTIENT_QUERY]:
+                classifies = room.take(4 * self.key.lengths[QUOTIENT_QUERY])
             scratch += room.take_up_to(most_scratch - liked)
         elif room.take(scratch + vector):
             scratch_count, vectors = 2, vectors + 1
@@ -280,6 +285,7 @@ class _Planner:
             device_bytes=self.budget.gpu.limit - room.left,
             borrows_scratch=scratch < min(liked, vector),
             shared_pass=_MOST_SHARING if shares else 1,
+            classifies_quotient=classifies,
             side_scratch_bytes=side,
             parts=self.parts,
             card=self.budget.card,

@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 
 import numpy as np
@@ -78,8 +78,11 @@ class DeviceBackend(contextlib.ExitStack):
             result = Deferred.of(query.group, replaced_msm(function, self._loaded, self._trace, query, scalars))
         else:
             # Proofs small enough to batch gain more from recorded launches, and from not waiting for counts.
-            if self._loaded.plan.batch == 1 and name != QUOTIENT_QUERY and not self._classes:
-                self._classify()
+            if self._loaded.plan.batch == 1 and query.members is not None and name not in self._classes:
+                if name == QUOTIENT_QUERY:
+                    self._classify(stream, [name], values)
+                else:
+                    self._classify(self._loaded.witness_stream, witness_queries(self._has_r), values)
             scratch = query.scratch or self._borrow_scratch(query)
             with self._trace.span(stream, f"MSM {name}: {FIRST_STAGE}" if self._trace.detail else f"MSM {name}"):
                 self.plans[name] = plan = self._enqueue_msm(query, scratch, scalars)
@@ -123,22 +126,19 @@ class DeviceBackend(contextlib.ExitStack):
         replay()
         return plan
 
-    def _classify(self) -> None:
-        """The one wait in mid-proof: the counts choose the windows. The last proof's H keeps the device busy."""
-        loaded, stream = self._loaded, self._loaded.witness_stream
-        found, end = [], 0
+    def _classify(self, stream: Stream, names: Sequence[str], values: DeviceArray) -> None:
+        """It waits for the counts, since they choose the windows."""
+        loaded, found, end = self._loaded, [], 0
         with self._trace.span(stream, "classify"):
-            for query in map(self._queries.__getitem__, witness_queries(self._has_r)):
+            for query in map(self._queries.__getitem__, names):
                 place = slice(end, end := end + 2 * len(query.points.chunks))
                 assert query.members is not None
-                classify(
-                    stream, query.members, loaded.counts[place], query.points.lengths, query.scalars(self.witness, 1)
-                )
+                classify(stream, query.members, loaded.counts[place], query.points.lengths, query.scalars(values, 1))
                 found.append((query.name, query.members, loaded.host_counts[place]))
         with self._trace.span(stream, "counts", "download", 4 * end):
             stream.download(loaded.host_counts[:end], loaded.counts[:end], pinned=True)
         stream.synchronize()
-        self._classes = {name: Classes(members, counts.reshape(-1, 2).tolist()) for name, members, counts in found}
+        self._classes |= {name: Classes(members, counts.reshape(-1, 2).tolist()) for name, members, counts in found}
 
     def quotient(self, evaluate: Callable[[str], DeviceArray]) -> DeviceArray:
         loaded, batch, stream = self._loaded, self._batch, self._loaded.quotient_stream

@@ -43,7 +43,7 @@ class LoadedQuery:
     stride: int
     """From one proof's scalars to the next one's, in a batch."""
     members: DeviceArray | None
-    """Room to classify a witness's scalars."""
+    """Room to classify its scalars."""
     stream: Stream
     scratch: DeviceArray | None
     """Only if the stream is its own."""
@@ -92,7 +92,7 @@ class LoadedKey:
                     self.matrices = TemplateMatrices(budget, circuit.facts.structure, self.store.stream)
                 elif circuit.matrices:
                     self.matrices = FlatMatrices(budget, plan, self.store, key.scalars, circuit, bar.update)
-            words = 2 * sum(len(self.queries[name].points.chunks) for name in witness_queries())
+            words = 2 * sum(len(query.points.chunks) for query in self.queries.values())
             self.counts = budget.on_device(U32, words)
             self.host_counts = budget.on_host(U32, words)
             if circuit.facts.densities:
@@ -119,7 +119,7 @@ class LoadedKey:
         self.packed = Ring("room for inputs", [on_device(key.scalars, packed_scalars)] if packed_scalars else [])
         self._rings += self.vectors, self.scratch, self.packed, self.store.slots
         self.index = self._unused_index = on_device(U32, sum(key.lengths[name] for name in witness_queries()))
-        """It holds every query's `members`, or else the short queries of a shared pass."""
+        """It holds the `members` of the witness's queries, or else the short queries of a shared pass."""
         lengths = {query.side: key.lengths[name] for name, query in QUERIES.items() if query.side}
         self._wires = {side: on_device(U32, length) for side, length in lengths.items()}
 
@@ -138,6 +138,8 @@ class LoadedKey:
         members = None
         if query.takes_witness:
             members, self._unused_index = self._unused_index[:length], self._unused_index[length:]
+        elif plan.classifies_quotient:
+            members = budget.on_device(U32, length)
         stream, own_scratch = self.witness_stream if query.takes_witness else self.quotient_stream, None
         if plan.side_scratch_bytes and name in PARALLEL_QUERIES:
             stream = self._new_stream(f"MSM {name}", urgent=True)

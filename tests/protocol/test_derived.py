@@ -9,9 +9,11 @@ import pytest
 from field import FrVector
 from field.device import DeviceError
 from field.parameters import BLS12_381
+from msm.buckets import Buckets
 from prover import DerivedKeyWarning, InputError, ProofError, Prover, UnsatisfiedError, derive, setup
 from prover.formats.convention import CONVENTIONS
 from prover.formats.derived import open_derived, write_derived
+from prover.memory import plan as memory_plan
 from prover.protocol import key_pieces, piecewise
 from prover.protocol.derived import derive as deriving
 from prover.protocol.derived import folding
@@ -144,6 +146,25 @@ def test_rows_of_zeros_have_no_term_in_h(device, tmp_path):
         prover.prove(files.witness)
     assert [int(scalar != 0) for scalar in seen[-1][:20]] == bits
     assert len(seen[-1]) == 21
+
+
+def test_a_large_proof_leaves_those_rows_out_of_its_msm(device, tmp_path, monkeypatch):
+    for name in ("_ON_A_GPU", "_ON_THE_CPU"):
+        monkeypatch.setattr(memory_plan, name, getattr(memory_plan, name)._replace(batch_points=1, two_msms=1))
+    bits = [random.Random(at).randrange(2) for at in range(20)]
+    circuit = with_products(0, bits, [([(0, 1), (1 + at, -1)], [(1 + at, 1)]) for at in range(20)])
+    files, sorted_counts = write_files(circuit, "bellman", tmp_path), []
+    derive(files.key, files.r1cs, device=device)
+    add_digits = Buckets.add_digits
+
+    def watch(self, points, scalars, stride, wires, members, swept):
+        sorted_counts.append(len(members))
+        add_digits(self, points, scalars, stride, wires, members, swept)
+
+    with derived_prover(files.key, device, r1cs=files.r1cs) as prover:
+        monkeypatch.setattr(Buckets, "add_digits", watch)
+        assert prove_each(prover, [files.witness] * 3) == [files.setup.proof(*FIXED)] * 3
+    assert set(sorted_counts) == {sum(bits) + 1}  # and the row of the constant input
 
 
 @pytest.mark.parametrize("convention", CONVENTIONS.values(), ids=str)
