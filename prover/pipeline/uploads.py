@@ -82,10 +82,17 @@ def _make_shared_pass(loaded: LoadedKey, trace: Trace, shared: SharedPass) -> No
 
 def _upload(loaded: LoadedKey, batch: Batch, name: str, vector: DeviceArray) -> None:
     length = len(vector) // len(batch.jobs)
-    for i, assignment in enumerate(batch.assignments):
-        source = getattr(assignment, name)
-        place = vector[i * length : i * length + len(source)]
-        loaded.uploader.upload(batch.trace, name, place, source, _is_pinned(assignment, source))
+    sources = [getattr(assignment, name) for assignment in batch.assignments]
+    places = [vector[i * length : i * length + len(source)] for i, source in enumerate(sources)]
+    pinned = list(map(_is_pinned, batch.assignments, sources))
+    uploader = loaded.uploader
+    if len(sources) > 1 and all(pinned):  # a span for each would cost the host more than the upload
+        with batch.trace.span(uploader.stream, name, "upload", sum(source.nbytes for source in sources)):
+            for place, source in zip(places, sources, strict=True):
+                uploader.stream.upload(place, source, pinned=True)
+    else:
+        for upload in zip(places, sources, pinned, strict=True):
+            uploader.upload(batch.trace, name, *upload)
 
 
 def _is_pinned(assignment: Assignment, values: HostArray) -> bool:
