@@ -63,4 +63,4 @@ def test_no_modules_import_each_other_in_a_circle():
 
 def test_arkworks_has_one_door():
     users = {path for package in PACKAGES_BELOW for path, name in imports_under(package) if "arkworks_" in name[0]}
-    assert users == {ROOT / "prover/protocol/arkworks.py"}
+    assert users == {ROOT / "prover/protocol/verification/arkworks.py"}

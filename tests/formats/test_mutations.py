@@ -21,7 +21,7 @@ from prover.formats.keys import open_key
 from prover.formats.proofs import read_proofs, read_publics
 from prover.formats.scalars import first_unreduced
 from prover.formats.verifying_keys import read_verifying_key
-from prover.protocol.verify import Verifier
+from prover.protocol.verification.verifier import Verifier
 from tests.cases import CASE, data_file
 from tests.formats.support import load_assignment, load_query, load_witness, patched, saved
 from tests.reference import EDGE_CIRCUITS, write_files

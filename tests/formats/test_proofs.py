@@ -15,7 +15,7 @@ from prover.formats.proofs import (
     read_publics,
 )
 from prover.formats.verifying_keys import read_verifying_key, verifying_key_to_json
-from prover.protocol.verify import Verifier
+from prover.protocol.verification.verifier import Verifier
 from tests.cases import BELLMAN_CASES, CASE, SNARKJS_CASES, data_file, run_snarkjs
 from tests.constants import P, R
 from tests.formats.support import patched, refused, saved

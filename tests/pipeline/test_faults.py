@@ -11,7 +11,7 @@ from prover.memory.transfer import Uploader
 from prover.pipeline import backend, finisher
 from prover.pipeline import witnesses as reading
 from prover.protocol import groth16
-from prover.protocol.verify import Verifier
+from prover.protocol.verification.verifier import Verifier
 from prover.r1cs.products import RowBlock
 from prover.timeline.recorder import Trace
 from tests.pipeline.support import (

@@ -14,13 +14,14 @@ from prover import DerivedKeyWarning, InputError, ProofError, Prover, Unsatisfie
 from prover.formats.convention import CONVENTIONS
 from prover.formats.derived import open_derived, write_derived
 from prover.memory import plan as memory_plan
-from prover.protocol import key_pieces, piecewise
+from prover.protocol import key_pieces
 from prover.protocol.derived import derive as deriving
 from prover.protocol.derived import folding
 from prover.protocol.derived.check import check_derived
 from prover.protocol.derived.source import DerivedSource
 from prover.protocol.key import KeyFileSource
 from prover.protocol.key_pieces import query_pieces, write_key
+from prover.protocol.keygen import piecewise
 from prover.protocol.keygen.setup import Setup
 from prover.protocol.plain import plain_quotient
 from prover.r1cs import source

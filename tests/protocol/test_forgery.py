@@ -9,7 +9,7 @@ import prover
 from prover import ForgeableKeyWarning, InputError, ProofPoints
 from prover.circom import verifier_contract
 from prover.formats.verifying_keys import read_verifying_key
-from prover.protocol.forgery import forgery_risk
+from prover.protocol.verification.forgery import forgery_risk
 from tests.cases import CASE, CASES
 from tests.reference import Setup
 from tests.reference.circuits import chain

@@ -10,8 +10,8 @@ from field.groups import groups_of
 from field.parameters import BLS12_381, BN254, CURVES
 from prover import Gt, pairing, pairing_check
 from prover.formats.verifying_keys import read_verifying_key
-from prover.protocol import arkworks, compiled
-from prover.protocol.verify import arithmetic_on, flaws
+from prover.protocol.verification import arkworks, compiled
+from prover.protocol.verification.verifier import arithmetic_on, flaws
 from tests.cases import bn254_file, data_file
 
 both_curves = pytest.mark.parametrize("curve", CURVES, ids=str)

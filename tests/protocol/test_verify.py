@@ -11,8 +11,8 @@ from prover.errors import InputError
 from prover.formats.data import ProofPoints
 from prover.formats.proofs import proof_to_bytes, read_proofs, read_publics
 from prover.formats.verifying_keys import read_verifying_key
-from prover.protocol import arkworks
-from prover.protocol.verify import Verifier
+from prover.protocol.verification import arkworks
+from prover.protocol.verification.verifier import Verifier
 from tests.cases import BN254_KEYS, CASE, CASES, bn254_file, data_file
 from tests.reference import Setup
 from tests.reference.circuits import chain

@@ -5,7 +5,7 @@ from dataclasses import astuple
 import pytest
 
 from prover.formats.proofs import read_proofs, read_publics
-from prover.protocol.verify import Verifier
+from prover.protocol.verification.verifier import Verifier
 from tests.cases import FIXED_R, FIXED_S, run_snarkjs
 from tests.constants import R
 from tests.reference import EDGE_CIRCUITS, Setup, write_files

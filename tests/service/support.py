@@ -22,7 +22,7 @@ from prover.bench.processes import DaemonProcess
 from prover.formats.iden3.wtns import write_witness
 from prover.formats.keys import open_key
 from prover.formats.scalars import limbs_from_ints
-from prover.protocol.verify import Verifier
+from prover.protocol.verification.verifier import Verifier
 from prover.service import Client
 from prover.service.server.cuzk.schema import SERVICE, caller
 from tests.cases import CASE

@@ -15,7 +15,7 @@ from prover.circom.calculator import BASE_SECONDS
 from prover.cli import main
 from prover.filecoin import Shape
 from prover.formats.keys import open_key
-from prover.protocol.verify import Verifier
+from prover.protocol.verification.verifier import Verifier
 from tests.circom.support import compile_circuit, graph, node
 from tests.pipeline.support import PATIENCE, eventually
 from tests.service.support import MULTIPLIER, SECRET, frozen, secrets_in, verifies

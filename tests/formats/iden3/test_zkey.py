@@ -8,7 +8,7 @@ from prover.formats.iden3.zkey import write_zkey
 from prover.formats.keys import open_key
 from prover.formats.proofs import read_proofs, read_publics
 from prover.formats.verifying_keys import read_verifying_key
-from prover.protocol.verify import Verifier
+from prover.protocol.verification.verifier import Verifier
 from tests.cases import CASE, run_snarkjs
 from tests.constants import P
 from tests.formats.support import chunks_of, load_query, refused, sections_of, with_patch, with_sections

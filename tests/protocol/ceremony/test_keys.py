@@ -15,11 +15,11 @@ from prover.files.source import Source
 from prover.formats import matrices
 from prover.formats.iden3.contributions import Beacon, Ceremony, read_ceremony
 from prover.formats.iden3.r1cs import write_r1cs
-from prover.protocol import piecewise, transposed
 from prover.protocol.ceremony import phase2
 from prover.protocol.ceremony.phase2 import contribute
 from prover.protocol.ceremony.powers import prepare
 from prover.protocol.ceremony.verify import verify_key
+from prover.protocol.keygen import piecewise, transposed
 from tests import command
 from tests.cases import CASE, data_file, run_snarkjs
 from tests.field.arrays.support import curve_points
