@@ -148,7 +148,8 @@ def _seal_job(statement: Statement, payload: Source, poseidon: Poseidon, prover:
             if prover and len(partitions) < job.partition_count:
                 room = prover.window - sum(not future.done() for future in started)
                 ready = min(room, len(partitions) - len(started))
-                ready -= ready % prover.memory_plan.shared_pass  # or a key that streams would pass once more
+                if prover.memory_plan.streams_witness_queries:
+                    ready -= ready % prover.memory_plan.shared_pass  # or the key would pass once more
                 for number in range(len(started), len(started) + ready):
                     started.append(prover.submit(job.inputs(number)))
     except BaseException:

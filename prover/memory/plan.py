@@ -105,7 +105,7 @@ class MemoryPlan:
     borrows_scratch: bool = False
     """Whether H's MSM works in a vector that the quotient has finished with, which is larger than the scratch."""
     shared_pass: int = 1
-    """The most proofs that share one pass over the witness's queries. More than one only where those stream."""
+    """The most proofs that share one pass over the witness's queries. More than one where those stream or are large."""
     classifies_quotient: bool = False
     """Whether there is room to list H's nonzero scalars. It pays where a derived key's MSM has the device to itself."""
     side_scratch_bytes: int = 0
@@ -118,6 +118,10 @@ class MemoryPlan:
     @property
     def streamed_bytes(self) -> int:
         return sum(self.sizes.values()) - sum(self.resident.values())
+
+    @property
+    def streams_witness_queries(self) -> bool:
+        return any(self.resident[name] < self.sizes[name] for name in witness_queries(has_r=False))
 
     def rows(self) -> list[tuple[str, str]]:
         rows = [
@@ -279,17 +283,17 @@ class _Planner:
         room.left -= len(PARALLEL_QUERIES) * side
         resident |= {name: room.take_up_to(sizes[name], chunk) for name in seldom_read}
 
-        shares = self.circuit.packed_scalars and any(resident[name] < sizes[name] for name in witness_queries(False))
-        return MemoryPlan(
+        plan = MemoryPlan(
             *(self.batch, self._vector_length, vectors, scratch, scratch_count, chunk, self._staging, sizes, resident),
             device_bytes=self.budget.gpu.limit - room.left,
             borrows_scratch=scratch < min(liked, vector),
-            shared_pass=_MOST_SHARING if shares else 1,
             classifies_quotient=classifies,
             side_scratch_bytes=side,
             parts=self.parts,
             card=self.budget.card,
         )
+        shares = self.circuit.packed_scalars and (plan.streams_witness_queries or not self._runs_two_msms)
+        return replace(plan, shared_pass=_MOST_SHARING) if shares else plan
 
     def _msm_plan(self, query: str) -> Plan:
         group, count = self.key.group_of(query), self.parts * self.key.lengths[query]

@@ -21,6 +21,8 @@ T = TypeVar("T")
 _MOST_READERS = 8
 _LINGER_SECONDS = 0.02
 _SHARING_SECONDS = 0.05
+_FEWEST_FOR_A_RESIDENT_KEY = 5
+"""A shared pass adds every point once, where each proof would add half of them."""
 
 
 class JobQueue:
@@ -110,18 +112,25 @@ class JobQueue:
         return jobs
 
     def _share_pass(self, first: ProofJob) -> None:
-        """A pass over a key that streams is slow, so it pays to wait a little for the jobs that could share it."""
+        plan = self._engine.plan
         group = [first] if _has_packed_inputs(first) else []
-        while group and len(group) < self._engine.plan.shared_pass:
-            if len(self._waiting) < len(group):
-                time.sleep(_SHARING_SECONDS)
-            if len(self._waiting) < len(group) or not _has_packed_inputs(job := self._waiting[len(group) - 1]):
-                break
-            group.append(job)
-        if len(group) > 1:
+        while group and len(group) < plan.shared_pass and self._can_join_soon(len(group)):
+            group.append(self._waiting[len(group) - 1])
+        if len(group) >= (2 if plan.streams_witness_queries else _FEWEST_FOR_A_RESIDENT_KEY):
             shared = SharedPass([job.ready.result() for job in group], any(job.fixed_blinding for job in group))
             for job in group:
                 job.shared = shared
+
+    def _can_join_soon(self, grouped: int) -> bool:
+        """Waiting a little for another job pays if the key streams, and is free while other jobs are unfinished."""
+        deadline = time.monotonic() + _SHARING_SECONDS
+        while len(self._waiting) < grouped:
+            if not (self._engine.plan.streams_witness_queries or len(self._jobs) > grouped):
+                return False
+            if time.monotonic() > deadline:
+                return False
+            time.sleep(_SHARING_SECONDS / 25)
+        return _has_packed_inputs(self._waiting[grouped - 1])
 
     def _next_is_ready_soon(self, batched: int) -> bool:
         """A launch costs more than a small witness takes to read, so a batch lingers for jobs already submitted.

@@ -112,6 +112,8 @@ class LoadedKey:
         self.witness_stream = self._new_stream("witness MSMs", urgent=True)
         self.quotient_stream = self._new_stream("quotient")
         self.synthesis_stream = self._new_stream("synthesis", urgent=True) if packed_scalars else self.witness_stream
+        sharing = range(1, plan.vectors) if plan.shared_pass > 1 else ()
+        self.pattern_streams = [self._new_stream(f"patterns {number}") for number in sharing]
         self.quotient = quotient_of(key)(self.quotient_stream, key)
         vectors = (on_device(key.scalars, plan.batch * plan.vector_length) for _ in range(plan.vectors))
         self.vectors = Ring("a free vector", vectors)

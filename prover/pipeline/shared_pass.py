@@ -1,4 +1,4 @@
-"""One pass over a key that streams, for several witnesses that are mostly bits, such as a sector's partitions.
+"""One pass over a key's queries, for several witnesses that are mostly bits, such as a sector's partitions.
 
 It leaves on the device a short query in place of each of the key's, which gives the same sums for these witnesses.
 """

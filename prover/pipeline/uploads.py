@@ -1,12 +1,13 @@
 """Brings a batch's vectors to the device, ahead of the kernels that use them."""
 
+import collections
 import contextlib
 import functools
 from collections.abc import Iterator
 
 import numpy as np
 
-from field.device.base import DeviceArray, Event, HostArray
+from field.device.base import DeviceArray, HostArray, Stream
 from prover.memory.matrices import TemplateMatrices
 from prover.memory.pool import Assignment
 from prover.pipeline.batch import Arrival, Batch
@@ -29,7 +30,10 @@ def arrivals_of(loaded: LoadedKey, batch: Batch) -> Iterator[Arrival]:
         buffer, free = loaded.vectors.take()
         try:
             if name == "witness" and batch.packed:
-                awaited = [_synthesize(loaded, batch.trace, batch.assignments, buffer, free)], "synthesis"
+                batch.trace.wait(loaded.synthesis_stream, free, _FREE_VECTOR)
+                for i, inputs in enumerate(batch.assignments):
+                    _synthesize(loaded, batch.trace, loaded.synthesis_stream, inputs, buffer[i * key.wire_count :])
+                awaited = [loaded.synthesis_stream.record()], "synthesis"
             elif name == "witness" or (name and batch.evaluated):
                 # The driver ends this wait only once the key's chunks leave the bus free.
                 batch.trace.wait(stream, free, f"{_FREE_VECTOR} or the bus" if plan.streamed_bytes else _FREE_VECTOR)
@@ -44,20 +48,16 @@ def arrivals_of(loaded: LoadedKey, batch: Batch) -> Iterator[Arrival]:
         yield Arrival(buffer, length, awaited)
 
 
-def _synthesize(
-    loaded: LoadedKey, trace: Trace, inputs: list[Assignment], vector: DeviceArray, free: list[Event]
-) -> Event:
-    """Uploads each job's inputs, and computes its witness from them while earlier proofs run."""
-    stream, uploads = loaded.synthesis_stream, loaded.uploader.stream
+def _synthesize(loaded: LoadedKey, trace: Trace, stream: Stream, inputs: Assignment, vector: DeviceArray) -> None:
+    """Uploads a job's inputs, and computes its witness from them while earlier proofs run."""
+    uploads = loaded.uploader.stream
     assert isinstance(loaded.matrices, TemplateMatrices)
-    trace.wait(stream, free, _FREE_VECTOR)
-    for i, assignment in enumerate(inputs):
-        with loaded.packed.borrow(trace, uploads, stream) as packed:
-            loaded.uploader.upload(trace, "inputs", packed, assignment.witness, pinned=False)
-            trace.wait(stream, [uploads.record()], "upload inputs")
-            with trace.span(stream, "synthesis"):
-                loaded.matrices.loaded.synthesize(stream, packed, vector[i * loaded.key.wire_count :])
-    return stream.record()
+    with loaded.packed.borrow(trace, uploads, stream) as packed:
+        loaded.uploader.upload(trace, "inputs", packed, inputs.witness, pinned=False)
+        trace.wait(stream, [uploads.record()], "upload inputs")
+        loaded.matrices.loaded.place(stream, packed, vector)
+    with trace.span(stream, "synthesis"):
+        loaded.matrices.loaded.synthesize(stream, vector)
 
 
 def _make_shared_pass(loaded: LoadedKey, trace: Trace, shared: SharedPass) -> None:
@@ -66,16 +66,26 @@ def _make_shared_pass(loaded: LoadedKey, trace: Trace, shared: SharedPass) -> No
     stream = loaded.synthesis_stream
     queries = [loaded.queries[name] for name in witness_queries(shared.has_r) if loaded.key.lengths[name]]
     with contextlib.ExitStack() as held:
-        borrow = functools.partial(loaded.vectors.borrow, trace, stream)
-        witness, work, scratch, *_ = (held.enter_context(borrow()) for _ in range(loaded.vectors.size))
-        if not loaded.plan.borrows_scratch:
+        borrow = functools.partial(loaded.vectors.borrow, trace, stream, *loaded.pattern_streams)
+        work, *witnesses = (held.enter_context(borrow()) for _ in range(loaded.vectors.size))
+        if loaded.plan.borrows_scratch:
+            scratch = witnesses[0]  # by then its witness has been read
+        else:
             scratch = held.enter_context(loaded.scratch.borrow(trace, stream))
         shortener = QueryShortener(loaded, queries, len(inputs), work, scratch)
+        # A synthesis is a chain of narrow launches, so several run side by side in the time of one.
+        turns = collections.deque(
+            (*each, stream.record()) for each in zip(loaded.pattern_streams, witnesses, strict=False)
+        )
         for index, assignment in enumerate(inputs):
-            _synthesize(loaded, trace, [assignment], witness, [])
+            own_stream, witness, free = turns.popleft()
+            trace.wait(own_stream, [free], _FREE_VECTOR)
+            _synthesize(loaded, trace, own_stream, assignment, witness)
+            trace.wait(stream, [own_stream.record()], "synthesis")
             with trace.span(stream, "patterns"):
                 shortener.add_witness(witness, index)
-            if not shortener.fits():
+            turns.append((own_stream, witness, stream.record()))
+            if index in (0, len(inputs) - 1) and not shortener.fits():
                 return
         shared.queries = shortener.shorten(trace)
 

@@ -54,16 +54,20 @@ class LoadedStructure:
         located = (self._on_device[id(each)] if isinstance(each, np.ndarray) else each for each in arguments)
         stream.launch(kernel, blocks, *located)
 
-    def synthesize(self, stream: Stream, packed: DeviceArray, witness: DeviceArray) -> None:
-        """Computes every wire from what `Circuit.pack` gave."""
+    def place(self, stream: Stream, packed: DeviceArray, witness: DeviceArray) -> None:
+        """Puts what `Circuit.pack` gave on its wires."""
         structure = self.structure
         packed, witness = packed[: structure.input_count], witness[: structure.wire_count]
         if structure.input_wires is None:
             stream.copy(witness, packed)
-            return
-        wires = self._on_device[id(structure.input_wires)]
-        stream.launch_over(place_inputs[structure.field], len(packed), witness, packed, wires, len(packed))
-        for launch in structure.program:
+        else:
+            wires = self._on_device[id(structure.input_wires)]
+            stream.launch_over(place_inputs[structure.field], len(packed), witness, packed, wires, len(packed))
+
+    def synthesize(self, stream: Stream, witness: DeviceArray) -> None:
+        """Computes every other wire, after `place`."""
+        witness = witness[: self.structure.wire_count]
+        for launch in self.structure.program:
             self._launch(stream, launch.kernel, launch.blocks, witness, *launch.arguments)
 
     def evaluate(self, stream: Stream, side: str, witness: DeviceArray, out: DeviceArray, least_wire: int = 0) -> None:

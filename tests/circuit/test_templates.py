@@ -135,7 +135,8 @@ def test_a_device_computes_what_integers_do(device, curve, python_hint, monkeypa
     assert [each.nbytes for each in allocated] == [device_bytes(structure)]
 
     witness, out = device.empty(structure.field, structure.wire_count), device.empty(structure.field, len(rows) + 1)
-    loaded.synthesize(stream, stream.to_device(structure.field, circuit.pack(inputs)), witness)
+    loaded.place(stream, stream.to_device(structure.field, circuit.pack(inputs)), witness)
+    loaded.synthesize(stream, witness)
     on_host = stream.to_host(witness)
     assert np.array_equal(on_host, circuit.witness(inputs))
     values, densities = ints_from_limbs(on_host), structure.densities()

@@ -280,7 +280,8 @@ def test_a_prover_starts_on_the_first_partition_while_the_others_are_read(three_
 
 def test_partitions_that_share_a_pass_over_the_key_start_together(three_partitions, monkeypatch):
     statement, text, prover, given = three_partitions
-    monkeypatch.setattr(type(prover), "memory_plan", dataclasses.replace(prover.memory_plan, shared_pass=16))
+    plan = dataclasses.replace(prover.memory_plan, shared_pass=16, resident=dict.fromkeys(prover.memory_plan.sizes, 0))
+    monkeypatch.setattr(type(prover), "memory_plan", plan)
     filecoin.read_job(as_given(statement), wrapped(text).encode(), prover=prover)
     assert given == []
 

@@ -1,4 +1,4 @@
-"""Where the key streams, proofs from inputs share one pass over its witness queries."""
+"""Where the key streams or is large, proofs from inputs share one pass over its witness queries."""
 
 import random
 import threading
@@ -7,10 +7,12 @@ import pytest
 
 from field import Fr
 from field.parameters import BLS12_381
-from prover import Prover, UnsatisfiedError
+from prover import Proof, Prover, UnsatisfiedError
 from prover.circuit import ConstraintSystem
 from prover.formats.iden3.wtns import write_witness
+from prover.memory import plan as memory_plan
 from prover.memory.budget import BudgetError
+from prover.pipeline import job_queue
 from prover.protocol.keygen.setup import SeededSetup
 from prover.r1cs import source
 from tests.pipeline.support import FIXED, PATIENCE, assert_whole, chaotic, prove_each
@@ -71,6 +73,21 @@ def test_the_proofs_are_the_same(provers, wide, passes):
     (roomy, tight), batch = provers, [inputs_for(seed, wide) for seed in range(3)]
     assert [proof.points for proof in prove_together(tight, batch, FIXED)] == prove_each(roomy, batch)
     assert passes_over_l(tight) == passes
+
+
+@pytest.mark.parametrize(("count", "passes"), [(3, 0), (4, 1)])
+def test_enough_proofs_share_a_pass_over_a_large_resident_key(device, circuit, monkeypatch, count, passes):
+    monkeypatch.setattr(source, "_LEAST_STRUCTURED_ROWS", 1)
+    monkeypatch.setattr(job_queue, "_FEWEST_FOR_A_RESIDENT_KEY", 4)  # so small a key has no room for more patterns
+    for name in ("_ON_A_GPU", "_ON_THE_CPU"):
+        monkeypatch.setattr(memory_plan, name, getattr(memory_plan, name)._replace(batch_points=1, two_msms=1))
+    key = SeededSetup(device.stream(), source.system_of(circuit), derived=True)
+    with Prover(key, r1cs=circuit, device=chaotic(device)) as prover:
+        proofs = prove_together(prover, [inputs_for(seed, 1) for seed in range(count)])
+        assert [type(proof) for proof in proofs] == [Proof] * count
+        assert not prover.memory_plan.streamed_bytes
+        assert [span.name for span in prover.timeline.spans].count("shared pass l") == passes
+        assert_whole(prover)
 
 
 def test_a_false_witness_fails_alone_and_other_jobs_end_a_group(provers, circuit, tmp_path):

@@ -147,6 +147,7 @@ def test_a_device_synthesizes_filecoins_assignment(case, device, either_lane_ord
         device.empty(structure.field, structure.wire_count),
     )
     stream.fill(witness, 0xFF)
-    loaded.synthesize(stream, stream.to_device(structure.field, packed), witness)
+    loaded.place(stream, stream.to_device(structure.field, packed), witness)
+    loaded.synthesize(stream, witness)
     digest = hashlib.sha256(np.ascontiguousarray(stream.to_host(witness))).hexdigest()
     assert digest == case_json(case, "facts-0.json")["sha256_assignment"]
