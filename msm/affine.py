@@ -79,13 +79,14 @@ def _in_extension(pair: _Pair, preparing: bool, factors: Array[Element], i: int)
                 return Affine(qx, held)
             a, b, held = held, held, qx
             if _inlines_square(px):
-                product, step = inline_square(a), int32(2)
-        elif step == 3 or _inlines_square(px):
-            py = pair.p.y if _holds_py(px) else point_of(pair.points, opaque(pair.p_entry)).y
-            return Affine(held, product - py)
-        if step == 2:
+                held, step = inline_square(a) - px - qx, int32(2)
+                b = px - held
+        elif step == 2 and not _inlines_square(px):
             held = product - px - held
             b = px - held
+        else:
+            py = pair.p.y if _holds_py(px) else point_of(pair.points, opaque(pair.p_entry)).y
+            return Affine(held, product - py)
         step = opaque(int32(step + 1))
 
 
