@@ -31,7 +31,8 @@ _SORT_STEPS, _SLICE_STEPS = 4, 6
 """The launches of one level of the sort, and those that end a slice, in levels of a tree of additions."""
 _CPU_PAIR_BATCH = 8192
 """Entries that share their inversions."""
-_PAIRS_AN_INVERSION = 28
+_PAIRS_AN_INVERSION = {4: 28, 6: 28, 8: 28, 12: 112}
+"""By the field's limbs. In the widest, a multiprocessor has only one other block to run during an inversion."""
 _MOST_WAVES = {1: 5, 2: 3}
 """By the field's degree."""
 _LEAST_SEGMENT = 2
@@ -111,7 +112,7 @@ class Plan:
     def _waves(self, entries: float, processors: int) -> int:
         """More of them mix gathers and products better, but each takes an inversion for every round."""
         pairs_a_lane = entries / (self._wave(processors) * pairs.THREADS)
-        waves = round(math.sqrt(pairs_a_lane / (self.pair_rounds * _PAIRS_AN_INVERSION)))
+        waves = round(math.sqrt(pairs_a_lane / (self.pair_rounds * _PAIRS_AN_INVERSION[self.group.field.limbs])))
         return max(1, min(_MOST_WAVES[self.group.field.degree], waves))
 
     def pair_launch(self, entries: int) -> tuple[int, int]:
