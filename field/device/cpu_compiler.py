@@ -60,6 +60,12 @@ def _engine() -> llvm.ExecutionEngine:
     return llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target_machine())
 
 
+def _optimised(module: llvm.ModuleRef, level: int) -> llvm.ModuleRef:
+    passes = llvm.create_pass_builder(_target_machine(), llvm.create_pipeline_tuning_options(speed_level=level))
+    passes.getModulePassManager().run(module, passes)
+    return module
+
+
 def _load_object(name: str, module: str, build: Callable[[], llvm.ModuleRef]) -> None:
     settings = f"{_processor()} {numba.__version__} {llvmlite.__version__}"
     code = compiled(f"{name}-cpu", module, __name__, settings, lambda: _target_machine().emit_object(build()))
@@ -71,14 +77,7 @@ def _load_object(name: str, module: str, build: Callable[[], llvm.ModuleRef]) ->
 
 def load_library(name: str, module: str, symbols: list[str], build: Callable[[], ir.Module]) -> None:
     """Loads functions that are compiled once, from the source of `module`, and called by many kernels."""
-
-    def optimised() -> llvm.ModuleRef:
-        parsed = llvm.parse_assembly(str(build()))
-        passes = llvm.create_pass_builder(_target_machine(), llvm.create_pipeline_tuning_options(speed_level=1))
-        passes.getModulePassManager().run(parsed, passes)
-        return parsed
-
-    _load_object(name, module, optimised)
+    _load_object(name, module, lambda: _optimised(llvm.parse_assembly(str(build())), level=1))
     for symbol in symbols:
         llvm.add_symbol(symbol, _engine().get_function_address(symbol))
 
@@ -107,14 +106,14 @@ def _compile(kernel: Kernel, symbol: str) -> llvm.ModuleRef:
                 break
             body(block, *arguments)
 
-    (result,) = njit((ArrayType(I64),), **COMPILE_OPTIONS)(run_blocks).overloads.values()
+    (result,) = njit((ArrayType(I64),), forceinline=True, **COMPILE_OPTIONS)(run_blocks).overloads.values()
     module = llvm.parse_assembly(result.library.get_llvm_str())
     entry = module.get_function(result.fndesc.llvm_func_name)
     for value in (*module.functions, *module.global_variables):
         if not value.is_declaration:
             value.linkage = "internal"
     entry.name, entry.linkage = symbol, "external"
-    return module
+    return _optimised(module, level=3)
 
 
 def load_kernel(kernel: Kernel) -> Callable[..., int]:

@@ -13,6 +13,8 @@ import numpy as np
 from llvmlite import ir
 from numba import extending, from_dtype, types
 
+from field.device.cpu_pipeline import CALLEE_OPTIONS
+
 Kind = Any
 U8, U32, I64 = types.uint8, types.uint32, types.int64
 BYTE, WORD, LIMB = ir.IntType(8), ir.IntType(32), ir.IntType(64)
@@ -122,7 +124,7 @@ def overload(function: Callable[..., Any]) -> Callable[[Callable[..., Any]], Any
 
     def register(choose: Callable[..., Any]) -> Any:
         choose.__annotations__ = {}  # Numba wants the implementation's parameters to match, annotations included
-        options = {"no_cpython_wrapper": True, "forceinline": True}
+        options = {"forceinline": True, **CALLEE_OPTIONS}
         return extending.overload(function, target="generic", jit_options=options)(choose)
 
     return register

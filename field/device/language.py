@@ -12,6 +12,7 @@ from llvmlite import ir
 from numba import extending, njit, types
 from numba.core import cgutils, errors
 
+from field.device.cpu_pipeline import CALLEE_OPTIONS
 from field.device.kinds import (
     BYTE,
     I64,
@@ -45,7 +46,7 @@ def device_function(function: Function) -> Function:
     return cast(Function, njit(forceinline=True, **COMPILE_OPTIONS)(function))
 
 
-COMPILE_OPTIONS = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+COMPILE_OPTIONS = {"error_model": "numpy", "_nrt": False, **CALLEE_OPTIONS}
 
 overload(ceil_div)(lambda dividend, divisor: lambda dividend, divisor: (dividend + divisor - 1) // divisor)
 

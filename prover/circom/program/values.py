@@ -11,7 +11,7 @@ from typing import Any
 from llvmlite import ir
 from numba import extending
 
-from field.codegen.native import NativeArithmetic
+from field.codegen.native import NativeArithmetic, Number
 from field.device.kinds import I64, LIMB, from_limbs, limbs_of
 from field.device.language import device_function
 from field.element import (
@@ -112,20 +112,20 @@ def product(typer: Any, a: Any, b: Any) -> Any:
 
     def codegen(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
         arithmetic = NativeArithmetic(builder, a.modulus, a.limbs)
-        single, longer = ir.IntType(width), ir.IntType(width + 64)
 
-        def high(wide: ir.Value, start: int) -> ir.Value:
-            return builder.trunc(builder.lshr(wide, wide.type(start)), single)
+        def high(wide: Number, start: int) -> Number:
+            joined = arithmetic.join(wide)
+            return arithmetic.split(builder.lshr(joined, joined.type(start)))[: a.limbs]
 
-        whole = arithmetic.product(*(arithmetic.join(limbs_of(builder, each)) for each in args))
-        # The quotient is short by at most 2.
-        quotient = high(arithmetic.product(single(2 ** (shift + width) // a.modulus), high(whole, shift)), width)
+        whole = arithmetic.product(*(tuple(limbs_of(builder, each)) for each in args))
+        reciprocal = arithmetic.split(ir.IntType(width)(2 ** (shift + width) // a.modulus))
+        quotient = high(arithmetic.product(reciprocal, high(whole, shift)), width)  # short by at most 2
         multiple = arithmetic.product(arithmetic.modulus, quotient)
-        rest = arithmetic.minus(builder.trunc(whole, longer), builder.trunc(multiple, longer))
-        is_short = builder.icmp_unsigned(">=", rest, longer(2 * a.modulus))
-        rest = arithmetic.minus(builder.trunc(rest, single), builder.select(is_short, arithmetic.modulus, single(0)))
-        reduced = arithmetic.add(rest, single(0))
-        return from_limbs(builder, layout_of(a), arithmetic.split(reduced))
+        rest = arithmetic.minus(whole[: a.limbs + 1], multiple[: a.limbs + 1])
+        is_short = builder.icmp_unsigned(">=", arithmetic.join(rest), ir.IntType(width + 64)(2 * a.modulus))
+        excess = tuple(builder.select(is_short, limb, LIMB(0)) for limb in arithmetic.modulus)
+        reduced = arithmetic.add(arithmetic.minus(rest[: a.limbs], excess), (LIMB(0),) * a.limbs)
+        return from_limbs(builder, layout_of(a), reduced)
 
     return a(a, a), codegen
 
