@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from prover.protocol.pairing import Gt, pairing, pairing_check, pairings
     from prover.protocol.proof import Proof
     from prover.protocol.proving_key import ProvingKey
-    from prover.protocol.verify_given import load_proof, load_verifying_key, verify, verify_many
+    from prover.protocol.verification.given import load_proof, load_verifying_key, verify, verify_many
     from prover.timeline.recording import record, span
     from prover.timeline.timeline import Timeline, plot_stacked
 

@@ -23,8 +23,8 @@ from prover.formats.verifying_keys import read_verifying_key
 from prover.memory.budget import chosen_card, format_size
 from prover.memory.needs import memory_needs
 from prover.protocol.derived.source import state_of_derived
-from prover.protocol.forgery import warn_if_forgeable
 from prover.protocol.key import KeyFileSource
+from prover.protocol.verification.forgery import warn_if_forgeable
 
 _Rows = Iterator[tuple[str, str]]
 

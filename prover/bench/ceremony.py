@@ -30,7 +30,7 @@ from prover.formats.iden3.contributions import HASH_BYTES, encode_label
 from prover.formats.iden3.r1cs import open_r1cs, write_r1cs
 from prover.memory.budget import parse_size
 from prover.protocol.ceremony.sections import stored_chunks
-from prover.protocol.piecewise import Piecewise
+from prover.protocol.keygen.piecewise import Piecewise
 
 _REPEATS = 3
 

@@ -26,7 +26,7 @@ from prover.formats.keys import open_key
 from prover.memory.pool import Assignment
 from prover.pipeline.prover import Prover
 from prover.protocol.keygen.setup import SeededSetup
-from prover.protocol.verify import Verifier
+from prover.protocol.verification.verifier import Verifier
 from prover.service.cluster.prover import ClusterProver
 from prover.service.provers import Settings
 

@@ -13,7 +13,7 @@ from field.values.point import GroupPoint
 from prover.errors import InputError
 from prover.formats.data import ProofPoints, VerifyingKey
 from prover.protocol.proof import Proof
-from prover.protocol.verify_given import Content, load_proof, load_signals, load_verifier
+from prover.protocol.verification.given import Content, load_proof, load_signals, load_verifier
 
 _WORD = 32
 _MOST_CODE_BYTES = 24576

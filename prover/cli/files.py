@@ -80,8 +80,8 @@ def export_vk(
     from prover.formats.bellman.params import verifying_key_to_bytes
     from prover.formats.detect import VERIFYING_KEYS, Kind, kind_of
     from prover.formats.verifying_keys import read_key_header, verifying_key_to_json
-    from prover.protocol.verify import Verifier
-    from prover.protocol.verify_given import load_verifying_key
+    from prover.protocol.verification.given import load_verifying_key
+    from prover.protocol.verification.verifier import Verifier
 
     check_outputs([file], None, [key], replaceable=VERIFYING_KEYS)
     verifying_key = load_verifying_key(key, insecure_key=insecure_key)

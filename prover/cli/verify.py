@@ -24,8 +24,8 @@ def verify(
     from prover.formats.curves import require_same_curve
     from prover.formats.detect import Kind, kind_of
     from prover.formats.proofs import read_proofs, read_publics
-    from prover.protocol.verify import proof_flaw
-    from prover.protocol.verify_given import load_verifier
+    from prover.protocol.verification.given import load_verifier
+    from prover.protocol.verification.verifier import proof_flaw
 
     verifier = load_verifier(vkey, insecure_key)
     key = verifier.key

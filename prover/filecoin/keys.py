@@ -9,8 +9,8 @@ from prover.filecoin.parameters import CURVE, Shape
 from prover.files.output import writing
 from prover.files.source import AnyPath, Readable, Source, file_error, identity
 from prover.formats.bellman.params import header_size
-from prover.protocol.verify import Verifier
-from prover.protocol.verify_given import load_verifier
+from prover.protocol.verification.given import load_verifier
+from prover.protocol.verification.verifier import Verifier
 
 Origin = Literal["mainnet", "damaged", "other"]
 

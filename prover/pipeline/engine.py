@@ -24,12 +24,12 @@ from prover.memory.transfer import Transfer
 from prover.pipeline.diagnosis import Diagnosis
 from prover.pipeline.loaded import LoadedKey, SavedPoints
 from prover.pipeline.witnesses import WitnessReader, check_calculator
-from prover.protocol import compiled
 from prover.protocol.derived.source import DerivedChoice, DerivedSource
 from prover.protocol.key import KeyShape, KeySource
 from prover.protocol.quotient import quotient_of
 from prover.protocol.replaced import BUILT_IN, Replaced
-from prover.protocol.verify import Verifier
+from prover.protocol.verification import compiled
+from prover.protocol.verification.verifier import Verifier
 from prover.r1cs import loaded
 from prover.r1cs.products import multiply_rows
 from prover.r1cs.source import CircuitSource

@@ -22,7 +22,7 @@ from prover.pipeline.thread_pools import ThreadPools
 from prover.protocol.groth16 import require_hidden
 from prover.protocol.key import QUOTIENT_QUERY
 from prover.protocol.proof import Proof
-from prover.protocol.verify import Factor
+from prover.protocol.verification.verifier import Factor
 
 T = TypeVar("T")
 _Judged = tuple[list[ProofPoints], list[bool]]

@@ -25,7 +25,7 @@ from prover.formats.data import Constraints, Densities, KeyHeader, VerifyingKey
 from prover.formats.iden3 import zkey
 from prover.formats.key_file import encode_header
 from prover.formats.keys import open_key
-from prover.protocol.forgery import forgery_risk
+from prover.protocol.verification.forgery import forgery_risk
 from prover.r1cs.source import System
 
 

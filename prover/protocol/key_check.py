@@ -12,8 +12,8 @@ from prover.formats.detect import KEYS, KEYS_WITH_HEADER, PROVING_KEYS, open_as
 from prover.formats.verifying_keys import read_key_header
 from prover.protocol.key import KeyFileSource, KeySource
 from prover.protocol.key_pieces import query_pieces
-from prover.protocol.verify import OUTSIDE_SUBGROUP, Verifier, arithmetic_on, first_flaw
-from prover.protocol.verify_given import load_verifying_key
+from prover.protocol.verification.given import load_verifying_key
+from prover.protocol.verification.verifier import OUTSIDE_SUBGROUP, Verifier, arithmetic_on, first_flaw
 
 _DISTRUST = "the key is damaged or dishonest, so get it again from a source that you trust"
 

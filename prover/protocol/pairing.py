@@ -16,7 +16,7 @@ from field.pairing.gt import Gt as Gt
 from field.parameters import DEFAULT_CURVE, Curve, curve_named
 from field.values.point import GroupPoint
 from prover.errors import InputError
-from prover.protocol.verify import first_flaw
+from prover.protocol.verification.verifier import first_flaw
 
 # The second release's pickles of BN254's values name this class in that module.
 AteGT = Gt

@@ -19,12 +19,12 @@ from prover.formats.data import Constraints, Densities, Limbs, ProofPoints
 from prover.protocol import groth16
 from prover.protocol.derived.check import read_query
 from prover.protocol.derived.folding import side_of
-from prover.protocol.forgery import warn_if_forgeable
 from prover.protocol.key import QUERIES, KeyFileSource, KeyShape
 from prover.protocol.plain import KeyDomain, call_msm, plain_quotient
 from prover.protocol.proof import Proof
 from prover.protocol.replaced import MsmChoice, QuotientFunction, Replaced
-from prover.protocol.verify import Verifier
+from prover.protocol.verification.forgery import warn_if_forgeable
+from prover.protocol.verification.verifier import Verifier
 from prover.r1cs.analysis import densities_of
 from prover.r1cs.source import CircuitSource, constraints_of, name_of_circuit
 from prover.r1cs.witness_values import read_witness

@@ -5,7 +5,6 @@ import os
 import re
 import secrets
 import ssl
-import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
@@ -158,9 +157,8 @@ class Client(AbstractContextManager["Client"]):
         return dict(self._request("DELETE", _path("jobs", job)).json())
 
     def timeline(self, job: str) -> Timeline:
-        with tempfile.NamedTemporaryFile(suffix=".json", buffering=0) as trace:
-            trace.write(self._request("GET", _path("jobs", job, "timeline")).content)
-            return Timeline.load(trace.name)
+        trace = self._request("GET", _path("jobs", job, "timeline")).content
+        return Timeline.load(Source.in_memory(f"the timeline of job {job}", trace))
 
     def load(self, key: str) -> None:
         """Returns once the key is on the device."""

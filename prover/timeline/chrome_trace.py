@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, BinaryIO, get_args
 
 from field.device.card import Card
-from prover.files.source import AnyPath, Source
+from prover.files.source import Readable, Source
 from prover.timeline.span import Interval, Span, SpanKind, TimelineData, lanes_of
 
 FORMAT, VERSION = "numba-groth16 timeline", 2
@@ -66,9 +66,9 @@ def _event(span: Span, thread: int, origin: float) -> dict[str, Any]:
     }
 
 
-def read_trace(path: AnyPath) -> dict[str, Any]:
+def read_trace(path: Readable) -> dict[str, Any]:
     """The fields of a timeline."""
-    source = Source.at(path)
+    source = Source.of(path)
     if source.size > _MAX_BYTES:
         raise source.error(f"is too large for a timeline, at over {_MAX_BYTES >> 20} MiB", "check the path")
     data = source.read(0, source.size)

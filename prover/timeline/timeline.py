@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, BinaryIO
 from field.device.card import Card
 from prover.errors import InputError
 from prover.files.output import open_outputs
-from prover.files.source import AnyPath, file_error
+from prover.files.source import AnyPath, Readable, file_error
 from prover.timeline.chrome_trace import read_trace, write_trace
 from prover.timeline.span import TimelineData
 from prover.timeline.summary import Summary, summarize
@@ -90,7 +90,7 @@ class Timeline(TimelineData):
             file.write(chart.render(self, suffix[1:]))
 
     @classmethod
-    def load(cls, path: AnyPath) -> "Timeline":
+    def load(cls, path: Readable) -> "Timeline":
         return cls(**read_trace(path))
 
     def __repr__(self) -> str:

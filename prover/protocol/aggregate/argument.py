@@ -23,7 +23,7 @@ from prover.protocol.aggregate import transcript
 from prover.protocol.aggregate.record import Aggregate, Folded, Products, Round
 from prover.protocol.entropy import secret_integers
 from prover.protocol.pairing import pairing, pairing_check, pairings
-from prover.protocol.verify import WEIGHT_BITS, arithmetic_on
+from prover.protocol.verification.verifier import WEIGHT_BITS, arithmetic_on
 
 Publics = Sequence[Sequence[int]]
 

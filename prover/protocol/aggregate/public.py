@@ -12,7 +12,7 @@ from prover.files.source import AnyPath, Source
 from prover.formats.curves import require_same_curve
 from prover.formats.data import ProofPoints, VerifyingKey
 from prover.protocol.aggregate.scheme import Scheme
-from prover.protocol.verify_given import Content, load_proofs, load_publics, load_verifier
+from prover.protocol.verification.given import Content, load_proofs, load_publics, load_verifier
 
 
 def aggregate(

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 from field.groups import G1, G2, Group
 from field.pairing.gt import Gt
 from field.values.point import GroupPoint
-from prover.protocol.verify import first_flaw
+from prover.protocol.verification.verifier import first_flaw
 
 _GT_BYTES = 6 * G1.curve.coordinate_bytes
 _COUNT_BYTES = 4

@@ -18,7 +18,7 @@ from prover.formats.proofs import proof_from_bytes
 from prover.protocol.aggregate import argument, record
 from prover.protocol.aggregate.argument import Publics
 from prover.protocol.aggregate.srs import Srs, padded_count
-from prover.protocol.verify import Verifier
+from prover.protocol.verification.verifier import Verifier
 
 
 class FalseProofsError(ProofError):

@@ -19,7 +19,7 @@ from prover.errors import InputError
 from prover.files.output import open_outputs
 from prover.files.source import AnyPath, Source, file_error, printable
 from prover.protocol.aggregate.record import point_in
-from prover.protocol.forgery import refuse_or_warn, small_ratio
+from prover.protocol.verification.forgery import refuse_or_warn, small_ratio
 
 MOST_PROOFS = 2**19
 """As many as Filecoin's SRS serves."""

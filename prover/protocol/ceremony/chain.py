@@ -11,7 +11,7 @@ from prover.formats.data import KeyHeader
 from prover.formats.iden3.contributions import Beacon, Ceremony, Contribution, hashed_form
 from prover.protocol.ceremony.draws import Draws, beacon_seed
 from prover.protocol.pairing import pairing_check
-from prover.protocol.verify import first_flaw
+from prover.protocol.verification.verifier import first_flaw
 
 
 def same_ratio(in_g1: tuple[GroupPoint, GroupPoint], in_g2: tuple[GroupPoint, GroupPoint]) -> bool:

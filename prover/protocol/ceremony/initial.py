@@ -21,8 +21,8 @@ from prover.formats.iden3.r1cs import open_r1cs
 from prover.protocol.ceremony.overrun import overrun_difference
 from prover.protocol.ceremony.powers import lagrange_basis, open_powers, root_of
 from prover.protocol.ceremony.sections import checked_pieces, new_vector, read_points
-from prover.protocol.piecewise import Piecewise, store
-from prover.protocol.transposed import add_transposed
+from prover.protocol.keygen.piecewise import Piecewise, store
+from prover.protocol.keygen.transposed import add_transposed
 from prover.r1cs.source import CircuitSource, constraints_of, name_of_circuit, require_matrix_c
 
 _LEAST_OVERRUN_SIZE = 2**15

@@ -25,7 +25,7 @@ from prover.formats.keys import spare_ceremony_key
 from prover.protocol.ceremony.chain import delta_faults, next_contribution
 from prover.protocol.ceremony.draws import BEACON_EXPONENTS, beacon_seed
 from prover.protocol.ceremony.sections import checked_pieces, stored_chunks, writing_in_background
-from prover.protocol.piecewise import PIECE, Piecewise
+from prover.protocol.keygen.piecewise import PIECE, Piecewise
 from prover.r1cs.source import CircuitSource
 
 _SEED_BYTES = 32

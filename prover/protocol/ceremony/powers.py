@@ -23,8 +23,8 @@ from prover.formats.iden3.ptau import PowersFile, lagrange_sizes, open_ptau
 from prover.formats.key_file import PointSection
 from prover.protocol.ceremony.chain import flaw_among, same_ratio
 from prover.protocol.ceremony.sections import checked_pieces, read_points, stored_chunks, writing_in_background
-from prover.protocol.forgery import refuse_or_warn
-from prover.protocol.piecewise import Factors, Piecewise
+from prover.protocol.keygen.piecewise import Factors, Piecewise
+from prover.protocol.verification.forgery import refuse_or_warn
 
 _ANOTHER = "get it again from a source that you trust"
 _G2_COST = 3

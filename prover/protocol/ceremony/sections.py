@@ -17,8 +17,8 @@ from prover.files.output import open_outputs
 from prover.files.source import AnyPath, bytes_of, file_error
 from prover.formats.detect import Kind, kind_of
 from prover.formats.key_file import PointSection
-from prover.protocol.piecewise import Piecewise, store
-from prover.protocol.verify import OUTSIDE_SUBGROUP
+from prover.protocol.keygen.piecewise import Piecewise, store
+from prover.protocol.verification.verifier import OUTSIDE_SUBGROUP
 
 VECTORS_AT_ONCE = 3
 """A vector lies on the device if that has room for this many like it."""

@@ -24,7 +24,7 @@ from prover.protocol.ceremony.initial import InitialKey
 from prover.protocol.ceremony.phase2 import open_ceremony_key, warn_if_forgeable
 from prover.protocol.ceremony.powers import combination, geometric_sums, root_of
 from prover.protocol.ceremony.sections import checked_pieces, stored_chunks
-from prover.protocol.piecewise import Piecewise
+from prover.protocol.keygen.piecewise import Piecewise
 from prover.r1cs.source import CircuitSource, name_of_circuit
 
 

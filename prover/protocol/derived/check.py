@@ -16,8 +16,8 @@ from prover.protocol.derived.folding import Folding, constant_column, side_of
 from prover.protocol.derived.source import DerivedSource
 from prover.protocol.key import KeyFileSource, KeySource
 from prover.protocol.key_check import checked_pieces
+from prover.protocol.keygen.piecewise import Piecewise, moved, store
 from prover.protocol.pairing import pairing_check
-from prover.protocol.piecewise import Piecewise, moved, store
 from prover.protocol.plain import KeyDomain
 from prover.r1cs.analysis import densities_of
 from prover.r1cs.fingerprint import fingerprint

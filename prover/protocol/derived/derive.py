@@ -10,8 +10,8 @@ from prover.formats.derived import derived_path, write_derived
 from prover.protocol.derived.check import KeyTester, read_query
 from prover.protocol.derived.folding import Folding
 from prover.protocol.key import KeyFileSource
-from prover.protocol.piecewise import Piecewise, moved
-from prover.protocol.transposed import add_transposed
+from prover.protocol.keygen.piecewise import Piecewise, moved
+from prover.protocol.keygen.transposed import add_transposed
 from prover.r1cs.fingerprint import fingerprint
 from prover.r1cs.source import CircuitSource, name_of_circuit, system_of
 

@@ -18,7 +18,7 @@ from field.device import Device
 from field.fields import fields_of
 from prover.formats.data import Constraints
 from prover.protocol.key import KeyShape
-from prover.protocol.piecewise import Piecewise, V, store
+from prover.protocol.keygen.piecewise import Piecewise, V, store
 from prover.protocol.quotient import half_step
 from prover.r1cs.analysis import product_of
 from prover.r1cs.loaded import LoadedStructure

@@ -146,7 +146,7 @@ class Setup(KeySource):
         """Replaces H and L by the derived key's, in a fraction of the time that `derive` takes without the secrets."""
         from field.arrays.elements import vector_over  # only now: a plain setup needs no vectors
         from prover.protocol.derived.folding import Folding, constant_column
-        from prover.protocol.piecewise import Piecewise
+        from prover.protocol.keygen.piecewise import Piecewise
 
         shape = self.shape
         scalars = vector_over(self._field)

@@ -1,6 +1,6 @@
 """The verifier's arithmetic on BLS12-381 by arkworks, which shares none with the prover and needs no Numba.
 
-It has the functions of `verify.Arithmetic`. No other module imports arkworks.
+It has the functions of `verifier.Arithmetic`. No other module imports arkworks.
 """
 
 import itertools

@@ -19,7 +19,7 @@ from field.element import one_like
 from field.fields import COORDINATES
 from prover.formats.data import MINUS_ONE_ID
 from prover.formats.matrices import term_chunks
-from prover.protocol.piecewise import PIECE, Piecewise, moved, store
+from prover.protocol.keygen.piecewise import PIECE, Piecewise, moved, store
 from prover.r1cs.fingerprint import run_of
 from prover.r1cs.source import System
 

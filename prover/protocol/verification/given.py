@@ -15,9 +15,9 @@ from prover.formats.detect import JSON_KINDS, kind_of
 from prover.formats.proofs import read_proofs, read_publics
 from prover.formats.text import hex_digits
 from prover.formats.verifying_keys import read_verifying_key
-from prover.protocol.forgery import forgery_risk, refuse_or_warn, risk_in
 from prover.protocol.proof import Proof
-from prover.protocol.verify import Verifier
+from prover.protocol.verification.forgery import forgery_risk, refuse_or_warn, risk_in
+from prover.protocol.verification.verifier import Verifier
 
 T = TypeVar("T")
 

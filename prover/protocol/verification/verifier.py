@@ -42,10 +42,10 @@ class Arithmetic(Protocol):
 def arithmetic_on(curve: Curve, own: bool = False) -> Arithmetic:
     """arkworks where it has the curve, unless our `own` kernels are asked for. Those need Numba."""
     if curve == BLS12_381 and not own:
-        from prover.protocol import arkworks
+        from prover.protocol.verification import arkworks
 
         return arkworks
-    from prover.protocol import compiled
+    from prover.protocol.verification import compiled
 
     compiled.prepare(curve)
     return compiled

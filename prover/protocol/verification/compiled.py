@@ -1,6 +1,6 @@
 """The verifier's arithmetic on either curve by our own kernels, on the host.
 
-It has the functions of `verify.Arithmetic`. Each releases the GIL once, however many points it takes.
+It has the functions of `verifier.Arithmetic`. Each releases the GIL once, however many points it takes.
 """
 
 import functools
