@@ -30,6 +30,8 @@ _MOST_PARTITIONS, _MOST_VANILLA_PROOFS = 4000, 7200
 """Their sizes must fit a URL of 64 KiB."""
 _ASK_FIRST_BYTES = 4 * 2**20
 """httpx sends a whole body before it reads a refusal, so for a larger one the client first asks if it is welcome."""
+_CONNECTIONS = 100
+"""All are kept. With more threads than httpx keeps connections, it would open a new one for nearly every request."""
 _POLL_SECONDS = 30.0
 _RETRY_SECONDS = 0.5
 _CONNECT_SECONDS = 10.0
@@ -73,6 +75,7 @@ class Client(AbstractContextManager["Client"]):
             verify=ssl.create_default_context()
             if address.scheme == "https"
             else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
+            limits=httpx.Limits(max_connections=_CONNECTIONS, max_keepalive_connections=_CONNECTIONS),
             trust_env=False,  # witnesses never go through a proxy that was set for something else
         )
         for name in ("Accept", "Accept-Encoding", "Connection"):  # parsing them costs the daemon time

@@ -1,9 +1,11 @@
 """The client, and `groth16 prove --server`."""
 
 import socket
+import threading
 
 import pytest
 
+from field.workers import map_in_threads
 from prover import InputError, Timeline
 from prover.cli import main
 from prover.service import Client, ServerError, client
@@ -24,6 +26,21 @@ def test_the_client_refuses_what_it_cannot_send(daemon):
 def test_a_proof_that_outlasts_its_upload_is_still_waited_for(daemon, monkeypatch):
     monkeypatch.setattr(client, "_POLL_SECONDS", 0)
     assert verifies(MIXED, daemon.client.prove("mixed", MIXED.witness))
+
+
+def test_many_threads_keep_their_connections(daemon, monkeypatch):
+    opened, connect, together = [], socket.create_connection, threading.Barrier(32)
+
+    def connect_together(*given, **options):
+        together.wait(10)
+        opened.append(given)
+        return connect(*given, **options)
+
+    monkeypatch.setattr(socket, "create_connection", connect_together)
+    with Client(daemon.client.url) as shared:
+        for _ in range(2):
+            map_in_threads(lambda _: list(shared.jobs(key="none")), range(32), 32)
+    assert len(opened) == 32
 
 
 def test_prove_with_a_server(daemon, tmp_path, capfd):
