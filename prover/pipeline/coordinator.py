@@ -170,7 +170,8 @@ class Coordinator:
             pending = Pending(jobs, publics, a, b, c, sums, expected, bool(key.derived))
             last = backend.last_events()
             if len(self.jobs) == 1:  # a wait for the device takes a core, which other jobs could use
-                self._finisher.start_pairing(pending)
+                # A small key's MSMs end soon, and this thread goes on sooner than another would wake.
+                self._finisher.start_pairing(pending, self._uploader if engine.plan.batch > 1 else None)
         except BaseException as error:
             batch.abandon(engine.loaded.settle)
             self._leave_device(batch, error)

@@ -11,7 +11,7 @@ from field.device.base import Event, HostArray
 from field.device.host import core_count
 from field.integers import ceil_div
 from field.values.point import GroupPoint
-from field.workers import thread_name
+from field.workers import Workers, thread_name
 from msm.pippenger import finish_msm
 from msm.plan import Plan
 from prover.formats.data import Limbs, ProofPoints
@@ -108,8 +108,8 @@ class Finisher:
     def start_signals(self, job: ProofJob, public: Sequence[int]) -> Future[Factor]:
         return self._start(job, "public inputs", functools.partial(self._engine.verifier.factor_of_signals, public))
 
-    def start_pairing(self, pending: Pending) -> None:
-        """For a batch of one, a helper waits for the MSMs of A and B, assembles both and pairs them."""
+    def start_pairing(self, pending: Pending, workers: Workers | None = None) -> None:
+        """For a batch of one, a helper or one of `workers` waits for the MSMs of A and B, and pairs the two."""
         if pending.early or not pending.expected:
             return
         # The helper does not refer to `pending`, since a cycle would keep a failed job's buffers from the pool.
@@ -124,7 +124,7 @@ class Finisher:
                 (b,) = _assemble(deferred_b, _ONLY, result_of)
                 return _Paired(a(), b, self._engine.verifier.factor_of_a_and_b(a(), b))
 
-        pending.early = _Early(pending.expected, self._helpers.submit(pair), result_of, a)
+        pending.early = _Early(pending.expected, (workers or self._helpers).submit(pair), result_of, a)
 
     def start_early(self, pending: Pending) -> None:
         """For a batch of one, starts on what needs no H, whose MSM ends last."""
