@@ -29,7 +29,7 @@ demo: $(RUNTIME)
 	@echo "The proof, its public signals and a chart of what ran when are in demo-output/."
 
 test: $(TOOLS)
-	$(PYTEST) -n auto --dist loadgroup -m "not artefact"
+	$(PYTEST) -n auto --dist loadgroup --no-loadscope-reorder -m "not artefact"
 
 test-artefacts: $(TOOLS)
 	$(PYTEST) -n auto -m artefact

@@ -4,8 +4,20 @@ import sys
 import pytest
 
 from field.device import cpu_compiler, get_device
+from field.device.host import core_count
 
 RECURSION_LIMIT = sys.getrecursionlimit()
+FIRST = (
+    *("msm/test_msm", "protocol/test_public_pairing", "field/", "ntt/"),  # each compiles kernels of its own
+    *("protocol/test_derived", "service/", "pipeline/", "filecoin/", "protocol/ceremony/", "circom/"),
+)
+"""The longest tests start first, so that all processes end together."""
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """At most times one of them is waiting: for a daemon, a time limit, or a kernel that another compiles."""
+    return core_count() + 1
 
 
 def pytest_runtest_setup():
@@ -24,6 +36,7 @@ def pytest_collection_modifyitems(config, items):
     for item in items:  # one process takes all the tests that share a daemon, a cluster or a file's fixtures
         shared = [name for name in ("lab", "daemon") if name in item.fixturenames]
         item.add_marker(pytest.mark.xdist_group(shared[0] if shared else item.module.__name__))
+    items.sort(key=lambda item: [not item.nodeid.startswith(f"tests/{start}") for start in FIRST])
     if not config.getoption("--slow"):
         config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("slow")])
         items[:] = [item for item in items if not item.get_closest_marker("slow")]

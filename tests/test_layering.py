@@ -2,6 +2,7 @@
 
 import ast
 import collections
+import functools
 import graphlib
 
 import pytest
@@ -17,14 +18,18 @@ PROVER_LAYERS = [
 """Each builds on those before it."""
 
 
+@functools.cache
+def import_statements(path):
+    return [node for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.Import | ast.ImportFrom)]
+
+
 def imports_under(folder):
     """(file, dotted name in parts) for every import, those inside functions included."""
     for path in sorted((ROOT / folder).rglob("*.py")):
-        for node in ast.walk(ast.parse(path.read_text())):
-            if isinstance(node, ast.Import | ast.ImportFrom):
-                assert not getattr(node, "level", 0), f"{path} has a relative import"
-                prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
-                yield from ((path, (prefix + alias.name).split(".")) for alias in node.names)
+        for node in import_statements(path):
+            assert not getattr(node, "level", 0), f"{path} has a relative import"
+            prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+            yield from ((path, (prefix + alias.name).split(".")) for alias in node.names)
 
 
 @pytest.mark.parametrize("package", PACKAGES_BELOW)

@@ -1,5 +1,6 @@
 """A setup that keeps its toxic waste, so that every point of a key or proof has a known logarithm."""
 
+import functools
 import random
 
 from py_arkworks_bls12381 import G1Point, G2Point, Scalar
@@ -19,10 +20,12 @@ def coordinates(point: G1Point | G2Point):
     return point_type(BLS12_381, 1 if isinstance(point, G1Point) else 2).from_integers(values)
 
 
+@functools.cache
 def g1(logarithm: int):
     return coordinates(G1Point() * Scalar(logarithm % R))
 
 
+@functools.cache
 def g2(logarithm: int):
     return coordinates(G2Point() * Scalar(logarithm % R))
 
