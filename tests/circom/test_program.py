@@ -322,6 +322,23 @@ def test_the_player_tests_the_indices_that_depend_on_values(code, is_played):
     assert Player(program_of(*code), BN254).play(limbs_from_ints([5]), witness, bytearray(), print) == is_played
 
 
+@pytest.mark.parametrize("curve", [BN254, BLS12_381], ids=str)
+def test_products_near_the_modulus_and_the_signal_that_they_go_to(curve):
+    """There the quotient of Barrett's reduction falls shortest."""
+
+    def player(signal):
+        code = [(op.MULTIPLY_ADD + 3, 2, 0, 1), (op.OUTPUT, 0, 2, 3), (op.MULTIPLY_ADD + 3, 2, 0, 0)]
+        code = np.array([*code, (op.OUTPUT, signal, 2, 3), (op.RETURN, 0, 3, 3)], np.uint32)
+        return Player(Program(code, limbs_from_ints([0]), np.arange(2, dtype=np.uint32), 2, 3, [], []), curve)
+
+    sound, witness, rng, r = player(1), np.zeros((2, 4), np.uint64), random.Random(1), curve.r
+    for _ in range(2000):
+        a, b = (r - 1 - rng.randrange(r >> 4) for _ in range(2))
+        assert sound.play(limbs_from_ints([a, b]), witness, bytearray(), print)
+        assert ints_from_limbs(witness) == [a * b % r, a * a % r]
+    assert not player(2).play(limbs_from_ints([a, b]), witness, bytearray(), print)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["rsa", "email", "sha", "tree"])
 def test_the_large_circuits(name):

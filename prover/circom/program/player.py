@@ -22,6 +22,7 @@ from prover.circom.program.values import (
     are_words,
     element_of,
     product,
+    squared,
     wide_result,
     word_of,
     word_product,
@@ -103,8 +104,10 @@ def play_program(
     at, first_signal, depth = state[_AT], state[_FIRST_SIGNAL], state[_DEPTH]
     state[_STATUS] = _GAVE_UP
     steps = _STEPS
+    was_wide = False
     while steps > 0:
-        stop = _multiply_add_words(program, at, words)
+        stop = at if was_wide else _multiply_add_words(program, at, words)  # one wide value mostly leads to another
+        was_wide = False
         steps -= stop - at + 1
         at = stop
         code, target, a, b = program[4 * at], program[4 * at + 1], program[4 * at + 2], program[4 * at + 3]
@@ -123,6 +126,8 @@ def play_program(
                 result = element_of(y, wide[b])
             elif b >= first_constant:
                 result = inline_product(element_of(x, wide[a]), factors[b - first_constant])
+            elif a == b:
+                result = squared(element_of(x, wide[a]))
             else:
                 result = product(element_of(x, wide[a]), element_of(y, wide[b]))
             if words[c] != 0:
@@ -195,8 +200,14 @@ def play_program(
                 continue
             result = wide_result(code, element_of(x, wide[a]), element_of(y, wide[b]), y)
             steps -= _STEPS_A_WIDE_RESULT
-        words[target] = word_of(result)
+        words[target] = word = word_of(result)
         wide[target] = result
+        was_wide = word == WIDE
+        if program[4 * at] == op.OUTPUT and program[4 * at + 2] == target:  # the usual sequel, spared its dispatch
+            signal = first_signal + program[4 * at + 1]
+            if 0 <= signal < signal_count and wires[signal] != _NO_WIRE:
+                witness[wires[signal]] = result
+                at += 1
     state[_STATUS] = _PAUSED
     state[_AT] = at
     state[_FIRST_SIGNAL] = first_signal

@@ -5,7 +5,7 @@ beside it. Elements are plain here, not in Montgomery form: bit operations and w
 constant costs no more.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from llvmlite import ir
@@ -26,7 +26,7 @@ from field.element import (
     scalar_bits,
     zero_like,
 )
-from field.fields import Element, layout_of
+from field.fields import Element, FieldType, layout_of
 from field.inversion import invert
 from prover.circom.program import operations as op
 
@@ -105,29 +105,32 @@ def element_of(word: int, wide: Element) -> Element:
     return element
 
 
-@extending.intrinsic
-def product(typer: Any, a: Any, b: Any) -> Any:
-    """By Barrett's reduction, which takes two thirds of the multiplications of two Montgomery products."""
-    width, shift = 64 * a.limbs, a.bits - 1
+def _barrett(builder: ir.IRBuilder, field: FieldType, args: Sequence[ir.Value]) -> ir.Value:
+    """The product of two elements, or the square of one, in two thirds of the work of two Montgomery products."""
+    arithmetic, r = NativeArithmetic(builder, field.modulus, field.limbs), field.modulus
+    width, shift = 64 * field.limbs, field.bits - 1
+    integer = ir.IntType(width)
 
-    def codegen(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
-        arithmetic = NativeArithmetic(builder, a.modulus, a.limbs)
+    def high(wide: Number, start: int) -> Number:
+        joined = arithmetic.join(wide)
+        return arithmetic.split(builder.lshr(joined, joined.type(start)))[: field.limbs]
 
-        def high(wide: Number, start: int) -> Number:
-            joined = arithmetic.join(wide)
-            return arithmetic.split(builder.lshr(joined, joined.type(start)))[: a.limbs]
+    operands = [tuple(limbs_of(builder, each)) for each in args]
+    whole = arithmetic.product(*operands) if len(operands) == 2 else arithmetic.square(*operands)
+    reciprocal, dropped = divmod(2 ** (shift + width), r)
+    quotient = high(arithmetic.product(arithmetic.split(integer(reciprocal)), high(whole, shift)), width)
+    multiple = arithmetic.split(builder.mul(arithmetic.join(quotient), integer(r)))
+    rest = arithmetic.minus(whole[: field.limbs], multiple)
+    most = r + 2**shift + (r * r * dropped >> shift + width) + 1  # from the three roundings of the quotient
+    assert most <= min(3 * r, 2**width)
+    if most > 2 * r:
+        is_short = builder.icmp_unsigned(">=", arithmetic.join(rest), integer(2 * r))
+        rest = arithmetic.minus(rest, tuple(builder.select(is_short, limb, LIMB(0)) for limb in arithmetic.modulus))
+    return from_limbs(builder, layout_of(field), arithmetic.add(rest, (LIMB(0),) * field.limbs))
 
-        whole = arithmetic.product(*(tuple(limbs_of(builder, each)) for each in args))
-        reciprocal = arithmetic.split(ir.IntType(width)(2 ** (shift + width) // a.modulus))
-        quotient = high(arithmetic.product(reciprocal, high(whole, shift)), width)  # short by at most 2
-        multiple = arithmetic.product(arithmetic.modulus, quotient)
-        rest = arithmetic.minus(whole[: a.limbs + 1], multiple[: a.limbs + 1])
-        is_short = builder.icmp_unsigned(">=", arithmetic.join(rest), ir.IntType(width + 64)(2 * a.modulus))
-        excess = tuple(builder.select(is_short, limb, LIMB(0)) for limb in arithmetic.modulus)
-        reduced = arithmetic.add(arithmetic.minus(rest[: a.limbs], excess), (LIMB(0),) * a.limbs)
-        return from_limbs(builder, layout_of(a), reduced)
 
-    return a(a, a), codegen
+product = extending.intrinsic(lambda typer, a, b: (a(a, a), lambda _, builder, __, args: _barrett(builder, a, args)))
+squared = extending.intrinsic(lambda typer, a: (a(a), lambda _, builder, __, args: _barrett(builder, a, args)))
 
 
 @device_function
