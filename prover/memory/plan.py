@@ -256,7 +256,9 @@ class _Planner:
             return None
         sizes, vector, room = self._sizes, self._vector, _Room(self.budget.gpu.limit - self._essential)
         vectors, scratch, scratch_count = self._least_vectors, self._least_scratch, 1
-        chunk = _rounded_chunk(self.key, max(self._least_chunk, room.left // 16), _MOST_CHUNK)
+        # Long chunks let an MSM pair its points. Where little of the key could stay anyway, they get half of the room.
+        chunk = max(self._least_chunk, room.left // 16, min(room.left // 4, sum(sizes.values()) // 128))
+        chunk = _rounded_chunk(self.key, chunk, _MOST_CHUNK)
         liked, most_scratch = self._scratch_wanted()
         # The slots for streaming are set aside unless everything fits, with all the scratch memory and vectors.
         if sum(sizes.values()) + (4 + self._runs_two_msms - vectors) * vector + most_scratch - scratch > room.left:
