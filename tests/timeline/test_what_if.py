@@ -142,8 +142,8 @@ def test_a_gpus_recording_replays_to_its_own_time(name):
 @pytest.mark.parametrize(
     ("recorded", "other"),
     [
-        ("what-if/pinned", "what-if/pageable"),
-        ("what-if/pinned", "what-if/staged"),
+        ("pinned-overlapped", "pageable-overlapped"),
+        ("pinned-overlapped", "staged-overlapped"),
         ("pinned-serial", "staged-serial"),
         ("budget-2560MiB", "budget-2560MiB-slow-bus"),
         ("budget-2560MiB-slow-bus", "budget-2560MiB"),
