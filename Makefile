@@ -10,6 +10,8 @@ CUDA_EXTRA ?= $(shell nvidia-smi --query-gpu=driver_version --format=csv,noheade
 
 # The tests start some hundred processes, each of which would otherwise compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
+# Each would also start threads for BLAS, which nothing uses.
+test test-artefacts: export OPENBLAS_NUM_THREADS = 1
 
 BIN := .venv/bin
 EXAMPLE := examples/mixed

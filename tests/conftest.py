@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from field.device import cpu_compiler, get_device
+from field.device import cpu_compiler, get_device, precompile
 from field.device.host import core_count
 
 RECURSION_LIMIT = sys.getrecursionlimit()
@@ -18,6 +18,12 @@ FIRST = (
 def pytest_xdist_auto_num_workers():
     """At most times one of them is waiting: for a daemon, a time limit, or a kernel that another compiles."""
     return core_count() + 1
+
+
+def pytest_configure(config):
+    gc.set_threshold(50_000)  # Numba and the circuits make many objects, and few of them are garbage
+    if hasattr(config, "workerinput"):  # no core is free for a helper
+        precompile._MOST_CPU_HELPERS = 0
 
 
 def pytest_runtest_setup():

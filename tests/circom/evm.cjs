@@ -1,6 +1,5 @@
 // Compiles each job's contract with solc, deploys it, and calls verifyProof. Jobs come on stdin as JSON:
 // {source, calls, optimize, hardfork}. Each gives {warnings, signature, size, deployGas, verdicts, gas}.
-require("v8").setFlagsFromString("--liftoff-only"); // optimising solc would take longer than running it
 const load = require("module").createRequire(process.argv[2] + "/");
 const solc = load("solc");
 const { createEVM } = load("@ethereumjs/evm");

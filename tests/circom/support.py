@@ -11,6 +11,7 @@ import pytest
 from tests.cases import DATA, EXAMPLES, ROOT
 
 MODULES = ROOT / ".node" / "node_modules"
+NODE = "node", "--liftoff-only"  # optimising a compiler's WebAssembly would take longer than running it
 FACTORS = EXAMPLES / "factors"
 QUIRKS = DATA / "circom" / "quirks.wasm"
 QUIRKS_INPUTS = {"a": 5, "m": [[1, 2], [3, 4]], "p": [6, 7], "ps": [8, 9, 10, 11]}
@@ -27,7 +28,7 @@ def compile_circuit(folder, source, *flags):
     if "circomlib/" in source:  # circom2 runs under WASI, and sees only the current folder
         shutil.copytree(node_package("circomlib") / "circuits", folder / "circomlib")
     (folder / "circuit.circom").write_text(f"pragma circom 2.1.0;\n{source}")
-    command = "node", node_package("circom2") / "cli.js", "circuit.circom", "--wasm", *flags
+    command = *NODE, node_package("circom2") / "cli.js", "circuit.circom", "--wasm", *flags
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=300)
     assert done.returncode == 0, done.stderr
     return folder / "circuit_js" / "circuit.wasm"
@@ -42,7 +43,7 @@ def edge_values(r):
 def run_in_evm(jobs):
     """Each job has a contract's `source` and `calls` to it, as calldata text. See evm.cjs for the rest."""
     node_package("solc"), node_package("@ethereumjs/evm")
-    command = "node", Path(__file__).with_name("evm.cjs"), MODULES
+    command = *NODE, Path(__file__).with_name("evm.cjs"), MODULES
     done = subprocess.run(command, input=json.dumps(jobs), capture_output=True, text=True, timeout=300)
     assert done.returncode == 0, done.stderr
     return json.loads(done.stdout)

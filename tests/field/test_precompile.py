@@ -21,6 +21,7 @@ def helpers(tmp_path, monkeypatch):
     started, popen = [], subprocess.Popen
     monkeypatch.setenv("GROTH16_CACHE_DIR", str(tmp_path))
     monkeypatch.setattr(precompile, "core_count", lambda: 2)
+    monkeypatch.setattr(precompile, "_MOST_CPU_HELPERS", 1)
     monkeypatch.setattr(
         subprocess, "Popen", lambda *words, **options: started.append(popen(*words, **options)) or started[-1]
     )
