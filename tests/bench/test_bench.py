@@ -85,7 +85,8 @@ def test_the_porep_shape_has_filecoins_proportions():
 def test_the_pipeline_proves_ten(device, options):
     measurement = measure(device, "pipeline", 8, **options)
     spans = measurement.timeline.spans
-    assert sum((span.kind, span.name) == ("upload", "witness") for span in spans) == 10
+    uploaded = sum(span.nbytes for span in spans if (span.kind, span.name) == ("upload", "witness"))
+    assert uploaded == 10 * 32 * Workload(8, "shape" in options).constraints().wire_count
     assert 0 < measurement.record()["gpu_busy"] <= 1
     assert sum(span.kind == "synthesis" for span in spans) == (10 if "producers" in options else 0)
 
