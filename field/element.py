@@ -141,7 +141,7 @@ inline_square = extending.intrinsic(lambda typer, a: _primitive("square", a))
 
 @extending.intrinsic
 def loose_products(typer: Any, shared: Any, a: Any, b: Any) -> Any:
-    """shared * a and shared * b in Fp. The shared factor saves up to a tenth of the multiplications.
+    """shared * a and shared * b. In Fp the shared factor saves up to a tenth of the multiplications.
 
     Either may be too large by p. Such a *loose* value may only be a factor, or be made exact by adding zero.
     """
@@ -149,7 +149,11 @@ def loose_products(typer: Any, shared: Any, a: Any, b: Any) -> Any:
 
     def codegen(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
         limbs = [limb for value in args for limb in limbs_of(builder, value)]
-        if on_gpu(builder):
+        if a.degree == 2:
+            limbs = [
+                x for other in args[1:] for x in limbs_of(builder, _lower(builder, a, "mul", [args[0], other], False))
+            ]
+        elif on_gpu(builder):
             limbs = limbs_of(builder, _inline_ptx(builder, a, formulas.loose_products, limbs, results=2))
         else:
             limbs = native.lower(builder, formulas.loose_products, a.modulus, a.limbs, limbs)

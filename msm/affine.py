@@ -37,7 +37,8 @@ def _with_limbs(*counts: int, or_on_cpu: bool = False) -> Any:
 # What each field has room for, in registers or in the instruction cache. Without it, a value is made or read again.
 _holds_qx = _with_limbs(4, or_on_cpu=True)
 _holds_py = _with_limbs(12)
-_inlines_square = _with_limbs(8, or_on_cpu=True)
+_inlines_square = _with_limbs(8)
+_on_the_cpu = _with_limbs(or_on_cpu=True)
 holds_sums = _with_limbs(4, 8, 12)
 
 
@@ -53,7 +54,7 @@ class _Pair(NamedTuple):
 
 
 @device_function
-def _in_prime_field(pair: _Pair, preparing: bool, factors: Array[Element], i: int) -> Affine:
+def _in_a_row(pair: _Pair, preparing: bool, factors: Array[Element], i: int) -> Affine:
     (px, py), qx = pair.p, pair.qx
     slope, factors[i] = loose_products(factors[i], pair.qy, pair.d)
     if not _holds_qx(px):
@@ -66,7 +67,9 @@ def _in_prime_field(pair: _Pair, preparing: bool, factors: Array[Element], i: in
 
 @device_function
 def _in_extension(pair: _Pair, preparing: bool, factors: Array[Element], i: int) -> Affine:
-    """The same as a loop, since the cache has room for one product in Fp2."""
+    """On a GPU it is a loop, since the cache has room for one product in Fp2. A CPU would copy every step's values."""
+    if _on_the_cpu(pair.d):
+        return _in_a_row(pair, preparing, factors, i)
     a, b, held, px, step = factors[i], pair.qy, pair.d, pair.p.x, opaque(int32(0))
     while True:
         product = inline_product(a, b)
@@ -97,7 +100,7 @@ def _products(pair: _Pair, preparing: bool, factors: Array[Element], i: int) -> 
 
 @overload(_products)
 def _choose_products(pair: Any, preparing: Any, factors: Any, i: Any) -> Any:
-    chosen = _in_prime_field if factors.kind.degree == 1 else _in_extension
+    chosen = _in_a_row if factors.kind.degree == 1 else _in_extension
     return lambda pair, preparing, factors, i: chosen(pair, preparing, factors, i)
 
 
