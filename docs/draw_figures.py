@@ -22,7 +22,8 @@ def draw_timelines() -> None:
 
 def draw_recording(name: str, title: str) -> None:
     timeline = Timeline.load(DOCS.parent / "notebooks" / "recordings" / f"{name}.json")
-    plot_stacked([replace(timeline, title=title)]).savefig(DOCS / f"{name}.png", dpi=110)
+    spans = [span for span in timeline.spans if span.name != "inputs"]  # each takes a millisecond, and a lane
+    plot_stacked([replace(timeline, spans=spans, title=title)]).savefig(DOCS / f"{name}.png", dpi=110)
 
 
 def draw_speeds() -> None:
