@@ -11,7 +11,7 @@ CUDA_EXTRA ?= $(shell nvidia-smi --query-gpu=driver_version --format=csv,noheade
 # The tests start some hundred processes, each of which would otherwise compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 # Each would also start threads for BLAS, which nothing uses.
-test test-artefacts: export OPENBLAS_NUM_THREADS = 1
+test test-extended: export OPENBLAS_NUM_THREADS = 1
 
 BIN := .venv/bin
 EXAMPLE := examples/mixed
@@ -21,7 +21,7 @@ TOOLS := .venv/installed-dev
 NOTEBOOKS := .venv/installed-notebooks
 PYTEST = $(BIN)/pytest $(PYTEST_FLAGS)
 
-.PHONY: demo test test-artefacts test-gpu lint notebooks recordings
+.PHONY: demo test test-extended test-gpu lint notebooks recordings
 
 demo: $(RUNTIME)
 	mkdir -p demo-output
@@ -31,10 +31,10 @@ demo: $(RUNTIME)
 	@echo "The proof, its public signals and a chart of what ran when are in demo-output/."
 
 test: $(TOOLS)
-	$(PYTEST) -n auto --dist loadgroup --no-loadscope-reorder -m "not artefact"
+	$(PYTEST) -n auto --dist loadgroup --no-loadscope-reorder -m "not extended"
 
-test-artefacts: $(TOOLS)
-	$(PYTEST) -n auto -m artefact
+test-extended: $(TOOLS)
+	$(PYTEST) -n auto --dist loadgroup --no-loadscope-reorder -m extended
 
 # The driver counts the memory of every process, so the leak checks run by themselves.
 test-gpu: $(TOOLS)

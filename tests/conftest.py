@@ -12,6 +12,7 @@ FIRST = (
     *("protocol/test_derived", "service/", "pipeline/", "filecoin/", "protocol/ceremony/", "circom/"),
 )
 """The longest tests start first, so that all processes end together."""
+EXTENDED = "service/", "formats/test_mutations", "filecoin/test_mutations", "circom/test_evm"
 
 
 @pytest.hookimpl(optionalhook=True)
@@ -42,6 +43,8 @@ def pytest_collection_modifyitems(config, items):
     for item in items:  # one process takes all the tests that share a daemon, a cluster or a file's fixtures
         shared = [name for name in ("lab", "daemon") if name in item.fixturenames]
         item.add_marker(pytest.mark.xdist_group(shared[0] if shared else item.module.__name__))
+        if item.nodeid.removeprefix("tests/").startswith(EXTENDED):
+            item.add_marker(pytest.mark.extended)
     items.sort(key=lambda item: [not item.nodeid.startswith(f"tests/{start}") for start in FIRST])
     if not config.getoption("--slow"):
         config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("slow")])

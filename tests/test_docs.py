@@ -24,7 +24,7 @@ ROOT = Path(__file__).parent.parent
         "docs/contributing.md",
     ],
 )
-@pytest.mark.artefact
+@pytest.mark.extended
 def test_python_examples_run(page, tmp_path, monkeypatch):
     examples = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
     assert examples

@@ -31,7 +31,7 @@ def plots_in(notebook):
     return sum("image/png" in output.get("data", {}) for output in outputs_of(notebook))
 
 
-@pytest.mark.artefact
+@pytest.mark.extended
 @every_notebook
 def test_it_runs_and_plots(path, monkeypatch):
     monkeypatch.delenv("MPLBACKEND", raising=False)

@@ -117,7 +117,7 @@ def test_sizes_out_of_range_are_refused(device):
         measure(device, "partition", 3)
 
 
-@pytest.mark.artefact
+@pytest.mark.extended
 def test_sha256_proves_the_digests_of_its_messages(device, tmp_path):
     options = "--blocks", "1", "--repeats", "1", "--device", device.name, "--json", str(tmp_path / "results")
     assert main(["bench", "sha256", *options]) == 0
@@ -128,7 +128,7 @@ def test_sha256_proves_the_digests_of_its_messages(device, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["msm-g1", "ntt-coset", "partition"])
-@pytest.mark.artefact
+@pytest.mark.extended
 def test_on_bn254(device, name):
     measurement = run_benchmark(name, 6, BenchOptions(device, repeats=1, curve="bn254"))
     assert measurement.verified and measurement.record()["curve"] == "BN254"
@@ -140,7 +140,7 @@ def test_a_budget_that_cannot_fit_is_refused_before_any_setup(device, monkeypatc
         run_benchmark("pipeline", 27, BenchOptions(device, gpu_memory="2GiB"))
 
 
-@pytest.mark.artefact
+@pytest.mark.extended
 def test_sha256_notices_a_proof_of_other_digests(device, tmp_path, monkeypatch):
     """With a cheap hash in the circuit, whose saved files also prove."""
     monkeypatch.setattr(sha256, "sha256", lambda bits: [Word.from_bits(bits[i : i + 32]) for i in range(8)])

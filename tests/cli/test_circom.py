@@ -140,7 +140,7 @@ def test_info_says_how_witnesses_are_computed(groth16):
     assert re.search(r"inputs +2\n +witnesses +by a program of \d+ instructions\n", text)
 
 
-@pytest.mark.artefact
+@pytest.mark.extended
 def test_bench_times_the_witness_one_proof_and_the_rate(groth16, tmp_path, monkeypatch):
     monkeypatch.setattr("prover.bench.proofs._THROUGHPUT_SECONDS", 0)
     assert "an INPUT" in groth16("bench", "circom", KEY, WASM).error(2)

@@ -298,7 +298,7 @@ def test_bench_appends_a_line_for_each_measurement(groth16):
     assert all(record["verified"] for record in records) and {"seconds", "device"} <= records[-1].keys()
 
 
-@pytest.mark.artefact
+@pytest.mark.extended
 def test_bench_of_files_saves_a_timeline(groth16):
     assert groth16("bench", "files", SMALL.key, SMALL.witness, "--repeats", 1, "--timeline", "t.json").code == 0
     assert Timeline.load("t.json").summary().gpu_busy > 0
@@ -313,7 +313,7 @@ def test_bench_fails_on_a_wrong_result(groth16, monkeypatch):
 
 
 @pytest.mark.parametrize("page", ["docs/command-line.md", "examples/README.md"])
-@pytest.mark.artefact
+@pytest.mark.extended
 def test_the_documented_commands_work(groth16, page):
     Path("examples").symlink_to(EXAMPLES)
     lines = re.findall(r"^groth16 (.*)", (ROOT / page).read_text(), re.MULTILINE)

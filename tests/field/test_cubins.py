@@ -15,7 +15,7 @@ from field.vectors import combine
 PACKAGES = "field", "ntt", "msm", "prover"
 
 _ABSENT = "numba-cuda is not installed: add the cuda12 or cuda13 extra"
-pytestmark = [pytest.mark.artefact, pytest.mark.skipif(not importlib.util.find_spec("numba_cuda"), reason=_ABSENT)]
+pytestmark = [pytest.mark.extended, pytest.mark.skipif(not importlib.util.find_spec("numba_cuda"), reason=_ABSENT)]
 
 
 def project_kernels(curve):

@@ -189,7 +189,7 @@ def test_a_prover_starts_on_several_partitions_and_finds_the_srs_beside_its_key(
         assert filecoin.verify(NI, filecoin.prove(job, prover), own_folder)
 
 
-@pytest.mark.artefact
+@pytest.mark.extended
 def test_the_benchmark_saves_an_aggregate_that_verifies(groth16, own_folder):
     bench = "bench", "filecoin-ni-porep", "--save", "saved", "--sector-size"
     assert "verifies nowhere else" in groth16(*bench, "8MiB").error(2)

@@ -131,7 +131,7 @@ def test_another_circuits_key_under_filecoins_name_is_refused(groth16, tmp_path)
     assert "is not the key of a 2KiB WindowPoSt" in outcome.error(2)
 
 
-@pytest.mark.artefact
+@pytest.mark.extended
 def test_the_benchmark_saves_a_proof_that_verifies(groth16, tmp_path):
     arguments = "--sector-size", "2KiB", "--repeats", "1", "--json", "out.json", "--save", "saved"
     assert groth16("bench", "filecoin-window", *arguments).code == 0

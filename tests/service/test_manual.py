@@ -51,7 +51,6 @@ def reserve_port():
         yield reserve
 
 
-@pytest.mark.artefact
 def test_the_examples_run(keys, tmp_path, reserve_port):
     require_programs("bash", "curl", "openssl")
     blocks = re.findall(r"```(sh|python)\n(.*?)```", (ROOT / "docs" / "serving.md").read_text(), re.DOTALL)

@@ -113,7 +113,7 @@ def test_load_reads_back_a_point():
     assert (out[:, :12] == (-points).montgomery_limbs()).all() and (out[:, 12:] == sums[:, 12:]).all()
 
 
-@pytest.mark.artefact
+@pytest.mark.extended
 @pytest.mark.skipif(importlib.util.find_spec("numba_cuda") is None, reason="numba-cuda is not installed")
 def test_they_assemble_and_take_their_arguments_end_to_end():
     for each in histogram, reverse, scale:
@@ -202,7 +202,7 @@ def test_a_mistake_gets_its_line_and_a_remedy(device, function, advice, line):
     assert advice in cause and __file__ in place and place.endswith(line)
 
 
-@pytest.mark.artefact
+@pytest.mark.extended
 def test_a_mistake_gets_its_line_from_the_gpus_compiler_too(device, monkeypatch):
     arrays = FrVector.zeros(1, device=device), G1Vector.zeros(1, device=device), np.zeros(1, np.int32)
     monkeypatch.setattr(device, "is_gpu", True)

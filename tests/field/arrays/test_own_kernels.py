@@ -85,7 +85,7 @@ def test_cuda_jit(device, case):
 
 @pytest.mark.skipif(importlib.util.find_spec("numba_cuda") is None, reason="numba-cuda is not installed")
 @pytest.mark.parametrize("case", ["FrVector", "FpVector", "Fp2Vector", "G1Vector"])
-@pytest.mark.artefact
+@pytest.mark.extended
 def test_cuda_jit_assembles_to_carry_chains_that_wide_fields_call(case):
     ptx = cuda_compiler.function_ptx(cuda_function(CASES[case][1]), numba.void(*[LIMBS] * 4), (9, 0))
     assert "madc.hi.cc.u32" in ptx and bool(re.search(r"\bcall\b", ptx)) == (case != "FrVector")
