@@ -61,7 +61,8 @@ class Sums:
         for query in queries:
             download, sums = self._downloads[query]
             download.synchronize()
-            self._copies.setdefault(query, sums.copy())
+            if query not in self._copies:  # each copy gives up the GIL
+                self._copies.setdefault(query, sums.copy())
 
     def results(self, chosen: range) -> Callable[[str], Limbs]:
         """The results of a query's MSM for the `chosen` proofs, each computed when it is first asked for."""
@@ -171,9 +172,11 @@ class Finisher:
             of_c = verifier.factor_of_c(c)
             a, b, of_a_and_b = early.paired.result()
             points = ProofPoints(a, b, c, c.curve)
-            tested = self._start(job, "subgroups", lambda: verifier.in_groups([points])[0])
+            in_groups = functools.partial(verifier.in_groups, [points])
+            # Beside other jobs, one more thread only lengthens their wait for the GIL.
+            tested = self._start(job, "subgroups", in_groups).result if len(self._jobs) == 1 else in_groups
             holds = verifier.accepts([of_a_and_b, early.expected.result(), of_c])
-            return [points], [tested.result() and holds]
+            return [points], [tested()[0] and holds]
 
     def _complete_group(self, pending: Pending, chosen: range) -> _Judged:
         first, result_of, curve = pending.jobs[chosen.start], pending.sums.results(chosen), self._engine.key.curve
