@@ -44,5 +44,5 @@ def draw_speeds() -> None:
 if __name__ == "__main__":
     draw_timelines()
     draw_recording("sector", "A 32 GiB PoRep sector")
-    draw_recording("email", "zk-email, from inputs to verified proofs")
+    draw_recording("tree", "A tree of Poseidon hashes, from inputs to verified proofs")
     draw_speeds()
