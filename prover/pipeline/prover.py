@@ -111,10 +111,10 @@ class Prover:
     def window(self) -> int:
         """How many proofs in flight keep the device busy, and every core if a calculator computes their witnesses."""
         batch = self.memory_plan.batch
-        if batch > 1:  # a batch of small proofs spends most of its time being verified
+        # Where all four MSMs run at once, verifying can take longer than the device's work. In a batch it always does.
+        on_host = 3 if self.memory_plan.side_scratch_bytes else 1
+        if batch > 1:
             on_host = max(3, 3 * core_count() // 4)
-        else:  # where all four MSMs run at once, verifying can still take longer than the device's work
-            on_host = 3 if self.memory_plan.side_scratch_bytes else 1
         on_device = (DEVICE_BATCHES + 1 + on_host) * batch + self.memory_plan.shared_pass - 1
         return on_device + core_count() * self._has_calculator if self._engine.overlap else 1
 
