@@ -1,5 +1,6 @@
 """Multiples of points and the NTT over them, a ceremony's whole commands, and deriving Filecoin's key."""
 
+import gc
 import hashlib
 import statistics
 import subprocess
@@ -29,6 +30,7 @@ from prover.formats.iden3.container import section_header, whole_section
 from prover.formats.iden3.contributions import HASH_BYTES, encode_label
 from prover.formats.iden3.r1cs import open_r1cs, write_r1cs
 from prover.memory.budget import parse_size
+from prover.pipeline.prover import Prover
 from prover.protocol.ceremony.sections import stored_chunks
 from prover.protocol.keygen.piecewise import Piecewise
 
@@ -124,27 +126,33 @@ def _run_ceremony(
 
 
 def bench_derive(name: str, device: Device, options: BenchOptions) -> Measurement:
-    """PoRep's, from a development key's file in TMPDIR. A sector is then proved with the result.
+    """PoRep's, from a development key's file in TMPDIR. A sector is proved before, and then with the result.
 
     That lies in the folder `save` meanwhile, if one is given, for a disk that cannot hold both.
     """
     shape = Shape("porep", sector_size_named(options.sector_size))
+    budgets = {"gpu_memory": options.gpu_memory, "host_memory": options.host_memory}
+    warm_up, given = (fabricate(shape, seed, device=device) for seed in range(2))
+
+    def time_sector() -> tuple[float, Prover]:
+        gc.collect()  # compiling leaves cycles, which hold earlier vectors on the device
+        with open_prover(shape, keys, device=device, **budgets) as prover:
+            prove(read_job(*warm_up, prover=prover), prover)
+            return timed(lambda: prove(read_job(*given, prover=prover), prover))[0], prover
+
     with (
         tempfile.TemporaryDirectory(prefix="groth16-bench-") as keys,
         tempfile.TemporaryDirectory(prefix="groth16-bench-", dir=options.save) as beside,
     ):
         making, key = timed(lambda: setup(shape, keys, device=device, progress=options.progress))
+        without, _ = time_sector()
         derived_path(key).symlink_to(Path(beside, "derived").absolute())
         seconds, _ = timed(lambda: derive(shape, keys, device=device, progress=options.progress))
-        workspace.clear()
-        inputs = [fabricate(shape, seed, device=device) for seed in range(2)]
-        budgets = {"gpu_memory": options.gpu_memory, "host_memory": options.host_memory}
-        with open_prover(shape, keys, device=device, **budgets) as prover:
-            proving = [timed(lambda each=each: prove(read_job(*each, prover=prover), prover))[0] for each in inputs]  # type: ignore[misc]
-            details = {
-                "sector_size": SIZE_NAMES[shape.sector_size],
-                "setup_seconds": making,
-                "sector_seconds": proving[-1],
-            }
-            log_size = prover.domain_size.bit_length() - 1
-            return Measurement(name, log_size, [seconds], prover.set_aside is None, device, details)
+        proving, prover = time_sector()
+    details = {
+        "sector_size": SIZE_NAMES[shape.sector_size],
+        "setup_seconds": making,
+        "sector_seconds_without": without,
+        "sector_seconds": proving,
+    }
+    return Measurement(name, prover.domain_size.bit_length() - 1, [seconds], prover.set_aside is None, device, details)
