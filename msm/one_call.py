@@ -12,13 +12,13 @@ from field.arrays.storage import upload, working_on
 from field.arrays.vector import Vector, check_same_device
 from field.device.base import Device, DeviceArray
 from field.device.card import Card, card_named
-from field.device.kinds import size_of
+from field.device.kinds import U8, U32, size_of
 from field.device.workspace import workspace
 from field.fields import FieldType
 from field.groups import Group
 from field.values.point import GroupPoint
+from msm.pippenger import SUMS_PER_VECTOR, Bases, Classes, Scalars, classify, enqueue_msm, finish_msm
 from msm.plan import Plan, choose_plan
-from msm.runner import Msm
 
 _SCRATCH = "MSM scratch memory"
 
@@ -52,16 +52,15 @@ def msm(
     one = _one(device, group.scalars)
     with workspace.lending(device, _SCRATCH) as empty, working_on(device, points._array, scalars._array) as stream:
         vectors.multiply(stream, plain := empty(group.scalars, len(scalars)), scalars._array, one)
-        runner = Msm(
-            stream,
-            group,
-            len(points),
-            scratch_bytes=plan.scratch_bytes,
-            window_bits=window_bits,
-            card=plan.card,
-            empty=empty,
-        )
-        return runner(points._array, plain)
+        scratch = empty(U8, plan.scratch_bytes)
+        bases = Bases.of(points._array)
+        members = empty(U32, len(points))
+        counts = empty(U32, 2 * len(bases.lengths))
+        sums = empty(group.point, SUMS_PER_VECTOR)
+        classify(stream, members, counts, bases.lengths, Scalars(plain))
+        classes = Classes(members, stream.to_host(counts).reshape(-1, 2).tolist())
+        plan = enqueue_msm(stream, sums, scratch, bases, Scalars(plain), classes, window_bits, card=plan.card)
+        return group.unpack(finish_msm(plan, stream.to_host(sums)))[0]
 
 
 def plan_for(

@@ -6,16 +6,16 @@ import numpy as np
 import pytest
 
 from field import G1, G2, Fr
+from field.arrays.points import vector_of_points
 from field.device.card import CARDS
 from field.device.cpu import run_on_host
 from field.device.kinds import U8, U32
 from field.multiples import FixedBase
-from msm import digits, reduce, sort
+from msm import digits, msm, reduce, sort
 from msm import plan as planner
 from msm.entries import NEGATIVE, NO_BUCKET
-from msm.pippenger import SUMS_PER_VECTOR, Bases, Scalars, enqueue_msm, finish_msm
+from msm.pippenger import SUMS_PER_VECTOR, Bases, Classes, Scalars, classify, enqueue_msm, finish_msm
 from msm.plan import MAX_WINDOW_BITS, choose_plan
-from msm.runner import Msm
 from msm.shifted import enqueue_shifts
 from tests.cases import data_file
 from tests.constants import R
@@ -28,11 +28,23 @@ def expected(group, logarithms, scalars):
     return generator_times(group, sum(a * b for a, b in zip(logarithms, scalars, strict=True)) % R)
 
 
+def run(stream, points, scalars, scratch_bytes=None, chunk_length=None, **choices):
+    """The sum and its plan, with the choices that `msm` leaves to the planner."""
+    device, bases, values = stream.device, Bases.of(points, chunk_length), Scalars(upload_plain(stream, scalars))
+    dense = choose_plan(bases.group, device, len(points), longest=max(bases.lengths, default=0), **choices)
+    scratch = device.empty(U8, scratch_bytes or dense.scratch_bytes)
+    members, counts = device.empty(U32, len(points)), device.empty(U32, 2 * len(bases.lengths))
+    sums = device.empty(bases.group.point, SUMS_PER_VECTOR)
+    classify(stream, members, counts, bases.lengths, values)
+    classes = Classes(members, stream.to_host(counts).reshape(-1, 2).tolist())
+    plan = enqueue_msm(stream, sums, scratch, bases, values, classes, **choices)
+    return bases.group.unpack(finish_msm(plan, stream.to_host(sums)))[0], plan
+
+
 def check(stream, group, logarithms, scalars, **options):
-    msm = Msm(stream, group, len(scalars), **options)
-    result = msm(upload_points(stream, group, logarithms), upload_plain(stream, scalars))
+    result, plan = run(stream, upload_points(stream, group, logarithms), scalars, **options)
     assert result == expected(group, logarithms, scalars)
-    return msm.plan
+    return plan
 
 
 def mixed_terms(seed, length):
@@ -198,8 +210,8 @@ def test_random_plans_on_distinct_points(stream, group, seed):
     points = stream.device.empty(group.affine, length)
     FixedBase(stream, group, group.generator, length).multiply(stream, points, upload_plain(stream, logarithms))
     options = {"window_bits": rng.randrange(7, 14), "pair_rounds": rng.randrange(4)}
-    msm = Msm(stream, group, length, chunk_length=rng.randrange(length // 3 + 1, 2 * length), **options)
-    assert msm(points, upload_plain(stream, scalars)) == expected(group, logarithms, scalars)
+    result, _ = run(stream, points, scalars, chunk_length=rng.randrange(length // 3 + 1, 2 * length), **options)
+    assert result == expected(group, logarithms, scalars)
 
 
 def test_the_window_follows_the_scalars_that_are_left(stream):
@@ -208,12 +220,7 @@ def test_the_window_follows_the_scalars_that_are_left(stream):
     assert check(stream, G1, logarithms, sparse).window_bits < check(stream, G1, logarithms, dense).window_bits
 
 
-def test_bad_arguments_are_refused(stream):
-    points, scalars = upload_points(stream, G1, [1, 2]), upload_plain(stream, [1, 2, 3])
-    with pytest.raises(ValueError, match="not 2 and 3"):
-        Msm(stream, G1, 2)(points, scalars)
-    with pytest.raises(TypeError, match="points of G2"):
-        Msm(stream, G2, 2)(points, scalars[:2])
+def test_too_little_scratch_memory_is_refused(stream):
     with pytest.raises(ValueError, match="needs at least"):
         choose_plan(G1, stream.device, 1000, scratch_bytes=100)
 
@@ -221,7 +228,7 @@ def test_bad_arguments_are_refused(stream):
 @pytest.mark.parametrize(
     ("name", "group"), [("multiexp_G1_bls.json", G1), ("msm_G1_bls.json.xz", G1), ("multiexp_G2_bls.json", G2)]
 )
-def test_eip_2537_vectors(stream, name, group):
+def test_eip_2537_vectors(device, name, group):
     raw = data_file(f"third_party/eip2537/{name}").read_bytes()
     vectors = json.loads(lzma.decompress(raw) if raw.startswith(b"\xfd7zXZ") else raw)
     size = 128 * group.field.degree
@@ -234,9 +241,9 @@ def test_eip_2537_vectors(stream, name, group):
     for vector in vectors:
         given = bytes.fromhex(vector["Input"])
         terms = [given[i : i + size + 32] for i in range(0, len(given), size + 32)]
-        points = stream.to_device(group.affine, group.pack(map(point, terms)))
-        scalars = upload_plain(stream, [int.from_bytes(term[size:]) % R for term in terms])
-        assert Msm(stream, group, len(terms))(points, scalars) == point(bytes.fromhex(vector["Expected"]))
+        points = vector_of_points(group)(map(point, terms), device=device)
+        scalars = [int.from_bytes(term[size:]) % R for term in terms]
+        assert msm(points, scalars) == point(bytes.fromhex(vector["Expected"]))
 
 
 @pytest.mark.parametrize("scalar", [1, R - 1], ids=["one", "minus one"])

@@ -8,7 +8,7 @@ import pytest
 
 from field import FpVector, FrVector, G1Vector
 from field.parameters import BLS12_381
-from msm import msm, runner
+from msm import msm, one_call
 from ntt import ntt, root_of_unity
 from prover import InputError, Prover
 from prover.formats.iden3.wtns import open_witness
@@ -51,8 +51,8 @@ def test_msm(device, vector, length, window_bits):
 
 
 def test_msm_sorts_only_the_scalars_that_are_not_bits(device, monkeypatch):
-    plans, enqueue = [], runner.enqueue_msm
-    monkeypatch.setattr(runner, "enqueue_msm", lambda *arguments: plans.append(enqueue(*arguments)) or plans[-1])
+    plans, enqueue = [], one_call.enqueue_msm
+    monkeypatch.setattr(one_call, "enqueue_msm", lambda *a, **k: plans.append(enqueue(*a, **k)) or plans[-1])
     msm(G1Vector.random(300, seed=1, device=device), [0, 1, R - 1] * 99 + [2, 3, 4], window_bits=5)
     assert [(plan.piece, plan.window_bits) for plan in plans] == [(3, 5)]
 
