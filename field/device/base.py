@@ -216,9 +216,9 @@ class Device(abc.ABC):
     def pinned(self, kind: Kind, length: int) -> HostArray:
         """Uninitialised host memory that the device can read and write while it computes."""
 
-    @abc.abstractmethod
     def registered(self, array: HostArray) -> AbstractContextManager[None]:
         """Pins an ordinary array for a while."""
+        return nullcontext()
 
     @abc.abstractmethod
     def stream(self, name: str = "main", urgent: bool = False) -> Stream:
@@ -236,6 +236,5 @@ class Device(abc.ABC):
     def prepare(self, kernels: Iterable[Kernel]) -> None:
         """Compiles or loads kernels now, rather than at their first launch."""
 
-    @abc.abstractmethod
-    def release_dropped(self) -> None:
+    def release_dropped(self) -> None:  # noqa: B027 (on the CPU, NumPy frees at once)
         """Returns the memory of dropped pinned arrays to the system, which is otherwise done in batches."""

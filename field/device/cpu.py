@@ -1,16 +1,13 @@
 """The CPU as a device. Its streams are real threads, so a missing wait fails here as it would on a GPU."""
 
-import contextlib
 import ctypes
 import functools
 import os
 import platform
-import random
 import threading
 import time
 import weakref
 from collections.abc import Callable, Iterable
-from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
@@ -36,8 +33,6 @@ from field.device.precompile import load_kernels
 from field.workers import Workers
 
 Task = Callable[[], object]
-
-_POISON = 0xA5
 
 
 @functools.cache
@@ -126,12 +121,9 @@ class CpuStream(Stream):
         self._worker = Workers(f"groth16 stream {name}")
         weakref.finalize(self, self._worker.stop).atexit = False  # closing a prover at exit waits for streams
         self._failure: BaseException | None = None
-        self._delays = None if device.chaos_seed is None else random.Random(f"{device.chaos_seed} {name}")
 
     def _enqueue(self, task: Task) -> None:
         def run() -> None:
-            if self._delays and self._delays.random() < 0.1:
-                time.sleep(self._delays.random() * 0.004)
             try:
                 if not self._failure:
                     task()
@@ -177,12 +169,9 @@ class CpuStream(Stream):
 
 
 class CpuDevice(Device):
-    """With a `chaos_seed`, for tests, streams pause at random and new memory is poisoned."""
-
     name, is_gpu = "cpu", False
 
-    def __init__(self, chaos_seed: int | None = None) -> None:
-        self.chaos_seed = chaos_seed
+    def __init__(self) -> None:
         self.processors = core_count()
         self.description = f"{platform.machine()}, {self.processors} core{'s' * (self.processors > 1)}"
 
@@ -192,16 +181,10 @@ class CpuDevice(Device):
 
     def pinned(self, kind: Kind, length: int) -> HostArray:
         try:
-            memory = np.empty(*host_layout(kind, length))
+            return np.empty(*host_layout(kind, length))
         except MemoryError as error:
             cause = f"no room for {length * size_of(kind):,} bytes of host memory"
             raise OutOfMemoryError(f"{cause}: free some, or allow this process more (ulimit -v)") from error
-        if self.chaos_seed is not None:
-            memory.view(np.uint8).fill(_POISON)
-        return memory
-
-    def registered(self, array: HostArray) -> AbstractContextManager[None]:
-        return contextlib.nullcontext()
 
     def stream(self, name: str = "main", urgent: bool = False) -> Stream:
         return CpuStream(self, name)
@@ -211,6 +194,3 @@ class CpuDevice(Device):
 
     def prepare(self, kernels: Iterable[Kernel]) -> None:
         load_kernels(kernels)
-
-    def release_dropped(self) -> None:
-        """NumPy frees at once."""

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import itertools
 import operator
 import threading
 from collections import Counter, OrderedDict
@@ -109,12 +108,11 @@ class Workspace:
         The caller's work on the arrays must have finished when the block ends.
         """
         lent: list[DeviceArray] = []
-        turns = itertools.count()
 
         def empty(kind: Kind, length: int) -> DeviceArray:
             nbytes = length * size_of(kind)
             with self._lock:  # while it is out, another thread makes its own
-                memory = self._entries.pop((device, (what, next(turns))), (None,))[0]
+                memory = self._entries.pop((device, (what, len(lent))), (None,))[0]
             if memory is None or len(memory) < nbytes:
                 del memory
                 memory = self.with_room(lambda: device.empty(U8, nbytes))

@@ -8,13 +8,13 @@ import re
 import numpy as np
 import pytest
 
-from field.device.cpu import CpuDevice
 from prover import InputError, filecoin
 from prover.filecoin import FaultError, Shape, Statement
 from prover.filecoin.parameters import REGISTERED_PROOFS, registered_proof
 from prover.filecoin.poseidon import Poseidon
 from prover.filecoin.vanilla import bincode, c1
 from prover.files.source import Source
+from tests.chaos import ChaoticDevice
 from tests.filecoin.cases import PUBLISHED_WINDOW, SMALL_CASES, job_of, statement_of, vanilla_of
 from tests.service import stand_ins
 
@@ -67,7 +67,7 @@ def test_fabricated_data_differs_between_challenges_and_between_neighbours():
 
 
 def test_a_device_hashes_paths_in_batches_as_the_host_does(device, monkeypatch):
-    device = device if device.is_gpu else CpuDevice(chaos_seed=1)
+    device = device if device.is_gpu else ChaoticDevice(seed=1)
     for name, value in ("_FEWEST_FOR_DEVICE", 1), ("_BATCH_SIBLINGS", 40 * 71):
         monkeypatch.setattr(Poseidon, name, value)
     monkeypatch.setattr(device, "is_gpu", True)

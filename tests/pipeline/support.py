@@ -10,11 +10,11 @@ import numpy as np
 import pytest
 
 from field import Fr
-from field.device.cpu import CpuDevice
 from prover import Assignment, Densities, InputError, Prover
 from prover.memory import budget
 from prover.memory.plan import STAGING_CHUNKS
 from tests.cases import FIXED_R, FIXED_S
+from tests.chaos import ChaoticDevice
 from tests.reference import write_files
 from tests.reference.circuits import with_products
 
@@ -93,7 +93,7 @@ class Workload:
 
 
 def chaotic(device, seed=0):
-    return device if device.is_gpu else CpuDevice(chaos_seed=seed)
+    return device if device.is_gpu else ChaoticDevice(seed)
 
 
 def size_needed(refusal):

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from field import Fp2Vector, FpVector, Fr, FrVector
-from field.device.cpu import CpuDevice
+from tests.chaos import ChaoticDevice
 from tests.constants import P, R
 from tests.field.arrays.support import FIELD_VECTORS, need_gpu, over
 from tests.field.values import OPERATIONS, edge_values
@@ -190,11 +190,11 @@ def test_misuse_is_explained(device, misuse, error, message):
 
 
 def test_devices_do_not_mix():
-    class OtherDevice(CpuDevice):
+    class OtherDevice(ChaoticDevice):
         name = "other"
 
     a = FrVector([1, 2], device="cpu")
-    b = a.to(OtherDevice(chaos_seed=1))
+    b = a.to(OtherDevice(seed=1))
     with pytest.raises(ValueError, match="devices differ: cpu and other"):
         a + b
     assert a.to("cpu") is a and (a + (b * b).to("cpu")).tolist() == [2, 6]

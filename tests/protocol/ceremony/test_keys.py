@@ -7,7 +7,6 @@ import shutil
 import pytest
 
 from field import G1, G2
-from field.device.cpu import CpuDevice
 from field.groups import groups_of
 from field.parameters import BLS12_381, BN254
 from prover import ForgeableKeyWarning, InputError, ProofError, setup
@@ -22,6 +21,7 @@ from prover.protocol.ceremony.verify import verify_key
 from prover.protocol.keygen import piecewise, transposed
 from tests import command
 from tests.cases import CASE, data_file, run_snarkjs
+from tests.chaos import ChaoticDevice
 from tests.field.arrays.support import curve_points
 from tests.formats.support import patched
 from tests.protocol.ceremony.support import (
@@ -68,7 +68,7 @@ def test_a_large_key_has_snarkjss_hash_even_where_that_reads_past_the_powers(lar
 
 
 def test_vectors_that_do_not_fit_the_device_give_the_same_files(curve, device, tmp_path, monkeypatch):
-    device = device if device.is_gpu else CpuDevice(chaos_seed=1)
+    device = device if device.is_gpu else ChaoticDevice(seed=1)
     monkeypatch.setattr(piecewise.Piecewise, "room", lambda _: 9 * curve.g2_bytes)
     monkeypatch.setitem(piecewise.PIECE, device.is_gpu, 13)
     monkeypatch.setattr(transposed, "_LONGEST_SUM", 2)
