@@ -1,4 +1,4 @@
-"""A circuit's matrices in memory, flat or by template. Either kind multiplies a batch's witnesses."""
+"""A circuit's flat matrices in memory, which multiply a batch's witnesses."""
 
 from collections.abc import Callable
 
@@ -11,9 +11,7 @@ from prover.memory.budget import Budget
 from prover.memory.chunks import Chunk, Chunked, ChunkStore
 from prover.memory.circuit import PreparedCircuit
 from prover.memory.plan import MATRICES, MemoryPlan
-from prover.r1cs.loaded import LoadedStructure
 from prover.r1cs.products import RowBlock
-from prover.r1cs.structure import Structure
 from prover.timeline.recorder import Trace
 
 
@@ -72,22 +70,3 @@ class FlatMatrices:
         with self._store.open(chunked, stream, trace) as chunks:
             for block, packed in zip(blocks, chunks, strict=True):
                 block.enqueue(stream, packed, self._coefficients, witnesses, pieces, products, count, least_wire)
-
-
-class TemplateMatrices:
-    def __init__(self, budget: Budget, structure: Structure, stream: Stream) -> None:
-        self.loaded = LoadedStructure(structure, stream, budget.on_device)
-
-    def multiply(
-        self,
-        stream: Stream,
-        trace: Trace,
-        side: str,
-        witnesses: DeviceArray,
-        products: DeviceArray,
-        count: int,
-        least_wire: int,
-    ) -> None:
-        wires, rows = len(witnesses) // count, len(products) // count
-        for i in range(count):
-            self.loaded.evaluate(stream, side, witnesses[i * wires :], products[i * rows : (i + 1) * rows], least_wire)

@@ -188,12 +188,18 @@ class DeviceBackend(contextlib.ExitStack):
     def _multiply(self, stream: Stream, side: str, product: DeviceArray) -> None:
         """After the constraints come the appended rows: A has each input in one, and B and C are empty there."""
         loaded, key = self._loaded, self._loaded.key
-        assert loaded.matrices and loaded.row_count
+        assert loaded.row_count
         inputs = key.public_count + 1
         rows = loaded.row_count - inputs
         stream.fill(product[rows:])
         least_wire = int(side in key.folded)
-        loaded.matrices.multiply(stream, self._trace, side, self.witness, product, self._count, least_wire)
+        if loaded.structure:
+            for i in range(self._count):
+                own = product[i * key.domain_size : (i + 1) * key.domain_size]
+                loaded.structure.evaluate(stream, side, self.witness[i * key.wire_count :], own, least_wire)
+        else:
+            assert loaded.matrices
+            loaded.matrices.multiply(stream, self._trace, side, self.witness, product, self._count, least_wire)
         for i in range(self._count if side == "a" else 0):
             stream.copy(product[i * key.domain_size + rows :], self.witness[i * key.wire_count :][:inputs])
 

@@ -16,12 +16,13 @@ from prover.formats.data import Densities
 from prover.memory.budget import Budget
 from prover.memory.chunks import Chunked, ChunkStore
 from prover.memory.circuit import PreparedCircuit
-from prover.memory.matrices import FlatMatrices, TemplateMatrices
+from prover.memory.matrices import FlatMatrices
 from prover.memory.plan import DEVICE_BATCHES, PARALLEL_QUERIES, MemoryPlan
 from prover.memory.ring import Ring
 from prover.memory.transfer import StagingRing, Transfer, Uploader
 from prover.protocol.key import QUERIES, KeyShape, KeySource, Query, witness_queries
 from prover.protocol.quotient import quotient_of
+from prover.r1cs.loaded import LoadedStructure
 from prover.timeline.recorder import SpanRecorder, Trace
 
 SavedPoints = dict[str, HostArray]
@@ -87,9 +88,10 @@ class LoadedKey:
             recorder.set_anchor(self.store.stream)
             with bytes_bar("loading the key", sum(plan.sizes.values()), progress) as bar:
                 self.queries = {name: self._load(each, points, recorder, bar.update) for name, each in QUERIES.items()}
-                self.matrices: FlatMatrices | TemplateMatrices | None = None
+                self.matrices: FlatMatrices | None = None
+                self.structure: LoadedStructure | None = None
                 if circuit.facts.structure:
-                    self.matrices = TemplateMatrices(budget, circuit.facts.structure, self.store.stream)
+                    self.structure = LoadedStructure(circuit.facts.structure, self.store.stream, budget.on_device)
                 elif circuit.matrices:
                     self.matrices = FlatMatrices(budget, plan, self.store, key.scalars, circuit, bar.update)
             words = 2 * sum(len(query.points.chunks) for query in self.queries.values())

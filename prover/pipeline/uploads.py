@@ -8,7 +8,6 @@ from collections.abc import Iterator
 import numpy as np
 
 from field.device.base import DeviceArray, HostArray, Stream
-from prover.memory.matrices import TemplateMatrices
 from prover.memory.pool import Assignment
 from prover.pipeline.batch import Arrival, Batch
 from prover.pipeline.jobs import SharedPass
@@ -51,13 +50,13 @@ def arrivals_of(loaded: LoadedKey, batch: Batch) -> Iterator[Arrival]:
 def _synthesize(loaded: LoadedKey, trace: Trace, stream: Stream, inputs: Assignment, vector: DeviceArray) -> None:
     """Uploads a job's inputs, and computes its witness from them while earlier proofs run."""
     uploads = loaded.uploader.stream
-    assert isinstance(loaded.matrices, TemplateMatrices)
+    assert loaded.structure
     with loaded.packed.borrow(trace, uploads, stream) as packed:
         loaded.uploader.upload(trace, "inputs", packed, inputs.witness, pinned=False)
         trace.wait(stream, [uploads.record()], "upload inputs")
-        loaded.matrices.loaded.place(stream, packed, vector)
+        loaded.structure.place(stream, packed, vector)
     with trace.span(stream, "synthesis"):
-        loaded.matrices.loaded.synthesize(stream, vector)
+        loaded.structure.synthesize(stream, vector)
 
 
 def _make_shared_pass(loaded: LoadedKey, trace: Trace, shared: SharedPass) -> None:
