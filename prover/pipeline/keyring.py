@@ -7,7 +7,7 @@ import sys
 import weakref
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from field.device import Device, OutOfMemoryError
 from field.device.base import HostArray, PinningError
@@ -53,26 +53,22 @@ class KeyState:
     """Why its derived key is not used, if that is stale, damaged or unfit."""
 
 
-class _ProverOfEngine(Prover):
+class _KeyProver(Prover):
     def __init__(self, engine: Engine) -> None:
+        self.engine = engine
         self._start(engine)
-
-
-class _OnDevice(NamedTuple):
-    engine: Engine
-    prover: Prover
 
 
 @dataclass(eq=False)
 class _Entry:
     files: KeyFiles
-    loaded: _OnDevice | None = None
+    loaded: _KeyProver | None = None
     pinned: PinnedKey | None = None
 
     def unload(self) -> None:
         loaded, self.loaded = self.loaded, None
         if loaded:
-            loaded.prover.close()
+            loaded.close()
 
 
 class _KeyBudget(Budget):
@@ -138,12 +134,12 @@ class Keyring:
             entry = _Entry(files)
         self._entries = [*(other for other in self._entries if other is not entry), entry]
         try:
-            engine, prover = entry.loaded = entry.loaded or self._load(entry)
+            prover = entry.loaded = entry.loaded or self._load(entry)
         finally:
             self._forget_absent()
         # Make room on the host for this key's witnesses. To fit a full window of them, free only the other keys'
         # unused buffers. To fit the two that overlap needs, also evict the other keys themselves.
-        job_bytes, pool = _job_bytes(engine), engine.pool
+        job_bytes, pool = _job_bytes(prover.engine), prover.engine.pool
         self._trim_pools(prover.window * job_bytes - pool.held_bytes, self._entries[:-1])
         self._free_host(2 * job_bytes - pool.held_bytes)
         if self.host.room + pool.held_bytes < job_bytes and entry.pinned:
@@ -153,7 +149,7 @@ class Keyring:
 
     def pin_buffers(self, prover: Prover) -> None:
         """Pins the witnesses' buffers now, as far as the budget allows, rather than during the first proofs."""
-        (engine,) = (each.loaded.engine for each in self._entries if each.loaded and each.loaded.prover is prover)
+        (engine,) = (each.loaded.engine for each in self._entries if each.loaded and each.loaded is prover)
         if job_bytes := _job_bytes(engine):
             jobs = min(prover.window, (self.host.room + engine.pool.held_bytes) // job_bytes)
             engine.pool.lend(jobs * engine.witnesses.job_buffers).release()
@@ -175,7 +171,7 @@ class Keyring:
         """Any thread may ask."""
         return [self._state_of(entry.files.name, entry.loaded, entry.pinned) for entry in self._entries]
 
-    def _state_of(self, name: str, loaded: _OnDevice | None, pinned: PinnedKey | None) -> KeyState:
+    def _state_of(self, name: str, loaded: _KeyProver | None, pinned: PinnedKey | None) -> KeyState:
         choice = loaded.engine.derived if loaded else pinned.derived if pinned else None
         rest = pinned.shape.nbytes if pinned else 0, choice.set_aside if choice else None
         if not loaded:
@@ -183,13 +179,12 @@ class Keyring:
         used = max(0, loaded.engine.budget.gpu.used - self._reserve)
         return KeyState(name, "device", used, loaded.engine.plan.streamed_bytes, *rest)
 
-    def _load(self, entry: _Entry) -> _OnDevice:
+    def _load(self, entry: _Entry) -> _KeyProver:
         most, files = self.device_limit, entry.files
         for _ in range(_PLANS):
             budget = _KeyBudget(self, most)
             try:
-                engine = Engine(entry.pinned or self._open_key(files), budget, *self._options)
-                return _OnDevice(engine, _ProverOfEngine(engine))
+                return _KeyProver(Engine(entry.pinned or self._open_key(files), budget, *self._options))
             except PinningError:  # a smaller plan would stream more of the key, and so pin more
                 raise
             except OutOfMemoryError:  # another process took memory after the plan was made
