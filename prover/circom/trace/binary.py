@@ -22,11 +22,15 @@ _TYPES, _IMPORTS, _FUNCTIONS, _EXPORTS, _START, _ELEMENTS, _CODE, _DATA = 1, 2, 
 UNKNOWN_LAYOUT = "is not laid out as circom's modules are"
 
 
+def expect(condition: object) -> None:
+    if not condition:
+        raise NoProgramError(UNKNOWN_LAYOUT)
+
+
 def _offset(reader: Reader) -> int:
     """The head of an active segment."""
     mode, opcode, offset, end = reader.number(), reader.number(), reader.number(signed=True), reader.number()
-    if (mode, opcode, end) != (0, CONST, END):
-        raise NoProgramError(UNKNOWN_LAYOUT)
+    expect((mode, opcode, end) == (0, CONST, END))
     return offset % 2**32
 
 
@@ -78,6 +82,7 @@ def read_binary(code: bytes) -> Binary:
     sections = Reader(code[8:])
     while sections.at < len(sections.data):
         kind, reader = sections.number(), Reader(sections.sized())
+        expect(kind != _START)
         if kind == _TYPES:
             types = [(reader.number(), len(reader.sized()), len(reader.sized()))[1:] for _ in reader.each()]
         elif kind == _IMPORTS:  # The sandbox offers only functions.
@@ -89,9 +94,8 @@ def read_binary(code: bytes) -> Binary:
             binary.functions += [Function(*types[reader.number()]) for _ in reader.each()]
         elif kind == _EXPORTS:
             binary.exports = {reader.sized().decode(): (reader.number(), reader.number())[1] for _ in reader.each()}
-        elif kind == _START or (kind == _ELEMENTS and (reader.number(), _offset(reader)) != (1, 0)):
-            raise NoProgramError(UNKNOWN_LAYOUT)
         elif kind == _ELEMENTS:
+            expect((reader.number(), _offset(reader)) == (1, 0))
             binary.table = [reader.number() for _ in reader.each()]
         elif kind == _CODE:
             for index in reader.each():

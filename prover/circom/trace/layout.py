@@ -9,7 +9,7 @@ import numpy as np
 
 from prover.circom.program.stored import NoProgramError
 from prover.circom.trace import binary as wasm
-from prover.circom.trace.binary import UNKNOWN_LAYOUT, read_binary
+from prover.circom.trace.binary import expect, read_binary
 
 CELL = 40
 """Bytes of a field element: a short value, flags, and a long value."""
@@ -59,11 +59,6 @@ _LONG, _MONTGOMERY = 0x80, 0x40
 _LONGEST_MESSAGE = 240
 
 
-def _require(condition: object) -> None:
-    if not condition:
-        raise NoProgramError(UNKNOWN_LAYOUT)
-
-
 class Layout:
     def __init__(self, code: bytes, r: int, wire_count: int) -> None:
         binary = self._binary = read_binary(code)
@@ -73,7 +68,7 @@ class Layout:
         """The function that runs each template."""
         self._segments = sorted(segment for segment in binary.data if segment[1])
         self._starts = [start for start, _ in self._segments]
-        _require(all(start + len(data) <= later for (start, data), (later, _) in itertools.pairwise(self._segments)))
+        expect(all(start + len(data) <= later for (start, data), (later, _) in itertools.pairwise(self._segments)))
         if self._library_digest() not in _LIBRARY_DIGESTS:
             raise NoProgramError("has field arithmetic that is not that of a known circom")
         self._name_functions()
@@ -96,15 +91,15 @@ class Layout:
         self.names = dict(enumerate(imports))
         self.names |= {len(imports) + place: name for place, name in _LIBRARY_NAMES.items()}
         for name, (neighbour, distance) in _HELPERS.items():
-            _require(neighbour in exports)
+            expect(neighbour in exports)
             if name != "buildLogMessage" or "writeBufferMessage" in imports:
                 self.names[exports[neighbour] + distance] = name
         self.first_of_circuit = max(self.names) + 1
-        _require(self.templates and min(self.templates) >= self.first_of_circuit)
+        expect(self.templates and min(self.templates) >= self.first_of_circuit)
 
     def _first_constant(self, function: int) -> int:
         opcode, immediate = next(self.functions[function].instructions())
-        _require(opcode == wasm.CONST)
+        expect(opcode == wasm.CONST)
         return immediate % 2**32
 
     def _circuit_calls(self, export: str) -> Sequence[tuple[int, int]]:
@@ -118,18 +113,18 @@ class Layout:
 
     def _find_signals(self, wire_count: int) -> None:
         lookup = list(itertools.islice(self.functions[self._binary.exports["getWitness"]].instructions(), 9))
-        _require([opcode for opcode, _ in lookup] == _WIRE_LOOKUP)
+        expect([opcode for opcode, _ in lookup] == _WIRE_LOOKUP)
         table, _, shift, _, _, offset, size, _, start = (immediate % 2**32 for _, immediate in lookup)
-        _require((shift, offset, size) == (2, 0, CELL))
+        expect((shift, offset, size) == (2, 0, CELL))
         self.signals = np.frombuffer(self._bytes(table, 4 * wire_count), "<u4")
         """Of each wire."""
         creation, run = self._circuit_calls("init"), self._circuit_calls("setInputSignal")
-        _require(creation and len(run) == 1)
+        expect(creation and len(run) == 1)
         self.create_main, self.run_main = creation[0][0], run[0][0]
         self.free_pointer = self._first_constant(self.create_main)
         """It follows the signals, and points past the components that have been made."""
-        _require(creation[0][1] == start + CELL and self.element(start) == 1)
-        _require(not any(start < each <= self.free_pointer for each in self._starts))
+        expect(creation[0][1] == start + CELL and self.element(start) == 1)
+        expect(not any(start < each <= self.free_pointer for each in self._starts))
         self.signal_count = (self.free_pointer - start) // CELL
 
     def _bytes(self, address: int, size: int) -> bytes:
@@ -140,26 +135,26 @@ class Layout:
 
     def word(self, address: int) -> int:
         """Of the tables that follow the signals."""
-        _require(address > self.free_pointer)
+        expect(address > self.free_pointer)
         return int.from_bytes(self._bytes(address, 4), "little")
 
     def element(self, address: int) -> int:
         data = self._bytes(address, CELL)
         short = int.from_bytes(data[:4], "little", signed=True) % self.r
         long = int.from_bytes(data[8:], "little")
-        _require(long < self.r)
+        expect(long < self.r)
         if data[7] & _MONTGOMERY:
             long = long * pow(2, -256, self.r) % self.r
-            _require(data[7] & _LONG or long == short)
+            expect(data[7] & _LONG or long == short)
         return long if data[7] & _LONG else short
 
     def constant(self, address: int) -> int:
-        _require(address > self.message_buffer)
-        _require((address - self._starts[bisect.bisect(self._starts, address) - 1]) % CELL == 0)
+        expect(address > self.message_buffer)
+        expect((address - self._starts[bisect.bisect(self._starts, address) - 1]) % CELL == 0)
         return self.element(address)
 
     def message(self, address: int) -> str:
-        _require(address in self._starts)
+        expect(address in self._starts)
         data = self._segments[self._starts.index(address)][1]
         return data[:_LONGEST_MESSAGE].partition(b"\0")[0].decode(errors="replace")
 

@@ -200,7 +200,8 @@ class Fork:
         """The present path goes on at the join."""
         self._edges.append(leave_for(self._label, self._builder, self.changes(), self._memory.locals.copy()))
 
-    def rewind(self) -> None:
+    def close(self) -> None:
+        """Back to the state where the paths parted."""
         memory = self._memory
         while len(memory.history) > self._mark:
             address, value = memory.history.pop()
@@ -210,10 +211,7 @@ class Fork:
                 memory[address] = value
         memory.locals[:] = self._locals
         memory.arguments.clear()
-
-    def close(self) -> None:
-        self.rewind()
-        self._memory.forks -= 1
+        memory.forks -= 1
 
     def join(self) -> bool:
         """Whether any path has arrived."""

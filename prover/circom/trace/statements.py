@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from prover.circom.program.builder import OPERATORS
 from prover.circom.program.stored import NoProgramError
 from prover.circom.trace import binary as wasm
-from prover.circom.trace.binary import UNKNOWN_LAYOUT
+from prover.circom.trace.binary import UNKNOWN_LAYOUT, expect
 from prover.circom.trace.layout import CELL, Layout
 
 Sum = tuple[int, tuple[tuple[int, int], ...]]
@@ -62,16 +62,12 @@ class _Lifter:
         self._first_extra = self._next_extra = self._local_count = function.local_count()
 
     def function(self) -> Lifted:
-        self._expect(self._statements()[0] == wasm.END)
+        expect(self._statements()[0] == wasm.END)
         self._return()
         return Lifted(self._block, self._local_count)
 
-    def _expect(self, condition: bool) -> None:
-        if not condition:
-            raise NoProgramError(UNKNOWN_LAYOUT)
-
     def _pop(self) -> Sum:
-        self._expect(bool(self._stack) and type(self._stack[-1]) is tuple)
+        expect(self._stack and type(self._stack[-1]) is tuple)
         value: Sum = self._stack.pop()
         return value
 
@@ -84,7 +80,7 @@ class _Lifter:
         if not self._stack:
             self._next_extra = self._first_extra
         else:
-            self._expect(Test not in map(type, self._stack))  # Its element could change.
+            expect(Test not in map(type, self._stack))  # Its element could change.
 
     def _extra_local(self) -> int:
         self._next_extra += 1
@@ -98,7 +94,7 @@ class _Lifter:
     def _settle(self, changing: int | None) -> None:
         """Evaluates the waiting sums that mention a local, or any local, before it changes."""
         for at, value in enumerate(self._stack):
-            self._expect(type(value) is tuple)
+            expect(type(value) is tuple)
             if any(changing in (local, None) for local, _ in value[1]):
                 self._stack[at] = _local(target := self._extra_local())
                 self._emit("assign", target, value)
@@ -158,7 +154,7 @@ class _Lifter:
             self._push_success(self._layout.templates[0])
             self._emit("run_indirectly", template, record)
         else:
-            self._expect(opcode == wasm.DROP)
+            expect(opcode == wasm.DROP)
             self._pop()
 
     def _return(self) -> None:
@@ -183,7 +179,7 @@ class _Lifter:
         elif name in _ACTIONS:
             self._emit(_ACTIONS[name], *arguments)
         else:
-            self._expect(index >= layout.first_of_circuit and len(arguments) in (1, 2))
+            expect(index >= layout.first_of_circuit and len(arguments) in (1, 2))
             if len(arguments) == 1 and index not in layout.templates:
                 self._compute("create", index, *arguments)
             else:
@@ -196,7 +192,7 @@ class _Lifter:
         ending = self._statements()
         if result is not None:
             self._emit("assign", result, self._pop())
-        self._expect(len(self._stack) == depth)
+        expect(len(self._stack) == depth)
         inner, self._block = self._block, outer
         return inner, ending
 
@@ -206,7 +202,7 @@ class _Lifter:
         result = self._extra_local() if has_result else None
         then, (ending, _) = self._nested(result)
         otherwise, (ending, _) = self._nested(result) if ending == wasm.ELSE else ([], (ending, 0))
-        self._expect(ending == wasm.END)
+        expect(ending == wasm.END)
         if result is not None:
             self._next_extra = max(self._next_extra, result + 1)
             self._stack.append(_local(result))
@@ -217,17 +213,17 @@ class _Lifter:
 
     def _loop(self) -> None:
         """A loop is a series of blocks, each but the last followed by a test that leaves it."""
-        self._expect(next(self._instructions) == (wasm.LOOP, wasm.NO_RESULT))
+        expect(next(self._instructions) == (wasm.LOOP, wasm.NO_RESULT))
         self._settle(None)
         outer, depth = self._block, len(self._stack)
         parts: list[tuple[Block, Test | None]] = []
         while not parts or parts[-1][1]:
             self._block = []
             ending = self._statements()
-            self._expect(ending in ((wasm.BR_IF, 1), (wasm.BR, 0)))
+            expect(ending in ((wasm.BR_IF, 1), (wasm.BR, 0)))
             parts.append((self._block, self._pop_test() if ending[0] == wasm.BR_IF else None))
-            self._expect(len(self._stack) == depth)
-        self._expect(next(self._instructions) == next(self._instructions) == (wasm.END, 0))
+            expect(len(self._stack) == depth)
+        expect(next(self._instructions) == next(self._instructions) == (wasm.END, 0))
         self._block = outer
         self._emit(*_as_array_copy(parts) or ("loop", parts, outer, len(outer) + 1))
 

@@ -3,13 +3,15 @@
 import bisect
 import collections
 import functools
+import operator
 from collections.abc import Callable
+from typing import Any
 
 from prover.circom.program import operations as op
 from prover.circom.program.builder import OPERATORS, Builder, Call, Routine
 from prover.circom.program.linker import link
 from prover.circom.program.stored import NoProgramError, Program
-from prover.circom.trace.binary import UNKNOWN_LAYOUT
+from prover.circom.trace.binary import UNKNOWN_LAYOUT, expect
 from prover.circom.trace.flow import ASSERT_FAILS, Flow
 from prover.circom.trace.layout import CELL, STACK_POINTER, Layout
 from prover.circom.trace.memory import (
@@ -39,13 +41,15 @@ _MOST_INLINED = 1 << 20
 """Instructions of a routine, beyond which it takes in no more of others'."""
 _SIGNAL = -1
 """In a routine's key, an argument that is not a constant."""
+_first_signal = operator.attrgetter("first_signal")
 
 
 def trace(layout: Layout, inputs: range, advance: Callable[[float], object]) -> Program:
     """`inputs` has the signals that are inputs. `advance` is told what fraction of the templates is done."""
     circuit = _Circuit(layout, advance)
-    main = _Tracer(circuit, Lifted([], 1), 0).main(inputs)
-    exceptions = [reason for reason in circuit.reasons if reason != ASSERT_FAILS]
+    tracer = _Tracer(circuit, Lifted([], 1), 0)
+    main = tracer.main(inputs)
+    exceptions = [reason for reason in dict.fromkeys(tracer.reasons) if reason != ASSERT_FAILS]
     return link(main, layout.r, layout.signals, layout.signal_count, list(circuit.messages), exceptions)
 
 
@@ -56,7 +60,6 @@ class _Circuit:
         self._advance = advance
         self._templates_done = 0
         self.messages: dict[str, int] = {}
-        self.reasons: dict[str, None] = {}
         self._routines: dict[object, tuple[Routine | None, list[str]]] = {}
         self._active: collections.Counter[object] = collections.Counter()
 
@@ -64,15 +67,21 @@ class _Circuit:
         self._templates_done += 1
         self._advance(self._templates_done / (len(self.layout.templates) + 1))
 
-    def routine(self, key: object, make: Callable[[], tuple[Routine | None, list[str]]]) -> tuple[Routine, list[str]]:
-        """With the reasons why its paths give up. Recursion is unrolled: each level is a routine of its own."""
+    def routine(self, function: int, result_size: int, given: Any) -> tuple[Routine, list[str]]:
+        """With the reasons why its paths give up. Recursion is unrolled: each level is a routine of its own.
+
+        A template is `given` the range of its inputs, and a function the pattern of its arguments.
+        """
+        key = function, result_size, given
         level = key, self._active[key]
         if level not in self._routines:
             if self._active.total() == _MOST_DEPTH:
                 raise NoProgramError(f"nests more than {_MOST_DEPTH} calls")
             self._active[key] += 1
             try:
-                self._routines[level] = make()
+                tracer = _Tracer(self, self.lifted(function), result_size)
+                made = tracer.function(given) if result_size else tracer.template(given)
+                self._routines[level] = made, list(dict.fromkeys(tracer.reasons))
             finally:
                 self._active -= collections.Counter([key])
         routine, reasons = self._routines[level]
@@ -109,31 +118,27 @@ class _Tracer(Flow):
             self.memory.write(SIGNALS + CELL * signal, value)
         self.create(0, self._layout.create_main, (SIGNALS + CELL, ()))
         self.run(self._layout.run_main, (0, ((0, 1),)))
-        self._circuit.reasons = dict.fromkeys(self.reasons)
         return self._with_signals(parameters)
 
-    def template(self, inputs: range) -> tuple[Routine | None, list[str]]:
+    def template(self, inputs: range) -> Routine | None:
         self._inputs = {signal: self.builder.fresh() for signal in inputs}
         self.memory.locals[0] = RECORD
         self.follow(self._body)
         self.builder.emit(op.LABEL, self._end)
         self._circuit.count_template()
-        return self._with_signals(list(self._inputs.values())) if self.returns else None, self._distinct_reasons()
+        return self._with_signals(list(self._inputs.values())) if self.returns else None
 
-    def function(self, pattern: tuple[Value, ...]) -> tuple[Routine | None, list[str]]:
+    def function(self, pattern: tuple[Value, ...]) -> Routine | None:
         arguments = [self.builder.fresh() if value == _SIGNAL else value for value in pattern]
         self.memory.arguments = {STACK + CELL * at: value for at, value in enumerate(arguments)}
         self.memory.locals[:2] = RESULT, self._result_size
         self.follow(self._body)
         if not self.returns:
-            return None, self._distinct_reasons()
+            return None
         results = merged(self.returns, self._end, self.builder, lambda _: None)
         outputs = {at: value for at, value in results.items() if value is not None}
         parameters = [value for value in arguments if value is not None and value < 0]
-        return self.builder.finish(parameters, outputs, has_signals=False), self._distinct_reasons()
-
-    def _distinct_reasons(self) -> list[str]:
-        return list(dict.fromkeys(self.reasons))
+        return self.builder.finish(parameters, outputs, has_signals=False)
 
     def _with_signals(self, parameters: list[int]) -> Routine:
         written = {(at - SIGNALS) // CELL: value or 0 for at, value in self.memory.items() if at >= SIGNALS}
@@ -280,16 +285,15 @@ class _Tracer(Flow):
         self.memory.locals = [self.word(first_signal), *[0] * local_count]
         try:
             for name, *arguments in statements:
-                if name not in ("assign", "load", "store"):
-                    raise NoProgramError(UNKNOWN_LAYOUT)
+                expect(name in ("assign", "load", "store"))
                 getattr(self, name)(*arguments)
             ours[local] = self.word(last[1])
         finally:
             self.memory.locals = ours
 
     def run_indirectly(self, template: Sum, record: Sum) -> None:
-        if (number := known(self.word(template))) not in range(len(self._layout.templates)):
-            raise NoProgramError(UNKNOWN_LAYOUT)
+        number = known(self.word(template))
+        expect(number in range(len(self._layout.templates)))
         self.run(self._layout.templates[number], record)
 
     def run(self, function: int, record: Sum) -> None:
@@ -303,9 +307,7 @@ class _Tracer(Flow):
         skipped = count and next((i for i in range(_MOST_OUTPUTS) if start + CELL * i in memory), 0)
         inputs = range(skipped, skipped + count)
         arguments = [memory[start + CELL * signal] or 0 for signal in inputs]
-        routine, reasons = self._circuit.routine(
-            (function, inputs), lambda: _Tracer(self._circuit, self._circuit.lifted(function), 0).template(inputs)
-        )
+        routine, reasons = self._circuit.routine(function, 0, inputs)
         self.reasons += reasons
         if self._is_worth_inlining(routine):
             name = self.builder.inline(routine, arguments)
@@ -322,10 +324,7 @@ class _Tracer(Flow):
         given = self.memory.take_arguments()
         pattern = tuple(_SIGNAL if value is not None and value < 0 else value for value in given)
         arguments = [value for value in given if value is not None and value < 0]
-        routine, reasons = self._circuit.routine(
-            (function, size, pattern),
-            lambda: _Tracer(self._circuit, self._circuit.lifted(function), size).function(pattern),
-        )
+        routine, reasons = self._circuit.routine(function, size, pattern)
         self.reasons += reasons
         if self._is_worth_inlining(routine):
             name = self.builder.inline(routine, arguments)
@@ -341,7 +340,3 @@ class _Tracer(Flow):
 def _may_be_one_element(a: int | Varying, b: int | Varying) -> bool:
     fixed = [each for each in (a, b) if isinstance(each, int)]
     return a == b if len(fixed) == 2 else all(each >= STACK for each in fixed)
-
-
-def _first_signal(call: Call) -> int:
-    return call.first_signal
