@@ -40,10 +40,6 @@ def quoted(name: str) -> str:
     return repr(name if len(name) <= _LONGEST_NAME_SHOWN else name[:_LONGEST_NAME_SHOWN] + "...")
 
 
-class _RefusedError(Exception):
-    """A cause and a remedy, from within the parser. It would take a ValueError for its own."""
-
-
 def read_inputs(path: Readable) -> dict[str, Any]:
     """An input.json, with its numbers exact. It warns where snarkjs would round one."""
     source, _ = open_as(path, "a circuit's inputs, as a JSON object", *JSON_KINDS)
@@ -54,24 +50,19 @@ def read_inputs(path: Readable) -> dict[str, Any]:
     def members(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         if len(found := dict(pairs)) < len(pairs):
             repeated = collections.Counter(key for key, _ in pairs).most_common(1)[0][0]
-            raise _RefusedError(f"gives {quoted(repeated)} more than once", "keep one")
+            raise source.error(f"gives {quoted(repeated)} more than once", "keep one")
         return found
 
     def number(kind: Callable[[str], int | Decimal], text: str) -> int | Decimal:
         if len(text) > MAX_DIGITS:
-            raise _RefusedError(f"holds a number of more than {MAX_DIGITS:,} digits", "reduce it modulo r")
+            raise source.error(f"holds a number of more than {MAX_DIGITS:,} digits", "reduce it modulo r")
         if _would_be_rounded(value := kind(text)):
             large.append(value)
         return value
 
     whole = functools.cache(functools.partial(number, int))  # Long lists are mostly of bits or bytes.
     other = functools.partial(number, _decimal)
-    try:
-        inputs = load_json(
-            source, remedy="mend the file", object_pairs_hook=members, parse_int=whole, parse_float=other
-        )
-    except _RefusedError as refusal:
-        raise source.error(*refusal.args) from None
+    inputs = load_json(source, remedy="mend the file", object_pairs_hook=members, parse_int=whole, parse_float=other)
     if not isinstance(inputs, dict):
         raise source.error("expected a circuit's inputs, but the file is a JSON list", 'write {"signal": value}')
     if large:

@@ -35,7 +35,7 @@ def load_json(source: Source, most_values: int = MAX_JSON_VALUES, remedy: str = 
     def unambiguous(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         members = dict(pairs)
         if len(members) < len(pairs) and any(members[key] != value for key, value in pairs):
-            raise KeyError
+            raise source.error("gives one JSON key two different values", remedy)
         return members
 
     data = read_json_bytes(source)
@@ -48,8 +48,8 @@ def load_json(source: Source, most_values: int = MAX_JSON_VALUES, remedy: str = 
         cause = f"is truncated or not valid JSON (line {error.lineno}, column {error.colno}: {error.msg})"
     except UnicodeDecodeError:
         cause = "is truncated, or not text in UTF-8 or UTF-16"
-    except KeyError:
-        cause = "gives one JSON key two different values"
+    except InputError:  # a hook's, which is a ValueError too
+        raise
     except (ValueError, RecursionError):
         cause = "holds a number that is far too long, or lists nested far too deep"
     raise source.error(cause, remedy)
