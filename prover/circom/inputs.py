@@ -15,13 +15,12 @@ from typing import Any
 
 import numpy as np
 
-from field.parameters import SCALAR_LIMBS
 from prover.errors import InputError
 from prover.files.source import Readable, printable
 from prover.formats.data import Limbs
 from prover.formats.detect import JSON_KINDS, open_as
 from prover.formats.json_values import load_json, read_json_bytes
-from prover.formats.scalars import limbs_from_ints
+from prover.formats.scalars import limbs_from_ints, limbs_from_words
 
 MAX_DIGITS = 1000
 MAX_DEPTH = 64
@@ -180,10 +179,7 @@ def field_elements(signals: Mapping[str, list[Any]], modulus: int, reduce: bool)
 
 def _from_words(values: list[Any]) -> Limbs:
     """It refuses all but integers from 0 to 2^64 - 1."""
-    words = array.array("Q", values)
-    limbs = np.zeros((len(words), SCALAR_LIMBS), np.uint64)
-    limbs[:, 0] = words
-    return limbs
+    return limbs_from_words(array.array("Q", values))
 
 
 def _place(index: int, name: str, values: list[Any]) -> str:

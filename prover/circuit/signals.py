@@ -11,7 +11,7 @@ from field.values.scalar import Scalar
 from prover.circuit.linear import require_field
 from prover.errors import InputError
 from prover.formats.data import Limbs
-from prover.formats.scalars import first_unreduced, ints_from_limbs, limbs_from_ints
+from prover.formats.scalars import first_unreduced, ints_from_limbs, limbs_from_ints, limbs_from_words
 from prover.r1cs.layout import Wires
 
 Role = Literal["public input", "public output", "private input"]
@@ -32,9 +32,7 @@ class Signal:
         if isinstance(values, np.ndarray) and values.dtype.kind in "biu" and values.shape == self.wires.shape:
             if (values < 0).any():
                 raise InputError(out_of_range)
-            limbs = np.zeros((values.size, SCALAR_LIMBS), np.uint64)
-            limbs[:, 0] = values.ravel()
-            return limbs
+            return limbs_from_words(values.ravel())
         as_limbs = np.dtype(np.uint64), (*self.wires.shape, SCALAR_LIMBS)
         if isinstance(values, np.ndarray) and (values.dtype, values.shape) == as_limbs:
             if first_unreduced(limbs := values.reshape(-1, SCALAR_LIMBS), curve) is not None:

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Iterable
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from field.parameters import SCALAR_BYTES, SCALAR_LIMBS, Curve
 from prover.files.parts import in_parts
@@ -18,6 +18,13 @@ def limbs_from_ints(values: Iterable[int]) -> Limbs:
     """Values must lie in 0 .. 2^256 - 1, and are not reduced."""
     packed = bytearray().join(value.to_bytes(SCALAR_BYTES, "little") for value in values)
     return np.frombuffer(packed, np.uint64).reshape(-1, SCALAR_LIMBS)
+
+
+def limbs_from_words(words: ArrayLike) -> Limbs:
+    """From integers in 0 .. 2^64 - 1, in any shape."""
+    limbs = np.zeros((*np.shape(words), SCALAR_LIMBS), np.uint64)
+    limbs[..., 0] = words
+    return limbs
 
 
 def ints_from_limbs(values: Limbs) -> list[int]:

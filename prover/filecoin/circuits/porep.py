@@ -13,9 +13,10 @@ from prover.circuit.tracing import template
 from prover.filecoin.circuits.bellman import allocated, decomposed, pack, unpack
 from prover.filecoin.circuits.bellman_sha256 import sha256
 from prover.filecoin.circuits.neptune import poseidon
-from prover.filecoin.circuits.trees import index_limbs, path, sha256_node, sibling_inputs
+from prover.filecoin.circuits.trees import path, sha256_node, sibling_inputs
 from prover.filecoin.parameters import DRG_PARENTS, LABEL_PARENTS, NODE_BYTES, PARENTS, Shape
 from prover.filecoin.vanilla.records import Scalars, SealVanilla, limbs_of
+from prover.formats.scalars import limbs_from_words
 
 _LAYER_BYTES = 4
 _NODE_INDEX_BITS = 64
@@ -97,7 +98,7 @@ def porep_inputs(shape: Shape, partition: SealVanilla) -> Iterator[tuple[str, Sc
     column, parents = partition.columns[:, 0], partition.columns[:, 1:]
     indices = np.column_stack([data.index, parents.index, data.index, replica.index, column.index])
     yield "commitments", limbs_of(b"".join(partition.hashes[name] for name in ("replica_id", "comm_d", "comm_r")))
-    yield "indices", index_limbs(indices)
+    yield "indices", limbs_from_words(indices)
     yield "seal/comm_r_last", replica.root[0]
     yield "seal/comm_c", column.root[0]
     yield "seal/challenge/data/leaf", data.leaf

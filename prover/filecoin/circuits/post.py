@@ -9,9 +9,10 @@ from prover.circuit.linear import Operand
 from prover.circuit.tracing import template
 from prover.filecoin.circuits.bellman import allocated
 from prover.filecoin.circuits.neptune import known_poseidon, poseidon
-from prover.filecoin.circuits.trees import index_limbs, path, sibling_inputs
+from prover.filecoin.circuits.trees import path, sibling_inputs
 from prover.filecoin.parameters import Shape
 from prover.filecoin.vanilla.records import PostVanilla, Scalars
+from prover.formats.scalars import limbs_from_words
 
 
 def write_post(system: ConstraintSystem, shape: Shape) -> None:
@@ -37,7 +38,7 @@ def _challenge(system: ConstraintSystem, shape: Shape, index: Operand, root: Ope
 
 def post_inputs(shape: Shape, partition: PostVanilla) -> Iterator[tuple[str, Scalars]]:
     paths = partition.paths
-    yield "statement", np.concatenate([partition.comm_r[:, None], index_limbs(paths.index)], axis=1)
+    yield "statement", np.concatenate([partition.comm_r[:, None], limbs_from_words(paths.index)], axis=1)
     yield "sector/comm_r_last", partition.comm_r_last
     yield "sector/comm_c", partition.comm_c
     yield "sector/challenge/leaf", paths.leaf

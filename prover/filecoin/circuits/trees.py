@@ -4,8 +4,6 @@ import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-import numpy as np
-
 from prover.circuit.builder import ConstraintSystem, system_of
 from prover.circuit.gadgets.bits import from_bits
 from prover.circuit.gadgets.boolean import Boolean, require_booleans
@@ -73,10 +71,6 @@ def sibling_inputs(prefix: str, values: Scalars, arities: Sequence[int]) -> Iter
         count = arities.count(arity) * (arity - 1)
         yield f"{prefix}/siblings/of {arity}", values[..., first : first + count, :]
         first += count
-
-
-def index_limbs(indices: Any) -> Scalars:
-    return np.stack([indices, *[np.zeros_like(indices)] * 3], axis=-1).astype(np.uint64)
 
 
 def _inserted(node: Operand, position: Sequence[Boolean], others: Sequence[Operand]) -> list[Operand]:

@@ -14,7 +14,7 @@ from prover.filecoin.parameters import CURVE, DRG_PARENTS, LABEL_PARENTS, NODE_B
 from prover.filecoin.poseidon import poseidon_on
 from prover.filecoin.poseidon_constants import PRF_TAG
 from prover.filecoin.vanilla.records import Indices, Paths, Scalars, limbs_of
-from prover.formats.scalars import unreduced
+from prover.formats.scalars import limbs_from_words, unreduced
 
 Hasher = Callable[[Scalars], Scalars]
 """From (..., arity, 4) to (..., 4)."""
@@ -66,15 +66,13 @@ def encoded(keys: Scalars, data: Scalars, factors: Scalars | None = None) -> Sca
     return Fr.pack(sums, montgomery=False).reshape(keys.shape)
 
 
-def _prf(key: Scalars, counters: Indices) -> Scalars:
-    values = np.zeros((*counters.shape, Fr.limbs), np.uint64)
-    values[..., 0] = counters
+def _prf(key: Scalars, values: Scalars) -> Scalars:
     return poseidon_on(get_device("cpu"))(pairs_of(key, values), PRF_TAG)
 
 
 def update_factors(comm_d_new: Scalars, comm_r_old: Scalars, regions: Indices) -> Scalars:
     """SnapDeals' rho, for the nodes whose top h bits are `regions`."""
-    return _prf(poseidon_on(get_device("cpu"))(pairs_of(comm_d_new, comm_r_old), PRF_TAG), regions)
+    return _prf(_prf(comm_d_new, comm_r_old), limbs_from_words(regions))
 
 
 def update_challenges(shape: Shape, comm_r_new: Scalars) -> Indices:
@@ -83,6 +81,6 @@ def update_challenges(shape: Shape, comm_r_new: Scalars) -> Indices:
     partitions = shape.partitions()
     in_digest = (CURVE.r.bit_length() - 1) // bits
     counters = np.arange(partitions * ceil_div(shape.challenges, in_digest))
-    digests = Fr.unpack(_prf(comm_r_new, counters), montgomery=False)
+    digests = Fr.unpack(_prf(comm_r_new, limbs_from_words(counters)), montgomery=False)
     cut = np.array([(digest >> bits * i) % (1 << bits) for digest in digests for i in range(in_digest)])
     return cut.reshape(partitions, -1)[:, : shape.challenges] | np.arange(partitions)[:, None] << bits
