@@ -10,7 +10,7 @@ import numpy as np
 from field.parameters import Curve
 from prover.circuit.linear import Terms
 from prover.circuit.program import TapeWriter
-from prover.circuit.rows import CoefficientIds, Rows
+from prover.circuit.rows import Rows, coefficient_ids
 from prover.circuit.sources import Source, current_source
 from prover.circuit.templates import Label, Placement, Template
 from prover.errors import InputError
@@ -27,7 +27,7 @@ class Draft:
         self.namespace = ""
         self.tape = TapeWriter(curve)
         self._outermost = outermost
-        self._ids = CoefficientIds(curve.r)
+        self._ids = coefficient_ids(curve.r)
         self._a, self._b, self._c = (Rows(self._ids) for _ in range(3))
         self._offsets, self._label_ids = array("I"), array("I")
         self._labels: dict[Label, int] = {}

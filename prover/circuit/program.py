@@ -14,7 +14,7 @@ from field.parameters import Curve
 from field.values.scalar import Scalar
 from prover.circuit.linear import Terms
 from prover.circuit.player import COPY, DIVIDE, MULTIPLY, OPERATION_WORDS, SPLIT, play
-from prover.circuit.rows import CoefficientIds, Rows, row_value
+from prover.circuit.rows import Rows, coefficient_ids, row_value
 from prover.circuit.signals import flatten
 from prover.errors import InputError
 from prover.formats.data import Limbs, SparseMatrix
@@ -68,7 +68,7 @@ class Tape:
 
 class TapeWriter:
     def __init__(self, curve: Curve) -> None:
-        self._curve, self._ids = curve, CoefficientIds(curve.r)
+        self._curve, self._ids = curve, coefficient_ids(curve.r)
         self._sums = Rows(self._ids)
         self._words = array("I")
         self._hints: list[Hint] = []

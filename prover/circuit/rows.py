@@ -10,19 +10,20 @@ from prover.formats.data import MINUS_ONE_ID, PLUS_ONE_ID, Limbs, SparseMatrix
 from prover.formats.scalars import ints_from_limbs
 
 
-class CoefficientIds(dict[int, int]):
-    """Numbers each distinct coefficient when it is first looked up."""
+class Numbering(dict[int, int]):
+    """Numbers each distinct key when it is first looked up."""
 
-    def __init__(self, modulus: int) -> None:
-        super().__init__({1: PLUS_ONE_ID, modulus - 1: MINUS_ONE_ID})
+    def __missing__(self, key: int) -> int:
+        self[key] = len(self)
+        return self[key]
 
-    def __missing__(self, coefficient: int) -> int:
-        self[coefficient] = len(self)
-        return self[coefficient]
+
+def coefficient_ids(modulus: int) -> Numbering:
+    return Numbering({1: PLUS_ONE_ID, modulus - 1: MINUS_ONE_ID})
 
 
 class Rows:
-    def __init__(self, ids: CoefficientIds) -> None:
+    def __init__(self, ids: Numbering) -> None:
         self._id_of = ids.__getitem__
         self._starts, self._wires, self._coefficient_ids = array("q", [0]), array("I"), array("I")
 

@@ -11,6 +11,7 @@ import numpy as np
 from prover.circuit.builder import ConstraintSystem
 from prover.circuit.linear import Unknown, common_system
 from prover.circuit.program import Routine
+from prover.circuit.rows import Numbering
 from prover.circuit.templates import Template
 from prover.errors import InputError
 
@@ -26,18 +27,10 @@ class WithRoutine(Generic[Result]):
     routine: Routine | None
 
 
-class _Ports(dict[int, int]):
-    """Numbers the caller's wires as they are first met."""
-
-    def __missing__(self, wire: int) -> int:
-        self[wire] = len(self)
-        return self[wire]
-
-
 class _Placed(dict[int, int]):
     """Where a template's wires lie in its caller."""
 
-    def __init__(self, ports: _Ports, base: int) -> None:
+    def __init__(self, ports: Numbering, base: int) -> None:
         super().__init__(enumerate(ports))
         self._shift = base - len(ports)
 
@@ -60,7 +53,7 @@ def template(function: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(function)
     def place(*positional: Any, **named: Any) -> Any:
-        arguments, ports, systems = (positional, named), _Ports({0: 0}), set[Any]()
+        arguments, ports, systems = (positional, named), Numbering({0: 0}), set[Any]()
         key = function, _pattern(arguments, ports, systems)
         system: ConstraintSystem | None = functools.reduce(common_system, systems, None)
         if system is None:
@@ -76,7 +69,7 @@ def template(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _trace(
-    function: Callable[..., Any], arguments: Any, outer: ConstraintSystem, ports: _Ports
+    function: Callable[..., Any], arguments: Any, outer: ConstraintSystem, ports: Numbering
 ) -> tuple[Template, Any]:
     inner = outer.nested(len(ports), _trace.__code__)
     positional, named = _moved(arguments, inner, ports)
@@ -84,12 +77,12 @@ def _trace(
     if isinstance(result, WithRoutine):
         result, routine = result.result, result.routine
     systems: set[Any] = {inner}
-    _pattern(result, _Ports(), systems)
+    _pattern(result, Numbering(), systems)
     functools.reduce(common_system, systems)
     return dataclasses.replace(inner.as_template(len(ports)), routine=routine), result
 
 
-def _pattern(value: Any, ports: _Ports, systems: set[Any]) -> object:
+def _pattern(value: Any, ports: Numbering, systems: set[Any]) -> object:
     """What decides the trace. It also collects the value's wires and systems."""
     if isinstance(value, Unknown):
         systems.add(value.system)
@@ -122,7 +115,7 @@ def _moved(value: Any, system: ConstraintSystem, wires: dict[int, int]) -> Any:
         return {key: _moved(part, system, wires) for key, part in value.items()}
     if _is_record(value):
         systems: set[Any] = set()
-        _pattern(value, _Ports(), systems)
+        _pattern(value, Numbering(), systems)
         return dataclasses.replace(value, **_moved(_fields(value), system, wires)) if systems else value
     return system if isinstance(value, ConstraintSystem) else value
 

@@ -30,9 +30,8 @@ def row_starts_from(lengths: NDArray[np.integer]) -> NDArray[np.int64]:
     return np.cumsum(starts, out=starts)
 
 
-def term_chunks(matrix: SparseMatrix, length: int = 0) -> Iterator[tuple[NDArray[np.intp], slice]]:
+def term_chunks(matrix: SparseMatrix, length: int) -> Iterator[tuple[NDArray[np.intp], slice]]:
     """The row of each term in a chunk, and the chunk's place among the terms."""
-    length = length or CHUNK_TERMS
     for first in range(0, len(matrix.wires), length):
         end = min(first + length, len(matrix.wires))
         low, high = np.searchsorted(matrix.row_starts, [first, end - 1], side="right") - 1

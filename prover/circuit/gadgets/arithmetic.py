@@ -3,14 +3,10 @@
 from prover.circuit.linear import LinearCombination, Operand
 
 
-def _is_constant(value: LinearCombination) -> bool:
-    return value.terms.keys() <= {0}
-
-
 def product_plus(left: Operand, right: Operand, addend: Operand, name: str) -> LinearCombination:
     """left * right + addend"""
     left, right = LinearCombination.of(left), LinearCombination.of(right)
-    if _is_constant(left) or _is_constant(right):
+    if left.constant is not None or right.constant is not None:
         return left * right + addend
     result = left.system.hint_product(left, right, addend)
     left.system.enforce(left, right, result - addend, name)
@@ -24,7 +20,7 @@ def choose(bit: Operand, if_one: Operand, if_zero: Operand) -> LinearCombination
 def quotient(dividend: Operand, divisor: Operand, modulus: int, name: str) -> LinearCombination:
     """The caller shows that the divisor is never 0, since any value would then pass for 0 / 0."""
     dividend, divisor = LinearCombination.of(dividend), LinearCombination.of(divisor)
-    if _is_constant(divisor):
+    if divisor.constant is not None:
         return dividend * pow(divisor.terms[0], -1, modulus)
     result = divisor.system.hint_quotient(dividend, divisor)
     divisor.system.enforce(result, divisor, dividend, name)

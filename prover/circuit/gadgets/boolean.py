@@ -114,7 +114,7 @@ def select(condition: Boolean, if_true: Boolean, if_false: Boolean) -> Boolean:
         return if_true if condition.constant else if_false
     if if_true.constant is not None and if_false.constant is not None:
         return if_true if if_true.constant == if_false.constant else condition ^ if_false
-    result = hint_gate(_select, condition, if_true, if_false)
+    result = hint_gate(select_gate, condition, if_true, if_false)
     condition.system.enforce(condition, if_true - if_false, result - if_false, "select")
     return result
 
@@ -160,7 +160,7 @@ def _xor(x: int, y: int, _: int) -> int:
     return x ^ y
 
 
-def _select(condition: int, if_true: int, if_false: int) -> int:
+def select_gate(condition: int, if_true: int, if_false: int) -> int:
     return if_true if condition else if_false
 
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from field.fields import FieldType, fields_of
 from prover.circuit.builder import ConstraintSystem, system_of
-from prover.circuit.gadgets.boolean import FALSE, Boolean, hint_gate, require_booleans
+from prover.circuit.gadgets.boolean import FALSE, Boolean, hint_gate, require_booleans, select_gate
 from prover.circuit.gadgets.sha2 import INITIAL_STATE, ROUND_CONSTANTS, padded_blocks, sha256_compress
 from prover.circuit.gadgets.word import WORD_BITS, Word
 from prover.circuit.linear import LinearCombination
@@ -144,7 +144,7 @@ def _choose(x: Boolean, y: Boolean, z: Boolean) -> Boolean:
         return ~_and(x, ~y) if z.constant else _and(x, y)
     if y.constant:
         return ~_and(~x, ~z)
-    result = hint_gate(_choice_of, x, y, z)
+    result = hint_gate(select_gate, x, y, z)
     result.system.enforce(y - z, x, result - z, "choose")
     return result
 
@@ -161,10 +161,6 @@ def _majority(x: Boolean, y: Boolean, z: Boolean) -> tuple[Boolean, Boolean]:
     both = _and(y, z)
     result.system.enforce(LinearCombination.weighted_sum(((2, both), (-1, y), (-1, z))), x, both - result, "majority")
     return result, both
-
-
-def _choice_of(x: int, y: int, z: int) -> int:
-    return y if x else z
 
 
 def _majority_of(x: int, y: int, z: int) -> int:
