@@ -1,6 +1,5 @@
 """Proofs, as snarkjs's JSON or as the bytes of three points, and their public signals."""
 
-from collections.abc import Sequence
 from typing import Any
 
 from field.parameters import CURVES, DEFAULT_CURVE, Curve
@@ -13,7 +12,6 @@ from prover.formats.json_values import (
     MAX_JSON_VALUES,
     commitments_error,
     curve_of,
-    dump_json,
     load_json,
     parse_number,
     parse_point,
@@ -48,14 +46,6 @@ def proof_from_bytes(data: bytes) -> ProofPoints:
 def proof_members(proof: ProofPoints) -> dict[str, object]:
     points = {"pi_a": point_to_json(proof.a), "pi_b": point_to_json(proof.b), "pi_c": point_to_json(proof.c)}
     return {**points, "protocol": "groth16", "curve": proof.curve.snarkjs_name}
-
-
-def proof_to_json(proof: ProofPoints) -> str:
-    return dump_json(proof_members(proof))
-
-
-def public_to_json(public: Sequence[int]) -> str:
-    return dump_json([str(value) for value in public])
 
 
 def read_proofs(path: Readable, curve: Curve = DEFAULT_CURVE) -> list[ProofPoints]:

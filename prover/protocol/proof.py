@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 
 from field.values.point import GroupPoint
-from prover.display import html_table
+from prover.display import html_table, listed
 from prover.formats.data import ProofPoints
-from prover.formats.proofs import proof_to_bytes, proof_to_json, public_to_json
+from prover.formats.json_values import dump_json
+from prover.formats.proofs import proof_members, proof_to_bytes
 
 _SHOWN_PUBLIC = 8
 
@@ -35,19 +36,18 @@ class Proof:
 
     def to_json(self) -> str:
         """snarkjs's proof.json."""
-        return proof_to_json(self.points)
+        return dump_json(proof_members(self.points))
 
     def public_json(self) -> str:
         """snarkjs's public.json."""
-        return public_to_json(self.public)
+        return dump_json([str(value) for value in self.public])
 
     def __repr__(self) -> str:
         return f"<Groth16 proof {self.to_bytes()[:8].hex()}... of {len(self.public)} public values>"
 
     def _repr_html_(self) -> str:
         data = self.to_bytes()
-        more = len(self.public) - _SHOWN_PUBLIC
         size = self.points.curve.coordinate_bytes
         rows = {"A": data[:size].hex(), "B": data[size:-size].hex(), "C": data[-size:].hex()}
-        rows["public"] = ", ".join(map(str, self.public[:_SHOWN_PUBLIC])) + f" and {more:,} more" * (more > 0)
+        rows["public"] = listed(self.public, _SHOWN_PUBLIC)
         return html_table(f"Verified Groth16 proof, {len(data)} bytes", rows)

@@ -113,7 +113,7 @@ class ProvingKey:
         groth16.check_fixed_blinding(self.curve, insecure_blinding)
         values = self.witness(witness)
         (blinding,) = groth16.draw_blinding(self.curve, [insecure_blinding])
-        a, b, c = groth16.prove(_PlainBackend(self, values, replaced, quotient), self._shape.header, values, blinding)
+        a, b, c = groth16.prove(_PlainBackend(self, values, replaced), self._shape.header, values, blinding)
         return self.proof(a, b, c, values)
 
     def _circuit(self) -> Constraints:
@@ -142,7 +142,6 @@ class _PlainBackend:
     key: ProvingKey
     witness: FieldVector
     replaced: Replaced
-    quotient_function: QuotientFunction
 
     def point(self, known: GroupPoint) -> GroupPoint:
         return known
@@ -155,4 +154,4 @@ class _PlainBackend:
         return self.key._rows(side, self.witness)
 
     def quotient(self, evaluate: Callable[[str], FieldVector]) -> FieldVector:
-        return self.key._domain.call_quotient(self.quotient_function, evaluate)
+        return self.key._domain.call_quotient(self.replaced.quotient or plain_quotient, evaluate)

@@ -14,9 +14,10 @@ from prover.formats.iden3.r1cs import read_r1cs, write_r1cs
 from prover.formats.iden3.wtns import open_witness, write_witness
 from prover.formats.iden3.zkey import read_constraints, write_zkey
 from prover.formats.keys import open_key
-from prover.formats.proofs import proof_from_bytes, proof_to_bytes, proof_to_json, read_proofs, read_publics
+from prover.formats.proofs import proof_from_bytes, proof_to_bytes, read_proofs, read_publics
 from prover.formats.scalars import ints_from_limbs, limbs_from_ints
 from prover.formats.verifying_keys import read_verifying_key
+from prover.protocol.proof import Proof
 from tests.cases import data_file
 from tests.formats.support import load_query, load_witness, refused, rows_of, saved, sections_of
 
@@ -59,7 +60,8 @@ def test_files_are_written_back_as_published(tmp_path):
         sections[4] = sorted(np.frombuffer(sections[4][4:], "V44").tolist())
     assert ours == theirs
 
-    assert proof_to_json(*read_proofs(poseidon("derived/proof.json"))) == poseidon("derived/proof.json").read_text()
+    path = poseidon("derived/proof.json")
+    assert Proof(*read_proofs(path), ()).to_json() == path.read_text()
 
 
 @pytest.mark.parametrize("count", [1, 2, 3, 6])

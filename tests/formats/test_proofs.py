@@ -9,12 +9,11 @@ from prover.formats.data import ProofPoints
 from prover.formats.proofs import (
     proof_from_bytes,
     proof_to_bytes,
-    proof_to_json,
-    public_to_json,
     read_proofs,
     read_publics,
 )
 from prover.formats.verifying_keys import read_verifying_key, verifying_key_to_json
+from prover.protocol.proof import Proof
 from prover.protocol.verification.verifier import Verifier
 from tests.cases import BELLMAN_CASES, CASE, SNARKJS_CASES, data_file, run_snarkjs
 from tests.constants import P, R
@@ -46,8 +45,9 @@ def exported(path):
 
 @pytest.mark.parametrize("case", SNARKJS_CASES, ids=str)
 def test_json_is_written_as_snarkjs_writes_it(case):
-    assert proof_to_json(*read_proofs(case.proof_fixed)) == case.proof_fixed.read_text()
-    assert public_to_json(*read_publics(case.public)) == case.public.read_text()
+    proof = Proof(*read_proofs(case.proof_fixed), *read_publics(case.public))
+    assert proof.to_json() == case.proof_fixed.read_text()
+    assert proof.public_json() == case.public.read_text()
     expected = json.loads(case.vk.read_text())
     assert exported(case.key) == json.dumps(expected, indent=1)
 
@@ -60,7 +60,7 @@ def test_bytes_are_written_as_bellman_writes_them(case):
 def test_snarkjs_accepts_a_bellman_proof_and_key_as_json(tmp_path):
     case = CASE["mimc"]
     key = saved(tmp_path / "key.json", exported(case.vk).encode())
-    proof = saved(tmp_path / "proof.json", proof_to_json(*read_proofs(case.proof_fixed)).encode())
+    proof = saved(tmp_path / "proof.json", Proof(*read_proofs(case.proof_fixed), ()).to_json().encode())
     assert "OK!" in run_snarkjs("groth16", "verify", key, case.public, proof).stdout
 
 
@@ -71,7 +71,7 @@ def test_either_sign_and_infinity_survive_both_encodings(logarithm, tmp_path):
     assert proof_to_bytes(proof) == a + b + a
     assert proof_from_bytes(a + b + a) == proof
     assert read_proofs(saved(tmp_path / "bytes", a + b + a)) == [proof]
-    assert read_proofs(saved(tmp_path / "json", proof_to_json(proof).encode())) == [proof]
+    assert read_proofs(saved(tmp_path / "json", Proof(proof, ()).to_json().encode())) == [proof]
 
 
 @pytest.mark.parametrize("spell", [bytes, lambda data: f"0x{data.hex()}\n".encode()], ids=["bytes", "hexadecimal"])

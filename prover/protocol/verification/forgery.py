@@ -6,7 +6,7 @@ import warnings
 
 from field.values.point import GroupPoint, point_type
 from prover.errors import ForgeableKeyWarning
-from prover.files.source import AnyPath, Readable, Source, file_error, printable
+from prover.files.source import AnyPath, Readable, file_error, printable
 from prover.formats.convention import SNARKJS
 from prover.formats.data import VerifyingKey
 from prover.formats.detect import PROVING_KEYS, kind_of
@@ -68,8 +68,8 @@ def refuse_or_warn(name: AnyPath, risk: str, insecure_key: bool, stacklevel: int
     warnings.warn(f"{printable(name)}: {risk}; use it for tests only", ForgeableKeyWarning, stacklevel=stacklevel)
 
 
-def warn_if_forgeable(file: Readable | None, key: VerifyingKey) -> str | None:
-    """`key` is the file's verifying key, if it has a file. Returns the warning's reason, if there is one."""
-    if risk := risk_in(file, key):
-        refuse_or_warn("the verifying key" if file is None else Source.of(file).path, risk, insecure_key=True)
+def warn_if_forgeable(path: AnyPath, key: VerifyingKey) -> str | None:
+    """`key` is the file's verifying key. Returns the warning's reason, if there is one."""
+    if risk := risk_in(path, key):
+        refuse_or_warn(path, risk, insecure_key=True)
     return risk

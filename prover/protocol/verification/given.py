@@ -143,12 +143,10 @@ def _name(given: Any, role: str) -> str:
 
 def _source(given: Any, role: str) -> Source:
     """Every form becomes a file's content, so that one reader judges them all alike."""
-    if _is_path(given):
-        return Source.at(given)
+    if _is_path(given) or isinstance(given, bytes | bytearray | memoryview):
+        return Source.of_content(given, role)
     if isinstance(given, str):
         return Source.in_memory(role, given.encode(errors="replace"))
-    if isinstance(given, bytes | bytearray | memoryview):
-        return Source.in_memory(role, bytes(given))
     if not isinstance(given, Mapping | list):
         raise InputError(
             f"{role} cannot be of type {type(given).__name__}; give a path, bytes, JSON text or parsed JSON"
