@@ -1,18 +1,19 @@
 """Witnesses from the .wasm that circom 2 compiles, or from a graph of circom-witnesscalc."""
 
+import functools
 import math
 import sys
 import threading
 import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import CancelledError
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from field.parameters import SCALAR_LIMBS
 from prover.circom.inputs import field_elements, signals_of
-from prover.circom.limits import Stop, TimeLimitError, on_thread, run_limited
+from prover.circom.limits import Stop, on_thread, run_limited
 from prover.circom.module import Module
 from prover.circom.program.graph import Graph
 from prover.circom.program.stored import NoProgramError
@@ -25,7 +26,6 @@ from prover.formats.scalars import require_shape
 if TYPE_CHECKING:
     from prover.circom.program.player import Player
 
-T = TypeVar("T")
 Cancelled = Callable[[], bool]
 
 BASE_SECONDS, WIRES_A_SECOND = 30, 4000
@@ -75,7 +75,8 @@ class WitnessCalculator:
         self._circuit: Module | Graph = (Module if kind is Kind.WASM else Graph)(source, memory_limit)
         self.memory_limit = self._circuit.memory_limit
         self.time_limit = time_limit or BASE_SECONDS
-        self.curve, self.wire_count, self._signals = self._limited(self._circuit.inspect, None)
+        found = run_limited(self._circuit.inspect, self.time_limit, self._out_of_time)
+        self.curve, self.wire_count, self._signals = found
         self.time_limit = time_limit or BASE_SECONDS + self.wire_count // WIRES_A_SECOND
         self.input_count = self._signals.count
         self._player: Player | None = None
@@ -145,7 +146,7 @@ class WitnessCalculator:
 
         try:
             if not (self._player and self._player.play(inputs.values, witness, journal, check_limits)):
-                self._limited(run_module, cancelled)
+                run_limited(run_module, self.time_limit, self._out_of_time, cancelled)
         finally:
             if self._log and isinstance(self._circuit, Module):
                 for line in self._circuit.logged_lines(journal):
@@ -169,10 +170,9 @@ class WitnessCalculator:
 
         limits = self.time_limit, self.memory_limit
         order = preparing.Order(self.curve.r, self.wire_count, self._signals.first, self.input_count, *limits)
+        task = functools.partial(preparing.prepare, self._circuit.code, order, self._progress)
         try:
-            program = run_limited(
-                lambda stop: preparing.prepare(self._circuit.code, order, self._progress, stop), math.inf, cancelled
-            )
+            program = run_limited(task, math.inf, self._out_of_time, cancelled)
         except NoProgramError as reason:
             if isinstance(self._circuit, Graph):
                 raise self._circuit.refusal(str(reason)) from None
@@ -181,12 +181,6 @@ class WitnessCalculator:
             from prover.circom.program.player import Player  # which loads Numba
 
             self._player = Player(program, self.curve)
-
-    def _limited(self, task: Callable[[Stop], T], cancelled: Cancelled | None) -> T:
-        try:
-            return run_limited(task, self.time_limit, cancelled)
-        except TimeLimitError:
-            raise self._out_of_time() from None
 
     def _out_of_time(self) -> InputError:
         cause = f"gave no witness within {self.time_limit:g} s of CPU time"

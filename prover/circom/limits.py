@@ -12,10 +12,6 @@ T = TypeVar("T")
 POLL_SECONDS = 0.02
 
 
-class TimeLimitError(Exception):
-    pass
-
-
 class Stop:
     """Lets another thread interrupt the native code that a task is in."""
 
@@ -58,8 +54,13 @@ def on_thread(task: Callable[[], T]) -> Future[T]:
     return future
 
 
-def run_limited(task: Callable[[Stop], T], seconds: float, cancelled: Callable[[], bool] | None = None) -> T:
-    """Stops the task at Ctrl-C, once it is `cancelled`, or after `seconds` of its own CPU time.
+def run_limited(
+    task: Callable[[Stop], T],
+    seconds: float,
+    out_of_time: Callable[[], Exception],
+    cancelled: Callable[[], bool] | None = None,
+) -> T:
+    """Stops the task at Ctrl-C, once it is `cancelled`, or with `out_of_time()` after `seconds` of its own CPU time.
 
     So neither a pause of the process nor other work on its core counts against it.
     """
@@ -83,7 +84,7 @@ def run_limited(task: Callable[[Stop], T], seconds: float, cancelled: Callable[[
             if is_cancelled or used() > seconds:
                 stop.request()
                 wait([future])
-                raise CancelledError if is_cancelled else TimeLimitError
+                raise CancelledError if is_cancelled else out_of_time()
     finally:
         stop.request()
     return future.result()
