@@ -24,7 +24,6 @@ from prover.circuit.signals import (
     flatten,
     inputs_named,
     nest,
-    port_count,
     shape_of,
 )
 from prover.circuit.sources import caller_code
@@ -160,7 +159,7 @@ class ConstraintSystem:
             raise InputError(f"repeat takes a compiled Circuit, not {type(circuit).__name__}")
         if circuit.curve != self.curve:
             raise InputError(f"a circuit over {circuit.curve} cannot be repeated in a system over {self.curve}")
-        if port_count(circuit.signals) != circuit.template.port_count:
+        if 1 + sum(signal.wires.size for signal in circuit.signals.values()) != circuit.template.port_count:
             raise InputError("repeat cannot give values to a template's private inputs: call the template here instead")
         if not isinstance(inputs, Sequence) or not inputs:
             raise InputError("repeat takes a list with a dict of inputs for each copy, and at least one")

@@ -54,10 +54,6 @@ class Signal:
         return f"{self.role} {self.name}{list(self.wires.shape) or ''}"
 
 
-def port_count(signals: Mapping[str, Signal]) -> int:
-    return 1 + sum(signal.wires.size for signal in signals.values())
-
-
 def inputs_named(signals: Mapping[str, Signal], values: Mapping[str, Any]) -> list[Signal]:
     """The input signals, given that `values` names each of them and nothing else."""
     if not isinstance(values, Mapping):

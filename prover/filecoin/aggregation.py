@@ -50,7 +50,7 @@ class Aggregator:
     def __init__(self, batch: list[Statement], keys: AnyPath | None, device: str | Device) -> None:
         self._batch = batch
         self._scheme = _scheme_of(batch, keys, insecure_key=True)
-        self._powers = self._scheme.powers(device)
+        self._powers = self._scheme.srs.powers(device)
 
     def aggregate(self, snarks: bytes) -> bytes:
         """Of every partition of every sector, end to end."""

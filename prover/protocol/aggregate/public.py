@@ -30,7 +30,7 @@ def aggregate(
     and the signals. It must determine them all, or the aggregate does not bind them.
     """
     scheme, count = _scheme(key, publics, srs, context, insecure_key=True)
-    return scheme.aggregate(_proofs(proofs, count), scheme.powers(device))
+    return scheme.aggregate(_proofs(proofs, count), scheme.srs.powers(device))
 
 
 def verify_aggregate(

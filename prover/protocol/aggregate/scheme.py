@@ -50,20 +50,16 @@ class Scheme:
         self._verifier = verifier
         self._publics = publics
         self._context = context
-        self._srs = Srs(srs, self._count)
-        self._first_powers = self._srs.first_powers(insecure_key)
+        self.srs = Srs(srs, self._count)
+        self._first_powers = self.srs.first_powers(insecure_key)
         self._padding = np.minimum(np.arange(self._count), len(publics) - 1)
-
-    def powers(self, device: str | Device) -> list[PointVector]:
-        """What `aggregate` needs of the SRS, which is read and tested."""
-        return self._srs.powers(device)
 
     def aggregate(self, proofs: bytes | Sequence[ProofPoints], powers: Sequence[PointVector]) -> bytes:
         """Bytes are compressed proofs, end to end. There is one for each list of signals."""
         a, b, c = (each[self._padding] for each in self._verified(proofs, powers[0].device))
         result = argument.prove(powers, a, b, c, self._context)
         if not self._holds(result):
-            name = printable(self._srs.source.path)
+            name = printable(self.srs.source.path)
             cause = "the aggregate of these true proofs does not verify"
             raise ProofError(f"{cause}: {name} may not hold powers; get it again")
         return result.to_bytes()
