@@ -11,19 +11,6 @@ CHUNK_TERMS = 1 << 18
 """Terms are read and written this many at a time, which bounds the scratch memory."""
 
 
-class Column:
-    """An array of uint32 that grows in chunks."""
-
-    def __init__(self) -> None:
-        self._bytes = bytearray()
-
-    def extend(self, values: NDArray[np.uint32]) -> None:
-        self._bytes += np.ascontiguousarray(values, np.uint32).data
-
-    def array(self) -> NDArray[np.uint32]:
-        return np.frombuffer(self._bytes, np.uint32)
-
-
 def row_starts_from(lengths: NDArray[np.integer]) -> NDArray[np.int64]:
     starts = np.zeros(len(lengths) + 1, np.int64)
     starts[1:] = lengths

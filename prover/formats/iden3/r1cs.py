@@ -17,7 +17,7 @@ from prover.formats.data import Constraints, Limbs, SparseMatrix
 from prover.formats.detect import PROVING_KEYS, Kind, open_as
 from prover.formats.iden3.coefficients import CoefficientTable
 from prover.formats.iden3.container import Container, Section, file_header, scalar_field, section_header, whole_section
-from prover.formats.matrices import CHUNK_TERMS, Column, row_chunks, row_starts_from
+from prover.formats.matrices import CHUNK_TERMS, row_chunks, row_starts_from
 
 CUSTOM_GATES = "uses custom gates, which Groth16 cannot enforce"
 _HEADER, _CONSTRAINTS, _LABELS = 1, 2, 3
@@ -86,7 +86,7 @@ def read_r1cs(path: AnyPath) -> Constraints:
 
     table = CoefficientTable(source, curve)
     lengths = np.zeros(constraint_count * _SIDES, np.uint32)
-    columns = [(Column(), Column()) for _ in range(_SIDES)]
+    columns = [(bytearray(), bytearray()) for _ in range(_SIDES)]
     for sums, wires, coefficients in _read_terms(source, section, lengths):
         if (beyond := wires >= wire_count).any():
             term = beyond.argmax()
@@ -97,11 +97,11 @@ def read_r1cs(path: AnyPath) -> Constraints:
         sides = sums % _SIDES
         for side, (wire_column, id_column) in enumerate(columns):
             chosen = np.flatnonzero(sides == side)
-            wire_column.extend(wires[chosen])
-            id_column.extend(ids[chosen])
+            wire_column.extend(wires[chosen].data)
+            id_column.extend(ids[chosen].data)
     a, b, c = (
-        SparseMatrix(row_starts_from(lengths[side::_SIDES]), wire_column.array(), id_column.array())
-        for side, (wire_column, id_column) in enumerate(columns)
+        SparseMatrix(row_starts_from(lengths[side::_SIDES]), *(np.frombuffer(each, np.uint32) for each in own))
+        for side, own in enumerate(columns)
     )
     return Constraints(wire_count, public_count, table.distinct(), a, b, c, curve)
 

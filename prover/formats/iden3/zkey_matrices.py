@@ -13,7 +13,7 @@ from prover.formats.data import PLUS_ONE_ID, Constraints, SparseMatrix
 from prover.formats.iden3.coefficients import CoefficientTable
 from prover.formats.iden3.container import Section
 from prover.formats.key_file import KeyFile
-from prover.formats.matrices import CHUNK_TERMS, Column, row_chunks, row_starts_from
+from prover.formats.matrices import CHUNK_TERMS, row_chunks, row_starts_from
 
 _COUNT_BYTES = 4
 _MOST_RECORDS = 2**32 - 1
@@ -28,13 +28,13 @@ def _stored_one(curve: Curve) -> int:
 def read_matrices(source: Source, section: Section, key: KeyFile) -> Constraints:
     curve = key.curve
     table = CoefficientTable(source, curve, _stored_one(curve))
-    columns = [(Column(), Column(), Column()) for _ in "ab"]
+    columns = [(bytearray(), bytearray(), bytearray()) for _ in "ab"]
     for records in _read_records(source, section, key):
         fields = records["row"], records["wire"], table.ids_of(records["value"])
         for side, side_columns in enumerate(columns):
             chosen = np.flatnonzero(records["matrix"] == side)
             for column, values in zip(side_columns, fields, strict=True):
-                column.extend(values[chosen])
+                column.extend(values[chosen].data)
     (a_rows, a_wires, a_ids), (b_rows, b_wires, b_ids) = (_by_row(*side_columns) for side_columns in columns)
 
     input_count = key.public_count + 1
@@ -69,8 +69,8 @@ def _read_records(source: Source, section: Section, key: KeyFile) -> Iterator[np
         yield records
 
 
-def _by_row(*columns: Column) -> list[NDArray[np.uint32]]:
-    arrays = [column.array() for column in columns]
+def _by_row(*columns: bytearray) -> list[NDArray[np.uint32]]:
+    arrays = [np.frombuffer(column, np.uint32) for column in columns]
     rows = arrays[0]
     if (rows[:-1] <= rows[1:]).all():  # As snarkjs writes them.
         return arrays
