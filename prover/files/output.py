@@ -6,21 +6,17 @@ import re
 import secrets
 import shutil
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from prover.errors import InputError
 from prover.files.source import AnyPath, file_error, identity, printable
-
-Create = Callable[[Path, int], BinaryIO]
-"""Takes a file's path and its mode, from which the umask is subtracted. The caller closes the file."""
 
 _ANOTHER_PATH = "choose another output path"
 _MOST_SPOOLED_BYTES = 1 << 24
-_enclosing: ContextVar[Create | None] = ContextVar("enclosing", default=None)
+_enclosing: ContextVar[dict[Path, Path] | None] = ContextVar("enclosing", default=None)
 
 
 @contextmanager
@@ -33,30 +29,30 @@ def open_outputs(
     Only their owner can read `private` files. Others keep the mode of the file that they replace.
     """
     check_writable(paths, inputs)
-    with all_or_none() as create, ExitStack() as cleanup:
-        outputs: list[Any] = [cleanup.enter_context(_Output(path, create, private)) for path in paths]
+    with all_or_none() as targets, ExitStack() as cleanup:
+        outputs: list[Any] = [cleanup.enter_context(_Output(path, targets, private)) for path in paths]
         yield outputs
         for output in outputs:
             output.finish()
 
 
 @contextmanager
-def all_or_none() -> Iterator[Create]:
-    """The files of every `open_outputs` in the block are renamed together, at its end."""
-    if create := _enclosing.get():
-        yield create
+def all_or_none() -> Iterator[dict[Path, Path]]:
+    """The files of every `open_outputs` in the block are renamed together if it succeeds, or else deleted.
+
+    Each is written as NAME.*.partial beside its path. The dict leads from that name to the path.
+    """
+    if (targets := _enclosing.get()) is not None:
+        yield targets
         return
-    with ExitStack() as renaming:
-        create = renaming.enter_context(_whole_files())
-        token = _enclosing.set(create)
-        try:
-            yield create
-        finally:
-            _enclosing.reset(token)
-        try:
-            renaming.close()
-        except OSError as error:
-            raise _unwritable(error.filename2, error) from None
+    token = _enclosing.set(targets := {})
+    try:
+        yield targets
+        _rename(targets)
+    finally:
+        _enclosing.reset(token)
+        for partial in filter(os.path.exists, targets):
+            partial.unlink()
 
 
 def append_line(path: AnyPath, line: str) -> None:
@@ -94,48 +90,36 @@ def writing(path: AnyPath) -> Iterator[None]:
     except BrokenPipeError:  # The reader has had enough, which is no fault of the path.
         raise
     except OSError as error:
-        raise _unwritable(path, error) from None
+        remedy = f"check its permissions and the free space, or {_ANOTHER_PATH}"
+        raise file_error(path, f"cannot be written ({error.strerror})", remedy) from None
 
 
-def _unwritable(path: AnyPath, error: OSError) -> InputError:
-    remedy = f"check its permissions and the free space, or {_ANOTHER_PATH}"
-    return file_error(path, f"cannot be written ({error.strerror})", remedy)
-
-
-@contextmanager
-def _whole_files() -> Iterator[Create]:
-    """Each file is created as NAME.*.partial beside its path. All are renamed if the block succeeds, or else none."""
-    targets: dict[Path, Path] = {}
-
-    def create(path: Path, mode: int) -> BinaryIO:
-        partial = path.with_name(f"{path.name[:50]}.{secrets.token_hex(4)}.partial")
-        targets[partial] = path
-        return open(partial, "xb", opener=lambda name, flags: os.open(name, flags, mode))
-
+def _rename(targets: dict[Path, Path]) -> None:
     try:
-        yield create
-        try:
-            for partial, path in targets.items():
+        for partial, path in targets.items():
+            with writing(path):
                 partial.replace(path)
-        except (KeyboardInterrupt, SystemExit):  # Stopping halfway would leave new files beside old ones.
-            for partial in filter(Path.exists, targets):
+    except (KeyboardInterrupt, SystemExit):  # Stopping halfway would leave new files beside old ones.
+        for partial in filter(Path.exists, targets):
+            with writing(targets[partial]):
                 partial.replace(targets[partial])
-            raise
-    finally:
-        for partial in filter(os.path.exists, targets):
-            partial.unlink()
+        raise
 
 
 class _Output(io.RawIOBase):
     """A file whose errors name the user's path. What goes to a pipe or a device waits in a temporary file."""
 
-    def __init__(self, path: AnyPath, create: Create, private: bool) -> None:
+    def __init__(self, path: AnyPath, targets: dict[Path, Path], private: bool) -> None:
         self._path = path
         self._is_stream = _is_stream(path)
         self._file: Any = tempfile.SpooledTemporaryFile(_MOST_SPOOLED_BYTES)  # noqa: SIM115
         if not self._is_stream:
             with writing(path):
-                self._file = create(Path(os.path.realpath(path)), 0o600 if private else 0o666)
+                real = Path(os.path.realpath(path))
+                partial = real.with_name(f"{real.name[:50]}.{secrets.token_hex(4)}.partial")
+                targets[partial] = real
+                mode = 0o600 if private else 0o666
+                self._file = open(partial, "xb", opener=lambda name, flags: os.open(name, flags, mode))  # noqa: SIM115
             if not private:
                 with suppress(OSError):
                     shutil.copymode(path, self._file.name)
