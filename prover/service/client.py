@@ -1,5 +1,6 @@
 """A client of the daemon."""
 
+import functools
 import math
 import os
 import re
@@ -41,7 +42,6 @@ _ANSWER_SECONDS, _UPLOAD_SECONDS = 30.0, 600.0
 _WORTH_RETRYING = 429, 502, 503, 504
 
 Vanilla = Iterable[bytes | AnyPath] | bytes | AnyPath
-_Send = Callable[[httpx.Timeout], httpx.Response]
 
 
 class Client(AbstractContextManager["Client"]):
@@ -213,18 +213,18 @@ class Client(AbstractContextManager["Client"]):
         return self._insist(send, query.get("wait", 0) + _ANSWER_SECONDS).json()
 
     def _request(self, method: str, path: str, deadline: float = math.inf, **query: Any) -> httpx.Response:
-        def send(timeout: httpx.Timeout) -> httpx.Response:
-            return self._http.request(method, path, params=query, timeout=timeout)
-
+        send = functools.partial(self._http.request, method, path, params=query)
         return self._insist(send, query.get("wait", 0) + _ANSWER_SECONDS, deadline)
 
-    def _insist(self, send: _Send, silence: float, deadline: float = math.inf) -> httpx.Response:
+    def _insist(
+        self, send: Callable[..., httpx.Response], silence: float, deadline: float = math.inf
+    ) -> httpx.Response:
         """Repeats a request while its failure may pass. Past the caller's `deadline`, raises TimeoutError."""
         end_of_patience = None
         while True:
             allowed = min(silence, max(0.0, deadline - time.monotonic()) + _GRACE_SECONDS)
             try:
-                response = send(httpx.Timeout(allowed, connect=min(allowed, _CONNECT_SECONDS)))
+                response = send(timeout=httpx.Timeout(allowed, connect=min(allowed, _CONNECT_SECONDS)))
             except httpx.TransportError as error:
                 failure = ServerError(f"{self.url} does not answer ({error}): is `groth16 serve` running there?")
                 # A daemon that was never there is a mistyped address rather than a restart.

@@ -128,11 +128,6 @@ class ProverPlugin(WorkerPlugin):
         raise UnavailableError(f"worker {self.worker_name} {cause} {path}; {remedy}")
 
 
-def _plugin(worker: Any) -> ProverPlugin:
-    plugin: ProverPlugin = worker.plugins[ProverPlugin.name]
-    return plugin
-
-
 def prove(plugin: ProverPlugin, key: KeyRequest, request: WorkRequest) -> Proved | NotShared:
     path = Path(request.work.path) if request.fingerprint else plugin.copies / request.name
     try:
@@ -190,7 +185,7 @@ def outcome_of(function: Callable[..., Any], *arguments: object, dask_worker: An
     """Calls one of the functions above. Its error is returned: Dask would log the traceback, and keep the frames."""
     worker = dask_worker or get_worker()
     try:
-        return function(_plugin(worker), *arguments)
+        return function(worker.plugins[ProverPlugin.name], *arguments)
     except UnavailableError as error:
         return Refused(worker.address, str(error))
     except OSError as error:
@@ -203,11 +198,11 @@ def outcome_of(function: Callable[..., Any], *arguments: object, dask_worker: An
 async def call(function: Callable[..., Any], *arguments: object, dask_worker: Any) -> Any:
     """For `Client.run`, which waits for none of the tasks' threads, but must not block the worker's event loop."""
     task = functools.partial(outcome_of, function, *arguments, dask_worker=dask_worker)
-    return await asyncio.wrap_future(_plugin(dask_worker).threads.submit(task))
+    return await asyncio.wrap_future(dask_worker.plugins[ProverPlugin.name].threads.submit(task))
 
 
 async def ping(dask_worker: Any) -> tuple[str, list[str]]:
     """The worker's name and problems. The first ping sets the worker up, so none is used before it can prove."""
     if ProverPlugin.name not in dask_worker.plugins:
         await dask_worker.plugin_add(plugin=ProverPlugin(), name=ProverPlugin.name, catch_errors=False)
-    return str(dask_worker.name), _plugin(dask_worker).provers.problems()
+    return str(dask_worker.name), dask_worker.plugins[ProverPlugin.name].provers.problems()

@@ -91,9 +91,6 @@ class Dispatcher:
         self.queue_of(job.key).schedule.add(job, left)
         self._dispatch_soon()
 
-    def find(self, job_id: str) -> JobRecord | None:
-        return self.active.get(job_id) or self.store.job(job_id)
-
     async def wait(self, job_id: str, seconds: float | None) -> JobRecord | None:
         """The job, unless it had ended before."""
         if job := self.active.get(job_id):

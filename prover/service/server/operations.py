@@ -43,7 +43,7 @@ class Operations:
         """Resident keys that are not, with the reasons."""
 
     def job(self, job_id: str) -> JobRecord:
-        if job := self.dispatcher.find(job_id):
+        if job := self.dispatcher.active.get(job_id) or self.dispatcher.store.job(job_id):
             return job
         raise HTTPException(404, "there is no such job")
 

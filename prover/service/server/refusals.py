@@ -8,7 +8,7 @@ from prover.service.errors import StorageError, UnavailableError
 from prover.service.server.keys import KeyFolder, UnknownKeyError
 from prover.service.server.store import DamagedStoreError
 
-REFUSALS: dict[type[Exception], int] = {
+_STATUSES: dict[type[Exception], int] = {
     UnknownKeyError: 404,
     InputError: 422,
     UnavailableError: 503,
@@ -16,6 +16,7 @@ REFUSALS: dict[type[Exception], int] = {
     ProofError: 500,
 }
 """The first that fits counts."""
+REFUSALS: tuple[type[Exception], ...] = *_STATUSES, HTTPException
 
 
 def status_of(error: Exception, keys: KeyFolder) -> tuple[int, str]:
@@ -26,5 +27,5 @@ def status_of(error: Exception, keys: KeyFolder) -> tuple[int, str]:
         return 500, "the job store is damaged, so the daemon is stopping; its log says more"
     if isinstance(error, StorageError):
         return 507 if error.is_full else 500, str(error)
-    status = next((status for kind, status in REFUSALS.items() if isinstance(error, kind)), 400)
+    status = next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 400)
     return status, keys.without_paths(error)

@@ -6,7 +6,7 @@ import hashlib
 import json
 import math
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator
 from typing import Any
 
 from fastapi import HTTPException
@@ -30,41 +30,31 @@ _LONGEST_REQUEST_ID = 255
 
 
 class Calls:
-    """gRPC has no token, so these reach only Filecoin's jobs and keys."""
+    """Each has its name in proving.proto. gRPC has no token, so these reach only Filecoin's jobs and keys."""
 
     def __init__(self, operations: Operations) -> None:
         self._operations = operations
         self._dispatcher = operations.dispatcher
         self.keys = operations.dispatcher.keys
-        self.by_name: dict[str, Callable[[Any], Awaitable[Fields]]] = {
-            "SubmitProof": self._submit_proof,
-            "AwaitProof": self._await_proof,
-            "Prove": self._prove,
-            "CancelProof": self._cancel_proof,
-            "GetStatus": self._get_status,
-            "GetMetrics": self._get_metrics,
-            "PreloadSRS": self._preload,
-            "EvictSRS": self._evict,
-        }
 
-    async def _submit_proof(self, request: Any) -> Fields:
+    async def SubmitProof(self, request: Any) -> Fields:
         job_id = await self._accept(request)
         return {"job_id": job_id, "queue_position": self._dispatcher.jobs_before(self._job(job_id))}
 
-    async def _await_proof(self, request: Any) -> Fields:
+    async def AwaitProof(self, request: Any) -> Fields:
         return await self._result(self._job(request.job_id).id, request.timeout_ms / 1000 or None)
 
-    async def _prove(self, request: Any) -> Fields:
+    async def Prove(self, request: Any) -> Fields:
         job_id = await self._accept(request.submit)
         del request  # the spool has its vanilla proofs now
         return {"result": await self._result(job_id, None)}
 
-    async def _cancel_proof(self, request: Any) -> Fields:
+    async def CancelProof(self, request: Any) -> Fields:
         was_running = self._job(request.job_id).state == "running"
         await self._dispatcher.cancel(request.job_id)
         return {"was_running": was_running}
 
-    async def _get_status(self, _: Any) -> Fields:
+    async def GetStatus(self, _: Any) -> Fields:
         """It reads no key's file, since Curio waits only 5 seconds."""
         devices = await self._operations.devices()
         jobs = [job for job in self._dispatcher.active.values() if isinstance(job.kind, VanillaProofs)]
@@ -90,16 +80,16 @@ class Calls:
             "pinned_memory_limit_bytes": sum(own[0].memory.host_limit for own in _by_device(devices)),
         }
 
-    async def _get_metrics(self, _: Any) -> Fields:
+    async def GetMetrics(self, _: Any) -> Fields:
         return {"prometheus_text": (await self._operations.metrics()).decode()}
 
-    async def _preload(self, request: Any) -> Fields:
+    async def PreloadSRS(self, request: Any) -> Fields:
         began = time.monotonic()
         before = await self._operations.key(_key_named(request.circuit_id))
         await self._operations.load(before.name)
         return {"already_loaded": before.place == "device", "load_time_ms": _milliseconds(time.monotonic() - began)}
 
-    async def _evict(self, request: Any) -> Fields:
+    async def EvictSRS(self, request: Any) -> Fields:
         before = await self._operations.key(_key_named(request.circuit_id))
         await self._operations.evict(before.name)
         return {"was_loaded": before.place != "disk", "freed_bytes": before.held_bytes}

@@ -31,7 +31,6 @@ _CODES = {
     **dict.fromkeys((413, 429, 507), grpc.StatusCode.RESOURCE_EXHAUSTED),
     503: grpc.StatusCode.UNAVAILABLE,
 }
-_REFUSED: tuple[type[Exception], ...] = HTTPException, *REFUSALS
 
 
 @contextlib.asynccontextmanager
@@ -77,8 +76,8 @@ async def serve_grpc(address: Address, operations: Operations) -> AsyncIterator[
 async def _answer(calls: Calls, name: str, _: object, context: grpc.aio.ServicerContext) -> bytes:
     request, response = messages_of(name)
     try:
-        fields = await calls.by_name[name](await _received(request, context))
-    except _REFUSED as error:
+        fields = await getattr(calls, name)(await _received(request, context))
+    except REFUSALS as error:
         status, reason = status_of(error, calls.keys)
         # Not `abort`, whose exception stays in a cycle that would hold this error's frames, and so the message.
         context.set_code(_CODES.get(status, grpc.StatusCode.INTERNAL))

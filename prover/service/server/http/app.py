@@ -4,7 +4,7 @@ import time
 from pathlib import Path
 from typing import Annotated, Any
 
-from fastapi import FastAPI, HTTPException, Query, Request, Response
+from fastapi import FastAPI, Query, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse, JSONResponse
 from fastapi.staticfiles import StaticFiles
@@ -23,7 +23,7 @@ from prover.service.server.views import KeyView, Status
 
 _PAGE = Path(__file__).with_name("page")
 _PAGE_HEADERS = {"Content-Security-Policy": "default-src 'self'; img-src data:", "Cache-Control": "no-cache"}
-_REFUSED: tuple[type[Exception], ...] = *REFUSALS, HTTPException, RequestValidationError, ClientDisconnect
+_REFUSED: tuple[type[Exception], ...] = *REFUSALS, RequestValidationError, ClientDisconnect
 
 
 def create_app(operations: Operations, token: str | None) -> ASGIApp:
