@@ -1,4 +1,4 @@
-"""A real daemon on loopback, started as its user would start it."""
+"""A process of its own for a daemon, so that it is measured as its user would run it."""
 
 import re
 import subprocess
@@ -40,12 +40,3 @@ class Process:
         """A prover process follows its parent by itself."""
         self.popen.kill()
         self.popen.wait()
-
-
-class DaemonProcess(Process):
-    def __init__(self, keys: Path, state: Path, *flags: object, variables: Mapping[str, str] | None = None) -> None:
-        arguments = "serve", "--keys", keys, "--state", state, "--port", 0, *flags
-        super().__init__(state.with_name(f"{state.name} daemon.log"), "prover", *arguments, variables=variables)
-
-    def url(self, timeout: float) -> str:
-        return self.expect(r"keys at (http\S+),", timeout)

@@ -17,7 +17,7 @@ from field.device import Device
 from field.parameters import SCALAR_LIMBS
 from field.workers import map_in_threads
 from prover.bench.measurement import BenchOptions, Measurement, timed
-from prover.bench.processes import DaemonProcess
+from prover.bench.processes import Process
 from prover.bench.proofs import PARTITIONS, workload_of
 from prover.bench.saving import save_assignment, save_key
 from prover.bench.workload import Workload
@@ -37,6 +37,7 @@ _CLIENTS = 32
 _ROUNDS = 32
 """For a small key, that many clients then send each file that often, as a job of its own."""
 _START_SECONDS = 300
+_URL = r"keys at (http\S+),"
 _MEMORY_FOLDER = Path("/dev/shm")
 _BYTES_A_ROW = 400 + 128 * (_WITNESSES + PARTITIONS + 1)
 """The key, the files, and the daemon's copies."""
@@ -80,8 +81,9 @@ def bench_serving(name: str, log_size: int, device: Device, options: BenchOption
             measure("cluster", lambda: timed(lambda: list(cluster.prove_each(witnesses))))
         budgets = {"--host-memory": host, "--gpu-memory": gpu}
         flags = [f"{flag}={size}" for flag, size in budgets.items() if size is not None]
-        daemon = DaemonProcess(key.parent, folder / "state", "--device", device.name, *flags)
-        with contextlib.closing(daemon), Client(daemon.url(_START_SECONDS), patience=0) as client:
+        serve = "serve", "--keys", key.parent, "--state", folder / "state", "--port", 0, "--device", device.name
+        daemon = Process(folder / "daemon.log", "prover", *serve, *flags)
+        with contextlib.closing(daemon), Client(daemon.expect(_URL, _START_SECONDS), patience=0) as client:
             client.load(key.stem)
             client.prove(key.stem, witnesses[0])
             measure("daemon", run_job)

@@ -18,7 +18,7 @@ import psutil
 import pytest
 
 from field.parameters import BLS12_381
-from prover.bench.processes import DaemonProcess
+from prover.bench.processes import Process
 from prover.formats.iden3.wtns import write_witness
 from prover.formats.keys import open_key
 from prover.formats.scalars import limbs_from_ints
@@ -167,15 +167,16 @@ class GrpcClient:
         vars(self).update({name: caller(self.channel, name) for name in SERVICE.methods_by_name})
 
 
-class Daemon(DaemonProcess):
+class Daemon(Process):
     def __init__(self, keys, folder, *flags, device="cpu", limits=()):
         self.faults, self.state = Faults(folder / "faults"), folder / "state"
         (self.faults.folder / "limits").write_text(json.dumps(_QUICK | dict(limits)))
-        super().__init__(keys, self.state, "--device", device, *flags, variables=self.faults.variables)
+        serve = "serve", "--keys", keys, "--state", self.state, "--port", 0, "--device", device, *flags
+        super().__init__(folder / "daemon.log", "prover", *serve, variables=self.faults.variables)
 
     @functools.cached_property
     def address(self):
-        return self.url(PATIENCE)
+        return self.expect(r"keys at (http\S+),", PATIENCE)
 
     @functools.cached_property
     def client(self):
