@@ -63,23 +63,15 @@ class Recording:
         device = main.device
         spans: list[Span] = []
         dropped = 0
-        for recorder, earlier in recorders.items():
-            timeline = recorder.timeline()
-            dropped += max(0, timeline.dropped - earlier)
+        timelines = {recorder: recorder.timeline() for recorder in recorders}
+        for recorder, timeline in timelines.items():
+            dropped += max(0, timeline.dropped - recorders[recorder])
             own = timeline.between(start := self._start - recorder.origin, start + seconds).spans
             if device and device.is_gpu and recorder.device and not recorder.device.is_gpu:  # they keep no GPU busy
                 own = tuple(replace(each, lane=f"cpu {each.lane}", kind="host") for each in own if each.kind != "wait")
             spans += shifted(own, -start)
         spans.sort(key=lambda each: each.start)
-        return Timeline(
-            spans,
-            device=repr(device) if device else "",
-            dropped=dropped,
-            bounds=(0.0, seconds),
-            card=device.card if device else None,
-            planned_for=main.planned_for,
-            device_bytes=main.device_bytes,
-        )
+        return replace(timelines.get(main, Timeline([])), spans=spans, dropped=dropped, bounds=(0.0, seconds))
 
     @contextlib.contextmanager
     def _observe(self, stream: Stream) -> Iterator[Stream]:
