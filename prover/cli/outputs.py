@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from io import BytesIO
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -61,9 +60,7 @@ def proof_files(proof: "Proof", proof_path: AnyPath, public_path: AnyPath) -> Fi
 
 
 def timeline_file(timeline: Timeline, path: str) -> Files:
-    content = BytesIO()
-    timeline.write(content, timeline_suffix(path))
-    return [(path, content.getvalue())]
+    return [(path, timeline.to_bytes(timeline_suffix(path)))]
 
 
 @contextmanager

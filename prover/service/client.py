@@ -42,6 +42,7 @@ _ANSWER_SECONDS, _UPLOAD_SECONDS = 30.0, 600.0
 _WORTH_RETRYING = 429, 502, 503, 504
 
 Vanilla = Iterable[bytes | AnyPath] | bytes | AnyPath
+_Send = Callable[..., httpx.Response]
 
 
 class Client(AbstractContextManager["Client"]):
@@ -216,9 +217,7 @@ class Client(AbstractContextManager["Client"]):
         send = functools.partial(self._http.request, method, path, params=query)
         return self._insist(send, query.get("wait", 0) + _ANSWER_SECONDS, deadline)
 
-    def _insist(
-        self, send: Callable[..., httpx.Response], silence: float, deadline: float = math.inf
-    ) -> httpx.Response:
+    def _insist(self, send: _Send, silence: float, deadline: float = math.inf) -> httpx.Response:
         """Repeats a request while its failure may pass. Past the caller's `deadline`, raises TimeoutError."""
         end_of_patience = None
         while True:

@@ -4,7 +4,7 @@ import json
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import Any, BinaryIO, get_args
+from typing import Any, get_args
 
 from field.device.card import Card
 from prover.files.source import Readable, Source
@@ -19,7 +19,7 @@ _MICROSECONDS = 1e6
 _RECORD_AGAIN = "record one with `--timeline FILE.json`"
 
 
-def write_trace(file: BinaryIO, timeline: TimelineData) -> None:
+def trace_of(timeline: TimelineData) -> bytes:
     about = vars(timeline) | {key: vars(card) for key in _CARDS if (card := getattr(timeline, key))}
     spans, bounds = about.pop("spans"), about.pop("bounds")
     heading = str(timeline.title or timeline.device or "groth16")
@@ -33,7 +33,7 @@ def write_trace(file: BinaryIO, timeline: TimelineData) -> None:
     events += [_event(span, thread_of[index], bounds[0]) for index, span in enumerate(spans)]
     other = {"format": FORMAT, "version": VERSION, **about, "start": bounds[0], "end": bounds[1]}
     document = {"otherData": other, "traceEvents": events}
-    file.write(json.dumps(document, separators=(",", ":")).encode() + b"\n")
+    return json.dumps(document, separators=(",", ":")).encode() + b"\n"
 
 
 def _rows(spans: Sequence[Span]) -> Iterator[tuple[str, list[int]]]:

@@ -2,17 +2,15 @@
 
 import base64
 import html
-import io
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO
+from typing import TYPE_CHECKING
 
 from field.device.card import Card
-from prover.errors import InputError
 from prover.files.output import open_outputs
 from prover.files.source import AnyPath, Readable, file_error
-from prover.timeline.chrome_trace import read_trace, write_trace
+from prover.timeline.chrome_trace import read_trace, trace_of
 from prover.timeline.span import TimelineData
 from prover.timeline.summary import Summary, summarize
 
@@ -21,7 +19,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _SUFFIXES = ".png", ".svg", ".json"
-_CHOOSE_SUFFIX = "choose .png or .svg for a chart, or .json for a Chrome trace"
 
 
 class Timeline(TimelineData):
@@ -76,18 +73,15 @@ class Timeline(TimelineData):
         """Writes a chart (.png or .svg), or a Chrome trace (.json) that Perfetto opens and `load` reads."""
         suffix = timeline_suffix(path)
         with open_outputs([path]) as (file,):
-            self.write(file, suffix)
+            file.write(self.to_bytes(suffix))
 
-    def write(self, file: BinaryIO, suffix: str) -> None:
+    def to_bytes(self, suffix: str) -> bytes:
         """What `save` writes for a name with this suffix."""
-        if suffix not in _SUFFIXES:
-            raise InputError(f"a timeline cannot be written as {suffix!r}; {_CHOOSE_SUFFIX}")
         if suffix == ".json":
-            write_trace(file, self)
-        else:
-            from prover.timeline import chart
+            return trace_of(self)
+        from prover.timeline import chart
 
-            file.write(chart.render(self, suffix[1:]))
+        return chart.render(self, suffix[1:])
 
     @classmethod
     def load(cls, path: Readable) -> "Timeline":
@@ -101,9 +95,7 @@ class Timeline(TimelineData):
         return f"<Timeline{title}{device}{predicted}: {counts}, {self.bounds[1] - self.bounds[0]:.3f} s>"
 
     def _repr_html_(self) -> str:
-        chart = io.BytesIO()
-        self.write(chart, ".png")
-        source = f"data:image/png;base64,{base64.b64encode(chart.getvalue()).decode()}"
+        source = f"data:image/png;base64,{base64.b64encode(self.to_bytes('.png')).decode()}"
         image = f'<img src="{source}" alt="{html.escape(repr(self))}" style="max-width: 100%">'
         return f"{image}<pre>{html.escape(str(self.summary()))}</pre>"
 
@@ -134,5 +126,6 @@ def timeline_suffix(path: AnyPath) -> str:
     """The suffix that decides how a timeline is written to this path."""
     suffix = Path(path).suffix.lower()
     if suffix not in _SUFFIXES:
-        raise file_error(path, "is not a name that a timeline can be saved under", _CHOOSE_SUFFIX)
+        remedy = "choose .png or .svg for a chart, or .json for a Chrome trace"
+        raise file_error(path, "is not a name that a timeline can be saved under", remedy)
     return suffix

@@ -41,12 +41,6 @@ def close_figures():
     pyplot.close("all")
 
 
-def written(timeline, suffix):
-    file = io.BytesIO()
-    timeline.write(file, suffix)
-    return file.getvalue()
-
-
 def test_busy_share_is_the_union_of_kernels():
     summary = TIMELINE.summary()
     assert (summary.seconds, summary.gpu_busy) == (10, 0.45)
@@ -134,7 +128,7 @@ def test_a_timeline_is_a_snapshot():
 @pytest.mark.parametrize("timeline", [Timeline([]), Timeline([Span("host 0", "verify", "host", 1, 1)])], ids=repr)
 def test_a_timeline_of_no_length(timeline):
     assert (timeline.summary().seconds, timeline.summary().gpu_busy, timeline.summary().idle_gaps) == (0, 0, ())
-    assert written(timeline, ".png").startswith(b"\x89PNG")
+    assert timeline.to_bytes(".png").startswith(b"\x89PNG")
 
 
 def test_the_chart_has_lanes_in_the_order_of_a_proof():
@@ -154,7 +148,7 @@ def test_host_steps_take_as_few_rows_as_ran_at_once():
 
 
 def test_the_chart_is_red_where_the_gpu_is_idle():
-    red, green, blue, _ = np.moveaxis(image.imread(io.BytesIO(written(TIMELINE, ".png"))), 2, 0)
+    red, green, blue, _ = np.moveaxis(image.imread(io.BytesIO(TIMELINE.to_bytes(".png"))), 2, 0)
     idle = ((red > 0.8) & (green < 0.3)).sum(axis=1)
     busy = ((red < 0.2) & (blue < 0.3)).sum(axis=1)
     row = idle.argmax()
@@ -163,13 +157,13 @@ def test_the_chart_is_red_where_the_gpu_is_idle():
 
 def test_only_names_that_fit_are_drawn():
     spans = [Span("quotient", "roomy", "kernel", 0, 9.9, proof=0), Span("quotient", "cramped", "kernel", 9.9, 10)]
-    svg = written(Timeline(spans), ".svg")
+    svg = Timeline(spans).to_bytes(".svg")
     assert b"roomy" in svg and b"cramped" not in svg
 
 
 def test_many_spans_make_few_shapes():
     spans = [Span(f"lane {i % 4}", "step", "kernel", i, i + 0.5, proof=i // 20) for i in range(20_000)]
-    assert sum(1 for _ in ElementTree.fromstring(written(Timeline(spans), ".svg")).iter()) < 1000
+    assert sum(1 for _ in ElementTree.fromstring(Timeline(spans).to_bytes(".svg")).iter()) < 1000
 
 
 def test_stacked_timelines_share_their_axis():
@@ -204,7 +198,7 @@ def test_a_trace_loads_back(tmp_path, timeline):
 
 def test_events_of_one_thread_never_overlap():
     spans = [Span("stage", "a", "stage", 5 + start, 7 + start) for start in range(4)]
-    events = [event for event in json.loads(written(Timeline(spans), ".json"))["traceEvents"] if event["ph"] == "X"]
+    events = [event for event in json.loads(Timeline(spans).to_bytes(".json"))["traceEvents"] if event["ph"] == "X"]
     assert [(event["ts"], event["dur"]) for event in events] == [(start * 1e6, 2e6) for start in range(4)]
     assert all(first["tid"] != second["tid"] for first, second in itertools.pairwise(events))
 
@@ -224,7 +218,7 @@ def test_events_of_one_thread_never_overlap():
     ],
 )
 def test_bad_traces_are_refused(tmp_path, old, new, cause):
-    (tmp_path / "t.json").write_bytes(written(TIMELINE, ".json").replace(old, new))
+    (tmp_path / "t.json").write_bytes(TIMELINE.to_bytes(".json").replace(old, new))
     with pytest.raises(InputError, match=rf"t\.json: .*{cause}"):
         Timeline.load(tmp_path / "t.json")
 

@@ -1,6 +1,5 @@
 """The routes that read and cancel jobs."""
 
-import io
 import time
 from typing import Annotated, Literal
 
@@ -64,5 +63,4 @@ def add_job_routes(app: FastAPI, operations: Operations) -> None:
 
 
 def rendered(timeline: Timeline, kind: str) -> Response:
-    timeline.write(content := io.BytesIO(), f".{kind}")
-    return Response(content.getvalue(), media_type=_MEDIA_TYPES[kind])
+    return Response(timeline.to_bytes(f".{kind}"), media_type=_MEDIA_TYPES[kind])
