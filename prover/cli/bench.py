@@ -82,13 +82,13 @@ def bench(
     from prover.files.output import append_line
 
     paths = [Path(each) for each in files or ()]
-    inputs = options.given(key, *files or (), r1cs)
+    inputs = [path for path in (key, *(files or ()), r1cs) if path is not None]
     if name not in BENCHMARKS:
         raise BadParameter(f"{name!r} is not one of {', '.join(BENCHMARKS)}", param_hint="'NAME'")
     _check_arguments(name, bool(log_sizes), key is not None if name == "ceremony" else bool(inputs), len(paths))
     if blocks is not None and name != "sha256":
         raise BadParameter("it is only for sha256", param_hint="'--blocks'")
-    check_outputs(options.given(json_file), timeline, inputs)
+    check_outputs([json_file], timeline, inputs)
     given = {each: value for each, value in context.params.items() if hasattr(BenchOptions, each)}
     given |= {each: Path(given[each]) for each in ("save", "key", "r1cs") if given[each] is not None}
     if name in ("files", "circom"):

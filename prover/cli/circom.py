@@ -9,6 +9,7 @@ from field.device.host import start_gpu_early
 from prover import circom
 from prover.cli import options
 from prover.cli.console import on_terminal, report, say
+from prover.cli.prove import proving
 from prover.cli.verify import InsecureKey
 
 Wasm = Annotated[str, options.input_file("WASM", "What `circom --wasm` wrote, or a graph of circom-witnesscalc.")]
@@ -75,8 +76,7 @@ def fullprove(
     reduce_inputs: ReduceInputs = False,
 ) -> None:
     """Compute a witness, then prove, verify and write the proof."""
-    from prover.cli.outputs import check_outputs
-    from prover.cli.prove import prove_and_write
+    from prover.cli.outputs import check_outputs, proof_files
     from prover.formats.curves import require_same_curve
 
     blinding, given = options.parse_blinding(insecure_blinding), circom.read_inputs(inputs)
@@ -94,7 +94,8 @@ def fullprove(
     open_prover = functools.partial(
         Prover, source, r1cs=r1cs, device=device, host_memory=host_memory, gpu_memory=gpu_memory, card=card
     )
-    prove_and_write(open_prover, wait_for_witness, blinding, (proof, public), timeline)
+    with proving(open_prover, timeline) as (prover, files):
+        files += proof_files(prover.prove(wait_for_witness(), insecure_blinding=blinding), proof, public)
 
 
 def export_verifier(

@@ -15,6 +15,7 @@ from prover import filecoin
 from prover.cli import options
 from prover.cli.console import compile_progress, on_terminal, report, say
 from prover.cli.files import write_and_say
+from prover.cli.prove import proving
 from prover.cli.streams import input_path, output_path
 from prover.cli.verify import InsecureKey
 from prover.errors import ProofError
@@ -154,9 +155,9 @@ def prove(
 ) -> None:
     """Check vanilla proofs, and turn them into the SNARKs of all partitions, or a non-interactive PoRep's aggregate."""
     start_gpu_early(device)
-    from prover.cli.outputs import Files, check_outputs, timeline_file, write_together
+    from prover.cli.outputs import check_outputs
 
-    check_outputs(options.given(out, save_statement, save_partitions), timeline, [*read, *inputs])
+    check_outputs([out, save_statement, save_partitions], timeline, [*read, *inputs])
     with compile_progress():
         job = filecoin.read_job(_only(statement), inputs, device)
         _say_origin(job.shape, filecoin.find_key(job.shape, keys))
@@ -166,22 +167,15 @@ def prove(
 
             aggregator = Aggregator([job.statement], keys, device)
             _say_srs_origin(keys)
-        started = time.perf_counter()
-        budgets = {"host_memory": host_memory, "gpu_memory": gpu_memory, "card": card}
-        with filecoin.open_prover(job.shape, keys, device=device, progress=on_terminal(), **budgets) as prover:
-            loaded = time.perf_counter()
-            snarks = filecoin.prove(job, prover, range(job.partition_count))
-            files: Files = [(out, aggregator.aggregate(snarks) if aggregator else snarks)]
-            seconds = time.perf_counter() - loaded
-            if save_partitions is not None:
-                files.append((save_partitions, snarks))
-            if save_statement is not None:
-                files.append((save_statement, job.statement.to_bytes()))
-            if timeline is not None:
-                files += timeline_file(prover.timeline, timeline)
-            write_together(files)
-    times = f"in {seconds:.2f} s, after {loaded - started:.2f} s of loading"
-    say(f"proved and verified a {job.shape} on {prover.device!r} {times}")
+    budgets = {"host_memory": host_memory, "gpu_memory": gpu_memory, "card": card}
+    open_prover = functools.partial(filecoin.open_prover, job.shape, keys, device=device, **budgets)
+    with proving(open_prover, timeline, f" a {job.shape}") as (prover, files):
+        snarks = filecoin.prove(job, prover, range(job.partition_count))
+        files.append((out, aggregator.aggregate(snarks) if aggregator else snarks))
+        if save_partitions is not None:
+            files.append((save_partitions, snarks))
+        if save_statement is not None:
+            files.append((save_statement, job.statement.to_bytes()))
 
 
 @_with_statement
@@ -259,7 +253,7 @@ def export(
 
     if r1cs is None and wtns is None:
         raise BadParameter("give it, --wtns or both", param_hint="'--r1cs'")
-    check_outputs(options.given(r1cs, wtns), None, [*read, *inputs], replaceable=(FileKind.R1CS, FileKind.WITNESS))
+    check_outputs([r1cs, wtns], None, [*read, *inputs], replaceable=(FileKind.R1CS, FileKind.WITNESS))
     with compile_progress(), all_or_none():
         job = filecoin.read_job(_only(statement), inputs)
         values = job.inputs(partition)

@@ -97,7 +97,3 @@ def parse_blinding(text: str | None) -> tuple[int, int] | None:
         raise BadParameter(expected, param_hint="'--insecure-blinding'")
     warnings.warn("with --insecure-blinding a proof does not hide the witness; use it for tests only", stacklevel=1)
     return r, s
-
-
-def given(*paths: str | None) -> list[str]:
-    return [path for path in paths if path is not None]

@@ -24,12 +24,15 @@ _NEVER_OVERWRITTEN = *KEYS, *_CIRCUITS, Kind.WITNESS, Kind.ASSIGNMENT, Kind.PTAU
 
 
 def check_outputs(
-    paths: Sequence[AnyPath], timeline: str | None, inputs: Iterable[AnyPath | None], replaceable: Sequence[Kind] = ()
+    outputs: Iterable[AnyPath | None],
+    timeline: str | None,
+    inputs: Iterable[AnyPath | None],
+    replaceable: Sequence[Kind] = (),
 ) -> None:
     """Fails unless the paths can be written, differ from each other, and spare the inputs and any key or witness."""
     if timeline is not None:
         timeline_suffix(timeline)
-        paths = [*paths, timeline]
+    paths = [path for path in (*outputs, timeline) if path is not None]
     check_writable(paths, inputs)
     for path in paths:
         kind = _present_kind(path)

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import BadParameter, Option
@@ -15,7 +15,7 @@ from prover.errors import InputError, ProofError
 
 if TYPE_CHECKING:
     from prover import Prover
-    from prover.pipeline.witnesses import Witness
+    from prover.cli.outputs import Files
 
 
 def prove(
@@ -45,8 +45,8 @@ def prove(
 ) -> None:
     """Make a proof, verify it and write it."""
     if server is not None:
-        local = r1cs, host_memory, gpu_memory, card, insecure_blinding
-        if options.given(*local) or (device, transfer, no_overlap) != ("auto", "pinned", False):
+        local = {r1cs, host_memory, gpu_memory, card, insecure_blinding}
+        if local != {None} or (device, transfer, no_overlap) != ("auto", "pinned", False):
             raise BadParameter(
                 "the daemon decides how to prove: give only --priority or --timeline", param_hint="'--server'"
             )
@@ -56,7 +56,7 @@ def prove(
         raise BadParameter("it needs --server", param_hint="'--reduce-inputs'" if reduce_inputs else "'--priority'")
 
     start_gpu_early(device)
-    from prover.cli.outputs import check_outputs
+    from prover.cli.outputs import check_outputs, proof_files
     from prover.formats.curves import require_same_curve
     from prover.formats.iden3.r1cs import open_r1cs
     from prover.pipeline.prover import DeviceOptions
@@ -73,27 +73,27 @@ def prove(
 
     settings = DeviceOptions(device, host_memory, gpu_memory, transfer, not no_overlap)
     open_prover = functools.partial(settings.open, source, r1cs=r1cs, card=card)
-    prove_and_write(open_prover, lambda: witness, blinding, (proof, public), timeline)
+    with proving(open_prover, timeline) as (prover, files):
+        files += proof_files(prover.prove(witness, insecure_blinding=blinding), proof, public)
 
 
-def prove_and_write(
-    open_prover: Callable[..., "Prover"],
-    witness: Callable[[], "Witness"],
-    blinding: tuple[int, int] | None,
-    outputs: tuple[str, str],
-    timeline: str | None,
-) -> None:
-    from prover.cli.outputs import proof_files, timeline_file, write_together
+@contextlib.contextmanager
+def proving(
+    open_prover: Callable[..., "Prover"], timeline: str | None, subject: str = ""
+) -> Iterator[tuple["Prover", "Files"]]:
+    """The block proves, and adds to the files. They are then written with the timeline, and the times are told."""
+    from prover.cli.outputs import timeline_file, write_together
 
+    files: Files = []
     started = time.perf_counter()
     with compile_progress(), open_prover(progress=on_terminal()) as prover:
         loaded = time.perf_counter()
-        files = proof_files(prover.prove(witness(), insecure_blinding=blinding), *outputs)
-        seconds = time.perf_counter() - loaded
+        yield prover, files
+        times = f"in {time.perf_counter() - loaded:.2f} s, after {loaded - started:.2f} s of loading"
         if timeline is not None:
             files += timeline_file(prover.timeline, timeline)
         write_together(files)
-        say(f"proved and verified on {prover.device!r} in {seconds:.2f} s, after {loaded - started:.2f} s of loading")
+        say(f"proved and verified{subject} on {prover.device!r} {times}")
 
 
 def _prove_remotely(
