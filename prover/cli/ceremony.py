@@ -45,7 +45,6 @@ def verify_key(
     insecure_key: InsecureKey = False,
 ) -> None:
     """Test that a key follows from its circuit, the powers of tau and its contributions, and list those."""
-
     with compile_progress():
         ceremony = prover.verify_key(
             circuit, powers, key, device=device, insecure_key=insecure_key, progress=on_terminal()
@@ -60,5 +59,4 @@ def prepare(
     device: options.Device = "auto",
 ) -> None:
     """Prepare a .ptau for phase 2. snarkjs needs that, and it shortens each setup and verify-key."""
-
     write_and_say(functools.partial(prover.prepare, powers, prepared), device)

@@ -27,7 +27,6 @@ ReduceInputs = Annotated[bool, Option("--reduce-inputs", help="Take an input of 
 def open_calculator(
     wasm: str, time_limit: float | None, memory_limit: str | None, reduce_inputs: bool
 ) -> "circom.WitnessCalculator":
-
     size = None
     if memory_limit is not None:
         from prover.memory.budget import parse_size
@@ -115,5 +114,4 @@ def export_calldata(
     proof: Annotated[str, options.input_file("PROOF", "snarkjs's JSON, or compressed points.")],
 ) -> None:
     """Print the arguments of the contract's verifyProof."""
-
     report(circom.calldata(public, proof))

@@ -86,7 +86,6 @@ def _read_statement(
 
 
 def _load(paths: list[str]) -> "Statement | list[Statement]":
-
     found = list(map(filecoin.load_statements, paths))
     if len(found) == 1:
         return found[0]
@@ -94,7 +93,6 @@ def _load(paths: list[str]) -> "Statement | list[Statement]":
 
 
 def _overridden(base: "Statement", fields: dict[str, Any]) -> "Statement":
-
     if base.kind != fields["kind"]:
         raise BadParameter(f"the statement is of kind {base.kind}, not {fields['kind']}", param_hint="'--statement'")
     # The size and the version follow from the registered proof, and it from them. But two have version 1.2.
@@ -267,7 +265,6 @@ def export(
 @_with_statement
 def digest(statement: "Statement | list[Statement]", read: list[str], inputs: Inputs, partition: Partition = 0) -> None:
     """Print a partition's counts, and the SHA-256 of its matrices and its witness, as JSON."""
-
     with compile_progress():
         facts = filecoin.digest(filecoin.read_job(_only(statement), inputs), partition)
     report(json.dumps(facts, indent=2, sort_keys=True))
@@ -305,7 +302,6 @@ def derive(
     device: options.Device = "auto",
 ) -> None:
     """Write a derived key beside the key, with which its proofs take less work. It needs no secret."""
-
     write_and_say(functools.partial(filecoin.derive, filecoin.Statement(kind, sector_size).shape, keys), device)
 
 

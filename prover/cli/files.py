@@ -30,7 +30,6 @@ def setup(
     insecure_key: InsecureKey = False,
 ) -> None:
     """Make a ceremony's first key from a .ptau or, without one, a one-party key for development only."""
-
     if len(files) > 2:
         raise BadParameter("give a circuit, a .ptau if there is one, and the key to write")
     powers = input_path(files[0]) if len(files) == 2 else None
@@ -54,7 +53,6 @@ def derive(
     device: options.Device = "auto",
 ) -> None:
     """Write KEY.derived, with which this key's proofs take less work. It needs no secret."""
-
     write_and_say(functools.partial(prover.derive, key, circuit), device)
 
 

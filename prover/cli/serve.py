@@ -55,7 +55,6 @@ def serve(
     ] = None,
 ) -> None:
     """Keep keys loaded, and prove the jobs that come over HTTP, or from Curio over gRPC."""
-
     if tls_key is not None and tls_cert is None:
         raise BadParameter("it needs --tls-cert", param_hint="'--tls-key'")
     if grpc is None and (grpc_group is not None or grpc_expose_unauthenticated):
