@@ -106,11 +106,11 @@ def test_a_really_sealed_sector_satisfies_the_whole_window_post():
 
 
 def fabricable(entry):
-    """Synthetic challenges cannot be fabricated past the smallest size. Only the small circuits run by default."""
+    """Challenges that follow from comm_r can be fabricated only at the smallest size. Large circuits are slow."""
     kind, size = entry.shape.kind, SECTOR_SIZES.index(entry.shape.sector_size)
     is_small = not size or kind == "winning" or (kind == "window" and size < 3)
     case = pytest.param(entry, marks=() if is_small else slow, id=f"{kind}-{entry.name}")
-    return [] if entry.synthetic and size else [case]
+    return [] if (entry.synthetic or entry.non_interactive) and size else [case]
 
 
 @pytest.mark.parametrize("entry", [case for entry in REGISTERED_PROOFS for case in fabricable(entry)])
