@@ -50,8 +50,8 @@ class Bases:
     """More than one if the points are `msm.shifted`. Their scalars are then not classified."""
 
     @classmethod
-    def of(cls, points: DeviceArray, chunk_length: int | None = None) -> "Bases":
-        step = chunk_length or NO_POINT - 1
+    def of(cls, points: DeviceArray) -> "Bases":
+        step = NO_POINT - 1
         chunks = [points[first : min(len(points), first + step)] for first in range(0, len(points), step)]
         return cls(group_of(points.kind), [len(chunk) for chunk in chunks], chunks)
 

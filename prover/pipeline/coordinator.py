@@ -164,7 +164,7 @@ class Coordinator:
             blinding = groth16.Blinding(*np.array(blindings, object).T)
             with DeviceBackend(engine.loaded, engine.replaced, batch, has_r=blinding.r.any()) as backend:
                 publics = backend.public_values()
-                expected = self._finisher.start_signals(jobs[0], publics[0]) if len(jobs) == 1 else None
+                expected = self._finisher.start_signals(jobs[0], publics[0]) if self._is_lone(batch) else None
                 a, b, c = groth16.prove(backend, key.header, backend.witness, blinding)
             sums = Sums(backend.plans, backend.downloads, len(jobs))
             pending = Pending(jobs, publics, a, b, c, sums, expected, bool(key.derived))
@@ -177,6 +177,10 @@ class Coordinator:
             self._leave_device(batch, error)
         else:
             self._pools.post(self._collector, self._collect, batch, pending, last)
+
+    def _is_lone(self, batch: Batch) -> bool:
+        """Spreading a proof's last steps over threads ends it sooner, but takes the GIL from jobs that wait."""
+        return len(batch.jobs) == 1 and not self._queue.has_waiting
 
     def _collect(self, batch: Batch, pending: Pending, last: list[Event]) -> None:
         try:

@@ -80,7 +80,7 @@ class Pending:
     c: Deferred
     sums: Sums
     expected: Future[Factor] | None
-    """The factor of the verification that needs no proof. Only a job that is alone in its batch has it."""
+    """The factor of the verification that needs no proof. Only a lone proof has it."""
     with_derived: bool
     early: _Early | None = None
 
@@ -110,7 +110,7 @@ class Finisher:
         return self._start(job, "public inputs", functools.partial(self._engine.verifier.factor_of_signals, public))
 
     def start_pairing(self, pending: Pending, workers: Workers | None = None) -> None:
-        """For a batch of one, a helper or one of `workers` waits for the MSMs of A and B, and pairs the two."""
+        """For a lone proof, a helper or one of `workers` waits for the MSMs of A and B, and pairs the two."""
         if pending.early or not pending.expected:
             return
         # The helper does not refer to `pending`, since a cycle would keep a failed job's buffers from the pool.
@@ -128,7 +128,7 @@ class Finisher:
         pending.early = _Early(pending.expected, (workers or self._helpers).submit(pair), result_of, a)
 
     def start_early(self, pending: Pending) -> None:
-        """For a batch of one, starts on what needs no H, whose MSM ends last."""
+        """For a lone proof, starts on what needs no H, whose MSM ends last."""
         of_h, rest = pending.c.split(QUOTIENT_QUERY)
         pending.sums.wait_for(rest.queries)
         self.start_pairing(pending)

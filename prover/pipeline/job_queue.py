@@ -21,6 +21,7 @@ T = TypeVar("T")
 _MOST_READERS = 8
 _LINGER_SECONDS = 0.02
 _SHARING_SECONDS = 0.05
+_POLL_SECONDS = 0.002
 _FEWEST_FOR_A_RESIDENT_KEY = 5
 """A shared pass adds every point once, where each proof would add half of them."""
 
@@ -123,14 +124,11 @@ class JobQueue:
 
     def _can_join_soon(self, grouped: int) -> bool:
         """Waiting a little for another job pays if the key streams, and is free while other jobs are unfinished."""
-        deadline = time.monotonic() + _SHARING_SECONDS
-        while len(self._waiting) < grouped:
-            if not (self._engine.plan.streams_witness_queries or len(self._jobs) > grouped):
-                return False
-            if time.monotonic() > deadline:
-                return False
-            time.sleep(_SHARING_SECONDS / 25)
-        return _has_packed_inputs(self._waiting[grouped - 1])
+        streams = self._engine.plan.streams_witness_queries
+        has_come = _poll(
+            lambda: len(self._waiting) >= grouped, lambda: streams or len(self._jobs) > grouped, _SHARING_SECONDS
+        )
+        return has_come and _has_packed_inputs(self._waiting[grouped - 1])
 
     def _next_is_ready_soon(self, batched: int) -> bool:
         """A launch costs more than a small witness takes to read, so a batch lingers for jobs already submitted.
@@ -138,13 +136,21 @@ class JobQueue:
         It also lingers while a batch's worth of others are unfinished. Otherwise a caller who replaces each proof
         that ends would get batches of one, which take the host several times as long.
         """
-        deadline = time.monotonic() + _LINGER_SECONDS
-        while not (ready := bool(self._waiting) and self._waiting[0].ready.done()):
+
+        def is_worth_waiting() -> bool:
             is_busy = len(self._jobs) - batched >= self._engine.plan.batch
-            if not (self._unbatched or is_busy) or not self._engine.overlap or time.monotonic() > deadline:
-                break
-            time.sleep(_LINGER_SECONDS / 10)
-        return ready
+            return self._engine.overlap and (is_busy or bool(self._unbatched))
+
+        return _poll(lambda: self.has_waiting and self._waiting[0].ready.done(), is_worth_waiting, _LINGER_SECONDS)
+
+
+def _poll(has_happened: Callable[[], bool], is_worth_waiting: Callable[[], bool], seconds: float) -> bool:
+    deadline = time.monotonic() + seconds
+    while not has_happened():
+        if not is_worth_waiting() or time.monotonic() > deadline:
+            return False
+        time.sleep(_POLL_SECONDS)
+    return True
 
 
 def _unless_cancelled(job: ProofJob, step: Callable[..., T], *arguments: object) -> T:

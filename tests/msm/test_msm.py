@@ -28,9 +28,15 @@ def expected(group, logarithms, scalars):
     return generator_times(group, sum(a * b for a, b in zip(logarithms, scalars, strict=True)) % R)
 
 
+def in_chunks(points, step):
+    chunks = [points[first : min(len(points), first + step)] for first in range(0, len(points), step)]
+    return Bases(Bases.of(points).group, [len(chunk) for chunk in chunks], chunks)
+
+
 def run(stream, points, scalars, scratch_bytes=None, chunk_length=None, **choices):
     """The sum and its plan, with the choices that `msm` leaves to the planner."""
-    device, bases, values = stream.device, Bases.of(points, chunk_length), Scalars(upload_plain(stream, scalars))
+    bases = in_chunks(points, chunk_length) if chunk_length else Bases.of(points)
+    device, values = stream.device, Scalars(upload_plain(stream, scalars))
     dense = choose_plan(bases.group, device, len(points), longest=max(bases.lengths, default=0), **choices)
     scratch = device.empty(U8, scratch_bytes or dense.scratch_bytes)
     members, counts = device.empty(U32, len(points)), device.empty(U32, 2 * len(bases.lengths))
@@ -169,7 +175,7 @@ def test_several_vectors_through_a_wire_map(stream, group, streamed):
     wires, vectors = [rng.randrange(77) for _ in logarithms], [mixed_terms(seed, 77)[1] for seed in range(5)]
     values = upload_plain(stream, [value for vector in vectors for value in vector])
     scalars = Scalars(values, stream.to_device(U32, np.array(wires, np.uint32)), len(vectors), stride=77)
-    chunks = Bases.of(upload_points(stream, group, logarithms), 64)
+    chunks = in_chunks(upload_points(stream, group, logarithms), 64)
     bases = Bases(group, chunks.lengths, iter(chunks.chunks), streamed) if streamed else chunks
     sums, scratch = stream.device.empty(group.point, 5 * SUMS_PER_VECTOR), stream.device.empty(U8, 700_000)
     plan = enqueue_msm(stream, sums, scratch, bases, scalars)
