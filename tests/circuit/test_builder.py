@@ -1,3 +1,4 @@
+import itertools
 import random
 
 import numpy as np
@@ -99,6 +100,24 @@ def test_hints_run_in_order_between_compiled_steps():
     system.public_output("out", [quotient, remainder, negated, last])
     assert outputs_of(system.compile(), x=6) == [3, 7, R - 21, R - 26]
     assert outputs_of(system.compile().repeat(2), x=[6, 4]) == [[3, 7, R - 21, R - 26], [1, 7, R - 7, 72]]
+
+
+def test_a_table_hint_gives_the_bit_that_its_operands_select():
+    system, table = ConstraintSystem(), 0b01001110  # no two operands can be swapped
+    x, y, z = system.private_input("bits", 3)
+    hints = [system.hint_table(table, *operands) for operands in [(x, y, z), (x,), (1 - x, 0, z)]]
+    for hint in hints:
+        system.enforce(hint, 1 - hint, 0)
+    system.enforce(y, 1 - y, 0)
+    system.enforce(z, 1 - z, 0)
+    system.public_output("out", hints)
+    circuit = system.compile()
+    for a, b, c in itertools.product((0, 1), repeat=3):
+        entries = a + 2 * b + 4 * c, a + 2 + 4, 1 - a + 4 * c
+        assert outputs_of(circuit, bits=[a, b, c]) == [table >> entry & 1 for entry in entries]
+    for unfit in -1, 256:
+        with pytest.raises(InputError, match="a truth table is an integer"):
+            ConstraintSystem().hint_table(unfit, 1)
 
 
 @pytest.mark.parametrize(("result", "cause"), [([1], "must have shape"), ([1, 0.5], "must be integers")])
