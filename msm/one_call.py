@@ -10,6 +10,7 @@ from field.arrays.elements import FieldVector, vector_over
 from field.arrays.points import PointVector
 from field.arrays.storage import upload, working_on
 from field.arrays.vector import Vector, check_same_device
+from field.device import get_device
 from field.device.base import Device, DeviceArray
 from field.device.card import Card, card_named
 from field.device.kinds import U8, U32, size_of
@@ -64,9 +65,10 @@ def msm(
 
 
 def plan_for(
-    group: Group, device: Device, length: int, window_bits: int | None = None, card: Card | str | None = None
+    group: Group, device: Device | str, length: int, window_bits: int | None = None, card: Card | str | None = None
 ) -> Plan:
     """The fastest plan for dense scalars that takes at most half of the memory which is free or already kept for it."""
+    device = get_device(device)
     card = None if card is None else card_named(card)
     choose = functools.partial(choose_plan, group, device, length, window_bits=window_bits, card=card)
     # On that card, the points and both forms of the scalars would take their share.

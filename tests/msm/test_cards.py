@@ -67,7 +67,7 @@ def test_an_msm_keeps_within_the_cards_memory(device):
     small = Card("mine", 4, 1.0, 2**20, 100)
     points, scalars = G1Vector.random(3000, seed=1, device=device), FrVector.random(3000, seed=2, device=device)
     assert msm(points, scalars, card=small) == msm(points, scalars, card="rtx-5090") == msm(points, scalars)
-    assert plan_for(G1, device, 3000, card=small).scratch_bytes < 2**19
+    assert plan_for(G1, device.name, 3000, card=small).scratch_bytes < 2**19
     with pytest.raises(ValueError, match="but mine has"):
         plan_for(G1, device, 9000, card=small)
 
