@@ -37,8 +37,8 @@ _MOST_WAVES = {1: 5, 2: 3}
 """By the field's degree."""
 _LEAST_SEGMENT = 2
 """Few, since teams add spills sooner than one thread adds points."""
-_SEGMENT_LENGTH = 100
-"""The entries that a GPU thread should add. The thread count is rounded down to whole waves, so it gets 100 to 200."""
+_SEGMENT_LENGTH = 50
+"""The entries that a GPU thread should add. The thread count is rounded down to whole waves, so it gets 50 to 100."""
 
 _Layout = dict[str, tuple[Kind, slice]]
 
