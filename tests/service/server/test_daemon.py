@@ -99,12 +99,14 @@ def test_kills_lose_no_accepted_job(start_daemon, tmp_path, record_property):
 
 
 def assert_critical_overtakes(daemon, key, witness):
+    with Prover(MIXED.key, device="cpu") as prover:
+        count = prover.window + 4  # those in flight, more on more cores, are never overtaken
     daemon.client.load("mixed")
     with daemon.faults.on("hold"):
-        batch = daemon.client.submit("mixed", [MIXED.witness] * 16)
+        batch = daemon.client.submit("mixed", [MIXED.witness] * count)
         assert daemon.has_begun(batch)
         low, critical = (daemon.client.submit(key, witness, priority=priority) for priority in ("low", "critical"))
-    assert [len(daemon.client.wait(job)) for job in (batch, critical, low)] == [16, 1, 1]
+    assert [len(daemon.client.wait(job)) for job in (batch, critical, low)] == [count, 1, 1]
     order = [path.stem for path in daemon.faults.opened() if path.stem in (batch, critical, low)]
     assert [job for job, _ in itertools.groupby(order)] == [batch, critical, batch, low]
     assert daemon.client.job(critical)["timings"]["finished"] < daemon.client.job(batch)["timings"]["finished"]
