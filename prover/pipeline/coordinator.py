@@ -179,8 +179,11 @@ class Coordinator:
             self._pools.post(self._collector, self._collect, batch, pending, last)
 
     def _is_lone(self, batch: Batch) -> bool:
-        """Spreading a proof's last steps over threads ends it sooner, but takes the GIL from jobs that wait."""
-        return len(batch.jobs) == 1 and not self._queue.has_waiting
+        """Spreading a proof's last steps over threads ends it sooner, but takes the GIL from jobs that wait.
+
+        That slows only keys small enough to run all four MSMs at once.
+        """
+        return len(batch.jobs) == 1 and not (self._queue.has_waiting and self.engine.plan.side_scratch_bytes)
 
     def _collect(self, batch: Batch, pending: Pending, last: list[Event]) -> None:
         try:
