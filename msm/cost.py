@@ -84,7 +84,7 @@ _SORT_KEY_PRODUCTS = 0.08
 _INVERSION_CYCLES = 650.0
 _STEP_CYCLES = 85.0
 """Both are for each word product of a field product."""
-_FIXED_SECONDS = 6e-4
+_FIXED_SECONDS = 8e-4
 
 
 def _word_products(group: Group) -> int:
