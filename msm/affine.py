@@ -39,7 +39,7 @@ _holds_qx = _with_limbs(4, or_on_cpu=True)
 _holds_py = _with_limbs(12)
 _inlines_square = _with_limbs(8)
 _on_the_cpu = _with_limbs(or_on_cpu=True)
-holds_sums = _with_limbs(4, 8, 12)
+holds_sums = _with_limbs(4, 8, 12, or_on_cpu=True)
 
 
 class _Pair(NamedTuple):
