@@ -6,9 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from prover.errors import InputError
-from prover.filecoin.graph import chacha, parents_of
+from prover.filecoin.graph import parents_of
 from prover.filecoin.statement import Statement
 from prover.filecoin.vanilla.records import Indices
+from prover.protocol.entropy import chacha
 
 _SYNTHETIC_CHALLENGES = 1 << 18
 _NON_INTERACTIVE_TAG = b"filecoin.io|PoRep|1|NonInteractive|1"

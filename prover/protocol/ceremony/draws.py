@@ -10,27 +10,22 @@ from field.values import codec
 from field.values.point import GroupPoint, point_type
 from prover.display import steps_bar
 from prover.formats.iden3.contributions import Beacon
+from prover.protocol.entropy import chacha
 
 BEACON_EXPONENTS = range(10, 33)
 """snarkjs allows up to 63, which nobody could verify."""
 
-_MASK = 2**32 - 1
-_COLUMNS = [(i, 4 + i, 8 + i, 12 + i) for i in range(4)]
-_DIAGONALS = [(i, 4 + (i + 1) % 4, 8 + (i + 2) % 4, 12 + (i + 3) % 4) for i in range(4)]
+_BLOCKS_AT_ONCE = 32
 _HASHES_PER_STEP = 2**20
 
 
 def _chacha20(seed: bytes) -> Iterator[int]:
     """The words of its stream, with a nonce of zero and the key read as big-endian."""
-    for counter in itertools.count():
-        start = [*struct.unpack("<4I", b"expand 32-byte k"), *struct.unpack_from(">8I", seed), counter, 0, 0, 0]
-        state = start.copy()
-        for a, b, c, d in (_COLUMNS + _DIAGONALS) * 10:
-            for x, y, z, bits in ((a, b, d, 16), (c, d, b, 12), (a, b, d, 8), (c, d, b, 7)):
-                state[x] = state[x] + state[y] & _MASK
-                mixed = state[z] ^ state[x]
-                state[z] = (mixed << bits | mixed >> 32 - bits) & _MASK
-        yield from (before + after & _MASK for before, after in zip(start, state, strict=True))
+    key = struct.pack("<8I", *struct.unpack_from(">8I", seed))
+    for first in itertools.count(step=_BLOCKS_AT_ONCE):
+        yield from (
+            chacha([key] * _BLOCKS_AT_ONCE, range(first, first + _BLOCKS_AT_ONCE), bytes(12), 20).ravel().tolist()
+        )
 
 
 def _cofactor(curve: Curve, degree: int) -> int:
