@@ -16,7 +16,7 @@ from numba.core.compiler_lock import global_compiler_lock
 
 from field.codegen import formulas, native, ptx
 from field.codegen.formulas import FORMULAS, Formula, component_count
-from field.device.cpu_compiler import LINKERS, load_library
+from field.device.compiling.cpu_compiler import LINKERS, load_library
 from field.device.kinds import I64, LIMB, WORD, from_limbs, limbs_of, on_gpu, overload
 from field.device.language import device_function
 from field.fields import DECLARED, Element, FieldType, fields_of, layout_of

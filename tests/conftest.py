@@ -3,7 +3,8 @@ import sys
 
 import pytest
 
-from field.device import cpu_compiler, get_device, precompile
+from field.device import get_device
+from field.device.compiling import cpu_compiler, precompile
 from field.device.host import core_count
 
 RECURSION_LIMIT = sys.getrecursionlimit()

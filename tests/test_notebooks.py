@@ -8,7 +8,7 @@ import nbclient
 import nbformat
 import pytest
 
-from field.device.sources import PACKAGES
+from field.device.compiling.sources import PACKAGES
 from tests.cases import ROOT
 
 FOLDER = ROOT / "notebooks"

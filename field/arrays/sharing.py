@@ -9,8 +9,8 @@ import numpy as np
 from field.arrays.storage import Storage, stored
 from field.device import get_device
 from field.device.base import Device, DeviceArray, DeviceError, host_layout
+from field.device.compiling.cuda_compiler import numba_cuda
 from field.device.cuda import CudaDevice
-from field.device.cuda_compiler import numba_cuda
 from field.device.driver import output_of
 from field.device.kinds import Kind
 

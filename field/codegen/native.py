@@ -6,7 +6,7 @@ from llvmlite import ir
 from numba.core import cgutils
 
 from field.codegen.formulas import Formula
-from field.device.cpu_compiler import processor_has
+from field.device.compiling.cpu_compiler import processor_has
 from field.device.kinds import LIMB, WORD, from_limbs
 
 Number = tuple[ir.Value, ...]

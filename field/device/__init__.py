@@ -9,5 +9,5 @@ if TYPE_CHECKING:
     from field.device.base import Device, DeviceError, OutOfMemoryError
     from field.device.selection import UnusableGpuWarning, get_device
 
-# Imported on first use: `cache` needs no Numba.
+# Imported on first use: `compiling.cache` needs no Numba.
 __getattr__, __dir__, __all__ = lazy_names(__name__)

@@ -24,12 +24,12 @@ from field.device.base import (
     host_dtype,
     host_layout,
 )
-from field.device.cpu_compiler import load_kernel
+from field.device.compiling.cpu_compiler import load_kernel
+from field.device.compiling.precompile import load_kernels
 from field.device.host import core_count, host_memory
 from field.device.kernel import Kernel
 from field.device.kinds import Kind, size_of
 from field.device.order import this_thread
-from field.device.precompile import load_kernels
 from field.workers import Workers
 
 Task = Callable[[], object]

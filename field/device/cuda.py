@@ -26,13 +26,13 @@ from field.device.base import (
     host_layout,
 )
 from field.device.card import Card, bus_rate
-from field.device.cuda_compiler import cubin_of, numba_cuda
+from field.device.compiling.cuda_compiler import cubin_of, numba_cuda
+from field.device.compiling.precompile import filling_cubin_cache
 from field.device.driver import driver, output_of
 from field.device.host import core_count, host_memory
 from field.device.kernel import MOST_WORDS, Kernel
 from field.device.kinds import Kind, size_of
 from field.device.order import this_thread
-from field.device.precompile import filling_cubin_cache
 from field.workers import map_in_threads
 
 # Values from cuda.h.

@@ -13,7 +13,7 @@ import numpy as np
 from llvmlite import ir
 from numba import extending, from_dtype, types
 
-from field.device.cpu_pipeline import CALLEE_OPTIONS
+from field.device.compiling.cpu_pipeline import CALLEE_OPTIONS
 
 Kind = Any
 U8, U32, I64 = types.uint8, types.uint32, types.int64

@@ -12,7 +12,7 @@ from llvmlite import ir
 from numba import extending, njit, types
 from numba.core import cgutils, errors
 
-from field.device.cpu_pipeline import CALLEE_OPTIONS
+from field.device.compiling.cpu_pipeline import CALLEE_OPTIONS
 from field.device.kinds import (
     BYTE,
     I64,

@@ -9,10 +9,10 @@ import warnings
 from pathlib import Path
 
 from field.device.base import Device, DeviceError
-from field.device.cache import cached, identity_of
+from field.device.compiling.cache import cached, identity_of
+from field.device.compiling.cuda_compiler import Capability, assemble, compiler_versions, function_ptx, numba_cuda
 from field.device.cpu import CpuDevice
 from field.device.cuda import CudaDevice
-from field.device.cuda_compiler import Capability, assemble, compiler_versions, function_ptx, numba_cuda
 from field.device.driver import NoGpuError, driver, output_of
 
 _OLDEST_CAPABILITY = (7, 5)

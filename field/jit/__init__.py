@@ -9,7 +9,7 @@ import types
 
 from field import element, fields
 from field.curve import Affine, Point, add, add_affine, double, from_affine, infinity_like, is_on_curve, to_affine
-from field.device import cuda_compiler
+from field.device.compiling import cuda_compiler
 from field.device.kernel import kernel
 from field.device.language import atomic_add, barrier, device_function, lanes, shared_tile
 from field.element import is_zero, one_like, square, zero_like

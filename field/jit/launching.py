@@ -14,7 +14,7 @@ from field.arrays.vector import Vector
 from field.curve import Affine, AffineArray, Point, PointArray
 from field.device import get_device
 from field.device.base import Device, DeviceArray
-from field.device.cpu_compiler import load_kernel
+from field.device.compiling.cpu_compiler import load_kernel
 from field.device.kernel import ByValue, Kernel, KernelFamily
 from field.device.kinds import Array, Kind, as_kind, kind_name
 from field.fields import FieldType

@@ -7,7 +7,7 @@ from llvmlite import ir
 from numba import extending, types
 
 from field.curve import Affine, point_kind
-from field.device.cuda_compiler import overload_attribute
+from field.device.compiling.cuda_compiler import overload_attribute
 from field.device.kinds import BYTE, ArrayType, Kind, size_of
 from field.device.language import device_function
 from field.fields import FieldType

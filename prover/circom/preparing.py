@@ -18,9 +18,9 @@ from typing import NamedTuple
 
 import psutil
 
-from field.device.cache import cached, lookup
+from field.device.compiling.cache import cached, lookup
+from field.device.compiling.sources import source_digest
 from field.device.host import python_command
-from field.device.sources import source_digest
 from prover.circom.limits import Stop
 from prover.circom.program import graph
 from prover.circom.program.stored import NoProgramError, Program

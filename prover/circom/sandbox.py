@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import wasmtime
 
-from field.device.cache import cached
+from field.device.compiling.cache import cached
 from prover.circom import glue
 from prover.circom.limits import Stop, on_thread
 from prover.files.source import Source

@@ -123,7 +123,7 @@ def plain_warnings() -> Iterator[None]:
 @contextmanager
 def compile_progress() -> Iterator[None]:
     """On a terminal, a line for each kernel while it compiles. tqdm keeps those of several threads apart."""
-    from field.device.cache import observe_compiles
+    from field.device.compiling.cache import observe_compiles
 
     numbers = itertools.count(1)
 

@@ -7,8 +7,8 @@ from contextlib import suppress
 from importlib import metadata
 
 from field.device import Device, DeviceError, get_device
-from field.device.cache import cache_folders
 from field.device.card import Card
+from field.device.compiling.cache import cache_folders
 from field.device.selection import gpu_count
 from prover.description import Description
 from prover.extras import EXTRAS, first_missing, how_to_install

@@ -146,7 +146,7 @@ def _starts_as_mainnets(shape: Shape, source: Source) -> bool:
 
 
 def _digest_of(source: Source, progress: bool) -> str:
-    from field.device.cache import cached  # needs Numba, which a verifier is spared
+    from field.device.compiling.cache import cached  # needs Numba, which a verifier is spared
 
     status = source.path.stat()
     version = f"{source.path.resolve()!r} {status.st_ino} {source.size} {source.modified_ns} {status.st_ctime_ns}"

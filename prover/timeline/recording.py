@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import TypeVar
 
 from field.device.base import Stream
-from field.device.cache import observe_compiles
+from field.device.compiling.cache import observe_compiles
 from field.workers import thread_name
 from prover.errors import InputError
 from prover.timeline import nvtx

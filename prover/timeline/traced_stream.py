@@ -3,7 +3,7 @@
 import time
 
 from field.device.base import DeviceArray, Event, HostArray, Stream
-from field.device.cache import is_stored
+from field.device.compiling.cache import is_stored
 from field.device.kernel import Kernel
 from prover.timeline.recorder import Trace
 

@@ -12,7 +12,7 @@ from concurrent.futures import CancelledError, ThreadPoolExecutor
 import pytest
 import wasmtime
 
-from field.device.cache import observe_compiles
+from field.device.compiling.cache import observe_compiles
 from field.parameters import BLS12_381, BN254
 from prover import InputError, ProofError
 from prover.circom import WitnessCalculator, read_inputs

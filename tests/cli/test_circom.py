@@ -69,7 +69,7 @@ def test_a_line_of_files_alone_builds_no_parser(tmp_path, monkeypatch):
 
 def test_a_proof_on_bls12_381_loads_no_kernel_of_bn254(tmp_path):
     script = (
-        "from prover.cli import main; from field.device.cpu_compiler import _loaded\n"
+        "from prover.cli import main; from field.device.compiling.cpu_compiler import _loaded\n"
         "print(main(), {kernel.field.curve.name for kernel in _loaded if kernel.field})"
     )
     files = CASE["mixed"].key, CASE["mixed"].witness, tmp_path / "proof.json", tmp_path / "public.json"

@@ -215,7 +215,7 @@ def test_a_second_process_compiles_nothing_and_imports_only_what_it_uses(groth16
     assert groth16(*arguments).code == 0
     Path("proof.json").unlink()
     script = (
-        "import sys; from field.device.cache import observe_compiles; from prover.cli import main\n"
+        "import sys; from field.device.compiling.cache import observe_compiles; from prover.cli import main\n"
         "with observe_compiles(lambda name: sys.exit(f'compiled {name}')): sys.exit(main())"
     )
     result = python("-X", "importtime", "-c", script, *arguments, "--device", device.name)

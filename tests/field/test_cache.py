@@ -9,7 +9,7 @@ from types import ModuleType, SimpleNamespace
 
 import pytest
 
-from field.device import cache, sources
+from field.device.compiling import cache, sources
 from field.device.kinds import I64
 from tests.cases import ROOT
 

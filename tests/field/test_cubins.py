@@ -6,7 +6,7 @@ import pkgutil
 
 import pytest
 
-from field.device.cuda_compiler import cubin_of
+from field.device.compiling.cuda_compiler import cubin_of
 from field.device.kernel import FAMILIES, KERNELS
 from field.fields import FIELDS, fields_of
 from field.parameters import BLS12_381, BN254

@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from field import G1
-from field.device import cache, precompile
+from field.device.compiling import cache, precompile
 from msm.digits import list_ones
 from msm.pippenger import kernels_of
 from msm.sort import scan_tile_sums, sum_counts

@@ -10,7 +10,7 @@ from llvmlite import ir
 
 from field.codegen import native, ptx
 from field.codegen.formulas import FORMULAS, component_count, loose_products
-from field.device import cpu_compiler
+from field.device.compiling import cpu_compiler
 from field.device.kinds import LIMB
 from field.element import lowering
 from field.fields import FIELDS, Fp, Fr, fields_of

@@ -9,7 +9,7 @@ from tests.cases import ROOT
 SCRIPT = """
 import sys
 from field import Fr, get_device, vectors
-from field.device.cache import observe_compiles
+from field.device.compiling.cache import observe_compiles
 from field.fields import FieldType
 import contextlib
 

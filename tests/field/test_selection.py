@@ -15,9 +15,10 @@ import numpy as np
 import pytest
 
 import prover.service
-from field.device import DeviceError, UnusableGpuWarning, cuda, cuda_compiler, driver, get_device, host, selection
+from field.device import DeviceError, UnusableGpuWarning, cuda, driver, get_device, host, selection
 from field.device.base import PinningError
 from field.device.card import CARDS
+from field.device.compiling import cuda_compiler
 from field.fields import Fr
 from prover.memory.budget import Budget
 

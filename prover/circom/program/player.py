@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from field.device.compiling.cpu_compiler import load_kernel
 from field.device.cpu import run_on_host
-from field.device.cpu_compiler import load_kernel
 from field.device.kernel import kernel_over
 from field.device.kinds import I64Array, U32Array
 from field.device.language import device_function

@@ -6,8 +6,8 @@ It has the functions of `verifier.Arithmetic`. Each releases the GIL once, howev
 import functools
 from collections.abc import Callable, Sequence
 
+from field.device.compiling.precompile import load_kernels
 from field.device.kernel import Kernel
-from field.device.precompile import load_kernels
 from field.fields import fields_of
 from field.groups import Group, groups_of
 from field.multiples import add_multiples, sums_of_rows

@@ -8,7 +8,7 @@ import pytest
 from numba import njit, uint64, void
 
 from field import G1, G2, Fp2, Fp2Vector, Fr, FrVector, G1Vector, G2Vector, bn254
-from field.device import cuda_compiler
+from field.device.compiling import cuda_compiler
 from field.jit import (
     Affine,
     Buffer,

@@ -8,7 +8,7 @@ import pytest
 from numba import njit
 
 from field import G1, G2, Fp, Fp2, Fp2Vector, FpVector, Fr, FrVector, G1Vector, G2Vector, jit
-from field.device import cuda_compiler
+from field.device.compiling import cuda_compiler
 from field.jit import add_affine, array_of, double, from_affine, integer_like, kernel, lanes, load, store, to_affine
 from tests.field.arrays.support import FIELD_VECTORS, need_gpu
 

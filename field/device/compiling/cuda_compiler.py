@@ -14,7 +14,7 @@ from numba import types
 from numba.core.compiler_lock import global_compiler_lock
 
 from field.device.base import DeviceError
-from field.device.cache import compiled, identity_of, lookup
+from field.device.compiling.cache import compiled, identity_of, lookup
 from field.device.kernel import Kernel
 from field.device.kinds import LAYOUTS, register_layout
 from field.device.language import LanesType, cuda_block_index, next_lane

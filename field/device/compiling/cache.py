@@ -21,7 +21,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import BinaryIO
 
-from field.device.sources import PACKAGES, source_digest
+from field.device.compiling.sources import PACKAGES, source_digest
 
 MOST_BYTES = 4 * 2**30
 """Beyond this, the entries that were used longest ago are removed."""

@@ -11,12 +11,13 @@ from field.lazy import imports_in
 
 PACKAGES = "field", "ntt", "msm", "prover"
 PLUMBING = (
-    *(f"field.device.{name}" for name in ("base", "cache", "cpu", "cuda", "driver", "host", "precompile", "selection")),
+    *(f"field.device.{name}" for name in ("base", "cpu", "cuda", "driver", "host", "selection")),
+    *("field.device.compiling.cache", "field.device.compiling.precompile"),
     *("field.device.card", "field.device.workspace", "field.device.order", "field.lazy", "field.workers"),
     *("prover.display", "prover.errors", "prover.files"),
 )
 """Modules and packages that only run or store code. No compiled function may use a name of theirs."""
-_ROOT = Path(__file__).parents[2]
+_ROOT = Path(__file__).parents[3]
 
 
 @functools.cache

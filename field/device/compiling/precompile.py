@@ -15,9 +15,9 @@ import sys
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 
-from field.device.cache import is_stored, observe_compiles, observed
-from field.device.cpu_compiler import load_kernel
-from field.device.cuda_compiler import Capability, cubin_of, has_cubin, warm_up
+from field.device.compiling.cache import is_stored, observe_compiles, observed
+from field.device.compiling.cpu_compiler import load_kernel
+from field.device.compiling.cuda_compiler import Capability, cubin_of, has_cubin, warm_up
 from field.device.host import core_count, python_command
 from field.device.kernel import Kernel, find_kernel
 from field.device.kinds import Kind

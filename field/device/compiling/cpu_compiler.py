@@ -13,7 +13,7 @@ from llvmlite import ir
 from numba import extending, njit
 from numba.core.compiler_lock import global_compiler_lock
 
-from field.device.cache import compiled, is_stored
+from field.device.compiling.cache import compiled, is_stored
 from field.device.kernel import Kernel
 from field.device.kinds import I64, LIMB, ArrayType, LimbsType
 from field.device.language import COMPILE_OPTIONS, REVERSE_LANES_SYMBOL, atomic_add

@@ -1,0 +1,1 @@
+"""Compiling kernels for either device, and the cache that keeps the results."""
