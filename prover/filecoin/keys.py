@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 from typing import Literal
 
+from field.device.compiling.cache import cached
 from prover.filecoin.parameters import CURVE, Shape
 from prover.files.output import writing
 from prover.files.source import AnyPath, Readable, Source, file_error, identity
@@ -146,8 +147,6 @@ def _starts_as_mainnets(shape: Shape, source: Source) -> bool:
 
 
 def _digest_of(source: Source, progress: bool) -> str:
-    from field.device.compiling.cache import cached  # needs Numba, which a verifier is spared
-
     status = source.path.stat()
     version = f"{source.path.resolve()!r} {status.st_ino} {source.size} {source.modified_ns} {status.st_ctime_ns}"
     return cached("filecoin_key_digest", version, lambda: source.blake2b(progress)).hex()[:_DIGEST_DIGITS]
